@@ -1,0 +1,48 @@
+//! NumPy arrays and SciPy's sparse rows, borrowed without a copy.
+
+use numpy::{IntoPyArray, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+
+use crate::matrix::{Matrix, OwnedMatrix};
+
+/// A matrix as Python passes it: an array, or CSR as (columns, indptr, indices, data).
+#[derive(FromPyObject)]
+pub enum PyMatrix<'py> {
+    Double(PyReadonlyArray2<'py, f64>),
+    Single(PyReadonlyArray2<'py, f32>),
+    Sparse(
+        usize,
+        PyReadonlyArray1<'py, i64>,
+        PyReadonlyArray1<'py, i32>,
+        PyReadonlyArray1<'py, f64>,
+    ),
+}
+
+impl PyMatrix<'_> {
+    pub fn view(&self) -> PyResult<Matrix<'_>> {
+        Ok(match self {
+            Self::Double(array) => Matrix::double(array.as_array())?,
+            Self::Single(array) => Matrix::single(array.as_array())?,
+            Self::Sparse(columns, starts, indices, values) => Matrix::sparse(
+                *columns,
+                starts.as_slice()?,
+                indices.as_slice()?,
+                values.as_slice()?,
+            )?,
+        })
+    }
+}
+
+/// A matrix of the core's in the form in which Python passes one.
+pub fn to_python(py: Python<'_>, matrix: OwnedMatrix) -> PyResult<Bound<'_, PyAny>> {
+    let shape = [matrix.view().rows(), matrix.columns];
+    let values = matrix.values.into_pyarray(py);
+    match matrix.sparsity {
+        Some((starts, indices)) => {
+            (shape[1], starts.into_pyarray(py), indices.into_pyarray(py), values)
+                .into_bound_py_any(py)
+        }
+        None => Ok(values.reshape(shape)?.into_any()),
+    }
+}

@@ -1,0 +1,76 @@
+//! Running core work without the GIL, on a pool, while the caller watches for Ctrl-C.
+
+use std::sync::mpsc::{RecvTimeoutError, sync_channel};
+use std::time::{Duration, Instant};
+
+use pyo3::prelude::*;
+
+use super::pool::pool;
+use crate::{Control, Result};
+
+/// How often the calling thread looks for signals and reports progress.
+const WATCH_INTERVAL: Duration = Duration::from_millis(50);
+
+/// How to run a call: on how many threads, for how long, and whom to tell of its progress.
+#[pyclass(frozen, module = "apg_rs._core")]
+pub struct Job {
+    threads: usize,
+    deadline: Option<Instant>,
+    on_progress: Option<Py<PyAny>>,
+}
+
+#[pymethods]
+impl Job {
+    #[new]
+    #[pyo3(signature = (threads, seconds=None, on_progress=None))]
+    fn new(threads: usize, seconds: Option<f64>, on_progress: Option<Py<PyAny>>) -> Self {
+        let deadline = seconds.and_then(|seconds| {
+            Instant::now().checked_add(Duration::try_from_secs_f64(seconds.max(0.0)).ok()?)
+        });
+        Self { threads: threads.max(1), deadline, on_progress }
+    }
+
+    /// A job on the same threads, with no deadline and no reports.
+    fn without_deadline(&self) -> Self {
+        Self::new(self.threads, None, None)
+    }
+}
+
+impl Job {
+    /// Runs `work` on the pool. If a signal handler raises, the work is cancelled and awaited.
+    pub fn run<R: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&Control) -> Result<R> + Send,
+    ) -> PyResult<R> {
+        let pool = pool(py, self.threads)?;
+        let control = &Control::default().until(self.deadline);
+        py.detach(|| {
+            let (sender, receiver) = sync_channel(1);
+            pool.in_place_scope(|scope| {
+                scope.spawn(move |_| drop(sender.send(work(control))));
+                loop {
+                    match receiver.recv_timeout(WATCH_INTERVAL) {
+                        Ok(result) => return Ok(result?),
+                        // The work panicked, and the scope is about to pass that on.
+                        Err(RecvTimeoutError::Disconnected) => {
+                            return Err(crate::Error::Cancelled.into());
+                        }
+                        Err(RecvTimeoutError::Timeout) => {
+                            Python::attach(|py| self.watch(py, control))
+                                .inspect_err(|_| control.cancel())?
+                        }
+                    }
+                }
+            })
+        })
+    }
+
+    fn watch(&self, py: Python<'_>, control: &Control) -> PyResult<()> {
+        py.check_signals()?;
+        if let Some(callback) = &self.on_progress {
+            callback.call1(py, (control.progress(),))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,46 @@
+//! The private module `apg_rs._core`. Nothing outside this folder names Python.
+#![allow(clippy::needless_pass_by_value, reason = "PyO3 extracts arguments by value")]
+#![allow(clippy::too_many_arguments, reason = "the functions take keyword arguments")]
+
+mod arrays;
+mod cluster;
+mod job;
+mod pool;
+mod refit;
+mod svm;
+
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyTimeoutError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::Error;
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        let message = error.to_string();
+        match error {
+            Error::Invalid(_) => PyValueError::new_err(message),
+            Error::OutOfMemory(_) => PyMemoryError::new_err(message),
+            Error::Cancelled => PyKeyboardInterrupt::new_err(message),
+            Error::OutOfTime => PyTimeoutError::new_err(message),
+        }
+    }
+}
+
+#[pymodule]
+mod _core {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::{
+        cluster::{affinity_propagation, assign, split_granules},
+        job::Job,
+        refit::{Basis, Cholesky, Design},
+        svm::{Expansion, train_svm},
+    };
+
+    /// The name of the vector instruction set in use.
+    #[pyfunction]
+    fn instruction_set() -> &'static str {
+        crate::simd::Isa::current().name()
+    }
+}

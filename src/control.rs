@@ -1,0 +1,62 @@
+//! The line between long work and its caller: cancellation, a deadline and progress.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use crate::{Error, Result};
+
+/// Progress is counted in whole steps, so that threads can add to it atomically.
+const PROGRESS_STEPS: f64 = 1e12;
+
+/// A handle that long work polls, every few milliseconds at most. Clones share their state.
+#[derive(Clone, Debug, Default)]
+pub struct Control {
+    shared: Arc<Shared>,
+    deadline: Option<Instant>,
+}
+
+#[derive(Debug, Default)]
+struct Shared {
+    cancelled: AtomicBool,
+    progress: AtomicU64,
+}
+
+impl Control {
+    /// The same handle with another deadline, or none.
+    #[must_use]
+    pub fn until(&self, deadline: Option<Instant>) -> Self {
+        Self { shared: Arc::clone(&self.shared), deadline }
+    }
+
+    /// When the work should end, if there is such a time.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    /// Makes every later [`check`](Self::check) fail.
+    pub fn cancel(&self) {
+        self.shared.cancelled.store(true, Relaxed);
+    }
+
+    /// Fails if the work is cancelled or past its deadline.
+    pub fn check(&self) -> Result<()> {
+        if self.shared.cancelled.load(Relaxed) {
+            return Err(Error::Cancelled);
+        }
+        match self.deadline {
+            Some(deadline) if Instant::now() >= deadline => Err(Error::OutOfTime),
+            _ => Ok(()),
+        }
+    }
+
+    /// Reports that a further `share` of the whole job is done.
+    pub fn advance(&self, share: f64) {
+        self.shared.progress.fetch_add((share * PROGRESS_STEPS) as u64, Relaxed);
+    }
+
+    /// The share of the job that is done, from 0 to 1.
+    pub fn progress(&self) -> f64 {
+        (self.shared.progress.load(Relaxed) as f64 / PROGRESS_STEPS).min(1.0)
+    }
+}

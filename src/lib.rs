@@ -1,0 +1,21 @@
+//! The core of `apg_rs`: kernel SVMs, and the clustering and neighbour search that make granules.
+//!
+//! Imports point one way: `bindings` → `granule` → `cluster` → `neighbors` → `pairwise` → `simd`,
+//! and `svm` → `pairwise`. The Python package is the public interface; this crate's is not stable.
+
+#[cfg(feature = "python")]
+mod bindings;
+pub mod cluster;
+mod control;
+mod error;
+pub mod granule;
+mod jagged;
+pub mod matrix;
+pub mod neighbors;
+pub mod pairwise;
+pub mod simd;
+pub mod svm;
+
+pub use control::Control;
+pub use error::{Error, Result};
+pub use jagged::Jagged;

@@ -1,0 +1,221 @@
+//! Rows encoded by a [`Frame`]: the side of a product that streams past the panels.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::partition::partition;
+use super::{Frame, Layout};
+use crate::error::filled;
+use crate::matrix::{Matrix, Row};
+use crate::simd::{MAX_LANES, Real};
+use crate::{Jagged, Result};
+
+/// Rows for each task. Fewer are encoded on the calling thread, without waking a pool.
+const CHUNK: usize = 512;
+/// The spatial order stops dividing at this many rows, well within one stripe.
+const SPATIAL_LEAF: usize = 32;
+
+/// A non-zero value and its column.
+pub(super) type Entry<T> = (u32, T);
+
+/// Encoded rows, numbered from zero in the order in which they were given.
+#[derive(Debug)]
+pub struct Points<T> {
+    pub(super) frame: Arc<Frame>,
+    /// How many values a panel holds for each row: head columns, or words of bits.
+    pub(super) depth: usize,
+    /// The rows, unless the layout is sparse, and then a vector's worth of padding.
+    dense: Vec<T>,
+    /// Sparse rows' entries in the head, by position there, and in the tail, by column.
+    pub(super) heads: Jagged<Entry<T>>,
+    pub(super) tails: Jagged<Entry<T>>,
+    /// Squared lengths.
+    pub(super) norms: Vec<T>,
+}
+
+impl<T: Real> Points<T> {
+    /// Encodes some `rows` of `matrix`.
+    pub fn encode(frame: &Arc<Frame>, matrix: Matrix, rows: &[u32]) -> Result<Self> {
+        let depth = match frame.layout {
+            Layout::Bits => frame.head.len().div_ceil(T::BITS),
+            _ => frame.head.len(),
+        };
+        let (mut heads, mut tails, mut dense) = (Jagged::default(), Jagged::default(), Vec::new());
+        let mut norms = filled(T::ZERO, rows.len())?;
+        if frame.layout == Layout::Sparse {
+            (heads, tails) = if rows.len() <= CHUNK {
+                encode_sparse(frame, matrix, rows, &mut norms)
+            } else {
+                let chunks = rows.par_chunks(CHUNK).zip(norms.par_chunks_mut(CHUNK));
+                let (heads, tails) =
+                    chunks.map(|(rows, norms)| encode_sparse(frame, matrix, rows, norms)).unzip();
+                (Jagged::concat(heads), Jagged::concat(tails))
+            };
+        } else {
+            dense = filled(T::ZERO, rows.len().saturating_mul(depth).saturating_add(MAX_LANES))?;
+            let dense = &mut dense[..rows.len() * depth];
+            if rows.len() <= CHUNK {
+                encode_dense(frame, matrix, rows, dense, &mut norms);
+            } else {
+                (
+                    rows.par_chunks(CHUNK),
+                    dense.par_chunks_mut(CHUNK * depth),
+                    norms.par_chunks_mut(CHUNK),
+                )
+                    .into_par_iter()
+                    .for_each(|(rows, dense, norms)| {
+                        encode_dense(frame, matrix, rows, dense, norms)
+                    });
+            }
+        }
+        Ok(Self { frame: Arc::clone(frame), depth, dense, heads, tails, norms })
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.norms.len()
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.norms.is_empty()
+    }
+
+    /// The numbers of all rows.
+    pub fn all_rows(&self) -> Vec<u32> {
+        (0..self.len() as u32).collect()
+    }
+
+    /// The frame that encoded the rows.
+    pub fn frame(&self) -> &Arc<Frame> {
+        &self.frame
+    }
+
+    /// The squared length of an encoded row.
+    pub fn norm(&self, row: u32) -> f64 {
+        self.norms[row as usize].wide()
+    }
+
+    /// The largest squared length. From `T::LARGEST` squared on, values may have been cut off.
+    pub fn max_norm(&self) -> f64 {
+        self.norms.iter().map(|norm| norm.wide()).fold(0.0, f64::max)
+    }
+
+    /// The row numbers, ordered so that any run of them is a compact granule. For dense layouts.
+    pub fn spatial_order(mut self) -> Vec<u32> {
+        let mut order = self.all_rows();
+        partition(
+            &mut self.dense[..order.len() * self.depth],
+            &mut order,
+            self.depth,
+            SPATIAL_LEAF,
+        );
+        order
+    }
+
+    /// Other rows for the same frame's differences, of `depth` values each.
+    pub(super) fn with_dense(&self, dense: Vec<T>, depth: usize) -> Self {
+        let frame = Arc::clone(&self.frame);
+        Self {
+            frame,
+            depth,
+            dense,
+            heads: Jagged::default(),
+            tails: Jagged::default(),
+            norms: Vec::new(),
+        }
+    }
+
+    /// A row and whatever follows it, so that it can be read in whole vectors.
+    #[inline(always)]
+    pub(super) fn overlong_row(&self, row: u32) -> &[T] {
+        &self.dense[row as usize * self.depth..]
+    }
+
+    #[inline(always)]
+    pub(super) fn dense_row(&self, row: u32) -> &[T] {
+        &self.dense[row as usize * self.depth..][..self.depth]
+    }
+}
+
+#[inline(always)]
+fn encode_value<T: Real>(frame: &Frame, shifted: f64) -> T {
+    // A row this far out has a radial kernel value of zero with every ordinary row either way.
+    let limit = if frame.kernel.is_radial() { T::LARGEST } else { f64::INFINITY };
+    T::of((shifted * frame.scale).clamp(-limit, limit))
+}
+
+fn squared_length<T: Real>(values: impl Iterator<Item = T>) -> T {
+    T::of(values.map(|value| value.wide() * value.wide()).sum())
+}
+
+fn encode_dense<T: Real>(
+    frame: &Frame,
+    matrix: Matrix,
+    rows: &[u32],
+    dense: &mut [T],
+    norms: &mut [T],
+) {
+    let depth = dense.len() / rows.len().max(1);
+    let mut raw = vec![0.0; matrix.columns()];
+    for ((&row, out), norm) in rows.iter().zip(dense.chunks_exact_mut(depth.max(1))).zip(norms) {
+        matrix.row(row).write(&mut raw);
+        if frame.layout == Layout::Bits {
+            for (word, bits) in out.iter_mut().zip(raw.chunks(T::BITS)) {
+                *word = T::with_bits(
+                    bits.iter().fold(0, |word, &bit| word << 1 | u64::from(bit != 0.0)),
+                );
+            }
+        } else {
+            for ((out, value), shift) in out.iter_mut().zip(&raw).zip(&frame.shift) {
+                *out = encode_value(frame, value - shift);
+            }
+            *norm = squared_length(out.iter().copied());
+        }
+    }
+}
+
+fn encode_sparse<T: Real>(
+    frame: &Frame,
+    matrix: Matrix,
+    rows: &[u32],
+    norms: &mut [T],
+) -> (Jagged<Entry<T>>, Jagged<Entry<T>>) {
+    let (mut heads, mut tails) = (Jagged::default(), Jagged::default());
+    let mut raw = vec![0.0; frame.head.len()];
+    let mut kept = vec![(0, 0.0); frame.head.len()];
+    for (at, &row) in rows.iter().enumerate() {
+        if frame.has_tail {
+            split_tail(frame, matrix.row(row), &mut raw, &mut tails);
+        } else {
+            matrix.row(row).write(&mut raw);
+        }
+        tails.close();
+        // Zeros fall at random, so they are overwritten and not branched on.
+        let mut count = 0;
+        for (slot, (value, shift)) in (0..).zip(raw.iter().zip(&frame.shift)) {
+            kept[count] = (slot, value - shift);
+            count += usize::from(value != shift);
+        }
+        heads.push_list(
+            kept[..count].iter().map(|&(slot, value)| (slot, encode_value(frame, value))),
+        );
+        norms[at] =
+            squared_length(heads[at].iter().chain(&tails[at]).map(|entry: &Entry<T>| entry.1));
+    }
+    (heads, tails)
+}
+
+/// Writes the head columns of `row` into `head`, and pushes its other entries onto `tails`.
+fn split_tail<T: Real>(frame: &Frame, row: Row, head: &mut [f64], tails: &mut Jagged<Entry<T>>) {
+    head.fill(0.0);
+    row.for_each(|column, value| {
+        if value != 0.0 {
+            match frame.head.binary_search(&(column as u32)) {
+                Ok(slot) => head[slot] = value,
+                Err(_) => tails.push((column as u32, encode_value(frame, value))),
+            }
+        }
+    });
+}

@@ -1,0 +1,130 @@
+//! Vector code from one source: AVX-512, AVX2, NEON or the platform's baseline, chosen at run time.
+//!
+//! A function that takes `simd: S` must be `#[inline(always)]`, all the way up to a `vectorize!`.
+//! Otherwise it is compiled for the baseline, and is right but many times slower.
+
+mod aligned;
+mod real;
+
+use std::sync::LazyLock;
+
+pub use aligned::Aligned;
+use fearless_simd::Level;
+pub use real::{Real, Vector};
+
+/// The most values that any vector holds.
+pub const MAX_LANES: usize = 16;
+
+/// An instruction set that this CPU can run.
+#[derive(Clone, Copy, Debug)]
+pub enum Isa {
+    /// 512-bit vectors, on Ice Lake, Zen 4 and later.
+    #[cfg(target_arch = "x86_64")]
+    Avx512(fearless_simd::Avx512),
+    /// 256-bit vectors with fused multiply-add.
+    #[cfg(target_arch = "x86_64")]
+    Avx2(fearless_simd::Avx2),
+    /// The 128-bit vectors of every x86-64 CPU.
+    #[cfg(target_arch = "x86_64")]
+    Sse2(fearless_simd::Sse2),
+    /// The 128-bit vectors of every 64-bit Arm CPU.
+    #[cfg(target_arch = "aarch64")]
+    Neon(fearless_simd::Neon),
+    /// Plain code, for any other architecture.
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    Scalar(fearless_simd::Fallback),
+}
+
+/// Evaluates `$body` compiled for the instruction set `$isa`, whose token is bound to `$simd`.
+///
+/// This differs from `fearless_simd::dispatch!` in leaving out SSE4.2, a quarter of the code.
+macro_rules! vectorize {
+    ($isa:expr, $simd:ident => $body:expr) => {
+        match $isa {
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Isa::Avx512($simd) => $crate::simd::vectorize!(@with $simd => $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Isa::Avx2($simd) => $crate::simd::vectorize!(@with $simd => $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Isa::Sse2($simd) => $crate::simd::vectorize!(@with $simd => $body),
+            #[cfg(target_arch = "aarch64")]
+            $crate::simd::Isa::Neon($simd) => $crate::simd::vectorize!(@with $simd => $body),
+            #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+            $crate::simd::Isa::Scalar($simd) => $crate::simd::vectorize!(@with $simd => $body),
+        }
+    };
+    (@with $simd:ident => $body:expr) => {
+        fearless_simd::Simd::vectorize($simd, #[inline(always)] || $body)
+    };
+}
+pub(crate) use vectorize;
+
+impl Isa {
+    /// Every instruction set that this CPU can run, the fastest first.
+    pub fn available() -> Vec<Self> {
+        let level = Level::new();
+        #[cfg(target_arch = "x86_64")]
+        let found = [
+            level.as_avx512().map(Self::Avx512),
+            level.as_avx2().map(Self::Avx2),
+            level.as_sse2().map(Self::Sse2),
+        ];
+        #[cfg(target_arch = "aarch64")]
+        let found = [level.as_neon().map(Self::Neon)];
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        let found = [level.is_fallback().then(|| Self::Scalar(fearless_simd::Fallback::new()))];
+        found.into_iter().flatten().collect()
+    }
+
+    /// The instruction set in use: the one that `APG_RS_SIMD` names if it can run, else the fastest.
+    pub fn current() -> Self {
+        static CURRENT: LazyLock<Isa> = LazyLock::new(|| {
+            let available = Isa::available();
+            let wanted = std::env::var("APG_RS_SIMD").unwrap_or_default();
+            *available
+                .iter()
+                .find(|isa| isa.name().eq_ignore_ascii_case(&wanted))
+                .unwrap_or(&available[0])
+        });
+        *CURRENT
+    }
+
+    /// The name, as `APG_RS_SIMD` takes it.
+    pub fn name(self) -> &'static str {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Self::Sse2(_) => "sse2",
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(_) => "neon",
+            #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+            Self::Scalar(_) => "scalar",
+        }
+    }
+
+    /// How many values of type `T` a vector holds.
+    pub fn lanes<T: Real>(self) -> usize {
+        vectorize!(self, simd => lanes::<T, _>(simd))
+    }
+}
+
+/// How many values of type `T` a vector holds.
+#[inline(always)]
+pub(crate) fn lanes<T: Real, S: fearless_simd::Simd>(_: S) -> usize {
+    <Vector<T, S> as fearless_simd::SimdBase<S>>::LEN
+}
+
+/// A vector with `value` in every lane.
+#[inline(always)]
+pub(crate) fn splat<T: Real, S: fearless_simd::Simd>(simd: S, value: T) -> Vector<T, S> {
+    fearless_simd::SimdBase::splat(simd, value)
+}
+
+/// The vector of the first values of `values`.
+#[inline(always)]
+pub(crate) fn load<T: Real, S: fearless_simd::Simd>(simd: S, values: &[T]) -> Vector<T, S> {
+    fearless_simd::SimdBase::from_slice(simd, &values[..lanes::<T, S>(simd)])
+}

@@ -1,0 +1,130 @@
+//! The two working precisions, and the vector exponential.
+
+use fearless_simd::SimdFloatElement;
+use fearless_simd::prelude::*;
+
+use super::{lanes, load, splat};
+
+/// The widest vector of `T` in the instruction set `S`.
+pub type Vector<T, S> = <T as SimdFloatElement>::Native<S>;
+
+/// `f32` or `f64`.
+pub trait Real: SimdFloatElement + Send + Sync + 'static {
+    /// Zero.
+    const ZERO: Self;
+    /// Positive infinity.
+    const INFINITY: Self;
+    /// The largest relative error of one rounding.
+    const ROUNDING: f64;
+    /// The stored bits of the mantissa.
+    const MANTISSA_BITS: u32;
+    /// The largest magnitude whose square, summed over a row, cannot overflow.
+    const LARGEST: f64;
+    /// Powers of two are cut off below this exponent, well short of the slow subnormal numbers.
+    const LEAST_EXPONENT: f64;
+    /// The minimax polynomial for (2^r − 1) / r on [−½, ½], highest power first.
+    const EXP2_POLYNOMIAL: &[f64];
+
+    /// The nearest value to `value`.
+    fn of(value: f64) -> Self;
+
+    /// The value as a float64.
+    fn wide(self) -> f64;
+
+    /// The value with the bit pattern in the low bits of `bits`.
+    fn with_bits(bits: u64) -> Self;
+
+    /// Adds each lane to one of the first values of `totals`.
+    fn add_wide<S: Simd>(simd: S, vector: Vector<Self, S>, totals: &mut [f64]);
+
+    /// 2^x in each lane, for x ≤ 0, to within two roundings.
+    #[inline(always)]
+    fn exp2<S: Simd>(simd: S, x: Vector<Self, S>) -> Vector<Self, S> {
+        // Adding this leaves x, rounded to an integer, in the low bits of the mantissa.
+        let rounder = splat(simd, Self::of((3_u64 << (Self::MANTISSA_BITS - 1)) as f64));
+        let x = x.max(splat(simd, Self::of(Self::LEAST_EXPONENT)));
+        let rounded = x + rounder;
+        let fraction = x - (rounded - rounder);
+        let mut power = splat(simd, Self::of(Self::EXP2_POLYNOMIAL[0]));
+        for &coefficient in &Self::EXP2_POLYNOMIAL[1..] {
+            power = power.mul_add(fraction, splat(simd, Self::of(coefficient)));
+        }
+        power = power.mul_add(fraction, splat(simd, Self::of(1.0)));
+        SimdFloat::from_bits(power.to_bits() + (rounded.to_bits() << Self::MANTISSA_BITS))
+    }
+}
+
+impl Real for f32 {
+    const ZERO: Self = 0.0;
+    const INFINITY: Self = Self::INFINITY;
+    const ROUNDING: f64 = Self::EPSILON as f64 / 2.0;
+    const MANTISSA_BITS: u32 = Self::MANTISSA_DIGITS - 1;
+    const LARGEST: f64 = 1e15;
+    const LEAST_EXPONENT: f64 = -80.0;
+    const EXP2_POLYNOMIAL: &[f64] =
+        &[1.326_472_91e-3, 9.671_512_64e-3, 5.550_733_74e-2, 0.240_222_420_9, 0.693_146_977_6];
+
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        value as Self
+    }
+
+    #[inline(always)]
+    fn wide(self) -> f64 {
+        f64::from(self)
+    }
+
+    #[inline(always)]
+    fn with_bits(bits: u64) -> Self {
+        Self::from_bits(bits as u32)
+    }
+
+    #[inline(always)]
+    fn add_wide<S: Simd>(simd: S, vector: Vector<Self, S>, totals: &mut [f64]) {
+        let (low, high) = vector.widen();
+        f64::add_wide(simd, low, totals);
+        f64::add_wide(simd, high, &mut totals[lanes::<f64, S>(simd)..]);
+    }
+}
+
+impl Real for f64 {
+    const ZERO: Self = 0.0;
+    const INFINITY: Self = Self::INFINITY;
+    const ROUNDING: f64 = Self::EPSILON / 2.0;
+    const MANTISSA_BITS: u32 = Self::MANTISSA_DIGITS - 1;
+    const LARGEST: f64 = 1e148;
+    const LEAST_EXPONENT: f64 = -800.0;
+    const EXP2_POLYNOMIAL: &[f64] = &[
+        4.434_776_700_275_133e-10,
+        7.073_783_024_902_63e-9,
+        1.017_819_953_662_041e-7,
+        1.321_543_528_361_954_6e-6,
+        1.525_273_349_321_010_8e-5,
+        1.540_353_045_710_948_6e-4,
+        1.333_355_814_677_453_6e-3,
+        9.618_129_107_594_122e-3,
+        5.550_410_866_482_008_4e-2,
+        0.240_226_506_959_101_3,
+        std::f64::consts::LN_2,
+    ];
+
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        value
+    }
+
+    #[inline(always)]
+    fn wide(self) -> f64 {
+        self
+    }
+
+    #[inline(always)]
+    fn with_bits(bits: u64) -> Self {
+        Self::from_bits(bits)
+    }
+
+    #[inline(always)]
+    fn add_wide<S: Simd>(simd: S, vector: Vector<Self, S>, totals: &mut [f64]) {
+        (load(simd, totals) + vector).store_slice(&mut totals[..lanes::<Self, S>(simd)]);
+    }
+}

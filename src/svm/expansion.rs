@@ -1,0 +1,263 @@
+//! Prediction: f(x) = Σⱼ βⱼ K(vⱼ, x) + b for each output, over vectors that are packed once.
+//!
+//! Values are computed in float64. Where only signs are wanted, float32 goes first, and the rows
+//! that it leaves within its error bound of zero are computed again. So a row's result never
+//! depends on the rows around it, and a label is always the sign of the float64 value.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ndarray::{Array2, ArrayView2};
+use rayon::prelude::*;
+
+use crate::error::{ensure, zeros};
+use crate::matrix::Matrix;
+use crate::pairwise::{Frame, Kernel, Panels, Points};
+use crate::simd::{Aligned, Real};
+use crate::{Control, Error, Result};
+
+/// Rows × outputs of one task, whose running sums should stay near the first-level cache.
+const SUMS_PER_TASK: usize = 512;
+const ROWS_PER_TASK: Range<usize> = 16..128;
+/// The roundings that a float32 sum adds to those of its kernel values.
+const SUMMING_ROUNDINGS: f64 = 6.0;
+
+/// A kernel model, ready to score rows.
+#[derive(Debug)]
+pub struct Expansion {
+    columns: usize,
+    intercepts: Vec<f64>,
+    exact: Packed<f64>,
+    /// For the RBF kernel, whose values are bounded: the same in float32, and each output's error.
+    rough: Option<(Packed<f32>, Vec<f64>)>,
+}
+
+#[derive(Debug)]
+struct Packed<T> {
+    frame: Arc<Frame>,
+    segments: Vec<Segment<T>>,
+}
+
+/// Vectors that serve the same outputs: all of them, or one class's in a one-against-one model.
+#[derive(Debug)]
+struct Segment<T> {
+    panels: Panels<T>,
+    /// A line for each output.
+    weights: Aligned<T>,
+    outputs: Vec<usize>,
+}
+
+/// The vectors of a segment, and the output of each line of their coefficients.
+type Plan = (Vec<u32>, Vec<usize>);
+
+impl Expansion {
+    /// `coefficients` has a column for each of `vectors`, and a line for each output.
+    ///
+    /// Given `class_sizes`, the vectors are grouped by class, there is a line for each other class
+    /// and an output for each pair of classes.
+    pub fn new(
+        kernel: Kernel,
+        vectors: Matrix,
+        coefficients: ArrayView2<f64>,
+        intercepts: &[f64],
+        class_sizes: Option<&[usize]>,
+    ) -> Result<Self> {
+        let lines = coefficients.nrows();
+        let fits = match class_sizes {
+            Some(sizes) => {
+                sizes.len() == lines + 1
+                    && intercepts.len() == lines * (lines + 1) / 2
+                    && sizes.iter().sum::<usize>() == vectors.rows()
+            }
+            None => intercepts.len() == lines,
+        };
+        ensure!(
+            fits && lines > 0 && coefficients.ncols() == vectors.rows(),
+            "the model's arrays do not fit one another"
+        );
+        let all = vectors.all_rows();
+        let mut plans =
+            class_sizes.map_or_else(|| vec![(all.clone(), (0..lines).collect())], plan_pairs);
+        plans.retain(|(rows, _)| !rows.is_empty());
+
+        let frame = Frame::fit(kernel, vectors, &all);
+        let rough_frame =
+            Arc::new(frame.clone().packing_bits(vectors, &all).skipping(f32::ROUNDING));
+        if rough_frame.skips() {
+            for (rows, _) in &mut plans {
+                let order = Points::<f32>::encode(&rough_frame, vectors, rows)?.spatial_order();
+                *rows = order.iter().map(|&at| rows[at as usize]).collect();
+            }
+        }
+        let exact = Points::encode(&Arc::new(frame.skipping(f64::ROUNDING)), vectors, &all)?;
+        let rough = if matches!(kernel, Kernel::Rbf { .. }) {
+            let mut errors = vec![0.0; intercepts.len()];
+            for (rows, outputs) in &plans {
+                for (line, &output) in coefficients.outer_iter().zip(outputs) {
+                    let error = |&row: &u32| {
+                        line[row as usize].abs()
+                            * (rough_frame.roundings(exact.norm(row)) + SUMMING_ROUNDINGS)
+                    };
+                    errors[output] += f32::ROUNDING * rows.iter().map(error).sum::<f64>();
+                }
+            }
+            Some((
+                Packed::new(&Points::encode(&rough_frame, vectors, &all)?, &plans, coefficients)?,
+                errors,
+            ))
+        } else {
+            None
+        };
+        Ok(Self {
+            columns: vectors.columns(),
+            intercepts: intercepts.to_vec(),
+            exact: Packed::new(&exact, &plans, coefficients)?,
+            rough,
+        })
+    }
+
+    /// The most rows that [`evaluate`](Self::evaluate) scores without a thread pool.
+    pub fn rows_per_task(&self) -> usize {
+        let outputs = self.exact.segments.first().map_or(1, |segment| segment.outputs.len());
+        (SUMS_PER_TASK / outputs).clamp(ROWS_PER_TASK.start, ROWS_PER_TASK.end)
+    }
+
+    /// About how many multiply-adds one row takes.
+    pub fn cost(&self) -> f64 {
+        self.exact
+            .segments
+            .iter()
+            .map(|segment| {
+                segment.panels.len() as f64
+                    * (self.exact.frame.cost() + segment.outputs.len() as f64 + 16.0)
+            })
+            .sum()
+    }
+
+    /// Each row's outputs. With `signs_only`, their signs are exact and their sizes approximate.
+    pub fn evaluate(
+        &self,
+        matrix: Matrix,
+        signs_only: bool,
+        control: &Control,
+    ) -> Result<Array2<f64>> {
+        ensure!(
+            matrix.columns() == self.columns,
+            "the rows have {} columns, but the model has {}",
+            matrix.columns(),
+            self.columns
+        );
+        let outputs = self.intercepts.len();
+        let mut values = zeros((matrix.rows(), outputs))?;
+        let flat = values.as_slice_mut().ok_or(Error::OutOfMemory(0))?;
+        let rows = matrix.all_rows();
+        let task =
+            |(rows, out): (&[u32], &mut [f64])| self.score(matrix, rows, signs_only, out, control);
+        let size = self.rows_per_task();
+        if rows.len() <= size {
+            task((&rows, flat))?;
+        } else {
+            rows.par_chunks(size).zip(flat.par_chunks_mut(size * outputs)).try_for_each(task)?;
+        }
+        Ok(values)
+    }
+
+    fn score(
+        &self,
+        matrix: Matrix,
+        rows: &[u32],
+        signs_only: bool,
+        out: &mut [f64],
+        control: &Control,
+    ) -> Result<()> {
+        let rough = self
+            .rough
+            .as_ref()
+            .filter(|(packed, _)| signs_only && packed.frame.accepts(matrix, rows));
+        let Some((rough, errors)) = rough else {
+            return self.exact.score(matrix, rows, &self.intercepts, out, control);
+        };
+        rough.score(matrix, rows, &self.intercepts, out, control)?;
+        let is_certain = |values: &[f64]| {
+            values
+                .iter()
+                .zip(errors)
+                .all(|(value, &error)| value.abs() > error && value.is_finite())
+        };
+        let lines = rows.iter().zip(out.chunks_exact_mut(errors.len()));
+        let (doubtful, lines): (Vec<u32>, Vec<&mut [f64]>) =
+            lines.filter(|(_, values)| !is_certain(values)).map(|(&row, line)| (row, line)).unzip();
+        if !doubtful.is_empty() {
+            let mut exact = vec![0.0; doubtful.len() * errors.len()];
+            self.exact.score(matrix, &doubtful, &self.intercepts, &mut exact, control)?;
+            for (line, exact) in lines.into_iter().zip(exact.chunks_exact(errors.len())) {
+                line.copy_from_slice(exact);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Pairs are numbered (0, 1), (0, 2), … (1, 2), and a class's lines skip the class itself.
+fn plan_pairs(class_sizes: &[usize]) -> Vec<Plan> {
+    let classes = class_sizes.len();
+    let pair =
+        |first: usize, second: usize| first * (2 * classes - first - 1) / 2 + second - first - 1;
+    let mut end = 0;
+    let plan = |(class, &size): (usize, &usize)| {
+        end += size as u32;
+        let others = (0..classes).filter(|&other| other != class);
+        (
+            (end - size as u32..end).collect(),
+            others.map(|other| pair(class.min(other), class.max(other))).collect(),
+        )
+    };
+    class_sizes.iter().enumerate().map(plan).collect()
+}
+
+impl<T: Real> Packed<T> {
+    fn new(points: &Points<T>, plans: &[Plan], coefficients: ArrayView2<f64>) -> Result<Self> {
+        let pack = |(rows, outputs): &Plan| {
+            let panels = Panels::pack(points, rows)?;
+            let mut weights = Aligned::filled(T::ZERO, outputs.len() * panels.padded_len())?;
+            for (weights, line) in
+                weights.chunks_exact_mut(panels.padded_len()).zip(coefficients.outer_iter())
+            {
+                for (weight, &row) in weights.iter_mut().zip(rows) {
+                    *weight = T::of(line[row as usize]);
+                }
+            }
+            Ok(Segment { panels, weights, outputs: outputs.clone() })
+        };
+        Ok(Self {
+            frame: Arc::clone(points.frame()),
+            segments: plans.iter().map(pack).collect::<Result<_>>()?,
+        })
+    }
+
+    fn score(
+        &self,
+        matrix: Matrix,
+        rows: &[u32],
+        intercepts: &[f64],
+        out: &mut [f64],
+        control: &Control,
+    ) -> Result<()> {
+        let points = Points::<T>::encode(&self.frame, matrix, rows)?;
+        for line in out.chunks_exact_mut(intercepts.len()) {
+            line.copy_from_slice(intercepts);
+        }
+        for segment in &self.segments {
+            let sums =
+                segment.panels.project(&points, &points.all_rows(), &segment.weights, control)?;
+            for (line, sums) in
+                out.chunks_exact_mut(intercepts.len()).zip(sums.chunks_exact(segment.outputs.len()))
+            {
+                for (&output, sum) in segment.outputs.iter().zip(sums) {
+                    line[output] += sum;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,19 @@
+//! The passes of the granular refit. Over a basis of centres c, the model is
+//! f(x) = Σⱼ βⱼ K(cⱼ, x) + b, and each output minimises
+//!
+//! ```text
+//! ½ βᵀKβ + Σᵢ Cᵢ loss(f(xᵢ))
+//! ```
+//!
+//! over all rows. The optimiser is Python's; here are the sums over rows, which cost O(rows ×
+//! centres), and its preconditioner. Parameters are laid out as a line (β, b) for each output.
+
+mod basis;
+mod cholesky;
+mod design;
+mod loss;
+
+pub use basis::Basis;
+pub use cholesky::Cholesky;
+pub use design::Design;
+pub use loss::{Loss, Targets};

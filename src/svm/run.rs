@@ -1,0 +1,172 @@
+//! One problem's way through the solver, in one precision and within its budgets.
+
+use foldhash::HashMap;
+
+use super::Settings;
+use super::gram::Gram;
+use super::precision::Audit;
+use super::problem::Problem;
+use super::solver::{Solver, Variable};
+use crate::matrix::spread_sample;
+use crate::simd::Real;
+use crate::{Control, Error, Result};
+
+/// Without `max_steps`, a problem gets the larger of these: some seconds' worth, or so many a row.
+const LEAST_STEP_LIMIT: u64 = 20_000_000;
+const STEP_LIMIT_PER_VARIABLE: u64 = 1000;
+/// Steps that are taken even past the deadline, so that there is a model to return.
+const LEAST_STEPS: u64 = 64;
+/// Variables of each kind from which the intercept of an unfinished solution is estimated.
+const INTERCEPT_SAMPLE: usize = 256;
+/// A ν-SVC's margin below this is no margin: ν is less than the share of unavoidable errors.
+const LEAST_MARGIN: f64 = 1e-6;
+
+/// How a solver's run ended, from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    /// The gap is within `tol`.
+    Converged,
+    /// Rounding in float64 leaves no step that would close the gap.
+    Imprecise,
+    /// The classes of a ν-SVC overlap so much that its solution is w = 0.
+    NoMargin,
+    /// The limit on steps was reached.
+    OutOfSteps,
+    /// The deadline passed.
+    OutOfTime,
+}
+
+/// What is known of one problem's solution.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Solution {
+    /// The non-zero multipliers, by point.
+    pub multipliers: HashMap<u32, f64>,
+    pub intercept: f64,
+    /// What the multipliers and the intercept are to be divided by.
+    pub margin: f64,
+    pub steps: u64,
+    /// None while there is work to do.
+    pub status: Option<Status>,
+    /// How much of this problem has been reported as done, from 0 to 1.
+    pub progress: f64,
+}
+
+pub(super) struct Run<'a, T> {
+    pub gram: &'a dyn Gram<T>,
+    /// Present in float32, whose result must be checked.
+    pub audit: Option<&'a Audit<'a>>,
+    pub settings: Settings,
+    pub control: &'a Control,
+    /// This problem's share of the whole job.
+    pub share: f64,
+}
+
+impl<T: Real> Run<'_, T> {
+    /// Goes on from `solution`. It is left without a status if it needs more precision.
+    pub fn improve(&self, mut problem: Problem, solution: &mut Solution) -> Result<()> {
+        let p: Vec<f64> = problem.variables.iter().map(|variable| variable.gradient).collect();
+        problem.start_from(|point| solution.multipliers.get(&point).copied().unwrap_or(0.0));
+        let default_limit = LEAST_STEP_LIMIT.max(STEP_LIMIT_PER_VARIABLE * p.len() as u64);
+        let limit = self.settings.max_steps.unwrap_or(default_limit).saturating_sub(solution.steps);
+        let mut solver = Solver::new(self.gram, problem.epsilon, limit, self.control);
+        let outcome = self.converge(&mut solver, &mut problem, &p, solution);
+        solution.steps += limit - solver.steps_left;
+
+        let estimate = match outcome {
+            Err(Error::OutOfTime) => {
+                solution.status = Some(Status::OutOfTime);
+                self.wind_up(&mut problem, &p)?
+            }
+            status => {
+                solution.status = status?;
+                problem.intercept_and_margin(&problem.variables)
+            }
+        };
+        (solution.intercept, solution.margin) = estimate;
+        if solution.margin < LEAST_MARGIN {
+            solution.margin = 1.0;
+            solution.status = solution.status.map(|status| status.max(Status::NoMargin));
+        }
+        solution.multipliers.clear();
+        for variable in problem.variables.iter().filter(|variable| variable.beta != 0.0) {
+            *solution.multipliers.entry(variable.row).or_default() += variable.beta;
+        }
+        solution.multipliers.retain(|_, beta| *beta != 0.0);
+        Ok(())
+    }
+
+    fn converge(
+        &self,
+        solver: &mut Solver<T>,
+        problem: &mut Problem,
+        p: &[f64],
+        solution: &mut Solution,
+    ) -> Result<Option<Status>> {
+        solver.initialize(&mut problem.variables)?;
+        if problem.is_homogeneous() && solution.steps == 0 {
+            problem.rescale(p);
+        }
+        let mut tol = self.settings.tol;
+        let mut first_gap = 0.0_f64;
+        let mut report = |gap: f64| {
+            first_gap = first_gap.max(gap);
+            let left = if gap > self.settings.tol {
+                (gap / self.settings.tol).ln() / (first_gap / self.settings.tol).ln()
+            } else {
+                0.0
+            };
+            self.control.advance(self.share * (1.0 - left - solution.progress).max(0.0));
+            solution.progress = solution.progress.max(1.0 - left);
+        };
+        loop {
+            let gap = solver.solve(&mut problem.variables, tol, &mut report)?;
+            if gap > tol && solver.steps_left == 0 {
+                return Ok(Some(Status::OutOfSteps));
+            }
+            if let Some(audit) = self.audit
+                && (gap > tol || !audit.passes(&problem.variables, p, tol, self.control)?)
+            {
+                return Ok(None);
+            }
+            if gap > tol {
+                return Ok(Some(Status::Imprecise));
+            }
+            // The tolerance must hold after the division by the margin too.
+            let margin = problem.intercept_and_margin(&problem.variables).1;
+            let needed = self.settings.tol * margin.clamp(LEAST_MARGIN, 1.0);
+            if tol <= needed {
+                return Ok(Some(Status::Converged));
+            }
+            tol = (0.8 * needed).max(0.1 * tol);
+        }
+    }
+
+    /// Makes a model of multipliers whose gradient is stale: their intercept and margin.
+    fn wind_up(&self, problem: &mut Problem, p: &[f64]) -> Result<(f64, f64)> {
+        let control = self.control.until(None);
+        let all: Vec<usize> = (0..p.len()).collect();
+        let support: Vec<usize> =
+            all.iter().copied().filter(|&place| problem.variables[place].beta != 0.0).collect();
+        let mut places =
+            [spread_sample(&all, INTERCEPT_SAMPLE), spread_sample(&support, INTERCEPT_SAMPLE)]
+                .concat();
+        // Both ends, so that neither class is missed.
+        places.extend(all.first().into_iter().chain(all.last()));
+        places.sort_unstable();
+        places.dedup();
+        let mut sample: Vec<Variable> = places
+            .iter()
+            .map(|&place| Variable { gradient: p[place], ..problem.variables[place] })
+            .collect();
+
+        let mut solver = Solver::new(self.gram, problem.epsilon, LEAST_STEPS, &control);
+        solver.subtract_sums(&problem.variables, &mut sample)?;
+        if support.is_empty() {
+            solver.solve(&mut sample, self.settings.tol, &mut |_| {})?;
+            for (&place, variable) in places.iter().zip(&sample) {
+                problem.variables[place].beta = variable.beta;
+            }
+        }
+        Ok(problem.intercept_and_margin(&sample))
+    }
+}
