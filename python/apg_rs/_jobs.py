@@ -1,0 +1,55 @@
+"""How the core's calls are run: their threads, their time and their progress bar."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import joblib
+
+from apg_rs._core import Job
+
+#: Receives the share of the work that is done, from 0 to 1.
+Report = Callable[[float], None]
+
+
+@cache
+def _cores() -> int:
+    """The cores that this process may use, within its affinity and its CPU quota."""
+    return int(joblib.cpu_count())
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads for `n_jobs`: that many, or for None and -1 all cores, for -2 all but one.
+
+    "All" stops at `OMP_NUM_THREADS`, which is also how joblib's workers learn their share.
+    """
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    cores = min(_cores(), int(limit)) if limit.isdecimal() and int(limit) > 0 else _cores()
+    return max(1, cores + 1 + int(n_jobs or -1))
+
+
+def job(n_jobs: int | None, seconds: float | None = None, report: Report | None = None) -> Job:
+    return Job(thread_count(n_jobs), seconds, report)
+
+
+@contextmanager
+def progress_bar(title: str, verbose: int) -> Iterator[Report | None]:
+    """Show a bar on standard error if `verbose`, and yield the function that moves it."""
+    if not verbose:
+        yield None
+        return
+    from rich import console, progress
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(*columns, console=console.Console(stderr=True)) as bar:
+        task = bar.add_task(title, total=1.0)
+        yield lambda done: bar.update(task, completed=done)
+        bar.update(task, completed=1.0)

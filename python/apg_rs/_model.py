@@ -1,0 +1,125 @@
+"""A fitted kernel model, f(x) = Σⱼ βⱼ K(vⱼ, x) + b: what every SVM here predicts with."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from apg_rs._core import Expansion, Job
+from apg_rs._inputs import canonical, to_core
+from apg_rs._kernel import Kernel
+from apg_rs._types import Floats, Indices, Rows
+
+#: The most decision values that voting holds at once.
+_VOTING_VALUES = 1 << 22
+
+
+@dataclass(eq=False)
+class KernelModel:
+    """Vectors, their coefficients and the intercepts.
+
+    With `class_sizes` it is a one-against-one model in LIBSVM's layout: the vectors are grouped
+    by class, `coefficients` has a line for each other class, and there is an output for each pair,
+    positive for its first class. Otherwise `coefficients` has a line for each output.
+
+    For a precomputed kernel, `vectors` holds the numbers of the columns that count.
+    """
+
+    kernel: Kernel
+    vectors: Rows
+    coefficients: Floats
+    intercepts: Floats
+    class_sizes: Indices | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields, without what is cached: its layout depends on the CPU."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def evaluate(self, X: Rows, job: Job, *, signs_only: bool = False) -> Floats:
+        """A column for each output. With `signs_only` it is faster, and only signs are exact."""
+        if self.kernel.name == "precomputed":
+            values = _dense(self.weights @ X[:, self.vectors].T).T + self.intercepts
+        else:
+            if "_expansion" not in vars(self):
+                self._expansion = self._pack(job)
+            values = self._expansion.evaluate(job, to_core(X), signs_only)
+        if self.kernel.name != "rbf" and not np.isfinite(values).all():
+            raise ValueError("The decision values are not finite: X contains large values.")
+        return np.ascontiguousarray(values)
+
+    def classify(self, X: Rows, job: Job) -> Indices:
+        """Each row's class: by the sign of one output, by the pairs' votes, or by the largest."""
+        if len(self.intercepts) == 1:
+            return (self.evaluate(X, job, signs_only=True)[:, 0] > 0).astype(np.intp)
+        if self.class_sizes is None:
+            return np.asarray(self.evaluate(X, job).argmax(axis=1))
+        step = max(1, _VOTING_VALUES // len(self.intercepts))
+        chunks = (X[start : start + step] for start in range(0, X.shape[0], step))
+        decisions = (self.evaluate(chunk, job, signs_only=True) for chunk in chunks)
+        return np.concatenate([self.votes(values).argmax(axis=1) for values in decisions])
+
+    def choose(self, values: Floats) -> Indices:
+        """The classes that `classify` gives for rows whose outputs are `values`."""
+        if len(self.intercepts) == 1:
+            return (values[:, 0] > 0).astype(np.intp)
+        scores = values if self.class_sizes is None else self.votes(values)
+        return np.asarray(scores.argmax(axis=1))
+
+    def votes(self, values: Floats) -> Floats:
+        """How many of its pairs each class wins."""
+        # A class starts with every pair in which it comes second, and loses those the first wins.
+        return self._net(values > 0) + np.arange(len(self.coefficients) + 1)
+
+    def scores(self, values: Floats) -> Floats:
+        """A column for each class: the outputs, or the votes with ties broken by confidence."""
+        if self.class_sizes is None:
+            return values
+        confidence = self._net(values)
+        return self.votes(values) + confidence / (3 * (np.abs(confidence) + 1))
+
+    def _net(self, values: Any) -> Floats:
+        """For each class, the sum over the pairs in which it is first, less the other pairs."""
+        return np.asarray((self._sides @ values.T).T)
+
+    @cached_property
+    def _sides(self) -> Any:
+        first, second = np.triu_indices(len(self.coefficients) + 1, 1)
+        pairs = np.tile(np.arange(len(first)), 2)
+        signs = np.repeat([1.0, -1.0], len(first))
+        return sp.csr_array((signs, (np.concatenate([first, second]), pairs)))
+
+    @cached_property
+    def weights(self) -> Any:
+        """The coefficients as a sparse matrix with a line for each output."""
+        if self.class_sizes is None:
+            return sp.csr_array(self.coefficients)
+        lines, columns = np.nonzero(self.coefficients)
+        own = np.repeat(np.arange(len(self.class_sizes)), self.class_sizes)[columns]
+        outputs = pair_number(own, lines + (lines >= own), len(self.class_sizes))
+        shape = (len(self.intercepts), self.coefficients.shape[1])
+        return sp.csr_array((self.coefficients[lines, columns], (outputs, columns)), shape=shape)
+
+    def directions(self) -> Rows:
+        """For the linear kernel, each output's w = Σⱼ βⱼ vⱼ. Sparse if the vectors are."""
+        return canonical(self.weights @ self.vectors)
+
+    def _pack(self, job: Job) -> Expansion:
+        vectors, coefficients = self.vectors, self.coefficients
+        sizes = None if self.class_sizes is None else self.class_sizes.tolist()
+        if self.kernel.name == "linear" and len(self.intercepts) ** 2 < coefficients.size:
+            vectors, coefficients, sizes = self.directions(), np.eye(len(self.intercepts)), None
+        coefficients = np.require(coefficients, np.float64, "CAE")
+        intercepts = self.intercepts.tolist()
+        return Expansion(job, self.kernel, to_core(vectors), coefficients, intercepts, sizes)
+
+
+def pair_number(a: Indices, b: Indices, n_classes: int) -> Indices:
+    """The output of the classes `a` and `b`, in the order (0, 1), (0, 2), … (1, 2), …"""
+    first, second = np.minimum(a, b).astype(np.intp), np.maximum(a, b).astype(np.intp)
+    return np.asarray(first * (2 * n_classes - first - 1) // 2 + second - first - 1)
+
+
+def _dense(matrix: Any) -> Floats:
+    return np.asarray(matrix.toarray() if sp.issparse(matrix) else matrix)

@@ -1,0 +1,253 @@
+"""`SVC` and `NuSVC`: one problem for each pair of classes, and a vote."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+
+from apg_rs._calibration import Calibration
+from apg_rs._docs import documented
+from apg_rs._inputs import check_sample_weight, encode_labels, weigh_classes
+from apg_rs._jobs import job
+from apg_rs._svm.base import ExactSVM, KernelChoice, Stage
+from apg_rs._svm.held_out import FOLDS, calibrate
+from apg_rs._svm.solver import Multipliers, Problem, Solution, warn_unless_converged
+from apg_rs._task import Task, scale_bounds
+from apg_rs._types import Data, Floats, Indices, Labels, Seed
+
+#: With `probability`, the share of the time for the model itself. The folds start from it.
+_MODEL_SHARE = 0.4
+
+
+def _has_probabilities(estimator: "_Classifier") -> bool:
+    if not estimator.probability:
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
+
+
+class _Classifier(ClassifierMixin, ExactSVM):
+    class_weight: dict[Any, float] | str | None
+    probability: bool
+    decision_function_shape: str
+    break_ties: bool
+    random_state: Seed
+
+    def _pose(self, codes: Indices, weights: Floats) -> tuple[Task, Floats]:
+        """The task and each row's bound."""
+        raise NotImplementedError
+
+    def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the rows of `X` and their labels `y`. A weight of 2 counts a row twice."""
+        X, y = self._check_training_input(X, y)
+        weights = check_sample_weight(sample_weight, X.shape[0])
+        self.classes_, codes = encode_labels(y)
+        self.class_weight_ = weigh_classes(self.class_weight, self.classes_, codes, weights)
+        solution = self._fit(X, *self._pose(codes, weights * self.class_weight_[codes]), weights)
+        self.n_support_ = np.bincount(codes[self.support_], minlength=len(self.classes_)).astype(
+            np.int32
+        )
+        self.n_iter_ = np.array(solution.steps)
+        return self
+
+    def _solve(
+        self, problem: Problem, start: Multipliers | None, weights: Floats, stage: Stage
+    ) -> Solution:
+        self._calibration: Calibration | None = None
+        if not self.probability:
+            return super()._solve(problem, start, weights, stage)
+        ends = np.linspace(_MODEL_SHARE, 1.0, FOLDS + 1)
+        solution = problem.solve(stage(0.0, _MODEL_SHARE), start)
+        warn_unless_converged(solution.status)
+        rng = check_random_state(self.random_state)
+        self._calibration = calibrate(
+            problem, solution, weights, rng, lambda fold: stage(ends[fold], ends[fold + 1])
+        )
+        return solution
+
+    def decision_function(self, X: Data) -> Floats:
+        """Each row's scores.
+
+        With two classes there is one, positive for `classes_[1]`. With more, there is a column
+        for each class or each pair, as `decision_function_shape` says.
+        """
+        values = self._evaluate(X)
+        if len(self.classes_) == 2:
+            return values[:, 0]
+        return self._model.scores(values) if self.decision_function_shape == "ovr" else values
+
+    def predict(self, X: Data) -> Labels:
+        """Each row's class."""
+        rows = self._check_input(X)
+        if self._breaks_ties():
+            codes = self._model.scores(self._model.evaluate(rows, job(self.n_jobs))).argmax(axis=1)
+        else:
+            codes = self._model.classify(rows, job(self.n_jobs))
+        labels: Labels = self.classes_[codes]
+        return labels
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Data) -> Floats:
+        """The probability of each class. A row's likeliest class is the one that `predict` gives."""
+        values = self._evaluate(X)
+        if self._calibration is None:
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
+        model = self._model
+        codes = model.scores(values).argmax(axis=1) if self._breaks_ties() else model.choose(values)
+        return self._calibration.probabilities(model, values, codes)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Data) -> Floats:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(self.predict_proba(X)))
+
+    def _breaks_ties(self) -> bool:
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        return self.break_ties and len(self.classes_) > 2
+
+
+@documented
+class SVC(_Classifier):
+    """C-support vector classification, solved exactly.
+
+    Parameters
+    ----------
+    $C
+    $kernel
+    $classifier
+    $solver
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    class_weight_ : ndarray of shape (n_classes,)
+    $attributes
+
+    Examples
+    --------
+    >>> from apg_rs import SVC
+    >>> model = SVC(C=10).fit([[0], [1], [4], [5]], ["low", "low", "high", "high"])
+    >>> model.predict([[0.5], [4.2]]).tolist()
+    ['low', 'high']
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: KernelChoice = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Seed = None,
+        warm_start: bool = False,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+
+    def _pose(self, codes: Indices, weights: Floats) -> tuple[Task, Floats]:
+        return Task(codes, len(self.classes_)), scale_bounds(self.C, weights)
+
+
+@documented
+class NuSVC(_Classifier):
+    """ν-support vector classification, solved exactly.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At most this share of the rows are margin errors, and at least as many support vectors.
+    $kernel
+    $classifier
+    $solver
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    class_weight_ : ndarray of shape (n_classes,)
+    $attributes
+
+    Examples
+    --------
+    >>> from apg_rs import NuSVC
+    >>> NuSVC(nu=0.3).fit([[0], [1], [4], [5]], [0, 0, 1, 1]).predict([[4.2]])
+    array([1])
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: KernelChoice = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Seed = None,
+        warm_start: bool = False,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.nu = nu
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+
+    def _pose(self, codes: Indices, weights: Floats) -> tuple[Task, Floats]:
+        return Task(codes, len(self.classes_), nu=self.nu), weights

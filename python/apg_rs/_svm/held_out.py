@@ -1,0 +1,68 @@
+"""Calibrating an exact classifier on rows that it was trained without."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from apg_rs._calibration import Calibration, own_pairs
+from apg_rs._core import Job
+from apg_rs._svm.solver import Problem, Solution
+from apg_rs._types import Floats, Indices
+
+FOLDS = 5
+#: A sigmoid needs decision values to two digits, not three.
+_HELD_OUT_TOL = 0.02
+#: The most decision values that are held at once.
+_CHUNK_VALUES = 1 << 22
+
+
+def calibrate(
+    problem: Problem,
+    solution: Solution,
+    weights: Floats,
+    rng: np.random.RandomState,
+    job_for_fold: Callable[[int], Job],
+    folds: int = FOLDS,
+) -> Calibration:
+    """Cross-validate `problem` on the first `folds` of five, and fit sigmoids to the values.
+
+    Each fold starts from `solution`. `weights` says how many rows each row stands for.
+    """
+    codes, n_classes = problem.task.labels, problem.task.classes
+    assert codes is not None
+    fold_of = _assign_folds(codes, problem.bounds > 0, rng)
+    rows, values = [], []
+    for fold in range(folds):
+        held_out = np.flatnonzero(fold_of == fold)
+        bounds = np.where(fold_of == fold, 0.0, problem.bounds)
+        rest = replace(problem, bounds=bounds, tol=max(problem.tol, _HELD_OUT_TOL))
+        job = job_for_fold(fold)
+        model = _solve_feasibly(rest, job, solution).model if len(held_out) else solution.model
+        step = max(1, _CHUNK_VALUES // len(model.intercepts))
+        for chunk in np.split(held_out, range(step, len(held_out), step)):
+            rows.append(chunk)
+            decisions = model.evaluate(problem.X[chunk], job.without_deadline(), signs_only=True)
+            values.append(own_pairs(decisions, codes[chunk], n_classes))
+    seen = np.concatenate(rows)
+    return Calibration.fit(np.vstack(values), codes[seen], weights[seen], n_classes, pairs=True)
+
+
+def _assign_folds(codes: Indices, weighted: np.ndarray, rng: np.random.RandomState) -> Indices:
+    """Deal each class's rows out to the folds. A class's only row is in none."""
+    order = rng.permutation(np.flatnonzero(weighted))
+    order = order[np.argsort(codes[order], kind="stable")]
+    fold_of = np.full(len(codes), -1)
+    fold_of[order] = np.arange(len(order)) % FOLDS
+    fold_of[np.bincount(codes, weighted)[codes] < 2] = -1
+    return fold_of
+
+
+def _solve_feasibly(problem: Problem, job: Job, start: Solution) -> Solution:
+    """Solve a fold. Leaving rows out can make a class too small for ν, which is then lowered."""
+    task = problem.task
+    if task.nu is not None and task.labels is not None:
+        totals = np.bincount(task.labels, problem.bounds)
+        least, most = totals[totals > 0].min(), totals.max()
+        problem = replace(problem, task=task._replace(nu=min(task.nu, 2 * least / (least + most))))
+    return problem.solve(job, start.multipliers)

@@ -1,0 +1,29 @@
+"""What to learn from the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from apg_rs._types import Floats, Indices
+
+
+class Task(NamedTuple):
+    """What to learn: classes from `labels`, a function from `targets`, or else one class."""
+
+    labels: Indices | None = None
+    classes: int = 0
+    targets: Floats | None = None
+    nu: float | None = None
+    epsilon: float = 0.0
+
+    def take(self, rows: Indices | slice) -> "Task":
+        """The same task on some of the rows."""
+        return self._replace(
+            labels=None if self.labels is None else self.labels[rows],
+            targets=None if self.targets is None else self.targets[rows],
+        )
+
+
+def scale_bounds(C: float, weights: Floats) -> Floats:
+    """Each row's bound: C times its weight. Without weight that is 0, even if C is infinite."""
+    return np.multiply(C, weights, out=np.zeros_like(weights), where=weights > 0)
