@@ -54,6 +54,26 @@ _PASSAGES = {
             Give tied votes to the class with the most confidence, and not to the first.
         random_state : int or RandomState, optional
             Draws the folds for `probability`. Nothing else is random.""",
+    "granular": """
+        kernel : {"rbf", "linear"}, default="rbf"
+        $gamma
+        max_granules : int, optional
+            The most centres in the model. Giving it rules out the hand-over. The loop stops
+            sooner if more do not pay, and at 8,192 in any case.
+        random_state : int or RandomState, optional
+            Draws the samples and seeds the clustering.""",
+    "granular_attributes": """
+        centers_ : ndarray or sparse matrix of shape (n_centers, n_features)
+            The points that the model is built on. After a hand-over, the support vectors.
+        dual_coef_, intercept_ : ndarray
+            A line of coefficients on the centres, and a constant, for each output. With many
+            classes there is an output for each or, after a hand-over, they are as in `SVC`.
+        coef_ : ndarray or sparse matrix
+            For the linear kernel, the weights of the columns for each output.
+        history_ : list of dict
+            For each round: its "stage", the "granules" after it, how many were "split", the
+            "rows" that it trained on and its "seconds". The stage is "exemplars", "split",
+            "all rows" or, for the hand-over, "exact".""",
     "attributes": """
         support_ : ndarray of shape (n_SV,)
             The support vectors' rows in X.

@@ -30,18 +30,21 @@ def check_training_rows(
     return canonical(X), y
 
 
-def check_rows(estimator: Any, X: Data) -> Rows:
-    """Validate rows to predict on against what `estimator` was fitted to."""
-    # scikit-learn's validation takes longer than scoring a few rows, so plain arrays skip it.
+def check_rows(estimator: Any, X: Data, *, for_core: bool) -> Rows:
+    """Validate rows to predict on against what `estimator` was fitted to.
+
+    scikit-learn's validation can take longer than the scoring. So a plain array skips it, if it is
+    `for_core`, which looks for NaN and infinity as it reads each row.
+    """
     is_plain = (
         type(X) is np.ndarray
         and X.ndim == 2
         and X.dtype in _FLOATS
-        and 0 < X.size < 100_000
+        and X.size > 0
         and X.shape[1] == estimator.n_features_in_
         and not hasattr(estimator, "feature_names_in_")
     )
-    if is_plain and np.isfinite(X).all():
+    if for_core and is_plain:
         return X
     return canonical(validate_data(estimator, X, reset=False, accept_sparse="csr", dtype=_FLOATS))
 

@@ -1,6 +1,8 @@
 """How the core's calls are run: their threads, their time and their progress bar."""
 
+import math
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -31,8 +33,46 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, cores + 1 + int(n_jobs or -1))
 
 
-def job(n_jobs: int | None, seconds: float | None = None, report: Report | None = None) -> Job:
-    return Job(thread_count(n_jobs), seconds, report)
+def job(n_jobs: int | None) -> Job:
+    """A job without a deadline or reports."""
+    return Job(thread_count(n_jobs))
+
+
+class Timetable:
+    """One fit's threads, time and progress bar, shared out among its calls into the core."""
+
+    def __init__(self, n_jobs: int | None, max_time: float | None, report: Report | None) -> None:
+        self._threads = thread_count(n_jobs)
+        self._seconds = max_time or math.inf
+        self._report = report
+        self._started = time.perf_counter()
+
+    def elapsed(self) -> float:
+        return time.perf_counter() - self._started
+
+    def remaining(self) -> float:
+        return self._seconds - self.elapsed()
+
+    def report(self, done: float) -> None:
+        if self._report:
+            self._report(done)
+
+    def untimed(self) -> Job:
+        """A job for short work that must finish."""
+        return Job(self._threads)
+
+    def until(self, share: float, report: Report | None = None) -> Job:
+        """A job that ends when this share of the time has passed."""
+        return Job(self._threads, share * self._seconds - self.elapsed(), report)
+
+    def part(self, begin: float, end: float) -> Job:
+        """A job that has the time, and moves the bar, between these two shares."""
+        return self.until(end, lambda done: self.report(begin + done * (end - begin)))
+
+    def parts(self, begin: float, end: float, count: int) -> list[Job]:
+        """That many equal parts, one after another."""
+        step = (end - begin) / count
+        return [self.part(begin + i * step, begin + (i + 1) * step) for i in range(count)]
 
 
 @contextmanager

@@ -49,23 +49,26 @@ class KernelModel:
             raise ValueError("The decision values are not finite: X contains large values.")
         return np.ascontiguousarray(values)
 
-    def classify(self, X: Rows, job: Job) -> Indices:
+    def classify(self, X: Rows, job: Job, *, break_ties: bool = False) -> Indices:
+        """Each row's class, as `choose` gives it for the row's exact outputs."""
+        if self.class_sizes is None:
+            return self.choose(self.evaluate(X, job, signs_only=len(self.intercepts) == 1))
+        step, classes = max(1, _VOTING_VALUES // len(self.intercepts)), []
+        for start in range(0, X.shape[0], step):
+            chunk = X[start : start + step]
+            votes = self.votes(self.evaluate(chunk, job, signs_only=True))
+            classes.append(votes.argmax(axis=1))
+            if break_ties:
+                tied = np.flatnonzero((votes == votes.max(axis=1, keepdims=True)).sum(axis=1) > 1)
+                classes[-1][tied] = self.choose(self.evaluate(chunk[tied], job), break_ties=True)
+        return np.concatenate(classes)
+
+    def choose(self, values: Floats, *, break_ties: bool = False) -> Indices:
         """Each row's class: by the sign of one output, by the pairs' votes, or by the largest."""
         if len(self.intercepts) == 1:
-            return (self.evaluate(X, job, signs_only=True)[:, 0] > 0).astype(np.intp)
-        if self.class_sizes is None:
-            return np.asarray(self.evaluate(X, job).argmax(axis=1))
-        step = max(1, _VOTING_VALUES // len(self.intercepts))
-        chunks = (X[start : start + step] for start in range(0, X.shape[0], step))
-        decisions = (self.evaluate(chunk, job, signs_only=True) for chunk in chunks)
-        return np.concatenate([self.votes(values).argmax(axis=1) for values in decisions])
-
-    def choose(self, values: Floats) -> Indices:
-        """The classes that `classify` gives for rows whose outputs are `values`."""
-        if len(self.intercepts) == 1:
             return (values[:, 0] > 0).astype(np.intp)
-        scores = values if self.class_sizes is None else self.votes(values)
-        return np.asarray(scores.argmax(axis=1))
+        by_votes = self.class_sizes is not None and not break_ties
+        return np.asarray((self.votes(values) if by_votes else self.scores(values)).argmax(axis=1))
 
     def votes(self, values: Floats) -> Floats:
         """How many of its pairs each class wins."""

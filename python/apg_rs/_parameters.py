@@ -6,6 +6,9 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils import check_random_state
+
+from apg_rs._types import Seed
 
 
 class InvalidParameterError(ValueError, TypeError):
@@ -83,3 +86,8 @@ def check_parameters(estimator: object, **own_rules: Rule) -> None:
                 f"The {name!r} parameter of {type(estimator).__name__} must be "
                 f"{rules[name].description}. Got {value!r} instead."
             )
+
+
+def generator(random_state: Seed) -> np.random.Generator:
+    """A generator for `random_state`, which means what it means in scikit-learn."""
+    return np.random.default_rng(check_random_state(random_state).randint(2**31))

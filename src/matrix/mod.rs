@@ -12,6 +12,7 @@ pub use row::Row;
 
 use crate::Result;
 use crate::error::ensure;
+use crate::simd::{Isa, vectorize};
 
 /// Rows and columns are numbered in 32 bits, and a problem may have two variables for each row.
 const MAX_LEN: usize = i32::MAX as usize;
@@ -90,6 +91,17 @@ impl<'a> Matrix<'a> {
     /// The numbers of all rows, for the functions that take a selection.
     pub fn all_rows(&self) -> Vec<u32> {
         (0..self.rows as u32).collect()
+    }
+
+    /// Whether every value in some `rows` passes `test`, which should hold for zero.
+    pub fn all(&self, rows: &[u32], test: impl Fn(f64) -> bool) -> bool {
+        let mut passed = true;
+        vectorize!(Isa::current(), _simd => {
+            for &row in rows {
+                self.row(row).for_each(|_, value| passed &= test(value));
+            }
+        });
+        passed
     }
 
     /// One row.

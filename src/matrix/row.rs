@@ -14,7 +14,7 @@ pub enum Row<'a> {
     Sparse(&'a [i32], &'a [f64]),
 }
 
-impl Row<'_> {
+impl<'a> Row<'a> {
     /// Visits each stored (column, value) in order. A dense row stores its zeros too.
     #[inline(always)]
     pub fn for_each(self, mut visit: impl FnMut(usize, f64)) {
@@ -52,6 +52,19 @@ impl Row<'_> {
                 self.for_each(|column, value| dense[column] = value);
             }
         }
+    }
+
+    /// The row as dense float64 values: its own, or written into `buffer`.
+    #[inline(always)]
+    pub fn dense<'b>(self, buffer: &'b mut [f64]) -> &'b [f64]
+    where
+        'a: 'b,
+    {
+        if let Self::Double(values) = self {
+            return values;
+        }
+        self.write(buffer);
+        buffer
     }
 
     /// Adds `weight` times the row to a dense vector.

@@ -4,19 +4,23 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::Kernel;
-use crate::matrix::{Matrix, Row, spread_sample};
+use crate::matrix::{Matrix, spread_sample};
 use crate::simd::{Isa, Real};
 
 /// Enough rows to find each column's median and density roughly.
 const SAMPLE: usize = 255;
 /// Up to this width the exponential dominates, so the exact form of the distance costs little.
 const NARROW: usize = 16;
+/// Up to this width it costs nothing.
+const TINY: usize = 5;
 /// A sparse step costs about this many dense ones, for it shares no load between rows.
 const SPARSE_STEP_COST: f64 = 2.5;
 /// Past this mean squared length of scaled rows, ‖x‖² + ‖y‖² − 2x·y cancels too many bits.
 const CANCELLING_NORM: f64 = 8.0;
 /// Sparse rows are expanded at most this many times over, to gain speed or precision.
 const MAX_EXPANSION: f64 = 32.0;
+/// Among very many columns, one that fewer rows than this share have is faster in the tail.
+const HEAD_DENSITY: f64 = 0.05;
 /// From this many multiply-adds for a kernel value, reading it from memory is faster.
 const WIDE_COST: f64 = 128.0;
 
@@ -98,7 +102,7 @@ impl Frame {
         } else {
             let frequent = columns
                 .iter()
-                .filter(|column| column.shift != 0.0 || column.density * MAX_EXPANSION >= 1.0);
+                .filter(|column| column.shift != 0.0 || column.density >= HEAD_DENSITY);
             frequent.map(|column| (column.index, column.shift)).unzip()
         };
         // Entries in the tail meet few others, and cost next to nothing.
@@ -128,11 +132,23 @@ impl Frame {
         let pays = word_cost * (matrix.columns().div_ceil(32) as f64) < self.cost();
         if matches!(self.kernel, Kernel::Rbf { .. })
             && pays
-            && rows.par_iter().with_min_len(256).all(|&row| is_binary(matrix.row(row)))
+            && rows.par_chunks(256).all(|rows| is_binary(matrix, rows))
         {
             self.layout = Layout::Bits;
             self.head = (0..matrix.columns() as u32).collect();
             self.has_tail = false;
+        }
+        self
+    }
+
+    /// Gives up a bit or two for speed: products in place of differences, where little cancels.
+    #[must_use]
+    pub fn hurried(mut self) -> Self {
+        if self.layout == Layout::Differences
+            && self.width > TINY
+            && self.mean_norm <= CANCELLING_NORM
+        {
+            self.layout = Layout::Products;
         }
         self
     }
@@ -149,7 +165,7 @@ impl Frame {
 
     /// Whether these `rows` can be encoded. Only packed bits refuse any.
     pub fn accepts(&self, matrix: Matrix, rows: &[u32]) -> bool {
-        self.layout != Layout::Bits || rows.iter().all(|&row| is_binary(matrix.row(row)))
+        self.layout != Layout::Bits || is_binary(matrix, rows)
     }
 
     /// The same frame on another instruction set.
@@ -220,10 +236,8 @@ impl Frame {
     }
 }
 
-fn is_binary(row: Row) -> bool {
-    let mut binary = true;
-    row.for_each(|_, value| binary &= (value == 0.0) | (value == 1.0));
-    binary
+fn is_binary(matrix: Matrix, rows: &[u32]) -> bool {
+    matrix.all(rows, |value| (value == 0.0) | (value == 1.0))
 }
 
 /// Describes the columns that are not zero throughout `sample`, in order.

@@ -4,8 +4,8 @@ use std::f64::consts::LOG2_E;
 
 use fearless_simd::prelude::*;
 
-use super::tile::Strip;
-use crate::simd::{Real, splat};
+use super::tile::{Strip, VECTORS};
+use crate::simd::{Real, Vector, splat, unroll};
 
 /// A function of two rows x and y.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,64 +51,69 @@ impl Kernel {
 
     /// Turns −‖x − y‖² (for a radial kernel) or x·y, of scaled rows, into kernel values.
     #[inline(always)]
-    pub(super) fn finish<T: Real, S: Simd>(self, simd: S, strip: Strip<T, S>) -> Strip<T, S> {
-        let [a, b, c, d] = strip;
+    pub(super) fn finish<T: Real, S: Simd, const ROWS: usize>(
+        self,
+        simd: S,
+        mut tile: [Strip<T, S>; ROWS],
+    ) -> [Strip<T, S>; ROWS] {
         match self {
-            Self::Rbf { .. } => {
-                [T::exp2(simd, a), T::exp2(simd, b), T::exp2(simd, c), T::exp2(simd, d)]
+            Self::Linear | Self::Distance => {}
+            // With 32 registers, two rows' exponentials can hide each other's latency.
+            Self::Rbf { .. } if ROWS == 4 => unroll!(pair in 0..ROWS / 2 => {
+                let ([a, b, c, d], [e, f, g, h]) = (tile[2 * pair], tile[2 * pair + 1]);
+                let [a, b, c, d, e, f, g, h] = T::exp2(simd, [a, b, c, d, e, f, g, h]);
+                (tile[2 * pair], tile[2 * pair + 1]) = ([a, b, c, d], [e, f, g, h]);
+            }),
+            Self::Rbf { .. } => unroll!(r in 0..ROWS => { tile[r] = T::exp2(simd, tile[r]); }),
+            Self::Polynomial { .. } | Self::Sigmoid { .. } => {
+                let mut spilled = [[splat(simd, T::ZERO); VECTORS]; ROWS];
+                unroll!(r in 0..ROWS => { unroll!(v in 0..VECTORS => { spilled[r][v] = tile[r][v]; }) });
+                self.finish_rare::<T, S>(simd, spilled.as_flattened_mut());
+                unroll!(r in 0..ROWS => { unroll!(v in 0..VECTORS => { tile[r][v] = spilled[r][v]; }) });
             }
-            Self::Linear | Self::Distance => strip,
-            Self::Polynomial { coef0, degree, .. } => {
-                polynomial::<T, S>(simd, [a, b, c, d], coef0, degree)
-            }
-            Self::Sigmoid { coef0, .. } => sigmoid::<T, S>(simd, [a, b, c, d], coef0),
         }
+        tile
+    }
+
+    /// Out of line and on a copy, so that the common kernels' tiles stay in registers.
+    #[cold]
+    #[inline(never)]
+    fn finish_rare<T: Real, S: Simd>(self, simd: S, values: &mut [Vector<T, S>]) {
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                for value in values {
+                    *value = match self {
+                        Self::Polynomial { coef0, degree, .. } => {
+                            power::<T, S>(simd, *value + splat(simd, T::of(coef0)), degree)
+                        }
+                        Self::Sigmoid { coef0, .. } => {
+                            tanh::<T, S>(simd, *value + splat(simd, T::of(coef0)))
+                        }
+                        _ => *value,
+                    };
+                }
+            },
+        );
     }
 }
 
-// The rarer kernels stay out of line, where they cost the common ones no registers.
-
-#[cold]
-#[inline(never)]
-fn polynomial<T: Real, S: Simd>(
-    simd: S,
-    mut strip: Strip<T, S>,
-    coef0: f64,
-    degree: u32,
-) -> Strip<T, S> {
-    simd.vectorize(
-        #[inline(always)]
-        || {
-            for value in &mut strip {
-                let mut square = *value + splat(simd, T::of(coef0));
-                *value = splat(simd, T::of(1.0));
-                let mut bits = degree;
-                while bits > 0 {
-                    if bits & 1 == 1 {
-                        *value *= square;
-                    }
-                    square *= square;
-                    bits >>= 1;
-                }
-            }
-        },
-    );
-    strip
+#[inline(always)]
+fn power<T: Real, S: Simd>(simd: S, mut base: Vector<T, S>, mut degree: u32) -> Vector<T, S> {
+    let mut result = splat(simd, T::of(1.0));
+    while degree > 0 {
+        if degree & 1 == 1 {
+            result *= base;
+        }
+        base *= base;
+        degree >>= 1;
+    }
+    result
 }
 
-#[cold]
-#[inline(never)]
-fn sigmoid<T: Real, S: Simd>(simd: S, mut strip: Strip<T, S>, coef0: f64) -> Strip<T, S> {
-    simd.vectorize(
-        #[inline(always)]
-        || {
-            let one = splat(simd, T::of(1.0));
-            for value in &mut strip {
-                let x = *value + splat(simd, T::of(coef0));
-                let decay = T::exp2(simd, x.abs() * splat(simd, T::of(-2.0 * LOG2_E)));
-                *value = ((one - decay) / (one + decay)).copysign(x);
-            }
-        },
-    );
-    strip
+#[inline(always)]
+fn tanh<T: Real, S: Simd>(simd: S, x: Vector<T, S>) -> Vector<T, S> {
+    let one = splat(simd, T::of(1.0));
+    let [decay] = T::exp2(simd, [x.abs() * splat(simd, T::of(-2.0 * LOG2_E))]);
+    ((one - decay) / (one + decay)).copysign(x)
 }

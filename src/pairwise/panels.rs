@@ -16,7 +16,11 @@ use crate::simd::{Aligned, Isa, Real};
 /// The rows of one task, and of one test of reach. A multiple of every panel's width.
 const STRIPE: usize = 256;
 /// With tails, each streamed entry is looked up once for each stripe, so those are longer.
-const TAILED_STRIPE: usize = 2048;
+const TAILED_STRIPE: usize = 1024;
+/// But short enough that there are about this many for the threads to share.
+const LEAST_STRIPES: usize = 4;
+/// Tail columns that are looked up together.
+const LOOKUPS: usize = 32;
 /// Leaving out fewer constant columns than this does not repay narrowing the streamed rows.
 const LEAST_CONSTANT: usize = 12;
 
@@ -56,10 +60,14 @@ impl<T: Real> Panels<T> {
     /// Packs some `rows` of `points`.
     pub fn pack(points: &Points<T>, rows: &[u32]) -> Result<Self> {
         let width = Self::width(points.frame.isa);
-        let stripe_len = if points.frame.has_tail { TAILED_STRIPE } else { STRIPE };
+        let stripe_len = if points.frame.has_tail {
+            (rows.len() / LEAST_STRIPES).next_multiple_of(STRIPE).clamp(STRIPE, TAILED_STRIPE)
+        } else {
+            STRIPE
+        };
         let stripes = rows
             .par_chunks(stripe_len)
-            .with_min_len(4 * STRIPE / stripe_len)
+            .with_min_len(if points.frame.has_tail { 1 } else { 4 })
             .map(|rows| Stripe::pack(points, rows, width));
         Ok(Self {
             frame: Arc::clone(&points.frame),
@@ -158,9 +166,16 @@ impl<T: Real> Tail<T> {
 
     /// Adds the dot product of `entries` with each row's tail to that row's place in `sums`.
     pub fn add_products(&self, entries: &[Entry<T>], sums: &mut [T]) {
-        for (column, value) in entries {
-            if let Some(span) = self.spans.get(column) {
-                for &(at, other) in &self.postings[span.start as usize..span.end as usize] {
+        // Looking several columns up before using any lets their cache misses overlap.
+        for entries in entries.chunks(LOOKUPS) {
+            let mut lists = [&self.postings[..0]; LOOKUPS];
+            for (list, (column, _)) in lists.iter_mut().zip(entries) {
+                if let Some(span) = self.spans.get(column) {
+                    *list = &self.postings[span.start as usize..span.end as usize];
+                }
+            }
+            for (list, (_, value)) in lists.iter().zip(entries) {
+                for &(at, other) in *list {
                     sums[at as usize] += other * value;
                 }
             }

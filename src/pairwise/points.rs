@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
 use super::partition::partition;
 use super::{Frame, Layout};
 use crate::error::filled;
 use crate::matrix::{Matrix, Row};
-use crate::simd::{MAX_LANES, Real};
+use crate::simd::{MAX_LANES, Real, lanes, load, vectorize};
 use crate::{Jagged, Result};
 
 /// Rows for each task. Fewer are encoded on the calling thread, without waking a pool.
@@ -146,6 +147,7 @@ fn encode_value<T: Real>(frame: &Frame, shifted: f64) -> T {
     T::of((shifted * frame.scale).clamp(-limit, limit))
 }
 
+#[inline(always)]
 fn squared_length<T: Real>(values: impl Iterator<Item = T>) -> T {
     T::of(values.map(|value| value.wide() * value.wide()).sum())
 }
@@ -159,21 +161,23 @@ fn encode_dense<T: Real>(
 ) {
     let depth = dense.len() / rows.len().max(1);
     let mut raw = vec![0.0; matrix.columns()];
-    for ((&row, out), norm) in rows.iter().zip(dense.chunks_exact_mut(depth.max(1))).zip(norms) {
-        matrix.row(row).write(&mut raw);
-        if frame.layout == Layout::Bits {
-            for (word, bits) in out.iter_mut().zip(raw.chunks(T::BITS)) {
-                *word = T::with_bits(
-                    bits.iter().fold(0, |word, &bit| word << 1 | u64::from(bit != 0.0)),
-                );
+    vectorize!(frame.isa, simd => {
+        for ((&row, out), norm) in rows.iter().zip(dense.chunks_exact_mut(depth.max(1))).zip(norms) {
+            let values = matrix.row(row).dense(&mut raw);
+            if frame.layout == Layout::Bits {
+                for (word, values) in out.iter_mut().zip(values.chunks(T::BITS)) {
+                    *word = T::with_bits(differing_bits(simd, values, &[0.0; 64]));
+                }
+            } else {
+                let mut squares = 0.0;
+                for ((out, value), shift) in out.iter_mut().zip(values).zip(&frame.shift) {
+                    *out = encode_value(frame, value - shift);
+                    squares += out.wide() * out.wide();
+                }
+                *norm = T::of(squares);
             }
-        } else {
-            for ((out, value), shift) in out.iter_mut().zip(&raw).zip(&frame.shift) {
-                *out = encode_value(frame, value - shift);
-            }
-            *norm = squared_length(out.iter().copied());
         }
-    }
+    });
 }
 
 fn encode_sparse<T: Real>(
@@ -184,27 +188,44 @@ fn encode_sparse<T: Real>(
 ) -> (Jagged<Entry<T>>, Jagged<Entry<T>>) {
     let (mut heads, mut tails) = (Jagged::default(), Jagged::default());
     let mut raw = vec![0.0; frame.head.len()];
-    let mut kept = vec![(0, 0.0); frame.head.len()];
-    for (at, &row) in rows.iter().enumerate() {
-        if frame.has_tail {
-            split_tail(frame, matrix.row(row), &mut raw, &mut tails);
-        } else {
-            matrix.row(row).write(&mut raw);
+    vectorize!(frame.isa, simd => {
+        for (at, &row) in rows.iter().enumerate() {
+            let row = matrix.row(row);
+            let values = if frame.has_tail {
+                split_tail(frame, row, &mut raw, &mut tails);
+                &raw
+            } else {
+                row.dense(&mut raw)
+            };
+            for (first, (values, shifts)) in (0..).step_by(64).zip(values.chunks(64).zip(frame.shift.chunks(64))) {
+                let mut differing = differing_bits(simd, values, shifts);
+                while differing != 0 {
+                    let bit = differing.trailing_zeros();
+                    heads.push((first + bit, encode_value(frame, values[bit as usize] - shifts[bit as usize])));
+                    differing &= differing - 1;
+                }
+            }
+            heads.close();
+            tails.close();
+            norms[at] = squared_length(heads[at].iter().chain(&tails[at]).map(|entry: &Entry<T>| entry.1));
         }
-        tails.close();
-        // Zeros fall at random, so they are overwritten and not branched on.
-        let mut count = 0;
-        for (slot, (value, shift)) in (0..).zip(raw.iter().zip(&frame.shift)) {
-            kept[count] = (slot, value - shift);
-            count += usize::from(value != shift);
-        }
-        heads.push_list(
-            kept[..count].iter().map(|&(slot, value)| (slot, encode_value(frame, value))),
-        );
-        norms[at] =
-            squared_length(heads[at].iter().chain(&tails[at]).map(|entry: &Entry<T>| entry.1));
-    }
+    });
     (heads, tails)
+}
+
+/// A bit for each of up to 64 `values`, set where it differs from its place in `others`.
+#[inline(always)]
+fn differing_bits<S: Simd>(simd: S, values: &[f64], others: &[f64]) -> u64 {
+    let lanes = lanes::<f64, S>(simd);
+    let whole = values.len() / lanes * lanes;
+    let mut bits = 0;
+    for at in (0..whole).step_by(lanes) {
+        bits |= load(simd, &values[at..]).simd_ne(load(simd, &others[at..])).to_bitmask() << at;
+    }
+    for at in whole..values.len() {
+        bits |= u64::from(values[at] != others[at]) << at;
+    }
+    bits
 }
 
 /// Writes the head columns of `row` into `head`, and pushes its other entries onto `tails`.

@@ -7,9 +7,9 @@ use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
 use super::reach::Stream;
-use super::tile::{Sink, Source, Strip, VECTORS, load_strip, sweep, unroll};
+use super::tile::{Sink, Source, Strip, VECTORS, load_strip, sweep};
 use super::{Panels, Points};
-use crate::simd::{Aligned, MAX_LANES, Real, Vector, lanes, load, splat, vectorize};
+use crate::simd::{Aligned, MAX_LANES, Real, Vector, lanes, load, splat, unroll, vectorize};
 use crate::{Control, Result};
 
 /// Multiply-adds for each packed row between two looks at the `Control`: about a millisecond.
@@ -234,8 +234,8 @@ impl<T: Real, S: Simd> Sink<T, S> for Project<'_, T, S> {
         for (output, sum) in self.sums[slot * self.outputs..][..self.outputs].iter_mut().enumerate()
         {
             let weights = load_strip(simd, &self.weights[output * self.stride + start..]);
-            let even = values[0].mul_add(weights[0], values[2].mul_add(weights[2], *sum));
-            *sum = values[1].mul_add(weights[1], values[3].mul_add(weights[3], even));
+            let even = values[0].mul_add(weights[0], values[2] * weights[2]);
+            *sum = even + values[1].mul_add(weights[1], values[3].mul_add(weights[3], *sum));
         }
     }
 }

@@ -8,14 +8,14 @@ use fearless_simd::prelude::*;
 
 use super::panels::Stripe;
 use super::{Frame, Kernel, Layout, Points};
-use crate::simd::{Real, Vector, lanes, load, splat};
+use crate::simd::{Real, Vector, lanes, load, splat, unroll};
 
 /// The vectors across one panel.
 pub(super) const VECTORS: usize = 4;
 /// The rows between two calls of [`Sink::settle`]. More would let float32 sums lose digits.
 const BATCH: usize = 16;
 /// The rows whose products with a stripe's tail are held at once, in the second-level cache.
-const TAIL_BATCH: usize = 64;
+const TAIL_BATCH: usize = 32;
 
 /// The values of one streamed row against one panel.
 pub(super) type Strip<T, S> = [Vector<T, S>; VECTORS];
@@ -95,21 +95,6 @@ impl<'a, T: Real> Panel<'a, T> {
         }
     }
 }
-
-/// Repeats `$body` for each index below `$count`, at most four. An array that is only indexed by
-/// constants can live in registers; one in a loop that the compiler declines to unroll cannot.
-macro_rules! unroll {
-    ($index:ident in 0..$count:expr => $body:block) => {
-        unroll!(@each $index, $count, $body, 0 1 2 3)
-    };
-    (@each $index:ident, $count:expr, $body:block, $($value:literal)+) => {{
-        $(
-            let $index = std::convert::identity::<usize>($value);
-            if $index < $count $body
-        )+
-    }};
-}
-pub(super) use unroll;
 
 /// How a layout sums up −‖x − y‖² or x·y.
 trait Term {
@@ -264,10 +249,9 @@ fn dense_tiles<'a, T: Real, S: Simd, F: Term, const ROWS: usize>(
                 sums[r] = step::<T, S, F>(sums[r], splat(simd, rows[r][column]), others);
             });
         }
-        unroll!(r in 0..ROWS => {
-            let values = panel.kernel.finish::<T, S>(simd, F::end(simd, panel, tile[r].row, sums[r]));
-            sink.take(simd, tile[r].slot as usize, panel.start, values);
-        });
+        unroll!(r in 0..ROWS => { sums[r] = F::end(simd, panel, tile[r].row, sums[r]); });
+        let values = panel.kernel.finish::<T, S, ROWS>(simd, sums);
+        unroll!(r in 0..ROWS => { sink.take(simd, tile[r].slot as usize, panel.start, values[r]); });
     }
     rest
 }
@@ -300,8 +284,8 @@ fn sweep_sparse<T: Real, S: Simd>(
                     let others = load_strip(simd, &panel.values[slot as usize * width..]);
                     sums = step::<T, S, Product>(sums, splat(simd, value), others);
                 }
-                let values =
-                    panel.kernel.finish::<T, S>(simd, Product::end(simd, panel, source.row, sums));
+                let sums = Product::end(simd, panel, source.row, sums);
+                let [values] = panel.kernel.finish::<T, S, 1>(simd, [sums]);
                 sink.take(simd, source.slot as usize, start, values);
                 if at % BATCH == BATCH - 1 {
                     sink.settle(simd, start);

@@ -59,6 +59,21 @@ macro_rules! vectorize {
 }
 pub(crate) use vectorize;
 
+/// Repeats `$body` for each index below `$count`, at most eight. An array that is only indexed by
+/// constants can live in registers; one in a loop that the compiler declines to unroll cannot.
+macro_rules! unroll {
+    ($index:ident in 0..$count:expr => $body:block) => {
+        unroll!(@each $index, $count, $body, 0 1 2 3 4 5 6 7)
+    };
+    (@each $index:ident, $count:expr, $body:block, $($value:literal)+) => {{
+        $(
+            let $index = std::convert::identity::<usize>($value);
+            if $index < $count $body
+        )+
+    }};
+}
+pub(crate) use unroll;
+
 impl Isa {
     /// Every instruction set that this CPU can run, the fastest first.
     pub fn available() -> Vec<Self> {

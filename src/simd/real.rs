@@ -3,7 +3,7 @@
 use fearless_simd::SimdFloatElement;
 use fearless_simd::prelude::*;
 
-use super::{lanes, load, splat};
+use super::{lanes, load, splat, unroll};
 
 /// The widest vector of `T` in the instruction set `S`.
 pub type Vector<T, S> = <T as SimdFloatElement>::Native<S>;
@@ -22,7 +22,7 @@ pub trait Real: SimdFloatElement + Send + Sync + 'static {
     const LARGEST: f64;
     /// Powers of two are cut off below this exponent, well short of the slow subnormal numbers.
     const LEAST_EXPONENT: f64;
-    /// The minimax polynomial for (2^r − 1) / r on [−½, ½], highest power first.
+    /// The minimax polynomial for 2^r on [−½, ½], highest power first.
     const EXP2_POLYNOMIAL: &[f64];
 
     /// The nearest value to `value`.
@@ -37,20 +37,25 @@ pub trait Real: SimdFloatElement + Send + Sync + 'static {
     /// Adds each lane to one of the first values of `totals`.
     fn add_wide<S: Simd>(simd: S, vector: Vector<Self, S>, totals: &mut [f64]);
 
-    /// 2^x in each lane, for x ≤ 0, to within two roundings.
+    /// 2^x in each lane of up to eight vectors, for x ≤ 0, to within two roundings.
+    ///
+    /// Each step waits for the one before, so it is taken for all vectors before the next.
     #[inline(always)]
-    fn exp2<S: Simd>(simd: S, x: Vector<Self, S>) -> Vector<Self, S> {
+    fn exp2<S: Simd, const N: usize>(simd: S, mut x: [Vector<Self, S>; N]) -> [Vector<Self, S>; N] {
         // Adding this leaves x, rounded to an integer, in the low bits of the mantissa.
         let rounder = splat(simd, Self::of((3_u64 << (Self::MANTISSA_BITS - 1)) as f64));
-        let x = x.max(splat(simd, Self::of(Self::LEAST_EXPONENT)));
-        let rounded = x + rounder;
-        let fraction = x - (rounded - rounder);
-        let mut power = splat(simd, Self::of(Self::EXP2_POLYNOMIAL[0]));
+        let mut rounded = [rounder; N];
+        unroll!(i in 0..N => { x[i] = x[i].max(splat(simd, Self::of(Self::LEAST_EXPONENT))); });
+        unroll!(i in 0..N => { rounded[i] += x[i]; });
+        unroll!(i in 0..N => { x[i] -= rounded[i] - rounder; });
+        let mut power = [splat(simd, Self::of(Self::EXP2_POLYNOMIAL[0])); N];
         for &coefficient in &Self::EXP2_POLYNOMIAL[1..] {
-            power = power.mul_add(fraction, splat(simd, Self::of(coefficient)));
+            unroll!(i in 0..N => { power[i] = power[i].mul_add(x[i], splat(simd, Self::of(coefficient))); });
         }
-        power = power.mul_add(fraction, splat(simd, Self::of(1.0)));
-        SimdFloat::from_bits(power.to_bits() + (rounded.to_bits() << Self::MANTISSA_BITS))
+        unroll!(i in 0..N => {
+            power[i] = SimdFloat::from_bits(power[i].to_bits() + (rounded[i].to_bits() << Self::MANTISSA_BITS));
+        });
+        power
     }
 }
 
@@ -62,7 +67,7 @@ impl Real for f32 {
     const LARGEST: f64 = 1e15;
     const LEAST_EXPONENT: f64 = -80.0;
     const EXP2_POLYNOMIAL: &[f64] =
-        &[1.326_472_91e-3, 9.671_512_64e-3, 5.550_733_74e-2, 0.240_222_420_9, 0.693_146_977_6];
+        &[1.326_472_91e-3, 9.671_512_64e-3, 5.550_733_74e-2, 0.240_222_420_9, 0.693_146_977_6, 1.0];
 
     #[inline(always)]
     fn of(value: f64) -> Self {
@@ -106,6 +111,7 @@ impl Real for f64 {
         5.550_410_866_482_008_4e-2,
         0.240_226_506_959_101_3,
         std::f64::consts::LN_2,
+        1.0,
     ];
 
     #[inline(always)]

@@ -6,16 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from apg_rs._calibration import Calibration
 from apg_rs._docs import documented
+from apg_rs._estimator import KernelChoice
 from apg_rs._inputs import check_sample_weight, encode_labels, weigh_classes
 from apg_rs._jobs import job
-from apg_rs._svm.base import ExactSVM, KernelChoice, Stage
+from apg_rs._parameters import generator
+from apg_rs._svm.base import ExactSVM
 from apg_rs._svm.held_out import FOLDS, calibrate
-from apg_rs._svm.solver import Multipliers, Problem, Solution, warn_unless_converged
 from apg_rs._task import Task, scale_bounds
 from apg_rs._types import Data, Floats, Indices, Labels, Seed
 
@@ -42,31 +41,20 @@ class _Classifier(ClassifierMixin, ExactSVM):
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X` and their labels `y`. A weight of 2 counts a row twice."""
-        X, y = self._check_training_input(X, y)
-        weights = check_sample_weight(sample_weight, X.shape[0])
-        self.classes_, codes = encode_labels(y)
-        self.class_weight_ = weigh_classes(self.class_weight, self.classes_, codes, weights)
-        solution = self._fit(X, *self._pose(codes, weights * self.class_weight_[codes]), weights)
-        self.n_support_ = np.bincount(codes[self.support_], minlength=len(self.classes_)).astype(
-            np.int32
-        )
-        self.n_iter_ = np.array(solution.steps)
+        with self._fitting() as time:
+            X, y = self._check_training_input(X, y)
+            weights = check_sample_weight(sample_weight, X.shape[0])
+            self.classes_, codes = encode_labels(y)
+            self.class_weight_ = weigh_classes(self.class_weight, self.classes_, codes, weights)
+            task, bounds = self._pose(codes, weights * self.class_weight_[codes])
+            share = _MODEL_SHARE if self.probability else 1.0
+            problem, solution = self._solve(X, task, bounds, time.part(0.0, share))
+            self._calibration = None
+            if self.probability:
+                rng, folds = generator(self.random_state), time.parts(share, 1.0, FOLDS)
+                self._calibration = calibrate(problem, solution, weights, rng, folds)
+        self._keep(problem, solution)
         return self
-
-    def _solve(
-        self, problem: Problem, start: Multipliers | None, weights: Floats, stage: Stage
-    ) -> Solution:
-        self._calibration: Calibration | None = None
-        if not self.probability:
-            return super()._solve(problem, start, weights, stage)
-        ends = np.linspace(_MODEL_SHARE, 1.0, FOLDS + 1)
-        solution = problem.solve(stage(0.0, _MODEL_SHARE), start)
-        warn_unless_converged(solution.status)
-        rng = check_random_state(self.random_state)
-        self._calibration = calibrate(
-            problem, solution, weights, rng, lambda fold: stage(ends[fold], ends[fold + 1])
-        )
-        return solution
 
     def decision_function(self, X: Data) -> Floats:
         """Each row's scores.
@@ -82,10 +70,7 @@ class _Classifier(ClassifierMixin, ExactSVM):
     def predict(self, X: Data) -> Labels:
         """Each row's class."""
         rows = self._check_input(X)
-        if self._breaks_ties():
-            codes = self._model.scores(self._model.evaluate(rows, job(self.n_jobs))).argmax(axis=1)
-        else:
-            codes = self._model.classify(rows, job(self.n_jobs))
+        codes = self._model.classify(rows, job(self.n_jobs), break_ties=self._breaks_ties())
         labels: Labels = self.classes_[codes]
         return labels
 
@@ -97,9 +82,8 @@ class _Classifier(ClassifierMixin, ExactSVM):
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        model = self._model
-        codes = model.scores(values).argmax(axis=1) if self._breaks_ties() else model.choose(values)
-        return self._calibration.probabilities(model, values, codes)
+        codes = self._model.choose(values, break_ties=self._breaks_ties())
+        return self._calibration.probabilities(self._model, values, codes)
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Data) -> Floats:
@@ -110,7 +94,7 @@ class _Classifier(ClassifierMixin, ExactSVM):
     def _breaks_ties(self) -> bool:
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        return self.break_ties and len(self.classes_) > 2
+        return self.break_ties
 
 
 @documented

@@ -1,6 +1,5 @@
 """Calibrating an exact classifier on rows that it was trained without."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -21,11 +20,10 @@ def calibrate(
     problem: Problem,
     solution: Solution,
     weights: Floats,
-    rng: np.random.RandomState,
-    job_for_fold: Callable[[int], Job],
-    folds: int = FOLDS,
+    rng: np.random.Generator,
+    jobs: list[Job],
 ) -> Calibration:
-    """Cross-validate `problem` on the first `folds` of five, and fit sigmoids to the values.
+    """Cross-validate `problem` on one fold of five for each of `jobs`, and fit sigmoids to the values.
 
     Each fold starts from `solution`. `weights` says how many rows each row stands for.
     """
@@ -33,11 +31,10 @@ def calibrate(
     assert codes is not None
     fold_of = _assign_folds(codes, problem.bounds > 0, rng)
     rows, values = [], []
-    for fold in range(folds):
+    for fold, job in enumerate(jobs):
         held_out = np.flatnonzero(fold_of == fold)
         bounds = np.where(fold_of == fold, 0.0, problem.bounds)
         rest = replace(problem, bounds=bounds, tol=max(problem.tol, _HELD_OUT_TOL))
-        job = job_for_fold(fold)
         model = _solve_feasibly(rest, job, solution).model if len(held_out) else solution.model
         step = max(1, _CHUNK_VALUES // len(model.intercepts))
         for chunk in np.split(held_out, range(step, len(held_out), step)):
@@ -48,7 +45,7 @@ def calibrate(
     return Calibration.fit(np.vstack(values), codes[seen], weights[seen], n_classes, pairs=True)
 
 
-def _assign_folds(codes: Indices, weighted: np.ndarray, rng: np.random.RandomState) -> Indices:
+def _assign_folds(codes: Indices, weighted: np.ndarray, rng: np.random.Generator) -> Indices:
     """Deal each class's rows out to the folds. A class's only row is in none."""
     order = rng.permutation(np.flatnonzero(weighted))
     order = order[np.argsort(codes[order], kind="stable")]

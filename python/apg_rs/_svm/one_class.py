@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
 from apg_rs._docs import documented
+from apg_rs._estimator import KernelChoice
 from apg_rs._inputs import check_sample_weight
 from apg_rs._jobs import job
-from apg_rs._svm.base import ExactSVM, KernelChoice
+from apg_rs._svm.base import ExactSVM
 from apg_rs._task import Task
 from apg_rs._types import Data, Floats, Indices
 
@@ -71,10 +72,12 @@ class OneClassSVM(OutlierMixin, ExactSVM):
 
     def fit(self, X: Data, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X`. A weight of 2 counts a row twice, and `y` is ignored."""
-        X, _ = self._check_training_input(X, None)
-        weights = check_sample_weight(sample_weight, X.shape[0])
-        self._fit(X, Task(nu=self.nu), weights, weights)
-        self.offset_ = -self.intercept_
+        with self._fitting() as time:
+            X, _ = self._check_training_input(X, None)
+            weights = check_sample_weight(sample_weight, X.shape[0])
+            problem, solution = self._solve(X, Task(nu=self.nu), weights, time.part(0.0, 1.0))
+        self.offset_ = -solution.model.intercepts
+        self._keep(problem, solution)
         return self
 
     def decision_function(self, X: Data) -> Floats:

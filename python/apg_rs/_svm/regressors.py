@@ -6,8 +6,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from apg_rs._docs import documented
+from apg_rs._estimator import KernelChoice
 from apg_rs._inputs import check_sample_weight, check_targets
-from apg_rs._svm.base import ExactSVM, KernelChoice
+from apg_rs._svm.base import ExactSVM
 from apg_rs._task import Task, scale_bounds
 from apg_rs._types import Data, Floats
 
@@ -20,9 +21,11 @@ class _Regressor(RegressorMixin, ExactSVM):
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X` and their targets `y`. A weight of 2 counts a row twice."""
-        X, y = self._check_training_input(X, y)
-        weights = check_sample_weight(sample_weight, X.shape[0])
-        self._fit(X, self._pose(check_targets(y)), scale_bounds(self.C, weights), weights)
+        with self._fitting() as time:
+            X, y = self._check_training_input(X, y)
+            bounds = scale_bounds(self.C, check_sample_weight(sample_weight, X.shape[0]))
+            solved = self._solve(X, self._pose(check_targets(y)), bounds, time.part(0.0, 1.0))
+        self._keep(*solved)
         return self
 
     def predict(self, X: Data) -> Floats:

@@ -1,0 +1,139 @@
+"""Passes over rows that this process can address: in memory, or mapped from a file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from apg_rs import _core
+from apg_rs._inputs import from_core, to_core
+from apg_rs._model import KernelModel
+from apg_rs._task import Task
+from apg_rs._types import CoreRows, Floats, Indices, Rows
+
+#: Memory for encoded rows, or for wide rows' kernel values, between the passes of a refit.
+_CACHE_BYTES = 1 << 30
+#: Rows of another type or order than the core's are converted this many values at a time.
+_PART_VALUES = 1 << 22
+
+#: Maps (job, width of the loss's corner, outputs, their parameters) to losses and gradients.
+Pass = Callable[[_core.Job, float, list[int], Floats], tuple[Floats, Floats]]
+#: Maps a size to that many rows, and to how many rows each of them stands for.
+Sampler = Callable[[int], tuple[Indices, Floats]]
+
+
+class Granules(NamedTuple):
+    """Each row's granule, and its squared distance from that granule's centre."""
+
+    membership: Indices
+    squared_distances: Floats
+    count: int
+
+    def total(self, values: Floats) -> Floats:
+        """The sum over each granule of a value for each row."""
+        return np.bincount(self.membership, values, self.count).astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """Rows, what to learn of them, and each row's bound: C times its weight."""
+
+    X: Rows
+    task: Task
+    bounds: Floats
+
+    def __len__(self) -> int:
+        return len(self.bounds)
+
+    @property
+    def values_per_row(self) -> int:
+        """How many values an average row stores."""
+        return int(self.X.nnz // len(self) + 1 if sp.issparse(self.X) else self.X.shape[1])
+
+    def take(self, rows: Indices | slice, bounds: Floats | None = None) -> "InMemory":
+        """Some rows, with their own bounds or with new ones."""
+        X = self.X[rows]
+        X = X if sp.issparse(X) else to_core(X)
+        return InMemory(X, self.task.take(rows), self.bounds[rows] if bounds is None else bounds)
+
+    def sampler(self, rng: np.random.Generator) -> Sampler:
+        """A source of samples.
+
+        Smaller samples are the first rows of larger ones. Rows are drawn in proportion to their
+        bounds, but half of a sample is shared evenly among the classes, so that none is lost.
+        This is priority sampling: Duffield, Lund and Thorup, JACM 54(6), 2007.
+        """
+        odds = self.bounds / self.bounds.sum()
+        if self.task.labels is not None:
+            shares = np.bincount(self.task.labels, odds)
+            odds *= (1 + 1 / np.maximum(np.count_nonzero(shares) * shares, 1e-300))[
+                self.task.labels
+            ]
+        priorities = odds / (1 - rng.random(len(self)))
+        available = np.count_nonzero(priorities)
+
+        def sample(size: int) -> tuple[Indices, Floats]:
+            if size >= available:
+                rows, threshold = np.flatnonzero(priorities), 0.0
+            else:
+                threshold = np.partition(priorities, -size - 1)[-size - 1]
+                rows = np.flatnonzero(priorities > threshold)
+            rows = rows[np.argsort(-priorities[rows])]
+            return rows, np.maximum(1.0, threshold / odds[rows])
+
+        return sample
+
+    def evaluate(self, model: KernelModel, job: _core.Job) -> Floats:
+        """The model's outputs on each row, to float32's precision."""
+        return model.evaluate(self.X, job, signs_only=True)
+
+    def assign(self, centres: Rows, job: _core.Job) -> Granules:
+        """Put each row in the granule of its nearest centre."""
+        return Granules(*_core.assign(job, self.core_rows, to_core(centres)), centres.shape[0])
+
+    def split(
+        self, granules: Granules, weights: Floats, factors: Indices, seed: int, job: _core.Job
+    ) -> tuple[Rows, Indices]:
+        """Split each granule into its factor's parts by k-means. Returns centres and parents."""
+        factors = factors.astype(np.uint32)
+        centres, parents = _core.split_granules(
+            job, self.core_rows, granules.membership, weights, factors, seed
+        )
+        return from_core(centres), parents
+
+    def loss_and_gradient(self, basis: _core.Basis) -> Pass:
+        """The pass that sums the loss of models over `basis`, and its gradient."""
+        parts = self._parts()
+        budget = _CACHE_BYTES // len(parts)
+        designs = [_core.Design(basis, len(self.bounds[part]), budget) for part in parts]
+
+        def run(
+            job: _core.Job, width: float, outputs: list[int], parameters: Floats
+        ) -> tuple[Floats, Floats]:
+            losses, gradients = np.zeros(len(parameters)), np.zeros_like(parameters)
+            for part, design in zip(parts, designs, strict=True):
+                rows = self.core_rows if len(parts) == 1 else to_core(self.X[part])
+                task, bounds = self.task.take(part), self.bounds[part]
+                loss, gradient = design.loss_and_gradient(
+                    job, rows, task, bounds, width, outputs, parameters
+                )
+                losses += loss
+                gradients += gradient
+            return losses, gradients
+
+        return run
+
+    @cached_property
+    def core_rows(self) -> CoreRows:
+        return to_core(self.X)
+
+    def _parts(self) -> list[slice]:
+        """All rows at once if the core can borrow them, or else pieces small enough to convert."""
+        X = self.X
+        if sp.issparse(X) or (X.dtype in (np.float32, np.float64) and X.flags.c_contiguous):
+            return [slice(None)]
+        step = max(1, _PART_VALUES // X.shape[1])
+        return [slice(start, start + step) for start in range(0, len(self), step)]

@@ -1,0 +1,73 @@
+"""`apg demo`: our classifiers beside scikit-learn's, on data that needs no download."""
+
+import time
+from typing import Any
+
+import numpy as np
+import sklearn.svm
+from rich.console import Console
+from rich.table import Table
+from sklearn.datasets import load_digits, make_classification
+from sklearn.model_selection import train_test_split
+
+from apg_rs import APGSVC, SVC, _core
+from apg_rs._jobs import thread_count
+from apg_rs._types import Floats, Labels
+
+_TEST_SHARE = 0.2
+
+
+def run(rows: int) -> None:
+    console = Console()
+    console.print(
+        f"{thread_count(None)} threads, {_core.instruction_set()} vectors", highlight=False
+    )
+    _compare(
+        console,
+        "Handwritten digits (UCI, as shipped with scikit-learn)",
+        *load_digits(return_X_y=True),
+    )
+    X, y = make_classification(
+        round(rows / (1 - _TEST_SHARE)),
+        n_features=12,
+        n_informative=8,
+        n_clusters_per_class=4,
+        flip_y=0.2,
+        random_state=0,
+    )
+    _compare(console, "Generated clusters with noisy labels", X, y)
+
+
+def _compare(console: Console, title: str, X: Floats, y: Labels) -> None:
+    X, X_test, y, y_test = train_test_split(X, y, test_size=_TEST_SHARE, random_state=0)
+    models: dict[str, Any] = {
+        "scikit-learn SVC": sklearn.svm.SVC(cache_size=1000),
+        "apg_rs SVC": SVC(),
+        "apg_rs APGSVC": APGSVC(random_state=0),
+    }
+    table = Table("model", title=f"{title}: {len(X):,} rows")
+    for heading in ("fit (s)", "speed-up", "accuracy", "model size"):
+        table.add_column(heading, justify="right")
+    times = []
+    for name, model in models.items():
+        with console.status(f"Training {name}"):
+            started = time.perf_counter()
+            model.fit(X, y)
+            times.append(time.perf_counter() - started)
+            accuracy = np.mean(model.predict(X_test) == y_test)
+        table.add_row(
+            name,
+            f"{times[-1]:.3f}",
+            f"{times[0] / times[-1]:.1f}x",
+            f"{accuracy:.2%}",
+            _size(model),
+        )
+    console.print(table)
+
+
+def _size(model: Any) -> str:
+    if not isinstance(model, APGSVC):
+        return f"{len(model.support_):,} vectors"
+    if model.history_[-1]["stage"] == "exact":
+        return f"{len(model.centers_):,} (handed over)"
+    return f"{len(model.centers_):,} centres"

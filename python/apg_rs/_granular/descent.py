@@ -1,0 +1,72 @@
+"""Preconditioned L-BFGS as a coroutine, so that one pass over the rows serves several outputs.
+
+Nocedal and Wright, "Numerical Optimization", second edition, algorithm 7.4.
+"""
+
+from collections.abc import Callable, Generator
+
+from apg_rs._types import Floats
+
+#: A step must win at least this share of what its slope promised.
+_SUFFICIENT_DECREASE = 1e-4
+
+
+class Descent:
+    """Proposes `trial` points and is told their values. `best` is the lowest so far."""
+
+    def __init__(
+        self, start: Floats, precondition: Callable[[Floats], Floats], tolerance: float
+    ) -> None:
+        self.best = start
+        self.done = False
+        self._precondition = precondition
+        self._tolerance = tolerance
+        self._search = self._run()
+        self.trial = next(self._search)
+
+    def observe(self, value: float, gradient: Floats) -> None:
+        try:
+            self.trial = self._search.send((value, gradient))
+        except StopIteration:
+            self.done = True
+
+    def _run(self) -> Generator[Floats, tuple[float, Floats], None]:
+        value, gradient = yield self.best
+        history: list[tuple[Floats, Floats]] = []
+        while True:
+            direction = -self._inverse_hessian_times(gradient, history)
+            slope = float(direction @ gradient)
+            length = 1.0
+            while True:
+                # Half the slope is what a quadratic model expects the whole step to win.
+                if (
+                    not -length * slope / 2
+                    > self._tolerance * value * (length if history else 0.1 * length)
+                    or length < 1e-6
+                ):
+                    return
+                new_value, new_gradient = yield self.best + length * direction
+                if new_value <= value + _SUFFICIENT_DECREASE * length * slope:
+                    break
+                # The minimum of the parabola through both values, within reason.
+                lowest = -slope * length / (2 * (new_value - value - slope * length))
+                length *= min(0.5, max(0.05, lowest))
+            step, change = length * direction, new_gradient - gradient
+            if step @ change > 0:
+                history.append((step, change))
+            self.best, value, gradient = self.best + step, new_value, new_gradient
+
+    def _inverse_hessian_times(
+        self, vector: Floats, history: list[tuple[Floats, Floats]]
+    ) -> Floats:
+        shares = []
+        for step, change in reversed(history):
+            shares.append((step @ vector) / (step @ change))
+            vector = vector - shares[-1] * change
+        vector = self._precondition(vector)
+        if history:
+            step, change = history[-1]
+            vector *= (step @ change) / (change @ self._precondition(change))
+        for step, change in history:
+            vector += (shares.pop() - (change @ vector) / (step @ change)) * step
+        return vector

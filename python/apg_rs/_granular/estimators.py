@@ -1,0 +1,253 @@
+"""`APGSVC` and `APGSVR`."""
+
+import math
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from apg_rs._backends import InMemory
+from apg_rs._calibration import Calibration
+from apg_rs._docs import documented
+from apg_rs._estimator import KernelEstimator
+from apg_rs._granular.goals import Classes, Goal, Values
+from apg_rs._granular.loop import Loop, Outcome
+from apg_rs._inputs import (
+    check_sample_weight,
+    check_targets,
+    check_training_rows,
+    encode_labels,
+    weigh_classes,
+)
+from apg_rs._jobs import Timetable, job
+from apg_rs._kernel import Kernel, resolve_gamma
+from apg_rs._parameters import POSITIVE, InvalidParameterError, generator, one_of
+from apg_rs._svm.held_out import FOLDS, calibrate
+from apg_rs._svm.solver import warn_unless_converged
+from apg_rs._task import Task, scale_bounds
+from apg_rs._types import Data, Floats, Labels, Rows, Seed
+
+#: Rows that calibrate a granular model. It has too few centres to have learnt them by heart.
+_CALIBRATION_ROWS = 4096
+#: An exact model is calibrated by its support vectors and this many other rows,
+_OTHER_ROWS = 1000
+#: in as many folds as it takes to hold out this many of the support vectors.
+_HELD_OUT_VECTORS = 64
+
+_RULES = {"C": POSITIVE, "kernel": one_of("rbf", "linear")}
+
+
+class _Granular(KernelEstimator):
+    C: float
+    gamma: float | str
+    max_granules: int | None
+    random_state: Seed
+
+    def _check_training_input(self, X: Data, y: ArrayLike) -> tuple[Rows, Any]:
+        # A mapped file is read in pieces, so it keeps its type and order.
+        return check_training_rows(
+            self, X, y, **({"dtype": "numeric"} if isinstance(X, np.memmap) else {})
+        )
+
+    def _refine(
+        self, goal: Goal, rows: InMemory, rng: np.random.Generator, time: Timetable
+    ) -> Outcome:
+        gamma = resolve_gamma(self.gamma, rows.X) if self.kernel == "rbf" else 0.0
+        return Loop(goal, Kernel(str(self.kernel), gamma), rows, self.max_granules, rng, time).run()
+
+    def _keep(self, outcome: Outcome) -> None:
+        self.centers_ = outcome.model.vectors
+        self.dual_coef_ = outcome.model.coefficients
+        self.intercept_ = outcome.model.intercepts
+        self.history_ = outcome.history
+        self._model = outcome.model
+        warn_unless_converged(outcome.status)
+
+
+@documented
+class APGSVC(ClassifierMixin, _Granular):
+    """The granular SVM: a kernel classifier over a few centres, fitted to all rows.
+
+    Its time grows in proportion to the rows. Where the exact SVM is the cheaper way to the same
+    accuracy, on small data or with a narrow kernel, it hands over to that.
+
+    Parameters
+    ----------
+    $C
+    $granular
+    $class_weight
+    $running
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    $granular_attributes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from apg_rs import APGSVC
+    >>> X, y = make_moons(20_000, noise=0.25, random_state=0)
+    >>> model = APGSVC(max_granules=100, random_state=0).fit(X, y)
+    >>> len(model.centers_), round(model.score(X, y), 2)
+    (100, 0.94)
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str = "rbf",
+        gamma: float | str = "scale",
+        class_weight: dict[Any, float] | str | None = None,
+        max_granules: int | None = None,
+        max_time: float | None = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: int = False,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.class_weight = class_weight
+        self.max_granules = max_granules
+        self.max_time = max_time
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the rows of `X` and their labels `y`. A weight of 2 counts a row twice."""
+        with self._fitting(**_RULES) as time:
+            X, y = self._check_training_input(X, y)
+            weights = check_sample_weight(sample_weight, X.shape[0])
+            self.classes_, codes = encode_labels(y)
+            count = len(self.classes_)
+            if self.max_granules is not None and self.max_granules < count:
+                raise InvalidParameterError(
+                    f"max_granules is {self.max_granules}, but must be at least the number of classes, {count}."
+                )
+            factors = weigh_classes(self.class_weight, self.classes_, codes, weights)
+            rows = InMemory(X, Task(codes, count), scale_bounds(self.C, weights * factors[codes]))
+            rng = generator(self.random_state)
+            outcome = self._refine(Classes(count), rows, rng, time)
+            self._calibration = _calibrate(outcome, rows, weights, rng, time)
+        self._keep(outcome)
+        return self
+
+    def decision_function(self, X: Data) -> Floats:
+        """With two classes each row's score for `classes_[1]`, and with more a column for each."""
+        values = self._evaluate(X)
+        return values[:, 0] if len(self.classes_) == 2 else self._model.scores(values)
+
+    def predict(self, X: Data) -> Labels:
+        """Each row's class: the one with the largest score."""
+        rows = self._check_input(X)
+        labels: Labels = self.classes_[
+            self._model.classify(rows, job(self.n_jobs), break_ties=True)
+        ]
+        return labels
+
+    def predict_proba(self, X: Data) -> Floats:
+        """The probability of each class. A row's likeliest class is the one that `predict` gives."""
+        values = self._evaluate(X)
+        return self._calibration.probabilities(
+            self._model, values, self._model.choose(values, break_ties=True)
+        )
+
+
+def _calibrate(
+    outcome: Outcome, rows: InMemory, weights: Floats, rng: np.random.Generator, time: Timetable
+) -> Calibration:
+    codes, count = rows.task.labels, rows.task.classes
+    assert codes is not None
+    if outcome.exact is None:
+        chosen, counts = rows.sampler(rng)(_CALIBRATION_ROWS)
+        values = rows.take(chosen).evaluate(outcome.model, time.untimed())
+        return Calibration.fit(values, codes[chosen], weights[chosen] * counts, count, pairs=False)
+
+    # The support vectors alone give the same model, and the other rows only need to be represented.
+    problem, solution = outcome.exact
+    support = solution.multipliers.support
+    is_other = rows.bounds > 0
+    is_other[support] = False
+    others = np.flatnonzero(is_other)
+    drawn = rng.choice(others, min(len(others), _OTHER_ROWS), replace=False)
+    chosen = np.concatenate([support, drawn])
+    counts = np.repeat([1.0, len(others) / max(len(drawn), 1)], [len(support), len(drawn)])
+    subset = rows.take(chosen)
+    problem = replace(problem, X=subset.X, task=subset.task, bounds=subset.bounds)
+    solution = solution._replace(
+        multipliers=solution.multipliers._replace(support=np.arange(len(support)))
+    )
+    folds = min(FOLDS, math.ceil(FOLDS * _HELD_OUT_VECTORS / max(len(support), 1)))
+    return calibrate(problem, solution, weights[chosen] * counts, rng, time.parts(0.8, 1.0, folds))
+
+
+@documented
+class APGSVR(RegressorMixin, _Granular):
+    """The granular SVM for regression: a kernel model over a few centres, fitted to all rows.
+
+    Its time grows in proportion to the rows. Where the exact SVM is the cheaper way to the same
+    accuracy, on small data or with a narrow kernel, it hands over to that.
+
+    Parameters
+    ----------
+    $C
+    epsilon : float, default=0.1
+        Errors up to this size cost nothing.
+    $granular
+    $running
+
+    Attributes
+    ----------
+    $granular_attributes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from apg_rs import APGSVR
+    >>> X = np.linspace(0, 6, 20_000)[:, None]
+    >>> model = APGSVR(epsilon=0.01, max_granules=20, random_state=0).fit(X, np.sin(X[:, 0]))
+    >>> model.predict([[np.pi / 2]]).round(1)
+    array([1.])
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        kernel: str = "rbf",
+        gamma: float | str = "scale",
+        max_granules: int | None = None,
+        max_time: float | None = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: int = False,
+    ) -> None:
+        self.C = C
+        self.epsilon = epsilon
+        self.kernel = kernel
+        self.gamma = gamma
+        self.max_granules = max_granules
+        self.max_time = max_time
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the rows of `X` and their targets `y`. A weight of 2 counts a row twice."""
+        with self._fitting(**_RULES) as time:
+            X, y = self._check_training_input(X, y)
+            bounds = scale_bounds(self.C, check_sample_weight(sample_weight, X.shape[0]))
+            rows = InMemory(X, Task(targets=check_targets(y), epsilon=self.epsilon), bounds)
+            outcome = self._refine(Values(self.epsilon), rows, generator(self.random_state), time)
+        self._keep(outcome)
+        return self
+
+    def predict(self, X: Data) -> Floats:
+        """Each row's value."""
+        return self._evaluate(X)[:, 0]

@@ -1,0 +1,156 @@
+"""What differs between classes and values: the loss's corners, the mixing degree, the score."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.special import expit
+
+from apg_rs._backends import Granules, InMemory
+from apg_rs._task import Task
+from apg_rs._types import Floats
+
+
+class Goal(Protocol):
+    """A kind of learning. `values` are a model's outputs, with a line for each of `rows`."""
+
+    @property
+    def outputs(self) -> list[int]:
+        """The class that each output is positive for, or [0]."""
+
+    def corner_width(self, rows: InMemory, values: Floats) -> float:
+        """How far to round the loss's corners."""
+
+    def from_corner(self, rows: InMemory, values: Floats) -> Floats:
+        """Each value's distance from the nearest corner of its loss."""
+
+    def nearness(self, rows: InMemory, values: Floats) -> Floats:
+        """From 0 to 1: how much each row has to say about where the model should go."""
+
+    def mixing_degree(self, rows: InMemory, values: Floats, granules: Granules) -> Floats:
+        """From 0 to 1: how far each granule's members disagree."""
+
+    def error(self, rows: InMemory, values: Floats) -> float:
+        """A smooth measure of the error on held-out rows."""
+
+    def least_gain(self, error: float) -> float:
+        """By how much a round must lower `error` to have paid."""
+
+    def exemplar_task(self, rows: InMemory, granules: Granules) -> Task:
+        """The task in which each granule counts as one row."""
+
+
+def _mean(values: Floats, rows: InMemory) -> float:
+    return float(np.average(values, weights=rows.bounds))
+
+
+@dataclass(frozen=True)
+class Classes:
+    """One output for two classes, and otherwise one for each class against the rest."""
+
+    count: int
+
+    @property
+    def outputs(self) -> list[int]:
+        return [1] if self.count == 2 else list(range(self.count))
+
+    def _margins(self, rows: InMemory, values: Floats) -> Floats:
+        """y · f for each output."""
+        assert rows.task.labels is not None
+        return np.where(rows.task.labels[:, None] == self.outputs, values, -values)
+
+    def _class_totals(self, rows: InMemory, granules: Granules) -> Floats:
+        assert rows.task.labels is not None
+        cells = granules.membership.astype(np.intp) * self.count + rows.task.labels
+        totals = np.bincount(cells, rows.bounds, granules.count * self.count)
+        return totals.astype(np.float64).reshape(granules.count, self.count)
+
+    def corner_width(self, rows: InMemory, values: Floats) -> float:
+        """Wide where many rows are in the margin: that averages their noise out, and converges
+        fast. Narrow where few are, or the many rows just beyond it would outvote a rare class."""
+        inside = _mean(self._margins(rows, values).min(axis=1) < 0.9, rows)
+        return float(np.clip(3 * inside, 0.25, 1.0))
+
+    def from_corner(self, rows: InMemory, values: Floats) -> Floats:
+        return np.asarray(np.abs(1 - self._margins(rows, values)))
+
+    def nearness(self, rows: InMemory, values: Floats) -> Floats:
+        """1 for a row inside the margin or beyond it, fading on the right side."""
+            return np.asarray(expit(4 * (1 - np.abs(values).min(axis=1))))
+        return np.asarray(
+            expit(4 * (1 - self._margins(rows, values).min(axis=1)))
+        )
+
+    def mixing_degree(self, rows: InMemory, values: Floats, granules: Granules) -> Floats:
+        """(1 − the largest class's share) · K / (K − 1): 0 when pure, 1 when evenly mixed."""
+        totals = self._class_totals(rows, granules)
+        weights = totals.sum(axis=1)
+        largest = np.divide(
+            totals.max(axis=1), weights, out=np.ones_like(weights), where=weights > 0
+        )
+        return np.asarray((1 - largest) * self.count / (self.count - 1))
+
+    def error(self, rows: InMemory, values: Floats) -> float:
+        """The error rate, with each row's verdict softened so that few rows measure it well."""
+        if self.count == 2:
+            lead = self._margins(rows, values)[:, 0]
+        else:
+            assert rows.task.labels is not None
+            is_own = rows.task.labels[:, None] == self.outputs
+            lead = (values[is_own] - np.where(is_own, -np.inf, values).max(axis=1)) / 2
+        return _mean(expit(-4 * lead), rows)
+
+    def least_gain(self, error: float) -> float:
+        """A fifth of a point, or less where errors are rare: they may all be one class's."""
+        return min(0.002, 0.05 * error)
+
+    def exemplar_task(self, rows: InMemory, granules: Granules) -> Task:
+        majority = self._class_totals(rows, granules).argmax(axis=1)
+        return rows.task._replace(labels=majority.astype(np.uint32))
+
+
+@dataclass(frozen=True)
+class Values:
+    """One output, within `epsilon` of the target."""
+
+    epsilon: float
+
+    @property
+    def outputs(self) -> list[int]:
+        return [0]
+
+    def _residuals(self, rows: InMemory, values: Floats) -> Floats:
+        assert rows.task.targets is not None
+        return rows.task.targets - values[:, 0]
+
+    def corner_width(self, rows: InMemory, values: Floats) -> float:
+        """A share of the typical residual, which has the targets' unit."""
+        return 0.5 * max(
+            _mean(np.abs(self._residuals(rows, values)), rows), self.epsilon / 2, 1e-100
+        )
+
+    def from_corner(self, rows: InMemory, values: Floats) -> Floats:
+        return np.asarray(np.abs(np.abs(self._residuals(rows, values)) - self.epsilon)[:, None])
+
+    def nearness(self, rows: InMemory, values: Floats) -> Floats:
+        """1 for a row outside the tube, fading inside it."""
+        excess = np.abs(self._residuals(rows, values)) - self.epsilon
+        return np.asarray(expit(2 * excess / self.corner_width(rows, values)))
+
+    def mixing_degree(self, rows: InMemory, values: Floats, granules: Granules) -> Floats:
+        """The spread of the granule's residuals, as a share of the largest spread."""
+        weights = np.maximum(granules.total(rows.bounds), 1e-300)
+        spread = np.sqrt(granules.total(rows.bounds * self._residuals(rows, values) ** 2) / weights)
+        return np.asarray(spread / max(spread.max(), 1e-300))
+
+    def error(self, rows: InMemory, values: Floats) -> float:
+        """The root-mean-square error."""
+        return float(np.sqrt(_mean(self._residuals(rows, values) ** 2, rows)))
+
+    def least_gain(self, error: float) -> float:
+        return 0.008 * error
+
+    def exemplar_task(self, rows: InMemory, granules: Granules) -> Task:
+        assert rows.task.targets is not None
+        weights = np.maximum(granules.total(rows.bounds), 1e-300)
+        return rows.task._replace(targets=granules.total(rows.bounds * rows.task.targets) / weights)

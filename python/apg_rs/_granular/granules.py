@@ -1,0 +1,131 @@
+"""The paper's steps on granules: make them, train on their exemplars, measure them, split them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from apg_rs import _core
+from apg_rs._backends import Granules, InMemory
+from apg_rs._granular.goals import Goal
+from apg_rs._inputs import stack
+from apg_rs._kernel import Kernel
+from apg_rs._model import KernelModel
+from apg_rs._svm.solver import Problem
+from apg_rs._types import Floats, Indices, Rows
+
+#: The degree of the graph on which affinity propagation finds the first granules.
+_NEIGHBORS = 16
+#: A granule is split into at most this many parts in one round.
+_MAX_SPLIT_FACTOR = 8
+
+
+class Measures(NamedTuple):
+    """One number for each granule."""
+
+    #: The weight of the members that are near the boundary, or on its wrong side.
+    boundary_weight: Floats
+    #: Their root-mean-square distance from the centre, in the kernel's feature space.
+    radius: Floats
+    #: 0 for a pure granule, and 1 for an evenly mixed one.
+    mixing_degree: Floats
+    #: How many members there are to split.
+    members: Floats
+
+
+def granulate(rows: InMemory, count: int, seed: int, job: _core.Job) -> Rows:
+    """At most `count` exemplars, by affinity propagation over all classes together."""
+    weights = np.ones(len(rows))
+    # An exemplar's price is what it would save, were `count` of them spread evenly over the rows.
+    spread = rows.assign(rows.X[: min(count, len(rows))], job).squared_distances
+    preference = -0.25 * spread.sum() / count
+    exemplars, membership, _ = _core.affinity_propagation(
+        job,
+        rows.core_rows,
+        weights,
+        preference=preference,
+        neighbors=_NEIGHBORS,
+        damping=0.6,
+        max_sweeps=40,
+        stable_sweeps=5,
+        seed=seed,
+    )
+    largest = np.argsort(-np.bincount(membership, minlength=len(exemplars)), kind="stable")[:count]
+        print("AP", len(exemplars), _)
+    return rows.X[np.sort(exemplars[largest])].astype(np.float64)
+
+
+def train_on_exemplars(
+    goal: Goal, kernel: Kernel, centres: Rows, rows: InMemory, job: _core.Job
+) -> KernelModel:
+    """An exact SVM for each output, in which each granule counts as its centre."""
+    task = goal.exemplar_task(rows, rows.assign(centres, job))
+    # With the granules' full weight, the SVM would take their majorities for the truth.
+    bounds = np.full(centres.shape[0], np.median(rows.bounds))
+    coefficients, intercepts = (
+        np.zeros((len(goal.outputs), len(bounds))),
+        np.zeros(len(goal.outputs)),
+    )
+    for line, output in enumerate(goal.outputs):
+        own = (
+            task
+            if task.labels is None
+            else task._replace(labels=(task.labels == output).astype(np.uint32), classes=2)
+        )
+        solution = Problem(
+            centres, kernel, own, bounds, tol=0.01, max_iter=100 * len(bounds)
+        ).solve(job)
+        coefficients[line, solution.multipliers.support] = solution.model.coefficients[0]
+        intercepts[line] = solution.model.intercepts[0]
+    return KernelModel(kernel, centres, coefficients, intercepts)
+
+
+def measure(
+    goal: Goal, kernel: Kernel, rows: InMemory, values: Floats, granules: Granules
+) -> tuple[Measures, Floats]:
+    """The granules' measures, and the weight with which each row draws centres to itself."""
+    pull = rows.bounds * (goal.nearness(rows, values) + 0.02)
+    squared = granules.squared_distances
+    if kernel.name == "rbf":
+        squared = -2 * np.expm1(-kernel.gamma * squared)
+    weight = granules.total(pull)
+    radius = np.sqrt(granules.total(pull * squared) / np.maximum(weight, 1e-300))
+    members = granules.total(np.ones(len(rows)))
+    return Measures(weight, radius, goal.mixing_degree(rows, values, granules), members), pull
+
+
+def split_factors(measures: Measures, growth: int) -> Indices:
+    """Into how many parts to split each granule, or 0, so that there are `growth` more in all.
+
+    A granule's need grows with its weight near the boundary, its radius and its mixing degree.
+    Each new centre goes to the granule with the most need for each part that it already has.
+    """
+    need = (
+        measures.boundary_weight ** 1
+        * measures.radius ** 1
+        * (0.25 + measures.mixing_degree)
+    )
+    parts = np.arange(1, _MAX_SPLIT_FACTOR)
+    claims = np.where(
+        parts < measures.members[:, None], need[:, None] / parts ** 1, 0.0
+    ).ravel()
+    granted = np.argsort(-claims, kind="stable")[: min(growth, np.count_nonzero(claims))]
+    extra = np.bincount(granted // len(parts), minlength=len(need))
+    return np.where(extra > 0, extra + 1, 0)
+
+
+def split(
+    rows: InMemory,
+    centres: Rows,
+    granules: Granules,
+    pull: Floats,
+    factors: Indices,
+    seed: int,
+    job: _core.Job,
+) -> tuple[Rows, int]:
+    """The centres with those of the parts in place of their parents', and how many were split."""
+        factors = np.maximum(factors, 1)
+    parts, parents = rows.split(granules, pull, factors, seed, job)
+    part_counts = np.bincount(parents, minlength=granules.count)
+    return stack([centres[np.flatnonzero(part_counts == 0)], parts]), int(
+        np.count_nonzero(part_counts > 1)
+    )

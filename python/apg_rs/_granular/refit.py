@@ -1,0 +1,116 @@
+"""The refit: keep the centres as the model's basis, and fit their coefficients to the rows.
+
+Each output minimises ½ βᵀKβ + Σ Cᵢ loss(f(xᵢ)). L-BFGS does it in a few passes, because it is
+preconditioned by the Hessian over a sample of the rows near the loss's corners.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from apg_rs import _core
+from apg_rs._backends import InMemory, Pass
+from apg_rs._granular.descent import Descent
+from apg_rs._granular.goals import Goal
+from apg_rs._inputs import to_core
+from apg_rs._model import KernelModel
+from apg_rs._types import Floats, Rows
+
+#: Rows in the Hessian, for each centre.
+HESSIAN_ROWS = 4
+#: The most passes over the rows for one refit.
+_MAX_PASSES = 40
+#: Outputs are fitted in groups whose Hessians take at most this much memory.
+_HESSIAN_BYTES = 1 << 29
+#: The ridge on K, relative to its diagonal: what float32 and float64 need to stay accurate.
+_RIDGE = {"rbf": 1e-6, "linear": 1e-11}
+
+
+@dataclass(frozen=True)
+class Start:
+    """A model to start from, a sample of the rows, and the model's values on them."""
+
+    model: KernelModel
+    sample: InMemory
+    values: Floats
+
+
+def refit(
+    goal: Goal,
+    centres: Rows,
+    rows: InMemory,
+    start: Start,
+    tolerance: float,
+    rng: np.random.Generator,
+    job: _core.Job,
+) -> KernelModel:
+    """The model over `centres` that fits `rows`, to `tolerance` of its objective.
+
+    At the job's deadline this is the best so far, or a `TimeoutError` if there is none yet.
+    """
+    old, sample = start.model, start.sample
+    basis = _core.Basis(
+        job, old.kernel, to_core(centres), sample.core_rows, 1 * _RIDGE[old.kernel.name]
+    )
+    size = centres.shape[0]
+    width = goal.corner_width(sample, start.values)
+    curvatures = (
+        _curvatures(goal.from_corner(sample, start.values) / width)
+        * (sample.bounds / width)[:, None]
+    )
+    at_centres = old.evaluate(centres, job) - old.intercepts
+    evaluate = rows.loss_and_gradient(basis)
+
+    def begin(output: int) -> Descent:
+        chosen, curvature = _thin(curvatures[:, output], int(HESSIAN_ROWS * size), rng)
+        pulls = curvature * start.values[chosen, output]
+        hessian, pull = basis.hessian(job, sample.core_rows, chosen, curvature, pulls)
+        if centres is old.vectors:
+            parameters = np.append(old.coefficients[output], old.intercepts[output])
+        else:
+            # The function over the new centres that is nearest the old, by the Hessian's measure.
+            parameters = hessian.solve(pull + np.append(at_centres[:, output], 0.0))
+        return Descent(parameters, hessian.solve, tolerance)
+
+    outputs = np.arange(len(goal.outputs))
+    group_size = max(1, _HESSIAN_BYTES // (8 * (size + 1) ** 2))
+    lines = []
+    for group in np.split(outputs, range(group_size, len(outputs), group_size)):
+        descents = {goal.outputs[output]: begin(output) for output in group}
+        with suppress(TimeoutError):
+            _descend(descents, basis, evaluate, width, job)
+        lines += [descent.best for descent in descents.values()]
+    parameters = np.array(lines)
+    return KernelModel(old.kernel, centres, parameters[:, :-1].copy(), parameters[:, -1].copy())
+
+
+def _curvatures(distances: Floats) -> Floats:
+    """The loss's second derivative, ½ within a distance of 1, blurred since rows will move."""
+    return np.asarray(0.5 / (1 + np.minimum(distances, 1e6) ** 3))
+
+
+def _thin(weights: Floats, size: int, rng: np.random.Generator) -> tuple[np.ndarray, Floats]:
+    """About `size` rows, drawn in proportion to `weights`, and weights with the same sum."""
+    step = weights.sum() / size
+    counts = np.diff(np.floor(np.cumsum(weights / step) + rng.random()), prepend=0.0)
+    chosen = np.flatnonzero(counts)
+    return chosen.astype(np.uint32), np.maximum(weights[chosen], step)
+
+
+def _descend(
+    descents: dict[int, Descent], basis: _core.Basis, evaluate: Pass, width: float, job: _core.Job
+) -> None:
+    """Run the outputs' descents side by side."""
+    for p in range(_MAX_PASSES):
+        active = {output: descent for output, descent in descents.items() if not descent.done}
+        if not active:
+            break
+        trials = np.array([descent.trial for descent in active.values()])
+        losses, gradients = evaluate(job, width, list(active), trials)
+        penalties = basis.penalty_gradient(job, trials)
+        for descent, loss, gradient, penalty in zip(
+            active.values(), losses, gradients, penalties, strict=True
+        ):
+            descent.observe(loss + descent.trial @ penalty / 2, gradient + penalty)
+        print("   passes", p)
