@@ -34,7 +34,8 @@ class Calibration:
     def fit(
         cls, values: Floats, codes: Indices, weights: Floats, n_classes: int, *, pairs: bool
     ) -> Self:
-        """Fit to held-out rows' `values`: one output, one for each class, or as from `own_pairs`."""
+        """Fit to rows' `values`: one output, one for each class, or as from `own_pairs`."""
+        outputs: Indices
         if n_classes == 2:
             outputs, positive = np.zeros_like(values, np.intp), codes[:, None] == 1
         elif pairs:

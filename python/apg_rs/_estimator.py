@@ -54,7 +54,8 @@ class KernelEstimator(BaseEstimator):
         """Check the parameters, and start the clock and the progress bar of a fit."""
         check_parameters(self, **own_rules)
         # A fit that fails or is interrupted must not leave the old model behind new classes.
-        vars(self).pop("_model", None)
+        if self.__sklearn_is_fitted__():
+            del self._model
         with progress_bar(type(self).__name__, self.verbose) as report:
             yield Timetable(self.n_jobs, self.max_time, report)
 

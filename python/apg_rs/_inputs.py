@@ -65,11 +65,11 @@ def to_core(X: Rows) -> CoreRows:
     if sp.issparse(X):
         return (
             X.shape[1],
-            np.require(X.indptr, np.int64, "CA"),
-            np.require(X.indices, np.int32, "CA"),
-            np.require(X.data, np.float64, "CA"),
+            np.require(X.indptr, np.int64, ("C", "A")),
+            np.require(X.indices, np.int32, ("C", "A")),
+            np.require(X.data, np.float64, ("C", "A")),
         )
-    return np.require(X, np.float32 if X.dtype == np.float32 else np.float64, "CAE")
+    return np.require(X, np.float32 if X.dtype == np.float32 else np.float64, ("C", "A", "E"))
 
 
 def from_core(rows: CoreRows) -> Rows:

@@ -73,7 +73,7 @@ class KernelModel:
     def votes(self, values: Floats) -> Floats:
         """How many of its pairs each class wins."""
         # A class starts with every pair in which it comes second, and loses those the first wins.
-        return self._net(values > 0) + np.arange(len(self.coefficients) + 1)
+        return np.asarray(self._net(values > 0) + np.arange(len(self.coefficients) + 1))
 
     def scores(self, values: Floats) -> Floats:
         """A column for each class: the outputs, or the votes with ties broken by confidence."""
@@ -113,7 +113,7 @@ class KernelModel:
         sizes = None if self.class_sizes is None else self.class_sizes.tolist()
         if self.kernel.name == "linear" and len(self.intercepts) ** 2 < coefficients.size:
             vectors, coefficients, sizes = self.directions(), np.eye(len(self.intercepts)), None
-        coefficients = np.require(coefficients, np.float64, "CAE")
+        coefficients = np.require(coefficients, np.float64, ("C", "A", "E"))
         intercepts = self.intercepts.tolist()
         return Expansion(job, self.kernel, to_core(vectors), coefficients, intercepts, sizes)
 

@@ -11,8 +11,6 @@ use crate::simd::{Isa, Real};
 const SAMPLE: usize = 255;
 /// Up to this width the exponential dominates, so the exact form of the distance costs little.
 const NARROW: usize = 16;
-/// Up to this width it costs nothing.
-const TINY: usize = 5;
 /// A sparse step costs about this many dense ones, for it shares no load between rows.
 const SPARSE_STEP_COST: f64 = 2.5;
 /// Past this mean squared length of scaled rows, ‖x‖² + ‖y‖² − 2x·y cancels too many bits.
@@ -137,18 +135,6 @@ impl Frame {
             self.layout = Layout::Bits;
             self.head = (0..matrix.columns() as u32).collect();
             self.has_tail = false;
-        }
-        self
-    }
-
-    /// Gives up a bit or two for speed: products in place of differences, where little cancels.
-    #[must_use]
-    pub fn hurried(mut self) -> Self {
-        if self.layout == Layout::Differences
-            && self.width > TINY
-            && self.mean_norm <= CANCELLING_NORM
-        {
-            self.layout = Layout::Products;
         }
         self
     }

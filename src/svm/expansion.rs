@@ -82,7 +82,7 @@ impl Expansion {
 
         let frame = Frame::fit(kernel, vectors, &all);
         let rough_frame =
-            Arc::new(frame.clone().hurried().packing_bits(vectors, &all).skipping(f32::ROUNDING));
+            Arc::new(frame.clone().packing_bits(vectors, &all).skipping(f32::ROUNDING));
         if rough_frame.skips() {
             for (rows, _) in &mut plans {
                 let order = Points::<f32>::encode(&rough_frame, vectors, rows)?.spatial_order();

@@ -30,11 +30,11 @@ class Granules(NamedTuple):
 
     membership: Indices
     squared_distances: Floats
-    count: int
+    number: int
 
     def total(self, values: Floats) -> Floats:
         """The sum over each granule of a value for each row."""
-        return np.bincount(self.membership, values, self.count).astype(np.float64)
+        return np.bincount(self.membership, values, self.number).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)

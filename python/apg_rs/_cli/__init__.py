@@ -12,11 +12,11 @@ def main() -> None:
     """Fast kernel SVMs, exact and granular."""
 
 
-@app.command()
-def demo(
+@app.command("demo")
+def run_demo(
     rows: Annotated[
-        int, typer.Option(min=100, max=200_000, help="The generated set's training rows.")
-    ] = 40_000,
+        int, typer.Option(min=100, max=100_000, help="The generated set's training rows.")
+    ] = 25_000,
 ) -> None:
     """Train beside scikit-learn's SVC, on real digits and on a larger generated set."""
     from apg_rs._cli.demo import run

@@ -54,7 +54,7 @@ class Costs:
         pilot = Problem(sample.X, kernel, sample.task, bounds, 0.05, _PILOT_STEPS * len(sample))
         support, coefficients = pilot.solve(job).multipliers
         is_free = np.abs(coefficients).max(axis=0) < bounds[support]
-        free, growth = np.count_nonzero(is_free), self.rows / len(sample)
+        free, growth = int(is_free.sum()), self.rows / len(sample)
         visits = _VISITS_BOUNDED * counts[support[~is_free]].sum() * growth ** (_GROWTH_BOUNDED - 1)
         visits += _VISITS_FREE * free * growth**_GROWTH_FREE
         # Each free vector is a degree of freedom that the model uses.

@@ -9,6 +9,8 @@ from apg_rs._types import Floats
 
 #: A step must win at least this share of what its slope promised.
 _SUFFICIENT_DECREASE = 1e-4
+#: If no step as short as this wins anything, rounding has the upper hand.
+_LEAST_LENGTH = 1e-6
 
 
 class Descent:
@@ -36,14 +38,12 @@ class Descent:
         while True:
             direction = -self._inverse_hessian_times(gradient, history)
             slope = float(direction @ gradient)
+            # A quadratic model expects the step to win half its slope. At first it is not trusted.
+            if not -slope / 2 > self._tolerance * value * (1.0 if history else 0.1):
+                return
             length = 1.0
             while True:
-                # Half the slope is what a quadratic model expects the whole step to win.
-                if (
-                    not -length * slope / 2
-                    > self._tolerance * value * (length if history else 0.1 * length)
-                    or length < 1e-6
-                ):
+                if length < _LEAST_LENGTH:
                     return
                 new_value, new_gradient = yield self.best + length * direction
                 if new_value <= value + _SUFFICIENT_DECREASE * length * slope:

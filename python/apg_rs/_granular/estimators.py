@@ -127,7 +127,8 @@ class APGSVC(ClassifierMixin, _Granular):
             count = len(self.classes_)
             if self.max_granules is not None and self.max_granules < count:
                 raise InvalidParameterError(
-                    f"max_granules is {self.max_granules}, but must be at least the number of classes, {count}."
+                    f"max_granules is {self.max_granules}, but must be at least "
+                    f"the number of classes, {count}."
                 )
             factors = weigh_classes(self.class_weight, self.classes_, codes, weights)
             rows = InMemory(X, Task(codes, count), scale_bounds(self.C, weights * factors[codes]))
@@ -151,7 +152,7 @@ class APGSVC(ClassifierMixin, _Granular):
         return labels
 
     def predict_proba(self, X: Data) -> Floats:
-        """The probability of each class. A row's likeliest class is the one that `predict` gives."""
+        """The probability of each class. A row's likeliest is the one that `predict` gives."""
         values = self._evaluate(X)
         return self._calibration.probabilities(
             self._model, values, self._model.choose(values, break_ties=True)

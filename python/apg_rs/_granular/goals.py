@@ -62,8 +62,8 @@ class Classes:
     def _class_totals(self, rows: InMemory, granules: Granules) -> Floats:
         assert rows.task.labels is not None
         cells = granules.membership.astype(np.intp) * self.count + rows.task.labels
-        totals = np.bincount(cells, rows.bounds, granules.count * self.count)
-        return totals.astype(np.float64).reshape(granules.count, self.count)
+        totals = np.bincount(cells, rows.bounds, granules.number * self.count)
+        return totals.astype(np.float64).reshape(granules.number, self.count)
 
     def corner_width(self, rows: InMemory, values: Floats) -> float:
         """Wide where many rows are in the margin: that averages their noise out, and converges
@@ -76,10 +76,7 @@ class Classes:
 
     def nearness(self, rows: InMemory, values: Floats) -> Floats:
         """1 for a row inside the margin or beyond it, fading on the right side."""
-            return np.asarray(expit(4 * (1 - np.abs(values).min(axis=1))))
-        return np.asarray(
-            expit(4 * (1 - self._margins(rows, values).min(axis=1)))
-        )
+        return np.asarray(expit(4 * (1 - self._margins(rows, values).min(axis=1))))
 
     def mixing_degree(self, rows: InMemory, values: Floats, granules: Granules) -> Floats:
         """(1 − the largest class's share) · K / (K − 1): 0 when pure, 1 when evenly mixed."""

@@ -17,6 +17,12 @@ from apg_rs._types import Floats, Indices, Rows
 _NEIGHBORS = 16
 #: A granule is split into at most this many parts in one round.
 _MAX_SPLIT_FACTOR = 8
+#: An exemplar's price, as a share of the squared error of one among as many random granules.
+_PREFERENCE_SHARE = 0.25
+#: Even rows far from the boundary need a few centres, to hold the model on their side.
+_LEAST_NEARNESS = 0.02
+#: What a granule near the boundary needs on top of its mixing degree.
+_NEED_WHEN_PURE = 0.25
 
 
 class Measures(NamedTuple):
@@ -35,9 +41,8 @@ class Measures(NamedTuple):
 def granulate(rows: InMemory, count: int, seed: int, job: _core.Job) -> Rows:
     """At most `count` exemplars, by affinity propagation over all classes together."""
     weights = np.ones(len(rows))
-    # An exemplar's price is what it would save, were `count` of them spread evenly over the rows.
     spread = rows.assign(rows.X[: min(count, len(rows))], job).squared_distances
-    preference = -0.25 * spread.sum() / count
+    preference = -_PREFERENCE_SHARE * spread.sum() / count
     exemplars, membership, _ = _core.affinity_propagation(
         job,
         rows.core_rows,
@@ -50,7 +55,6 @@ def granulate(rows: InMemory, count: int, seed: int, job: _core.Job) -> Rows:
         seed=seed,
     )
     largest = np.argsort(-np.bincount(membership, minlength=len(exemplars)), kind="stable")[:count]
-        print("AP", len(exemplars), _)
     return rows.X[np.sort(exemplars[largest])].astype(np.float64)
 
 
@@ -83,7 +87,7 @@ def measure(
     goal: Goal, kernel: Kernel, rows: InMemory, values: Floats, granules: Granules
 ) -> tuple[Measures, Floats]:
     """The granules' measures, and the weight with which each row draws centres to itself."""
-    pull = rows.bounds * (goal.nearness(rows, values) + 0.02)
+    pull = rows.bounds * (goal.nearness(rows, values) + _LEAST_NEARNESS)
     squared = granules.squared_distances
     if kernel.name == "rbf":
         squared = -2 * np.expm1(-kernel.gamma * squared)
@@ -99,15 +103,9 @@ def split_factors(measures: Measures, growth: int) -> Indices:
     A granule's need grows with its weight near the boundary, its radius and its mixing degree.
     Each new centre goes to the granule with the most need for each part that it already has.
     """
-    need = (
-        measures.boundary_weight ** 1
-        * measures.radius ** 1
-        * (0.25 + measures.mixing_degree)
-    )
+    need = measures.boundary_weight * measures.radius * (_NEED_WHEN_PURE + measures.mixing_degree)
     parts = np.arange(1, _MAX_SPLIT_FACTOR)
-    claims = np.where(
-        parts < measures.members[:, None], need[:, None] / parts ** 1, 0.0
-    ).ravel()
+    claims = np.where(parts < measures.members[:, None], need[:, None] / parts, 0.0).ravel()
     granted = np.argsort(-claims, kind="stable")[: min(growth, np.count_nonzero(claims))]
     extra = np.bincount(granted // len(parts), minlength=len(need))
     return np.where(extra > 0, extra + 1, 0)
@@ -123,9 +121,8 @@ def split(
     job: _core.Job,
 ) -> tuple[Rows, int]:
     """The centres with those of the parts in place of their parents', and how many were split."""
-        factors = np.maximum(factors, 1)
     parts, parents = rows.split(granules, pull, factors, seed, job)
-    part_counts = np.bincount(parents, minlength=granules.count)
+    part_counts = np.bincount(parents, minlength=granules.number)
     return stack([centres[np.flatnonzero(part_counts == 0)], parts]), int(
         np.count_nonzero(part_counts > 1)
     )

@@ -55,6 +55,8 @@ _ROUND_TOLERANCE, _FINAL_TOLERANCE = 1e-2, 3e-4
 _FEW_ROWS = 10_000
 #: More rows or more cycles than these, about half an hour of two cores, are never handed over.
 _EXACT_MAX_ROWS, _EXACT_MAX_CYCLES = 2_000_000, 1e13
+#: Granules that would take more than this share of the exact solver's work are not worth it.
+_HAND_OVER_SHARE = 0.5
 #: A cautious speed, to tell whether the exact solver fits into `max_time`.
 _CYCLES_PER_SECOND = 2e9
 _PILOT_SHARE, _PILOT_MAX_ROWS = 1 / 24, 4096
@@ -160,7 +162,7 @@ class Loop:
         rows = sample.take(head)
         granules = rows.assign(model.vectors, job)
         measures, pull = steps.measure(goal, self.kernel, rows, values[head], granules)
-        factors = steps.split_factors(measures, target - granules.count)
+        factors = steps.split_factors(measures, target - granules.number)
         centres, split = steps.split(
             rows, model.vectors, granules, pull, factors, self._seed(), job
         )
@@ -207,7 +209,7 @@ class Loop:
             return False
         # The rounds before the last add up to about half of it.
         rounds = 1.5 * costs.refit(min(costs.rows, _ROWS_PER_CENTRE * centres), centres)
-        return centres > 2 * self.limit or 0.5 * costs.exact < rounds + costs.refit(
+        return centres > 2 * self.limit or _HAND_OVER_SHARE * costs.exact < rounds + costs.refit(
             costs.rows, centres
         )
 

@@ -51,7 +51,7 @@ def refit(
     """
     old, sample = start.model, start.sample
     basis = _core.Basis(
-        job, old.kernel, to_core(centres), sample.core_rows, 1 * _RIDGE[old.kernel.name]
+        job, old.kernel, to_core(centres), sample.core_rows, _RIDGE[old.kernel.name]
     )
     size = centres.shape[0]
     width = goal.corner_width(sample, start.values)
@@ -63,7 +63,7 @@ def refit(
     evaluate = rows.loss_and_gradient(basis)
 
     def begin(output: int) -> Descent:
-        chosen, curvature = _thin(curvatures[:, output], int(HESSIAN_ROWS * size), rng)
+        chosen, curvature = _thin(curvatures[:, output], HESSIAN_ROWS * size, rng)
         pulls = curvature * start.values[chosen, output]
         hessian, pull = basis.hessian(job, sample.core_rows, chosen, curvature, pulls)
         if centres is old.vectors:
@@ -102,7 +102,7 @@ def _descend(
     descents: dict[int, Descent], basis: _core.Basis, evaluate: Pass, width: float, job: _core.Job
 ) -> None:
     """Run the outputs' descents side by side."""
-    for p in range(_MAX_PASSES):
+    for _ in range(_MAX_PASSES):
         active = {output: descent for output, descent in descents.items() if not descent.done}
         if not active:
             break
@@ -113,4 +113,3 @@ def _descend(
             active.values(), losses, gradients, penalties, strict=True
         ):
             descent.observe(loss + descent.trial @ penalty / 2, gradient + penalty)
-        print("   passes", p)

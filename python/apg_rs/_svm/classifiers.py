@@ -76,7 +76,7 @@ class _Classifier(ClassifierMixin, ExactSVM):
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Data) -> Floats:
-        """The probability of each class. A row's likeliest class is the one that `predict` gives."""
+        """The probability of each class. A row's likeliest is the one that `predict` gives."""
         values = self._evaluate(X)
         if self._calibration is None:
             raise NotFittedError(

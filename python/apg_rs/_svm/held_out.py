@@ -23,7 +23,7 @@ def calibrate(
     rng: np.random.Generator,
     jobs: list[Job],
 ) -> Calibration:
-    """Cross-validate `problem` on one fold of five for each of `jobs`, and fit sigmoids to the values.
+    """Cross-validate `problem` on one fold of five for each job, and fit sigmoids.
 
     Each fold starts from `solution`. `weights` says how many rows each row stands for.
     """
