@@ -80,7 +80,7 @@ class KernelModel:
         if self.class_sizes is None:
             return values
         confidence = self._net(values)
-        return self.votes(values) + confidence / (3 * (np.abs(confidence) + 1))
+        return np.asarray(self.votes(values) + confidence / (3 * (np.abs(confidence) + 1)))
 
     def _net(self, values: Any) -> Floats:
         """For each class, the sum over the pairs in which it is first, less the other pairs."""

@@ -1,0 +1,81 @@
+use apg_rs::Control;
+use apg_rs::neighbors::{KdTree, Neighbor, brute_force};
+use ndarray::{Array2, array};
+use proptest::prelude::*;
+
+use crate::{random, seeded, squared_distance, view};
+
+/// Both searches must give the first `k` of all rows sorted by (distance, index).
+fn check(data: &Array2<f64>, queries: &Array2<f64>, k: usize) {
+    let (rows, asked, control) =
+        (view(data).all_rows(), view(queries).all_rows(), Control::default());
+    let by_tree = KdTree::build(view(data), &rows)
+        .unwrap()
+        .search(view(queries), &asked, k, &control)
+        .unwrap();
+    let by_force = brute_force((view(data), &rows), (view(queries), &asked), k, &control).unwrap();
+    for found in [by_tree, by_force] {
+        for (query, found) in queries.outer_iter().zip(found.chunks(k)) {
+            let measure =
+                |(index, row)| Neighbor { squared_distance: squared_distance(query, row), index };
+            let mut expected: Vec<Neighbor> = (0..).zip(data.outer_iter()).map(measure).collect();
+            expected.sort_unstable();
+            for (found, expected) in found.iter().zip(expected) {
+                assert_eq!(found.index, expected.index);
+                assert!(
+                    (found.squared_distance - expected.squared_distance).abs()
+                        <= 1e-12 * expected.squared_distance
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn ties_go_to_the_lower_index() {
+    let grid = Array2::from_shape_fn((900, 2), |(i, column)| [i / 30, i % 30][column] as f64);
+    check(&grid, &(&grid + 0.5), 3);
+}
+
+#[test]
+fn many_equal_rows() {
+    let data = Array2::from_shape_fn((20_000, 2), |(i, _)| (3 + i % 2) as f64);
+    check(&data, &array![[3.0, 3.0], [3.5, 3.5], [9.0, 0.0]], 70);
+}
+
+#[test]
+fn close_rows_far_from_the_rest_keep_their_order() {
+    let mut data = random(400, 30, 1.0, 0) * 1e-4;
+    data.outer_iter_mut().step_by(2).for_each(|mut row| row += 1e3);
+    check(&data, &data, 4);
+}
+
+#[test]
+fn rows_that_double_do_not_deepen_the_tree_without_end() {
+    let data = Array2::from_shape_fn((900, 1), |(i, _)| (i as f64 / 2.0 - 225.0).exp2());
+    check(&data, &data, 2);
+}
+
+#[test]
+fn too_large_a_k_is_refused() {
+    let data = random(5, 2, 1.0, 0);
+    let rows = view(&data).all_rows();
+    assert!(
+        brute_force((view(&data), &rows), (view(&data), &rows), 6, &Control::default()).is_err()
+    );
+    assert!(
+        KdTree::build(view(&data), &rows)
+            .unwrap()
+            .search(view(&data), &rows, 6, &Control::default())
+            .is_err()
+    );
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn searches_match_sorting(rows in 1..5000_usize, columns in 1..40_usize, density in 0.1..1.0, k in 1..20_usize, seed: u64) {
+        check(&random(rows, columns, density, seed), &random(9, columns, 1.0, !seed), k.min(rows));
+    }
+}

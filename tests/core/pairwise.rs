@@ -1,0 +1,175 @@
+use std::sync::Arc;
+
+use apg_rs::Control;
+use apg_rs::matrix::{Matrix, group_repeats};
+use apg_rs::pairwise::{Frame, Kernel, Layout, Panels, Points};
+use apg_rs::simd::{Isa, Real};
+use ndarray::{Array1, Array2, array, s};
+use proptest::prelude::*;
+
+use crate::{random, reference_block, seeded, view};
+
+const STREAMED: usize = 23;
+
+/// Checks every product of the first rows with all rows, to `roundings` of the largest value.
+fn check_products<T: Real>(frame: &Arc<Frame>, values: &Array2<f64>, roundings: f64) {
+    let control = Control::default();
+    let all = view(values).all_rows();
+    let streamed = &all[..STREAMED.min(all.len())];
+    let mut expected =
+        reference_block(frame.kernel(), &values.slice(s![..streamed.len(), ..]).to_owned(), values);
+    if frame.kernel() == Kernel::Distance {
+        expected /= frame.squared_unit();
+    }
+    let tolerance = roundings
+        * T::ROUNDING
+        * expected.iter().fold(1.0, |largest, value| value.abs().max(largest));
+    let close = |found: f64, expected: f64, terms: usize| {
+        let allowed = tolerance * terms as f64;
+        assert!(
+            (found - expected).abs() <= allowed,
+            "{found} is not {expected} in {:?}",
+            frame.layout()
+        );
+    };
+
+    let points = Points::<T>::encode(frame, view(values), &all).unwrap();
+    let panels = Panels::pack(&points, &all).unwrap();
+    let block = panels.par_block(&points, streamed, &control).unwrap();
+    for ((i, j), &value) in expected.indexed_iter() {
+        close(block[i * panels.padded_len() + j].wide(), value, 1);
+    }
+
+    let weights = |len: usize| Array1::from_shape_fn(len, |i| [1.0, -0.5, 0.25][i % 3]);
+    let mut sums = vec![0.0; all.len()];
+    panels
+        .accumulate(&points, streamed, &weights(streamed.len()).to_vec(), &mut sums, &control)
+        .unwrap();
+    for (found, value) in sums.into_iter().zip(weights(streamed.len()).dot(&expected)) {
+        close(found, value, streamed.len());
+    }
+
+    let mut padded: Vec<T> = weights(all.len()).into_iter().map(T::of).collect();
+    padded.resize(panels.padded_len(), T::ZERO);
+    let projected = panels.project(&points, streamed, &padded, &control).unwrap();
+    for (found, value) in projected.into_iter().zip(expected.dot(&weights(all.len()))) {
+        close(found, value, all.len());
+    }
+
+    for (j, (i, value)) in
+        panels.nearest(&points, streamed, &control).unwrap().into_iter().enumerate()
+    {
+        close(value.wide(), expected[(i as usize, j)], 1);
+        close(value.wide(), expected.column(j).fold(f64::NEG_INFINITY, |a, &b| a.max(b)), 1);
+    }
+}
+
+/// Checks both precisions on every instruction set, and returns the fastest one's layout.
+fn check_everywhere(kernel: Kernel, values: &Array2<f64>, roundings: f64) -> Layout {
+    let (matrix, rows) = (view(values), view(values).all_rows());
+    let frames = Isa::available().into_iter().map(|isa| {
+        let frame = Arc::new(Frame::fit(kernel, matrix, &rows).on(isa).packing_bits(matrix, &rows));
+        check_products::<f32>(&frame, values, roundings);
+        check_products::<f64>(&frame, values, roundings);
+        frame.layout()
+    });
+    frames.collect::<Vec<_>>()[0]
+}
+
+#[test]
+fn each_layout_is_chosen_and_right() {
+    let rbf = Kernel::Rbf { gamma: 0.05 };
+    assert_eq!(check_everywhere(rbf, &random(300, 8, 1.0, 0), 8.0), Layout::Differences);
+    assert_eq!(check_everywhere(rbf, &random(300, 40, 1.0, 0), 16.0), Layout::Products);
+    assert_eq!(check_everywhere(rbf, &random(300, 90, 0.1, 0), 16.0), Layout::Sparse);
+    assert_eq!(
+        check_everywhere(rbf, &random(300, 70, 1.0, 0).mapv(f64::ceil).abs(), 8.0),
+        Layout::Bits
+    );
+}
+
+#[test]
+fn rare_columns_count() {
+    let mut values = random(1100, 900, 0.01, 1);
+    values.slice_mut(s![.., ..3]).assign(&(random(1100, 3, 1.0, 2) + 50.0));
+    assert_eq!(check_everywhere(Kernel::Rbf { gamma: 0.2 }, &values, 32.0), Layout::Sparse);
+}
+
+#[test]
+fn an_offset_costs_no_precision() {
+    check_everywhere(Kernel::Rbf { gamma: 0.5 }, &(random(100, 3, 1.0, 0) + 1.7e9), 8.0);
+}
+
+#[test]
+fn the_exponential_is_accurate_throughout_its_range() {
+    let values = Array2::from_shape_fn((2000, 1), |(i, _)| i as f64 / 80.0);
+    let kernel = Kernel::Rbf { gamma: std::f64::consts::LN_2 };
+    for isa in Isa::available() {
+        let frame = Arc::new(Frame::fit(kernel, view(&values), &[0]).on(isa));
+        let points =
+            Points::<f64>::encode(&frame, view(&values), &view(&values).all_rows()).unwrap();
+        let block = Panels::pack(&points, &points.all_rows())
+            .unwrap()
+            .par_block(&points, &[0], &Control::default())
+            .unwrap();
+        for (found, x) in block.iter().zip(&values) {
+            assert!((found / (-x * x).exp2() - 1.0).abs() < 1e-15 * (1.0 + x * x));
+        }
+    }
+}
+
+#[test]
+fn skipping_tiles_and_constant_columns_loses_nothing() {
+    // Three numbers and one of twenty indicators, far apart under this kernel.
+    let mut values = Array2::zeros((6000, 23));
+    values.slice_mut(s![.., ..3]).assign(&random(6000, 3, 1.0, 0));
+    for row in 0..6000 {
+        values[(row, 3 + row % 6 * 3)] = if row % 6 == 5 { 0.2 } else { 1.0 };
+    }
+    let (matrix, rows) = (view(&values), view(&values).all_rows());
+    for isa in Isa::available() {
+        let frame =
+            Arc::new(Frame::fit(Kernel::Rbf { gamma: 9.0 }, matrix, &rows).on(isa).skipping(1e-7));
+        assert!(frame.skips());
+        let order: Vec<usize> = Points::<f32>::encode(&frame, matrix, &rows)
+            .unwrap()
+            .spatial_order()
+            .into_iter()
+            .map(|row| row as usize)
+            .collect();
+        check_products::<f32>(&frame, &values.select(ndarray::Axis(0), &order), 16.0);
+    }
+}
+
+#[test]
+fn malformed_sparse_rows_are_refused() {
+    assert!(Matrix::sparse(3, &[0, 2], &[0, 2], &[1.0, 1.0]).is_ok());
+    assert!(Matrix::sparse(3, &[0, 3], &[0, 2], &[1.0, 1.0]).is_err());
+    assert!(Matrix::sparse(3, &[0, 2], &[2, 0], &[1.0, 1.0]).is_err());
+    assert!(Matrix::sparse(3, &[0, 2], &[0, 3], &[1.0, 1.0]).is_err());
+    assert!(Matrix::sparse(3, &[], &[], &[]).is_err());
+}
+
+#[test]
+fn repeats_need_equal_values_and_tags() {
+    let values = array![[0.0, 1.0], [1.0, 0.0], [-0.0, 1.0], [0.0, 1.0], [1.0, 0.0]];
+    let groups = group_repeats(view(&values), &[0, 1, 2, 3, 4], |row| u64::from(row == 3));
+    assert_eq!(groups.iter().collect::<Vec<_>>(), [&[0, 2][..], &[1, 4], &[3]]);
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn any_shape_and_kernel_matches_float64(rows in 1..330_usize, columns in 1..70_usize, density in 0.05..1.0, kind in 0..5_usize, seed: u64) {
+        let gamma = 1.0 / columns as f64;
+        let kernel = [
+            Kernel::Rbf { gamma },
+            Kernel::Linear,
+            Kernel::Polynomial { gamma, coef0: 0.5, degree: 3 },
+            Kernel::Sigmoid { gamma, coef0: -0.3 },
+            Kernel::Distance,
+        ][kind];
+        check_everywhere(kernel, &random(rows, columns, density, seed), 64.0);
+    }
+}

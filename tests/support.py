@@ -1,0 +1,77 @@
+"""Small data sets, and an SVM's optimality worked out again in plain float64."""
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.metrics.pairwise import pairwise_kernels
+
+
+def noisy(n, d=2):
+    """Normal rows, labelled by their first column plus as much noise."""
+    X = np.random.default_rng(0).normal(size=(n, d))
+    return X, X[:, 0] + np.random.default_rng(1).normal(size=n) > 0
+
+
+def curved(n, d=4, seed=0):
+    """Normal rows, and a smooth function of them with a little noise."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d))
+    return X, X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + 0.3 * rng.normal(size=n)
+
+
+def column(*values):
+    return np.array(values, dtype=float)[:, None]
+
+
+def dense(matrix):
+    return matrix.toarray() if sp.issparse(matrix) else np.asarray(matrix)
+
+
+def multipliers(model, n_rows):
+    """The signed multiplier of every row."""
+    beta = np.zeros(n_rows)
+    beta[model.support_] = dense(model.dual_coef_)[0]
+    return beta
+
+
+def kernel_sums(model, X):
+    """Σⱼ βⱼ K(xⱼ, x) for every row, by scikit-learn's kernels."""
+    parameters = {"gamma": model.gamma, "coef0": model.coef0, "degree": model.degree}
+    X = X.astype(np.float64)
+    K = pairwise_kernels(X, X[model.support_], model.kernel, filter_params=True, **parameters)
+    return K @ dense(model.dual_coef_)[0]
+
+
+def dual(model, X, y, weights=1.0):
+    """The dual objective and the optimality gap of one of the five models."""
+    kind, beta, sums = type(model).__name__, multipliers(model, X.shape[0]), kernel_sums(model, X)
+    bound = (1.0 if kind in ("NuSVC", "OneClassSVM") else model.C) * weights * np.ones_like(beta)
+    epsilon = model.epsilon if kind == "SVR" else 0.0
+    signs = np.where(y, 1.0, -1.0)
+    # Each group is (rows, lower bound, upper bound), and has a sum of its own to keep.
+    if kind == "SVC":
+        p, groups = signs, [(..., np.minimum(signs * bound, 0), np.maximum(signs * bound, 0))]
+    elif kind == "SVR":
+        p, groups = y, [(..., -bound, bound)]
+    elif kind == "NuSVR":
+        p, groups = y, [(beta >= 0, 0 * bound, bound), (beta <= 0, -bound, 0 * bound)]
+    elif kind == "NuSVC":
+        bound *= np.abs(beta).sum() / (model.nu * bound.sum())
+        p, groups = 0.0, [(signs > 0, 0 * bound, bound), (signs < 0, -bound, 0 * bound)]
+    else:
+        p, groups = 0.0, [(..., 0 * bound, bound)]
+
+    gradient, slack, gaps = p - sums, 1e-9 * bound, []
+    for rows, lower, upper in groups:
+        assert ((lower - slack <= beta) & (beta <= upper + slack))[rows].all()
+        gain = np.where(
+            beta < upper - slack, gradient - np.where(beta < 0, -1, 1) * epsilon, -np.inf
+        )
+        loss = np.where(
+            beta > lower + slack, gradient - np.where(beta > 0, 1, -1) * epsilon, np.inf
+        )
+        gaps.append(gain[rows].max() - loss[rows].min())
+    total = model.nu * bound.sum() if kind == "OneClassSVM" else 0.0
+    assert abs(beta.sum() - total) <= 1e-9 * bound.sum()
+    objective = np.sum(p * beta) - epsilon * np.abs(beta).sum() - beta @ sums / 2
+    # A ν-SVC's multipliers come divided by the margin, which the objective must not depend on.
+    return objective / (bound.mean() ** 2 if kind == "NuSVC" else 1), max(gaps)

@@ -1,0 +1,138 @@
+"""The exact SVMs against the optimality conditions and scikit-learn, on each of the solver's paths."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import sklearn.svm
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import curved, dual, kernel_sums, noisy
+
+import apg_rs
+
+PROBLEMS = {
+    "SVC": {"C": 3.0},
+    "NuSVC": {"nu": 0.7},
+    "SVR": {"C": 3.0, "epsilon": 0.2},
+    "NuSVR": {"C": 3.0, "nu": 0.4},
+    "OneClassSVM": {"nu": 0.3},
+}
+KERNELS = {
+    "rbf": {"gamma": 0.4},
+    "linear": {"gamma": 1.0},
+    "poly": {"gamma": 0.2, "coef0": 1.0, "degree": 3},
+    # Nearly linear, and so nearly positive: a sigmoid kernel has no unique optimum otherwise.
+    "sigmoid": {"gamma": 0.01, "coef0": 0.0},
+}
+
+
+def check_against_scikit_learn(name, X, target, weights=None, **parameters):
+    y = target > 0 if "SVC" in name else target
+    parameters = PROBLEMS[name] | parameters
+    ours = getattr(apg_rs, name)(**parameters).fit(X, y, sample_weight=weights)
+    theirs = getattr(sklearn.svm, name)(**parameters | {"tol": 1e-5})
+    theirs.fit(X, y, sample_weight=weights)
+    weights = 1.0 if weights is None else weights
+    objective, gap = dual(ours, X, y, weights)
+    assert gap <= 3 * ours.tol
+    assert objective == pytest.approx(dual(theirs, X, y, weights)[0], rel=1e-5)
+    score = "predict" if "SVR" in name else "decision_function"
+    values = getattr(ours, score)(X)
+    np.testing.assert_allclose(values, kernel_sums(ours, X) + ours.intercept_, atol=1e-7)
+    np.testing.assert_allclose(values, getattr(theirs, score)(X), atol=0.03)
+
+
+@pytest.mark.parametrize("rows", [150, 1300])
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_every_problem_and_kernel(name, kernel, rows):
+    X, target = curved(rows)
+    # The slope gives the linear kernel something to find, and the offset one class a direction.
+    target += 2 * X[:, 3]
+    check_against_scikit_learn(name, X + 1, target, kernel=kernel, **KERNELS[kernel])
+
+
+def shapes():
+    """Data that takes each way through the solver, and a gamma for it."""
+    rng = np.random.default_rng(0)
+    indicators = np.eye(20)[rng.integers(4, size=2400)]
+    words = sp.random(1200, 5000, density=0.004, format="csr", random_state=0)
+    return {
+        "bits": ((rng.random((1200, 100)) < 0.3).astype(float), 0.03),
+        "sparse": (sp.random(1200, 60, density=0.15, format="csr", random_state=0), 0.3),
+        "rare columns": (sp.hstack([rng.normal(size=(1200, 1)), words], format="csr"), 0.1),
+        "cached": (rng.normal(size=(1200, 150)), 0.005),
+        "repeats": (rng.integers(-3, 4, size=(2000, 3)).astype(float), 0.3),
+        "skipped tiles": (np.hstack([rng.random((2400, 3)), indicators]), 30.0),
+        "float32": (rng.normal(size=(1200, 5)).astype(np.float32), 0.3),
+        "outliers": (rng.standard_cauchy(size=(1200, 20)).clip(-300, 300), 0.002),
+    }
+
+
+@pytest.mark.parametrize("shape", shapes())
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_every_layout(name, shape):
+    X, gamma = shapes()[shape]
+    rng = np.random.default_rng(1)
+    signal = np.tanh(X @ rng.normal(size=X.shape[1]))
+    target = (signal + 0.3 * rng.normal(size=X.shape[0])).round(1)
+    target -= np.median(target) + 0.05
+    check_against_scikit_learn(name, X, target, gamma=gamma)
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_a_bound_for_each_row(name):
+    X, target = curved(900)
+    weights = np.random.default_rng(1).uniform(0.2, 3, len(X))
+    check_against_scikit_learn(name, X, target, weights, gamma=0.4)
+
+
+@pytest.mark.parametrize(("C", "tol"), [(1, 1e-9), (300, 1e-3), (30_000, 1e-3)])
+def test_float64_finishes_what_float32_cannot(C, tol):
+    X, target = curved(2500)
+    model = apg_rs.SVC(C=C, gamma=0.5, tol=tol).fit(X, target > 0)
+    assert dual(model, X, target > 0)[1] <= 3 * tol
+
+
+def test_nested_active_sets_reach_the_optimum():
+    X, y = noisy(12_000, 3)
+    assert dual(apg_rs.SVC(gamma=0.5).fit(X, y), X, y)[1] <= 3e-3
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(
+    name=st.sampled_from(["SVC", "SVR", "NuSVR", "OneClassSVM"]),
+    rows=st.integers(8, 900),
+    gamma=st.floats(0.01, 30),
+    digits=st.integers(0, 3),
+    seed=st.integers(0, 1000),
+)
+def test_any_small_problem_is_solved(name, rows, gamma, digits, seed):
+    X, target = curved(rows, seed=seed)
+    X, y = X.round(digits), target > np.median(target) if name == "SVC" else target
+    model = getattr(apg_rs, name)(gamma=gamma, **PROBLEMS[name]).fit(X, y)
+    assert dual(model, X, y)[1] <= 3e-3
+
+
+@pytest.mark.parametrize("shape", shapes())
+def test_a_row_scores_the_same_alone_and_labels_are_exact_signs(shape):
+    X, gamma = shapes()[shape]
+    model = apg_rs.SVC(C=100, gamma=gamma).fit(X, np.arange(X.shape[0]) % 3 == 0)
+    for queries in (X[:300], (X[:300] + X[300:600]) / 2):
+        batch = model.decision_function(queries)
+        alone = [model.decision_function(queries[i : i + 1])[0] for i in range(0, 300, 7)]
+        np.testing.assert_array_equal(alone, batch[::7])
+        np.testing.assert_array_equal(model.predict(queries), batch > 0)
+
+
+def test_labels_are_right_where_float32_cannot_tell():
+    X, y = noisy(2000)
+    model = apg_rs.SVC(C=50, gamma=1.0).fit(X, y)
+    values = model.decision_function(X)
+    low, high = X[values < 0][:300], X[values > 0][:300]
+    for _ in range(30):
+        middle = (low + high) / 2
+        is_high = (model.decision_function(middle) > 0)[:, None]
+        low, high = np.where(is_high, low, middle), np.where(is_high, middle, high)
+    assert model.predict(high).all()
+    assert not model.predict(low).any()

@@ -1,0 +1,207 @@
+"""APGSVC and APGSVR against the exact SVM, and the loop's own measures."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.stats import norm
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import recall_score, root_mean_squared_error
+from sklearn.metrics.pairwise import rbf_kernel
+from support import column, curved, noisy
+
+from apg_rs import APGSVC, APGSVR, SVC, SVR
+from apg_rs._backends import Granules, InMemory
+from apg_rs._granular.descent import Descent
+from apg_rs._granular.goals import Classes
+from apg_rs._granular.granules import Measures, split_factors
+from apg_rs._task import Task
+
+
+def stages(model):
+    return [entry["stage"] for entry in model.history_]
+
+
+@pytest.mark.parametrize("cuts", [[0], [-1, 0, 1]])
+def test_few_centres_classify_like_the_exact_model(cuts):
+    X, target = curved(35_000)
+    y = np.array(["a", "b", "c", "d"])[np.digitize(target, cuts)]
+    model = APGSVC(max_granules=300, random_state=0).fit(X[:15_000], y[:15_000])
+    exact = SVC().fit(X[:15_000], y[:15_000])
+    assert len(model.centers_) <= 300
+    allowed = 0.005 if len(cuts) == 1 else 0.02
+    assert model.score(X[15_000:], y[15_000:]) >= exact.score(X[15_000:], y[15_000:]) - allowed
+
+
+def test_few_centres_regress_like_the_exact_model():
+    X, y = curved(20_000)
+    models = (APGSVR(max_granules=400, random_state=0), SVR())
+    granular, exact = (
+        root_mean_squared_error(y[12_000:], model.fit(X[:12_000], y[:12_000]).predict(X[12_000:]))
+        for model in models
+    )
+    assert granular <= 1.03 * exact
+
+
+def test_the_model_is_an_expansion_over_its_centres():
+    X, y = noisy(3000)
+    model = APGSVC(gamma=0.5, max_granules=50, random_state=0).fit(X, y)
+    expected = rbf_kernel(X, model.centers_, gamma=0.5) @ model.dual_coef_[0] + model.intercept_
+    np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-8)
+
+
+def test_history_follows_the_rounds():
+    X, target = curved(6000)
+    model = APGSVC(max_granules=200, random_state=0).fit(X, target > 0)
+    assert stages(model) == ["exemplars", "split", "split", "all rows"]
+    first, second, _, last = model.history_
+    assert first["granules"] < second["granules"] <= last["granules"] == len(model.centers_)
+    assert 0 < second["split"] <= first["granules"]
+    assert last["rows"] == 6000
+
+
+def test_large_noisy_data_stops_early_and_stays_granular():
+    X, y = noisy(150_000, 3)
+    model = APGSVC(random_state=0).fit(X, y)
+    assert stages(model)[-1] == "all rows"
+    assert len(model.centers_) <= 512
+    assert np.mean(model.predict(X) == (X[:, 0] > 0)) > 0.98
+    assert np.abs(model.predict_proba(X)[:, 1] - norm.cdf(X[:, 0])).mean() < 0.05
+
+
+def test_without_a_small_basis_the_exact_solver_takes_over():
+    X = np.random.default_rng(0).uniform(0, 24, size=(30_000, 2))
+    y = X.astype(int).sum(axis=1) % 2
+    model = APGSVC(C=10, gamma=4, random_state=0).fit(X[:24_000], y[:24_000])
+    assert stages(model)[-1] == "exact"
+    exact = SVC(C=10, gamma=4).fit(X[:24_000], y[:24_000])
+    np.testing.assert_array_equal(model.centers_, exact.support_vectors_)
+    confidence = model.predict_proba(X[24_000:]).max(axis=1).mean()
+    assert confidence == pytest.approx(model.score(X[24_000:], y[24_000:]), abs=0.03)
+
+
+def test_a_class_of_a_few_rows_is_not_lost():
+    X, y = noisy(60_000)
+    y = y.astype(int)
+    X[:8], y[:8] = X[:8] / 10 + [0, 6], 2
+    model = APGSVC(C=10, max_granules=100, random_state=0).fit(X, y)
+    assert model.predict([[0, 6]]) == 2
+
+
+def test_class_weights_and_sample_weights_are_the_same_thing():
+    X, _ = noisy(8000)
+    y = X[:, 0] + np.random.default_rng(1).normal(size=8000) > 2
+    options = {"max_granules": 60, "random_state": 0}
+    by_class = APGSVC(class_weight={True: 10}, **options).fit(X, y)
+    by_row = APGSVC(**options).fit(X, y, sample_weight=np.where(y, 10, 1))
+    np.testing.assert_array_equal(by_class.dual_coef_, by_row.dual_coef_)
+    exact = SVC(class_weight={True: 10}).fit(X, y)
+    assert recall_score(y, by_class.predict(X)) == pytest.approx(
+        recall_score(y, exact.predict(X)), abs=0.04
+    )
+
+
+@pytest.mark.parametrize("scale", [1e-2, 1, 1e3])
+def test_the_linear_kernel_finds_the_direction(scale):
+    X, y = noisy(8000, 5)
+    weights = (
+        APGSVC(kernel="linear", C=10, max_granules=40, random_state=0).fit(X * scale, y).coef_[0]
+    )
+    assert weights[0] / np.linalg.norm(weights) > 0.99
+
+
+@pytest.mark.parametrize("rows", [2, 3, 10])
+def test_fewer_rows_than_granules(rows):
+    X, y = column(*range(rows)), np.arange(rows) >= rows / 2
+    model = APGSVC(C=10, max_granules=500, random_state=0).fit(X, y)
+    assert len(model.centers_) <= rows
+    assert model.score(X, y) == 1
+
+
+def test_nearly_equal_centres_do_not_break_the_factorisation():
+    X, y = noisy(2000)
+    X = np.sign(X) + 1e-9 * X
+    model = APGSVC(C=100, gamma=1.0, max_granules=200, random_state=0).fit(X, y)
+    np.testing.assert_array_equal(model.predict(X), X[:, 0] > 0)
+
+
+def test_a_cap_below_the_classes_is_refused():
+    with pytest.raises(ValueError, match="number of classes, 3"):
+        APGSVC(max_granules=2).fit(column(0, 1, 2), [0, 1, 2])
+
+
+def test_running_out_of_time_leaves_a_model_and_a_warning():
+    X, y = noisy(30_000)
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model = APGSVC(max_time=1e-6, random_state=0).fit(X, y)
+    assert stages(model) == ["exemplars"]
+    assert model.score(X, y) > 0.7
+
+
+def test_sparse_rows_keep_sparse_centres():
+    X = sp.random(4000, 3000, density=0.003, format="lil", random_state=0)
+    y = np.arange(4000) % 2
+    X[np.flatnonzero(y), 0] = 2
+    model = APGSVC(gamma=0.1, max_granules=30, random_state=0).fit(X.tocsr(), y)
+    assert sp.issparse(model.centers_)
+    assert model.score(X.tocsr(), y) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("dtype", "order"), [(np.float32, "C"), (np.int16, "C"), (np.float64, "F")]
+)
+def test_a_mapped_file_is_not_copied_whole(dtype, order, tmp_path):
+    X, y = noisy(400_000, 50)
+    np.save(tmp_path / "X.npy", np.asarray(X * 100, dtype, order))
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    tracemalloc.start()
+    model = APGSVC(max_granules=64, random_state=0).fit(mapped, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.7 * X.nbytes
+    assert model.score(mapped[:5000], y[:5000]) > 0.72
+
+
+def test_samples_stand_for_all_rows_and_include_every_class():
+    labels = (np.arange(50_000) < 3).astype(np.uint32)
+    bounds = np.random.default_rng(0).integers(3, size=50_000).astype(float) + labels
+    draw = InMemory(np.zeros((50_000, 1)), Task(labels, 2), bounds).sampler(
+        np.random.default_rng(0)
+    )
+    rows, counts = draw(2000)
+    assert len(rows) == 2000
+    assert labels[rows].sum() == 3
+    assert (bounds[rows] > 0).all()
+    assert counts @ bounds[rows] == pytest.approx(bounds.sum(), rel=0.06)
+    np.testing.assert_array_equal(draw(500)[0], rows[:500])
+
+
+def test_the_mixing_degree_runs_from_pure_to_even():
+    labels = np.array([0, 0, 0, 1, 2, 1, 1, 1, 2], np.uint32)
+    rows = InMemory(np.zeros((9, 1)), Task(labels, 3), np.ones(9))
+    granules = Granules(np.array([0, 0, 1, 1, 1, 2, 2, 2, 2]), np.zeros(9), 4)
+    np.testing.assert_allclose(
+        Classes(3).mixing_degree(rows, np.zeros((9, 3)), granules), [0, 1, 0.375, 0]
+    )
+
+
+def test_mixed_granules_near_the_boundary_are_split_most():
+    # Mixed; pure; far from the boundary; of equal rows; with two members.
+    measures = Measures(
+        boundary_weight=np.array([9, 9, 0.01, 9, 9]),
+        radius=np.array([1, 1, 1, 0, 1]),
+        mixing_degree=np.array([1, 0.1, 1, 1, 1]),
+        members=np.array([50, 50, 50, 50, 2]),
+    )
+    assert split_factors(measures, 5).tolist() == [4, 2, 0, 0, 2]
+
+
+def test_the_descent_minimises_a_quadratic():
+    factor = np.random.default_rng(0).normal(size=(30, 10))
+    hessian, optimum = factor.T @ factor, np.arange(10.0)
+    descent = Descent(np.zeros(10), lambda vector: vector.copy(), 1e-14)
+    while not descent.done:
+        error = descent.trial - optimum
+        descent.observe(1 + error @ hessian @ error / 2, hessian @ error)
+    np.testing.assert_allclose(descent.best, optimum, atol=1e-5)

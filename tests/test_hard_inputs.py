@@ -1,0 +1,206 @@
+"""Inputs on which other SVM libraries have hung, crashed or answered wrongly."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.metrics import f1_score
+from support import column, noisy
+
+from apg_rs import APGSVC, APGSVR, SVC, SVR, NuSVC, NuSVR, OneClassSVM
+
+# A cap rules out the hand-over, so these take the granular path on the smallest data too.
+GRANULAR_SVC = partial(APGSVC, max_granules=64, random_state=0)
+GRANULAR_SVR = partial(APGSVR, max_granules=64, random_state=0)
+CLASSIFIERS = [SVC, NuSVC, APGSVC, GRANULAR_SVC]
+ALL = [*CLASSIFIERS, SVR, NuSVR, OneClassSVM, APGSVR, GRANULAR_SVR]
+
+
+def scores(model, X):
+    return getattr(model, "decision_function", model.predict)(X)
+
+
+@pytest.mark.parametrize("make", [SVC, APGSVC])
+def test_unscaled_data_finishes_or_warns(make):
+    X, y = noisy(60)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model = make(kernel="linear").fit(X * 1000, y)
+    if caught:
+        assert caught[0].category is ConvergenceWarning
+        assert "scaling" in str(caught[0].message)
+    else:
+        np.testing.assert_allclose(model.coef_ * 1000, [[1.772, -0.112]], atol=0.01)
+        np.testing.assert_allclose(model.intercept_, -0.315, atol=0.01)
+
+
+def test_large_kernel_values_keep_their_precision():
+    X = [[0, 3e4], [3, 3e4]]
+    model = SVC(kernel="poly", degree=2, gamma=0.5).fit(X, [0, 1])
+    np.testing.assert_allclose(model.decision_function(X), [-1, 1], atol=1e-3)
+
+
+@pytest.mark.parametrize("make", [partial(SVC, probability=True), APGSVC, GRANULAR_SVC])
+def test_probabilities_agree_with_predict(make):
+    X, _ = noisy(200)
+    y = X[:, 0] + np.random.default_rng(1).normal(size=200) > 1.5
+    model = make(class_weight="balanced", random_state=0).fit(X, y)
+    probabilities = model.predict_proba(X)
+    np.testing.assert_array_equal(probabilities.argmax(axis=1), model.predict(X))
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "precomputed"])
+def test_zero_weights_do_not_shift_indices(kernel):
+    X = column(-9, -8, -1, 1, 5)
+    X = X @ X.T if kernel == "precomputed" else X
+    model = SVC(kernel=kernel).fit(X, [0, 0, 0, 1, 1], sample_weight=[0, 0, 1, 1, 1])
+    assert model.support_.tolist() == [2, 3]
+    np.testing.assert_allclose(model.decision_function(X), [-9, -8, -1, 1, 5], atol=1e-6)
+
+
+@pytest.mark.parametrize("make", CLASSIFIERS)
+def test_a_class_without_weight_stays_and_is_never_predicted(make):
+    X = column(0, 1, 5, 6, 10, 11)
+    model = make(kernel="linear").fit(X, [0, 0, 1, 1, 2, 2], sample_weight=[0, 0, 1, 1, 1, 1])
+    assert model.predict(X).tolist() == [1, 1, 1, 1, 2, 2]
+    assert model.decision_function(X).shape == (6, 3)
+
+
+@pytest.mark.parametrize("make", [SVC, NuSVC, SVR, NuSVR, OneClassSVM, APGSVC, APGSVR])
+def test_weights_equal_repeated_rows(make):
+    X, y = noisy(40)
+    weights = np.random.default_rng(2).integers(4, size=40)
+    options = {"gamma": 0.7} | ({"tol": 1e-12} if "tol" in make().get_params() else {})
+    weighted = make(**options).fit(X, y, sample_weight=weights)
+    repeated = make(**options).fit(X.repeat(weights, axis=0), y.repeat(weights))
+    np.testing.assert_allclose(scores(weighted, X), scores(repeated, X), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("weights", "cause"),
+    [
+        ([0, 0, 0, 0], "zero"),
+        ([1, np.nan, 1, 1], "NaN"),
+        ([1, -1, 1, 1], "Negative"),
+        ([1, 1], "shape"),
+    ],
+)
+@pytest.mark.parametrize("make", ALL)
+def test_degenerate_weights_are_refused(make, weights, cause):
+    with pytest.raises(ValueError, match=cause):
+        make().fit(column(0, 1, 2, 3), [0, 0, 1, 1], sample_weight=weights)
+
+
+@pytest.mark.parametrize("make", ALL)
+def test_untidy_sparse_input_reads_as_the_dense_array(make):
+    X, y = noisy(120, 5)
+    X[np.abs(X) < 0.5] = 0
+    tidy = sp.csr_array(X)
+    # Each entry is stored as two halves, with the columns of each row reversed.
+    order = np.concatenate(
+        [np.arange(a, b)[::-1] for a, b in zip(tidy.indptr, tidy.indptr[1:], strict=False)]
+    )
+    indices, data = tidy.indices[order].repeat(2).astype(np.int64), tidy.data[order].repeat(2) / 2
+    untidy = sp.csr_array((data.copy(), indices.copy(), 2 * tidy.indptr.astype(np.int64)), X.shape)
+    expected = scores(make(gamma=0.3).fit(X, y), X)
+    np.testing.assert_allclose(scores(make(gamma=0.3).fit(untidy, y), X), expected, atol=1e-4)
+    np.testing.assert_allclose(scores(make(gamma=0.3).fit(X, y), untidy), expected, atol=1e-9)
+    np.testing.assert_array_equal(untidy.indices, indices)
+    np.testing.assert_array_equal(untidy.data, data)
+
+
+@pytest.mark.parametrize("make", [SVC, GRANULAR_SVC])
+def test_a_billion_sparse_columns_are_not_made_dense(make):
+    y = np.arange(600) % 2
+    indices = np.column_stack([y, 1000 + np.arange(600) * 10**6]).ravel()
+    X = sp.csr_array((np.ones(1200), indices, np.arange(0, 1201, 2)), (600, 10**9))
+    assert make(gamma=0.5).fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("gamma", [0.01, 1, 10])
+@pytest.mark.parametrize("C", [0.1, 1, 100])
+def test_the_minority_class_is_kept(C, gamma):
+    X, _ = noisy(5000)
+    y = X[:, 0] > 2.3
+    granular, exact = (
+        f1_score(y, make(C=C, gamma=gamma).fit(X, y).predict(X)) for make in (APGSVC, SVC)
+    )
+    assert granular == pytest.approx(exact, abs=0.03)
+
+
+def test_equal_rows_with_opposite_labels():
+    X, y = noisy(40)
+    X, y = np.vstack([X, X]), np.concatenate([y, ~y])
+    exact = SVC().fit(X, y)
+    np.testing.assert_array_equal(np.abs(exact.dual_coef_), np.ones((1, 80)))
+    np.testing.assert_allclose(exact.decision_function(X), 0, atol=1e-9)
+    granular = APGSVC(max_granules=1000, random_state=0).fit(X, y)
+    assert len(granular.centers_) <= 40
+    np.testing.assert_allclose(granular.decision_function(X), 0, atol=0.02)
+
+
+@pytest.mark.parametrize("make", [SVC, SVR, APGSVC, GRANULAR_SVC, GRANULAR_SVR])
+def test_constant_rows_have_gamma_one(make):
+    model = make().fit(np.full((7, 3), 0.1), [0, 1, 0, 1, 0, 1, 1])
+    assert model._model.kernel.gamma == 1
+    assert np.isfinite(scores(model, [[0.1, 0.2, 0.3]])).all()
+
+
+@pytest.mark.parametrize("make", CLASSIFIERS)
+def test_all_labels_different_suggests_regression(make):
+    with pytest.raises(ValueError, match="regression"):
+        make().fit(noisy(50_000)[0], np.arange(50_000))
+
+
+@pytest.mark.parametrize("make", [*CLASSIFIERS, OneClassSVM])
+def test_an_offset_changes_no_label(make):
+    X, y = noisy(200)
+    plain, shifted = make(gamma=0.5).fit(X, y), make(gamma=0.5).fit(X + 1.7e9, y)
+    clear = np.abs(plain.decision_function(X)) > 0.01
+    np.testing.assert_array_equal(shifted.predict(X + 1.7e9)[clear], plain.predict(X)[clear])
+
+
+@pytest.mark.parametrize("make", ALL)
+def test_bad_rows_are_refused_by_cause(make):
+    X, y = noisy(30)
+    with pytest.raises(NotFittedError):
+        make().predict(X)
+    model = make().fit(X, y)
+    for value, cause in [(np.nan, "NaN"), (np.inf, "infinity")]:
+        spoilt = np.where(np.arange(30)[:, None] == 17, value, X)
+        for call in (partial(make().fit, y=y), model.predict):
+            with pytest.raises(ValueError, match=cause):
+                call(spoilt)
+    with pytest.raises(ValueError, match="0 sample"):
+        make().fit(X[:0], y[:0])
+    with pytest.raises(ValueError, match="3 features"):
+        model.predict(np.zeros((2, 3)))
+    with pytest.raises(ValueError, match="scaled"):
+        make().fit(X * 1e300, y)
+
+
+@pytest.mark.parametrize("make", CLASSIFIERS)
+def test_bad_labels_are_refused_by_cause(make):
+    X, y = noisy(30)
+    for labels, cause in [
+        (y[:20], "inconsistent"),
+        (np.ones(30), "1 class"),
+        (X[:, 0], "continuous"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            make().fit(X, labels)
+
+
+@pytest.mark.parametrize("make", ALL)
+def test_parameters_out_of_range_are_named(make):
+    bad = {
+        "C": 0, "gamma": -1, "kernel": "cubic", "n_jobs": 0, "max_time": 0, "tol": np.nan, "nu": 1.5, "epsilon": -1,
+        "degree": 1.5, "max_granules": 0, "class_weight": "even", "random_state": -1, "cache_size": 0, "max_iter": -2,
+    }  # fmt: skip
+    for name in bad.keys() & make().get_params().keys():
+        with pytest.raises(ValueError, match=f"'{name}' parameter"):
+            make(**{name: bad[name]}).fit(*noisy(30))
