@@ -1,5 +1,6 @@
 """The benchmark's data sets, with their splits, scalings and parameters."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 #: A folder of `.npz` files with `X` and `y`, and with `train` and `test` where there is a split.
-DEFAULT_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+DATA = Path(os.environ.get("APG_RS_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 
 
 class Split(NamedTuple):
@@ -35,10 +36,8 @@ class Workload:
     def parameters(self) -> dict[str, float]:
         return {"C": self.C, "gamma": self.gamma}
 
-    def load(self, folder: Path = DEFAULT_DATA) -> Split:
-        stored = (
-            sparse_text() if self.file == "sparse-text" else np.load(folder / f"{self.file}.npz")
-        )
+    def load(self) -> Split:
+        stored = sparse_text() if self.file == "sparse-text" else np.load(DATA / f"{self.file}.npz")
         X, y = stored["X"].astype(np.float64), stored["y"]
         y = self.positive(y).astype(int) if self.positive else y
         if "train" in stored:

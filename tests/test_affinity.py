@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
+from apg_rs import _core
+from apg_rs._jobs import job
 from scipy.spatial.distance import cdist
 from sklearn.cluster import AffinityPropagation
 from sklearn.datasets import make_blobs
-
-from apg_rs import _core
-from apg_rs._jobs import job
 
 
 def ours(X, preference, neighbors, weights=None):

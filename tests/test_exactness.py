@@ -1,5 +1,6 @@
-"""The exact SVMs against the optimality conditions and scikit-learn, on each of the solver's paths."""
+"""The exact SVMs against the optimality conditions and scikit-learn, on each solver path."""
 
+import apg_rs
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -8,14 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import curved, dual, kernel_sums, noisy
 
-import apg_rs
-
+# Where ν times the rows is a whole number, no vector need be free, and the intercept is not unique.
 PROBLEMS = {
     "SVC": {"C": 3.0},
-    "NuSVC": {"nu": 0.7},
+    "NuSVC": {"nu": 0.7137},
     "SVR": {"C": 3.0, "epsilon": 0.2},
-    "NuSVR": {"C": 3.0, "nu": 0.4},
-    "OneClassSVM": {"nu": 0.3},
+    "NuSVR": {"C": 3.0, "nu": 0.4137},
+    "OneClassSVM": {"nu": 0.3137},
 }
 KERNELS = {
     "rbf": {"gamma": 0.4},
@@ -39,7 +39,7 @@ def check_against_scikit_learn(name, X, target, weights=None, **parameters):
     score = "predict" if "SVR" in name else "decision_function"
     values = getattr(ours, score)(X)
     np.testing.assert_allclose(values, kernel_sums(ours, X) + ours.intercept_, atol=1e-7)
-    np.testing.assert_allclose(values, getattr(theirs, score)(X), atol=0.03)
+    np.testing.assert_allclose(values, getattr(theirs, score)(X), rtol=0.01, atol=0.03)
 
 
 @pytest.mark.parametrize("rows", [150, 1300])

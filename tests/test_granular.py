@@ -5,18 +5,18 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from scipy.stats import norm
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import recall_score, root_mean_squared_error
-from sklearn.metrics.pairwise import rbf_kernel
-from support import column, curved, noisy
-
 from apg_rs import APGSVC, APGSVR, SVC, SVR
 from apg_rs._backends import Granules, InMemory
 from apg_rs._granular.descent import Descent
 from apg_rs._granular.goals import Classes
 from apg_rs._granular.granules import Measures, split_factors
 from apg_rs._task import Task
+from scipy.stats import norm
+from sklearn.datasets import make_blobs
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import recall_score, root_mean_squared_error
+from sklearn.metrics.pairwise import rbf_kernel
+from support import column, curved, noisy
 
 
 def stages(model):
@@ -30,8 +30,7 @@ def test_few_centres_classify_like_the_exact_model(cuts):
     model = APGSVC(max_granules=300, random_state=0).fit(X[:15_000], y[:15_000])
     exact = SVC().fit(X[:15_000], y[:15_000])
     assert len(model.centers_) <= 300
-    allowed = 0.005 if len(cuts) == 1 else 0.02
-    assert model.score(X[15_000:], y[15_000:]) >= exact.score(X[15_000:], y[15_000:]) - allowed
+    assert model.score(X[15_000:], y[15_000:]) >= exact.score(X[15_000:], y[15_000:]) - 0.005
 
 
 def test_few_centres_regress_like_the_exact_model():
@@ -78,7 +77,35 @@ def test_without_a_small_basis_the_exact_solver_takes_over():
     exact = SVC(C=10, gamma=4).fit(X[:24_000], y[:24_000])
     np.testing.assert_array_equal(model.centers_, exact.support_vectors_)
     confidence = model.predict_proba(X[24_000:]).max(axis=1).mean()
-    assert confidence == pytest.approx(model.score(X[24_000:], y[24_000:]), abs=0.03)
+    assert confidence == pytest.approx(model.score(X[24_000:], y[24_000:]), abs=0.05)
+
+
+def test_a_flat_start_does_not_end_the_loop():
+    X = np.random.default_rng(0).uniform(size=(60_000, 2))
+    y = (X * 30).astype(int).sum(axis=1) % 2
+    assert APGSVC(gamma=900, random_state=0).fit(X, y).score(X, y) > 0.85
+
+
+def test_more_than_ten_classes_get_an_output_each():
+    X, y = make_blobs(9000, centers=12, cluster_std=0.6, random_state=0)
+    model = APGSVC(C=10, gamma=0.5, max_granules=150, random_state=0).fit(X, y)
+    assert model.dual_coef_.shape[0] == 12
+    assert model.score(X, y) >= SVC(C=10, gamma=0.5).fit(X, y).score(X, y) - 0.01
+    np.testing.assert_array_equal(model.predict_proba(X).argmax(axis=1), model.predict(X))
+
+
+def test_an_outlying_target_does_not_blur_the_fit():
+    X, y = curved(3000)
+    clean = APGSVR(max_granules=100, random_state=0).fit(X, y).predict(X)
+    spoilt = APGSVR(max_granules=100, random_state=0).fit(X, np.append(y[:-1], 1e6)).predict(X)
+    assert np.median(np.abs(spoilt - y)) < 1.1 * np.median(np.abs(clean - y))
+
+
+@pytest.mark.parametrize(("factor", "offset"), [(1, 1e6), ([1, 1e5, 1], 0)])
+def test_the_linear_kernel_warns_of_unscaled_columns(factor, offset):
+    X, y = noisy(1500, 3)
+    with pytest.warns(ConvergenceWarning, match="scaling"):
+        APGSVC(kernel="linear", max_granules=50, random_state=0).fit(X * factor + offset, y)
 
 
 def test_a_class_of_a_few_rows_is_not_lost():

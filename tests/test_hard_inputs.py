@@ -6,11 +6,10 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from apg_rs import APGSVC, APGSVR, SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import f1_score
 from support import column, noisy
-
-from apg_rs import APGSVC, APGSVR, SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 # A cap rules out the hand-over, so these take the granular path on the smallest data too.
 GRANULAR_SVC = partial(APGSVC, max_granules=64, random_state=0)
@@ -198,9 +197,41 @@ def test_bad_labels_are_refused_by_cause(make):
 @pytest.mark.parametrize("make", ALL)
 def test_parameters_out_of_range_are_named(make):
     bad = {
-        "C": 0, "gamma": -1, "kernel": "cubic", "n_jobs": 0, "max_time": 0, "tol": np.nan, "nu": 1.5, "epsilon": -1,
-        "degree": 1.5, "max_granules": 0, "class_weight": "even", "random_state": -1, "cache_size": 0, "max_iter": -2,
+        "C": 0, "gamma": -1, "kernel": "cubic", "n_jobs": 0, "max_time": 0, "tol": np.nan,
+        "nu": 1.5, "epsilon": -1, "degree": 1.5, "max_granules": 0, "class_weight": "even",
+        "random_state": -1, "cache_size": 0, "max_iter": -2,
     }  # fmt: skip
     for name in bad.keys() & make().get_params().keys():
         with pytest.raises(ValueError, match=f"'{name}' parameter"):
             make(**{name: bad[name]}).fit(*noisy(30))
+
+
+def test_a_few_distant_rows_keep_their_precision():
+    X, y = noisy(4000, 30)
+    X[2501:2504] += 1.7e9
+    model = SVC(gamma=1 / 30, C=10).fit(X, y)
+    differences = X[2501:2504, None] - model.support_vectors_
+    expected = np.exp(-(differences**2).sum(axis=2) / 30) @ model.dual_coef_[0] + model.intercept_
+    np.testing.assert_allclose(model.decision_function(X[2501:2504]), expected, atol=1e-6)
+    assert (np.where(y[2501:2504], expected, -expected) > 0.99).all()
+
+
+def test_tiny_weights_change_no_label_or_probability():
+    X, y = noisy(1500, 4)
+    tiny = np.full(1500, 1e-6)
+    for model in (NuSVC(nu=0.7), OneClassSVM(nu=0.1)):
+        plain = model.fit(X, y).predict(X)
+        assert np.mean(model.fit(X, y, sample_weight=tiny).predict(X) == plain) > 0.98
+    plain = SVC(probability=True, random_state=0).fit(X, y)
+    weighted = SVC(C=1e6, probability=True, random_state=0).fit(X, y, sample_weight=tiny)
+    np.testing.assert_allclose(weighted.predict_proba(X), plain.predict_proba(X), atol=0.01)
+
+
+def test_nu_below_the_share_of_errors_warns():
+    with pytest.warns(ConvergenceWarning, match="Raise nu"):
+        NuSVC(nu=0.1).fit(*noisy(1500))
+
+
+def test_nu_regression_needs_a_finite_c():
+    with pytest.raises(ValueError, match="finite"):
+        NuSVR(C=np.inf).fit(*noisy(30))

@@ -13,10 +13,9 @@ from functools import partial
 import joblib
 import numpy as np
 import pytest
-from support import curved, noisy
-
 from apg_rs import APGSVC, APGSVR, SVC, SVR, _core
 from apg_rs._jobs import thread_count
+from support import curved, noisy
 
 MAKERS = [
     SVC,

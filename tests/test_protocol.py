@@ -3,11 +3,10 @@
 import subprocess
 import sys
 
-from sklearn.utils.estimator_checks import parametrize_with_checks
-from typer.testing import CliRunner
-
 import apg_rs
 from apg_rs._cli import app
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from typer.testing import CliRunner
 
 ESTIMATORS = [
     *(getattr(apg_rs, name)() for name in apg_rs.__all__),
@@ -19,9 +18,12 @@ ESTIMATORS = [
 
 def expected_failures(estimator):
     reason = "gamma='scale' ignores weights, and the check asks for more digits than tol gives"
-    return {
+    failures = {
         f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
     }
+    if isinstance(estimator, apg_rs.NuSVC):
+        failures["check_class_weight_classifiers"] = "weights of 1000 to 0.0001 make nu infeasible"
+    return failures
 
 
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)

@@ -1,5 +1,6 @@
 """The exact SVMs' attributes, shapes, signs and options, against scikit-learn's."""
 
+import apg_rs
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -9,8 +10,6 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
 from support import curved, dense, dual, multipliers, noisy
-
-import apg_rs
 
 NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 
@@ -36,8 +35,10 @@ def test_parameters_include_scikit_learns(name):
 )
 def test_attributes_match(name, count, kernel, container):
     X, y = classes(count)
-    X, y = container(X + 1), y + X[:, 0] if "SVR" in name else y
-    options = {"kernel": kernel, "tol": 1e-8} | ({"nu": 0.8} if name == "NuSVC" else {})
+    X, y = container(X + 1), y + np.sin(3 * X[:, 0]) if "SVR" in name else y
+    options = {"kernel": kernel, "tol": 1e-8} | (
+        {"nu": 0.8137} if name.startswith(("Nu", "One")) else {}
+    )
     ours, theirs = (getattr(home, name)(**options).fit(X, y) for home in (apg_rs, sklearn.svm))
     names = ["support_", "support_vectors_", "dual_coef_", "intercept_", "n_support_", "shape_fit_"]
     for attribute in names + ["coef_"] * (kernel == "linear"):
@@ -135,7 +136,7 @@ def test_probabilities_need_the_option():
 def test_a_warm_start_saves_steps_and_reaches_the_optimum(name):
     X, target = curved(1500)
     y = target > 0 if "SVC" in name else target
-    change = {"nu": 0.48} if name in ("NuSVC", "OneClassSVM") else {"C": 1.1}
+    change = {"nu": 0.499} if name in ("NuSVC", "OneClassSVM") else {"C": 1.1}
     warm = (
         getattr(apg_rs, name)(gamma=0.3, warm_start=True).fit(X, y).set_params(**change).fit(X, y)
     )

@@ -1,11 +1,10 @@
 """Accuracy on public data sets, where they are present."""
 
 import pytest
-from workloads import DEFAULT_DATA, WORKLOADS
-
 from apg_rs import APGSVC, SVC
+from workloads import DATA, WORKLOADS
 
-pytestmark = pytest.mark.skipif(not DEFAULT_DATA.is_dir(), reason="the benchmark data is absent")
+pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the benchmark data is absent")
 
 
 # The accuracies are those of scikit-learn's SVC.

@@ -2,6 +2,9 @@
 #![allow(missing_docs, reason = "criterion's macros make public items")]
 
 mod kernel;
+mod messages;
+mod solver;
+mod tree;
 
 use ndarray::Array2;
 use rand::prelude::*;
@@ -15,5 +18,5 @@ fn uniform(rows: usize, columns: usize, density: f64) -> Array2<f64> {
     })
 }
 
-criterion::criterion_group!(benches, kernel::bench);
+criterion::criterion_group!(benches, kernel::bench, tree::bench, messages::bench, solver::bench);
 criterion::criterion_main!(benches);

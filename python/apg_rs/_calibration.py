@@ -44,7 +44,7 @@ class Calibration:
             outputs = np.broadcast_to(np.arange(n_classes), values.shape)
             positive = codes[:, None] == outputs
         n_outputs = n_classes * (n_classes - 1) // 2 if pairs or n_classes == 2 else n_classes
-        weights = np.repeat(weights, values.shape[1])
+        weights = np.repeat(weights / weights.mean() if len(weights) else weights, values.shape[1])
         return cls(
             *_fit_sigmoids(values.ravel(), positive.ravel(), weights, outputs.ravel(), n_outputs)
         )
@@ -54,10 +54,10 @@ class Calibration:
         logits = values * self.slopes + self.offsets
         if values.shape[1] == 1:
             probabilities = expit(np.hstack([-logits, logits]))
-        elif model.class_sizes is None:
+        elif not model.paired_classes:
             probabilities = softmax(log_expit(logits), axis=1)
         else:
-            n_classes = len(model.class_sizes)
+            n_classes = model.paired_classes
             step = max(1, _COUPLING_VALUES // n_classes**2)
             chunks = np.split(expit(logits), range(step, len(logits), step))
             probabilities = np.vstack([_couple(chunk, n_classes) for chunk in chunks])

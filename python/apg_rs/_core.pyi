@@ -100,6 +100,6 @@ class Design:
         task: Task,
         bounds: Floats,
         width: float,
-        positives: Sequence[int],
+        signs: Sequence[Sequence[float]],
         parameters: Floats,
     ) -> tuple[Floats, Floats]: ...

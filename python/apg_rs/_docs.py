@@ -66,8 +66,9 @@ _PASSAGES = {
         centers_ : ndarray or sparse matrix of shape (n_centers, n_features)
             The points that the model is built on. After a hand-over, the support vectors.
         dual_coef_, intercept_ : ndarray
-            A line of coefficients on the centres, and a constant, for each output. With many
-            classes there is an output for each or, after a hand-over, they are as in `SVC`.
+            A line of coefficients on the centres, and a constant, for each output. There is one
+            for each pair of up to ten classes, and for each of more. After a hand-over both are
+            as in `SVC`.
         coef_ : ndarray or sparse matrix
             For the linear kernel, the weights of the columns for each output.
         history_ : list of dict

@@ -50,8 +50,9 @@ class Timetable:
     def elapsed(self) -> float:
         return time.perf_counter() - self._started
 
-    def remaining(self) -> float:
-        return self._seconds - self.elapsed()
+    def remaining(self, share: float = 1.0) -> float:
+        """The seconds until this share of the time has passed."""
+        return share * self._seconds - self.elapsed()
 
     def report(self, done: float) -> None:
         if self._report:
@@ -63,7 +64,7 @@ class Timetable:
 
     def until(self, share: float, report: Report | None = None) -> Job:
         """A job that ends when this share of the time has passed."""
-        return Job(self._threads, share * self._seconds - self.elapsed(), report)
+        return Job(self._threads, self.remaining(share), report)
 
     def part(self, begin: float, end: float) -> Job:
         """A job that has the time, and moves the bar, between these two shares."""

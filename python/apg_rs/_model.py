@@ -20,9 +20,9 @@ _VOTING_VALUES = 1 << 22
 class KernelModel:
     """Vectors, their coefficients and the intercepts.
 
-    With `class_sizes` it is a one-against-one model in LIBSVM's layout: the vectors are grouped
-    by class, `coefficients` has a line for each other class, and there is an output for each pair,
-    positive for its first class. Otherwise `coefficients` has a line for each output.
+    With `paired_classes` there is an output for each pair of that many classes, positive for the
+    first. `coefficients` has a line for each output, unless `class_sizes` asks for LIBSVM's layout:
+    vectors grouped by class, and a line for each other class.
 
     For a precomputed kernel, `vectors` holds the numbers of the columns that count.
     """
@@ -31,6 +31,7 @@ class KernelModel:
     vectors: Rows
     coefficients: Floats
     intercepts: Floats
+    paired_classes: int | None = None
     class_sizes: Indices | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -51,7 +52,7 @@ class KernelModel:
 
     def classify(self, X: Rows, job: Job, *, break_ties: bool = False) -> Indices:
         """Each row's class, as `choose` gives it for the row's exact outputs."""
-        if self.class_sizes is None:
+        if not self.paired_classes:
             return self.choose(self.evaluate(X, job, signs_only=len(self.intercepts) == 1))
         step, classes = max(1, _VOTING_VALUES // len(self.intercepts)), []
         for start in range(0, X.shape[0], step):
@@ -67,17 +68,17 @@ class KernelModel:
         """Each row's class: by the sign of one output, by the pairs' votes, or by the largest."""
         if len(self.intercepts) == 1:
             return (values[:, 0] > 0).astype(np.intp)
-        by_votes = self.class_sizes is not None and not break_ties
+        by_votes = self.paired_classes and not break_ties
         return np.asarray((self.votes(values) if by_votes else self.scores(values)).argmax(axis=1))
 
     def votes(self, values: Floats) -> Floats:
         """How many of its pairs each class wins."""
         # A class starts with every pair in which it comes second, and loses those the first wins.
-        return np.asarray(self._net(values > 0) + np.arange(len(self.coefficients) + 1))
+        return np.asarray(self._net(values > 0) + np.arange(self._sides.shape[0]))
 
     def scores(self, values: Floats) -> Floats:
         """A column for each class: the outputs, or the votes with ties broken by confidence."""
-        if self.class_sizes is None:
+        if not self.paired_classes:
             return values
         confidence = self._net(values)
         return np.asarray(self.votes(values) + confidence / (3 * (np.abs(confidence) + 1)))
@@ -88,7 +89,7 @@ class KernelModel:
 
     @cached_property
     def _sides(self) -> Any:
-        first, second = np.triu_indices(len(self.coefficients) + 1, 1)
+        first, second = np.triu_indices(self.paired_classes or 2, 1)
         pairs = np.tile(np.arange(len(first)), 2)
         signs = np.repeat([1.0, -1.0], len(first))
         return sp.csr_array((signs, (np.concatenate([first, second]), pairs)))

@@ -1,4 +1,4 @@
-//! NumPy arrays and SciPy's sparse rows, borrowed without a copy.
+//! Dense arrays and compressed sparse rows, borrowed without a copy.
 
 use numpy::{IntoPyArray, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::IntoPyObjectExt;

@@ -58,7 +58,7 @@ impl Job {
                         }
                         Err(RecvTimeoutError::Timeout) => {
                             Python::attach(|py| self.watch(py, control))
-                                .inspect_err(|_| control.cancel())?
+                                .inspect_err(|_| control.cancel())?;
                         }
                     }
                 }

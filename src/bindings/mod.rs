@@ -1,5 +1,4 @@
 //! The private module `apg_rs._core`. Nothing outside this folder names Python.
-#![allow(clippy::needless_pass_by_value, reason = "PyO3 extracts arguments by value")]
 #![allow(clippy::too_many_arguments, reason = "the functions take keyword arguments")]
 
 mod arrays;

@@ -130,11 +130,11 @@ impl Design {
         task: PyTask<'py>,
         bounds: PyReadonlyArray1<'py, f64>,
         width: f64,
-        positives: Vec<u32>,
+        signs: Vec<Vec<f64>>,
         parameters: PyReadonlyArray2<'py, f64>,
     ) -> PyResult<PyGradient<'py>> {
         let targets = match task.view()? {
-            Task::Classify { labels, .. } => Targets::Classes { labels, positives: &positives },
+            Task::Classify { labels, .. } => Targets::Classes { labels, signs: &signs },
             Task::Regress { targets, epsilon } => Targets::Values { values: targets, epsilon },
             _ => return Err(PyValueError::new_err("the refit needs labels or targets")),
         };

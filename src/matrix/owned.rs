@@ -33,7 +33,7 @@ impl OwnedMatrix {
             let mut mean = BTreeMap::new();
             for (row, share) in shares {
                 row.for_each(|column, value| {
-                    *mean.entry(column as i32).or_default() += share * value
+                    *mean.entry(column as i32).or_default() += share * value;
                 });
             }
             indices.extend(mean.keys());

@@ -203,6 +203,13 @@ impl Frame {
         }
     }
 
+    /// Whether products of rows of squared length `norm` may leave a distance wrong by `error`.
+    pub fn has_cancelled<T: Real>(&self, norm: f64, error: f64) -> bool {
+        let expands =
+            self.kernel.is_radial() && matches!(self.layout, Layout::Products | Layout::Sparse);
+        expands && T::ROUNDING * self.roundings(norm) > error
+    }
+
     /// A bound on the error of an encoded squared distance of at most `distance`, from a row of
     /// squared length `norm`.
     pub fn distance_error<T: Real>(&self, norm: f64, distance: f64) -> f64 {

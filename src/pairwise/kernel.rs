@@ -60,9 +60,10 @@ impl Kernel {
             Self::Linear | Self::Distance => {}
             // With 32 registers, two rows' exponentials can hide each other's latency.
             Self::Rbf { .. } if ROWS == 4 => unroll!(pair in 0..ROWS / 2 => {
-                let ([a, b, c, d], [e, f, g, h]) = (tile[2 * pair], tile[2 * pair + 1]);
-                let [a, b, c, d, e, f, g, h] = T::exp2(simd, [a, b, c, d, e, f, g, h]);
-                (tile[2 * pair], tile[2 * pair + 1]) = ([a, b, c, d], [e, f, g, h]);
+                let mut both = [splat(simd, T::ZERO); 2 * VECTORS];
+                unroll!(v in 0..2 * VECTORS => { both[v] = tile[2 * pair + v / VECTORS][v % VECTORS]; });
+                both = T::exp2(simd, both);
+                unroll!(v in 0..2 * VECTORS => { tile[2 * pair + v / VECTORS][v % VECTORS] = both[v]; });
             }),
             Self::Rbf { .. } => unroll!(r in 0..ROWS => { tile[r] = T::exp2(simd, tile[r]); }),
             Self::Polynomial { .. } | Self::Sigmoid { .. } => {

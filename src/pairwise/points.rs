@@ -66,7 +66,7 @@ impl<T: Real> Points<T> {
                 )
                     .into_par_iter()
                     .for_each(|(rows, dense, norms)| {
-                        encode_dense(frame, matrix, rows, dense, norms)
+                        encode_dense(frame, matrix, rows, dense, norms);
                     });
             }
         }
@@ -137,6 +137,20 @@ impl<T: Real> Points<T> {
     #[inline(always)]
     pub(super) fn dense_row(&self, row: u32) -> &[T] {
         &self.dense[row as usize * self.depth..][..self.depth]
+    }
+}
+
+impl Points<f64> {
+    /// Encodes for differences, whatever the frame prefers, if a row that its sample missed is so
+    /// long that products would lose a third of their digits. Rows with tails cannot be.
+    pub fn encode_exactly(frame: &Arc<Frame>, matrix: Matrix, rows: &[u32]) -> Result<Self> {
+        let points = Self::encode(frame, matrix, rows)?;
+        if frame.has_tail || !frame.has_cancelled::<f64>(points.max_norm(), 1e-10) {
+            return Ok(points);
+        }
+        let mut frame = Frame::clone(frame);
+        frame.layout = Layout::Differences;
+        Self::encode(&Arc::new(frame), matrix, rows)
     }
 }
 

@@ -89,7 +89,8 @@ impl Expansion {
                 *rows = order.iter().map(|&at| rows[at as usize]).collect();
             }
         }
-        let exact = Points::encode(&Arc::new(frame.skipping(f64::ROUNDING)), vectors, &all)?;
+        let exact =
+            Points::encode_exactly(&Arc::new(frame.skipping(f64::ROUNDING)), vectors, &all)?;
         let rough = if matches!(kernel, Kernel::Rbf { .. }) {
             let mut errors = vec![0.0; intercepts.len()];
             for (rows, outputs) in &plans {

@@ -29,6 +29,7 @@ pub(super) fn is_promising(points: &Points<f32>, bound: f64, tol: f64) -> bool {
         points.max_norm() < f32::LARGEST && kernel_size(frame, points.max_norm()) < f32::LARGEST;
     let typical = kernel_size(frame, frame.mean_norm());
     in_range
+        && !frame.has_cancelled::<f32>(points.max_norm(), 0.1)
         && typical > 1.0 / f32::LARGEST
         && value_error(frame, frame.mean_norm()) * bound.max(1.0) < tol / 4.0
 }

@@ -150,50 +150,18 @@ impl Problem {
             let has_room = if beta > 0.0 { variable.upper > 0.0 } else { variable.lower < 0.0 };
             variable.beta = if has_room { beta } else { 0.0 };
         }
-        let mut scale = self.largest_scale().min(1.0);
+        let largest = largest_scale(&self.variables);
+        let mut scale = largest.min(1.0);
         if self.normalised {
+            // The guess comes divided by its margin. If it can, what was at a bound returns there.
             let held: f64 = self.variables.iter().map(|variable| variable.beta.abs()).sum();
-            scale = if held > 0.0 { 2.0 * self.sums[0] / held } else { 0.0 };
+            scale = if held > 0.0 { largest.min(3.0 * self.sums[0] / held) } else { 0.0 };
         }
-        self.scale_multipliers(scale);
+        scale_multipliers(&mut self.variables, scale);
         let split = self.variables.partition_point(|variable| variable.group == 0);
         let groups = self.variables.split_at_mut(split);
         for (group, &sum) in [groups.0, groups.1].into_iter().zip(&self.sums) {
             restore_sum(group, sum);
-        }
-    }
-
-    /// Moves β to the best point on its ray, given the gradient at β and each variable's `p`.
-    ///
-    /// After C has grown, this lifts the multipliers that were at the old bound towards the new.
-    pub fn rescale(&mut self, p: &[f64]) {
-        let (mut linear, mut quadratic) = (0.0, 0.0);
-        for (variable, p) in self.variables.iter().zip(p) {
-            linear += p * variable.beta - self.epsilon * variable.beta.abs();
-            quadratic += (p - variable.gradient) * variable.beta;
-        }
-        if quadratic > 0.0 {
-            let scale = (linear / quadratic).clamp(0.0, self.largest_scale());
-            self.scale_multipliers(scale);
-            for (variable, p) in self.variables.iter_mut().zip(p) {
-                variable.gradient = p - scale * (p - variable.gradient);
-            }
-        }
-    }
-
-    fn largest_scale(&self) -> f64 {
-        let moved = self.variables.iter().filter(|variable| variable.beta != 0.0);
-        moved
-            .map(|v| if v.beta > 0.0 { v.upper / v.beta } else { v.lower / v.beta })
-            .fold(f64::INFINITY, f64::min)
-    }
-
-    fn scale_multipliers(&mut self, scale: f64) {
-        for variable in &mut self.variables {
-            // A multiplier that is within rounding of its bound belongs on it.
-            let reach = variable.beta * scale * (1.0 + 1e-14);
-            let bounded = reach.clamp(variable.lower, variable.upper);
-            variable.beta = if bounded == reach { variable.beta * scale } else { bounded };
         }
     }
 
@@ -203,6 +171,40 @@ impl Problem {
             Conditions::of(variables, self.epsilon).map(|group| group.threshold());
         let intercept = if self.sums.len() == 2 { f64::midpoint(first, second) } else { first };
         (intercept, if self.normalised { (second - first) / 2.0 } else { 1.0 })
+    }
+}
+
+/// Moves β to the best point on its ray, given the gradient at β and each variable's `p`.
+///
+/// After C has grown, this lifts the multipliers that were at the old bound towards the new.
+pub(super) fn rescale(variables: &mut [Variable], p: &[f64], epsilon: f64) {
+    let (mut linear, mut quadratic) = (0.0, 0.0);
+    for (variable, p) in variables.iter().zip(p) {
+        linear += p * variable.beta - epsilon * variable.beta.abs();
+        quadratic += (p - variable.gradient) * variable.beta;
+    }
+    if quadratic > 0.0 {
+        let scale = (linear / quadratic).clamp(0.0, largest_scale(variables));
+        scale_multipliers(variables, scale);
+        for (variable, p) in variables.iter_mut().zip(p) {
+            variable.gradient = p - scale * (p - variable.gradient);
+        }
+    }
+}
+
+fn largest_scale(variables: &[Variable]) -> f64 {
+    let moved = variables.iter().filter(|variable| variable.beta != 0.0);
+    moved
+        .map(|v| if v.beta > 0.0 { v.upper / v.beta } else { v.lower / v.beta })
+        .fold(f64::INFINITY, f64::min)
+}
+
+fn scale_multipliers(variables: &mut [Variable], scale: f64) {
+    for variable in variables {
+        // A multiplier that is within rounding of its bound belongs on it.
+        let reach = variable.beta * scale * (1.0 + 1e-14);
+        let bounded = reach.clamp(variable.lower, variable.upper);
+        variable.beta = if bounded == reach { variable.beta * scale } else { bounded };
     }
 }
 

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::Settings;
 use super::gram::Gram;
 use super::precision::Audit;
-use super::problem::Problem;
+use super::problem::{Problem, rescale};
 use super::solver::{Solver, Variable};
 use crate::matrix::spread_sample;
 use crate::simd::Real;
@@ -16,8 +16,12 @@ const LEAST_STEP_LIMIT: u64 = 20_000_000;
 const STEP_LIMIT_PER_VARIABLE: u64 = 1000;
 /// Steps that are taken even past the deadline, so that there is a model to return.
 const LEAST_STEPS: u64 = 64;
+/// The rows that a warm start leaves out will upset any closer solution among the others.
+const GUESS_TOL: f64 = 0.05;
 /// Variables of each kind from which the intercept of an unfinished solution is estimated.
 const INTERCEPT_SAMPLE: usize = 256;
+/// Solving a ν-SVC to `tol` of its margin may take this many times the steps that `tol` took.
+const MARGIN_STEPS_FACTOR: u64 = 200;
 /// A ν-SVC's margin below this is no margin: ν is less than the share of unavoidable errors.
 const LEAST_MARGIN: f64 = 1e-6;
 
@@ -70,7 +74,7 @@ impl<T: Real> Run<'_, T> {
         let limit = self.settings.max_steps.unwrap_or(default_limit).saturating_sub(solution.steps);
         let mut solver = Solver::new(self.gram, problem.epsilon, limit, self.control);
         let outcome = self.converge(&mut solver, &mut problem, &p, solution);
-        solution.steps += limit - solver.steps_left;
+        solution.steps += solver.steps;
 
         let estimate = match outcome {
             Err(Error::OutOfTime) => {
@@ -102,11 +106,12 @@ impl<T: Real> Run<'_, T> {
         p: &[f64],
         solution: &mut Solution,
     ) -> Result<Option<Status>> {
-        solver.initialize(&mut problem.variables)?;
         if problem.is_homogeneous() && solution.steps == 0 {
-            problem.rescale(p);
+            Self::adapt_guess(solver, problem, self.settings.tol)?;
         }
+        solver.initialize(&mut problem.variables)?;
         let mut tol = self.settings.tol;
+        let mut is_rationed = false;
         let mut first_gap = 0.0_f64;
         let mut report = |gap: f64| {
             first_gap = first_gap.max(gap);
@@ -120,8 +125,8 @@ impl<T: Real> Run<'_, T> {
         };
         loop {
             let gap = solver.solve(&mut problem.variables, tol, &mut report)?;
-            if gap > tol && solver.steps_left == 0 {
-                return Ok(Some(Status::OutOfSteps));
+            if gap > tol && solver.steps == solver.step_limit {
+                return Ok(Some(if is_rationed { Status::NoMargin } else { Status::OutOfSteps }));
             }
             if let Some(audit) = self.audit
                 && (gap > tol || !audit.passes(&problem.variables, p, tol, self.control)?)
@@ -137,8 +142,29 @@ impl<T: Real> Run<'_, T> {
             if tol <= needed {
                 return Ok(Some(Status::Converged));
             }
+            if tol == self.settings.tol {
+                let ration = MARGIN_STEPS_FACTOR * (solver.steps + p.len() as u64);
+                is_rationed = ration < solver.step_limit;
+                solver.step_limit = solver.step_limit.min(ration);
+            }
             tol = (0.8 * needed).max(0.1 * tol);
         }
+    }
+
+    /// Solves among the support vectors of a warm start, which takes no pass over the other rows.
+    fn adapt_guess(solver: &mut Solver<T>, problem: &mut Problem, tol: f64) -> Result<()> {
+        let mut support: Vec<Variable> =
+            problem.variables.iter().filter(|variable| variable.beta != 0.0).copied().collect();
+        let p: Vec<f64> = support.iter().map(|variable| variable.gradient).collect();
+        solver.initialize(&mut support)?;
+        rescale(&mut support, &p, problem.epsilon);
+        let outcome = solver.solve(&mut support, tol.max(GUESS_TOL), &mut |_| {});
+        for (variable, adapted) in
+            problem.variables.iter_mut().filter(|variable| variable.beta != 0.0).zip(support)
+        {
+            variable.beta = adapted.beta;
+        }
+        outcome.map(drop)
     }
 
     /// Makes a model of multipliers whose gradient is stale: their intercept and margin.

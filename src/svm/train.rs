@@ -99,6 +99,12 @@ pub fn train(
         "a precomputed kernel must be a square matrix"
     );
 
+    let needs_sums = !matches!(task, Task::Classify { nu: None, .. } | Task::Regress { .. });
+    ensure!(
+        !needs_sums || bounds.iter().sum::<f64>().is_finite(),
+        "with nu, C and the weights must have a finite sum"
+    );
+
     let distinct = Distinct::new(
         matrix,
         bounds,
@@ -266,8 +272,9 @@ impl Job<'_> {
             }
         }
         if solutions.iter().any(|solution| solution.status.is_none()) {
-            let points = Points::<f64>::encode(frame, self.matrix, rows)?;
+            let points = Points::encode_exactly(frame, self.matrix, rows)?;
             let norm = points.max_norm();
+            let cancels = points.frame().has_cancelled::<f64>(norm, self.settings.tol);
             let in_range =
                 norm.sqrt() < f64::LARGEST && kernel_size(frame, norm).sqrt() < f64::LARGEST;
             ensure!(
@@ -275,6 +282,9 @@ impl Job<'_> {
                 "the kernel's values are not finite: the data contains large values and needs to be scaled"
             );
             self.solve(&*self.gram(points)?, None, solutions)?;
+            if cancels {
+                solutions[0].status = solutions[0].status.max(Some(Status::Imprecise));
+            }
         }
         Ok(())
     }

@@ -20,8 +20,9 @@ fn the_gradient_is_the_derivative_of_the_loss() {
     let labels: Vec<u32> = (0..700).map(|row| row % 3).collect();
     let values = random(700, 1, 1.0, 5).into_iter().collect::<Vec<_>>();
     let bounds: Vec<f64> = (0..700).map(|row| f64::from(row % 4)).collect();
+    let signs = [vec![-1.0, -1.0, 1.0], vec![1.0, 0.0, -1.0]];
     let goals = [
-        Targets::Classes { labels: &labels, positives: &[2, 0] },
+        Targets::Classes { labels: &labels, signs: &signs },
         Targets::Values { values: &values, epsilon: 0.1 },
     ];
     // Narrow rows are kept encoded, wide ones as kernel values, and with no budget neither.
@@ -56,8 +57,9 @@ fn a_narrow_corner_gives_the_hinge_loss() {
     let labels: Vec<u32> = (0..600).map(|row| row % 2).collect();
     let basis =
         Basis::<f32>::new(KERNEL, view(&centres), view(&rows), 0.0, &Control::default()).unwrap();
+    let signs = [vec![-1.0, 1.0]];
     let loss = Loss {
-        targets: Targets::Classes { labels: &labels, positives: &[1] },
+        targets: Targets::Classes { labels: &labels, signs: &signs },
         bounds: &[2.0; 600],
         width: 1e-9,
     };

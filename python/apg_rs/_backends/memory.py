@@ -19,8 +19,8 @@ _CACHE_BYTES = 1 << 30
 #: Rows of another type or order than the core's are converted this many values at a time.
 _PART_VALUES = 1 << 22
 
-#: Maps (job, width of the loss's corner, outputs, their parameters) to losses and gradients.
-Pass = Callable[[_core.Job, float, list[int], Floats], tuple[Floats, Floats]]
+#: Maps (job, corner width, some outputs' signs and parameters) to losses and gradients.
+Pass = Callable[[_core.Job, float, Floats, Floats], tuple[Floats, Floats]]
 #: Maps a size to that many rows, and to how many rows each of them stands for.
 Sampler = Callable[[int], tuple[Indices, Floats]]
 
@@ -86,6 +86,13 @@ class InMemory:
 
         return sample
 
+    def dynamic_range(self) -> float:
+        """The largest value, over the least difference between a column's highest and lowest."""
+        X = self.X.data[:, None] if sp.issparse(self.X) else self.X
+        lows, highs = X.min(axis=0, initial=np.inf), X.max(axis=0, initial=-np.inf)
+        spans = (highs - lows)[highs > lows]
+        return float(np.maximum(-lows, highs).max() / spans.min()) if len(spans) else 1.0
+
     def evaluate(self, model: KernelModel, job: _core.Job) -> Floats:
         """The model's outputs on each row, to float32's precision."""
         return model.evaluate(self.X, job, signs_only=True)
@@ -111,14 +118,14 @@ class InMemory:
         designs = [_core.Design(basis, len(self.bounds[part]), budget) for part in parts]
 
         def run(
-            job: _core.Job, width: float, outputs: list[int], parameters: Floats
+            job: _core.Job, width: float, signs: Floats, parameters: Floats
         ) -> tuple[Floats, Floats]:
             losses, gradients = np.zeros(len(parameters)), np.zeros_like(parameters)
             for part, design in zip(parts, designs, strict=True):
                 rows = self.core_rows if len(parts) == 1 else to_core(self.X[part])
                 task, bounds = self.task.take(part), self.bounds[part]
                 loss, gradient = design.loss_and_gradient(
-                    job, rows, task, bounds, width, outputs, parameters
+                    job, rows, task, bounds, width, signs.tolist(), parameters
                 )
                 losses += loss
                 gradients += gradient

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from apg_rs._backends import InMemory
-from apg_rs._calibration import Calibration
+from apg_rs._calibration import Calibration, own_pairs
 from apg_rs._docs import documented
 from apg_rs._estimator import KernelEstimator
 from apg_rs._granular.goals import Classes, Goal, Values
@@ -30,7 +30,7 @@ from apg_rs._task import Task, scale_bounds
 from apg_rs._types import Data, Floats, Labels, Rows, Seed
 
 #: Rows that calibrate a granular model. It has too few centres to have learnt them by heart.
-_CALIBRATION_ROWS = 4096
+_CALIBRATION_ROWS, _CALIBRATION_VALUES = 4096, 200_000
 #: An exact model is calibrated by its support vectors and this many other rows,
 _OTHER_ROWS = 1000
 #: in as many folds as it takes to hold out this many of the support vectors.
@@ -165,9 +165,15 @@ def _calibrate(
     codes, count = rows.task.labels, rows.task.classes
     assert codes is not None
     if outcome.exact is None:
-        chosen, counts = rows.sampler(rng)(_CALIBRATION_ROWS)
-        values = rows.take(chosen).evaluate(outcome.model, time.untimed())
-        return Calibration.fit(values, codes[chosen], weights[chosen] * counts, count, pairs=False)
+        model = outcome.model
+        size = min(_CALIBRATION_ROWS, _CALIBRATION_VALUES // len(model.intercepts))
+        chosen, counts = rows.sampler(rng)(max(size, 4 * count))
+        values, pairs = (
+            rows.take(chosen).evaluate(model, time.untimed()),
+            bool(model.paired_classes),
+        )
+        values = own_pairs(values, codes[chosen], count) if pairs else values
+        return Calibration.fit(values, codes[chosen], weights[chosen] * counts, count, pairs=pairs)
 
     # The support vectors alone give the same model, and the other rows only need to be represented.
     problem, solution = outcome.exact

@@ -1,6 +1,7 @@
 """What differs between classes and values: the loss's corners, the mixing degree, the score."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -10,13 +11,22 @@ from apg_rs._backends import Granules, InMemory
 from apg_rs._task import Task
 from apg_rs._types import Floats
 
+#: Ten classes have 45 pairs, each with a Hessian of its own.
+MAX_PAIRED_CLASSES = 10
+#: A residual beyond this many times the median is an outlier, and counts as that much.
+_OUTLYING = 10
+
 
 class Goal(Protocol):
     """A kind of learning. `values` are a model's outputs, with a line for each of `rows`."""
 
     @property
-    def outputs(self) -> list[int]:
-        """The class that each output is positive for, or [0]."""
+    def signs(self) -> Floats:
+        """A line for each output: 1 for its positive classes, −1 for its negative, or else 0."""
+
+    @property
+    def paired_classes(self) -> int | None:
+        """The number of classes, if there are several outputs and each is for a pair of them."""
 
     def corner_width(self, rows: InMemory, values: Floats) -> float:
         """How far to round the loss's corners."""
@@ -46,18 +56,30 @@ def _mean(values: Floats, rows: InMemory) -> float:
 
 @dataclass(frozen=True)
 class Classes:
-    """One output for two classes, and otherwise one for each class against the rest."""
+    """An output for each pair of classes, as in the exact SVM.
+
+    Past `MAX_PAIRED_CLASSES` there is one for each class against the rest. That is far cheaper,
+    but less accurate where a class lies between others and the kernel is wide.
+    """
 
     count: int
 
     @property
-    def outputs(self) -> list[int]:
-        return [1] if self.count == 2 else list(range(self.count))
+    def paired_classes(self) -> int | None:
+        return self.count if 2 < self.count <= MAX_PAIRED_CLASSES else None
+
+    @cached_property
+    def signs(self) -> Floats:
+        own = np.eye(self.count)
+        if self.paired_classes:
+            first, second = np.triu_indices(self.count, 1)
+            return np.asarray(own[first] - own[second])
+        return np.array([[-1.0, 1.0]]) if self.count == 2 else 2 * own - 1
 
     def _margins(self, rows: InMemory, values: Floats) -> Floats:
-        """y · f for each output."""
-        assert rows.task.labels is not None
-        return np.where(rows.task.labels[:, None] == self.outputs, values, -values)
+        """y · f for each output, and infinity where the row has no say."""
+        signs = self.signs.T[rows.task.labels]
+        return np.where(signs == 0, np.inf, signs * values)
 
     def _class_totals(self, rows: InMemory, granules: Granules) -> Floats:
         assert rows.task.labels is not None
@@ -89,12 +111,12 @@ class Classes:
 
     def error(self, rows: InMemory, values: Floats) -> float:
         """The error rate, with each row's verdict softened so that few rows measure it well."""
-        if self.count == 2:
-            lead = self._margins(rows, values)[:, 0]
-        else:
-            assert rows.task.labels is not None
-            is_own = rows.task.labels[:, None] == self.outputs
-            lead = (values[is_own] - np.where(is_own, -np.inf, values).max(axis=1)) / 2
+        margins = self._margins(rows, values)
+        lead = margins.min(axis=1)
+        if self.count > MAX_PAIRED_CLASSES:
+            # The own class's output against the largest other.
+            is_own = self.signs.T[rows.task.labels] > 0
+            lead = (values[is_own] + np.where(is_own, np.inf, margins).min(axis=1)) / 2
         return _mean(expit(-4 * lead), rows)
 
     def least_gain(self, error: float) -> float:
@@ -113,12 +135,18 @@ class Values:
     epsilon: float
 
     @property
-    def outputs(self) -> list[int]:
-        return [0]
+    def signs(self) -> Floats:
+        return np.empty((1, 0))
+
+    @property
+    def paired_classes(self) -> None:
+        return None
 
     def _residuals(self, rows: InMemory, values: Floats) -> Floats:
         assert rows.task.targets is not None
-        return rows.task.targets - values[:, 0]
+        residuals = rows.task.targets - values[:, 0]
+        limit = _OUTLYING * (np.median(np.abs(residuals)) + self.epsilon) or np.inf
+        return np.asarray(residuals.clip(-limit, limit))
 
     def corner_width(self, rows: InMemory, values: Floats) -> float:
         """A share of the typical residual, which has the targets' unit."""

@@ -11,6 +11,7 @@ from apg_rs._inputs import stack
 from apg_rs._kernel import Kernel
 from apg_rs._model import KernelModel
 from apg_rs._svm.solver import Problem
+from apg_rs._task import Task
 from apg_rs._types import Floats, Indices, Rows
 
 #: The degree of the graph on which affinity propagation finds the first granules.
@@ -64,23 +65,18 @@ def train_on_exemplars(
     """An exact SVM for each output, in which each granule counts as its centre."""
     task = goal.exemplar_task(rows, rows.assign(centres, job))
     # With the granules' full weight, the SVM would take their majorities for the truth.
-    bounds = np.full(centres.shape[0], np.median(rows.bounds))
-    coefficients, intercepts = (
-        np.zeros((len(goal.outputs), len(bounds))),
-        np.zeros(len(goal.outputs)),
-    )
-    for line, output in enumerate(goal.outputs):
-        own = (
-            task
-            if task.labels is None
-            else task._replace(labels=(task.labels == output).astype(np.uint32), classes=2)
-        )
-        solution = Problem(
-            centres, kernel, own, bounds, tol=0.01, max_iter=100 * len(bounds)
-        ).solve(job)
-        coefficients[line, solution.multipliers.support] = solution.model.coefficients[0]
-        intercepts[line] = solution.model.intercepts[0]
-    return KernelModel(kernel, centres, coefficients, intercepts)
+    bound, signs = np.median(rows.bounds), goal.signs
+    coefficients, intercepts = np.zeros((len(signs), centres.shape[0])), np.zeros(len(signs))
+    for output, class_signs in enumerate(signs):
+        sides = np.ones(centres.shape[0]) if task.labels is None else class_signs[task.labels]
+        if not sides.any():
+            continue
+        own = task if task.labels is None else Task((sides > 0).astype(np.uint32), 2)
+        problem = Problem(centres, kernel, own, bound * np.abs(sides), 0.01, 100 * len(sides))
+        solution = problem.solve(job)
+        coefficients[output, solution.multipliers.support] = solution.model.coefficients[0]
+        intercepts[output] = solution.model.intercepts[0]
+    return KernelModel(kernel, centres, coefficients, intercepts, goal.paired_classes)
 
 
 def measure(

@@ -21,7 +21,7 @@ import numpy as np
 from apg_rs._backends import InMemory, Sampler
 from apg_rs._granular import granules as steps
 from apg_rs._granular.costs import Costs
-from apg_rs._granular.goals import Goal
+from apg_rs._granular.goals import MAX_PAIRED_CLASSES, Goal
 from apg_rs._granular.refit import Start, refit
 from apg_rs._jobs import Timetable
 from apg_rs._kernel import Kernel
@@ -45,9 +45,12 @@ _SAMPLE_VALUES = 1 << 26
 _HELD_OUT_EVERY = 4
 #: Fewer held-out rows than this cannot tell.
 _LEAST_HELD_OUT = 1000
-#: Rows farther than this from their centres in feature space, where √2 is unrelated, are not yet
-#: covered. A round may then gain nothing although later ones would.
-_COVERING_RADIUS = 1.0
+#: In feature space, where unrelated rows are √2 apart, granules wider than the first radius do not
+#: cover their rows. Nor do those wider than the second, if a round shrinks them to this share.
+#: Until they do, a round may gain nothing although later ones would.
+_WIDE_RADIUS, _NARROW_RADIUS, _SHRINKING = 1.0, 0.5, 0.9
+#: The linear kernel's refit loses a column whose range is this much below the largest value.
+_LINEAR_RANGE = 1e3
 #: The share of the objective to which a round, and the last refit, are solved.
 _ROUND_TOLERANCE, _FINAL_TOLERANCE = 1e-2, 3e-4
 
@@ -57,6 +60,10 @@ _FEW_ROWS = 10_000
 _EXACT_MAX_ROWS, _EXACT_MAX_CYCLES = 2_000_000, 1e13
 #: Granules that would take more than this share of the exact solver's work are not worth it.
 _HAND_OVER_SHARE = 0.5
+#: The share of `max_time` for training. The rest is for the last pass and for calibration.
+_TIME_SHARE = 0.92
+#: Needing this many times the most centres, granules would fall a point or more short.
+_HOPELESS = 4
 #: A cautious speed, to tell whether the exact solver fits into `max_time`.
 _CYCLES_PER_SECOND = 2e9
 _PILOT_SHARE, _PILOT_MAX_ROWS = 1 / 24, 4096
@@ -99,6 +106,8 @@ class Loop:
         self.limit = min(max_granules or _DEFAULT_MAX_GRANULES, MAX_GRANULES)
         self.may_hand_over = max_granules is None and len(rows) <= _EXACT_MAX_ROWS
         self.history: list[Round] = []
+        #: The mean radius of the granules that each round split.
+        self._radii: list[float] = []
         self._samples: dict[int, tuple[InMemory, InMemory | None]] = {}
 
     def run(self) -> Outcome:
@@ -107,7 +116,11 @@ class Loop:
         first, *targets = self._sizes()
         sample = self._sample(_FIRST_ROWS)
         costs = self._estimate_costs(sample)
-        if self._exact_is_cheaper(costs, centres=max(4 * first, costs.least_centres)):
+        # One class against the rest may never match the exact model, however many centres it has.
+        is_unpaired = self.rows.task.classes > MAX_PAIRED_CLASSES
+        if self._exact_is_cheaper(
+            costs, centres=math.inf if is_unpaired else max(4 * first, costs.least_centres)
+        ):
             return self._hand_over()
 
         job = self.time.untimed()
@@ -121,8 +134,8 @@ class Loop:
                 self._check_time_for_round()
                 sample, held_out = self._round_sample(max(_LEAST_ROWS, _ROWS_PER_CENTRE * target))
                 previous = model
-                model, radius = self._split_and_refit(model, sample, target)
-                rounds_left = self._rounds_that_will_pay(previous, model, radius, held_out)
+                model = self._split_and_refit(model, sample, target)
+                rounds_left = self._rounds_that_will_pay(previous, model, held_out)
                 if rounds_left == 0:
                     break
                 if self._exact_is_cheaper(costs, centres=target * 2**rounds_left):
@@ -132,13 +145,17 @@ class Loop:
             status = "out_of_time"
 
         with suppress(TimeoutError):
-            job = self.time.until(1.0)
+            job = self.time.until(_TIME_SHARE)
             start = Start(model, sample, sample.evaluate(model, job))
             model = refit(
                 self.goal, model.vectors, self.rows, start, _FINAL_TOLERANCE, self.rng, job
             )
             self._record("all rows", model, 0, len(self.rows))
-        return Outcome(model, self.history, status if self.time.remaining() > 0 else "out_of_time")
+        if self.time.remaining(_TIME_SHARE) <= 0:
+            status = "out_of_time"
+        elif self.kernel.name == "linear" and sample.dynamic_range() > _LINEAR_RANGE:
+            status = "imprecise"
+        return Outcome(model, self.history, status)
 
     @cached_property
     def _draw(self) -> Sampler:
@@ -147,16 +164,14 @@ class Loop:
     def _sizes(self) -> list[int]:
         """The number of granules in each round: doublings that end at the limit."""
         sizes = [self.limit]
-        most = max(_FIRST_GRANULES, 4 * len(self.goal.outputs))
+        most = max(_FIRST_GRANULES, 4 * self.rows.task.classes)
         while sizes[0] > most or (len(sizes) == 1 and sizes[0] > 1):
             sizes.insert(0, math.ceil(sizes[0] / 2))
         return sizes
 
-    def _split_and_refit(
-        self, model: KernelModel, sample: InMemory, target: int
-    ) -> tuple[KernelModel, float]:
-        """The model over up to `target` centres, and the mean radius of the granules before."""
-        goal, job = self.goal, self.time.until(1.0)
+    def _split_and_refit(self, model: KernelModel, sample: InMemory, target: int) -> KernelModel:
+        """The model over up to `target` centres."""
+        goal, job = self.goal, self.time.until(_TIME_SHARE)
         values = sample.evaluate(model, job)
         head = slice(_SPLITTING_ROWS_PER_CENTRE * target)
         rows = sample.take(head)
@@ -170,17 +185,18 @@ class Loop:
             goal, centres, sample, Start(model, sample, values), _ROUND_TOLERANCE, self.rng, job
         )
         self._record("split", model, split, len(sample))
-        return model, float(np.average(measures.radius, weights=measures.boundary_weight))
+        self._radii.append(np.average(measures.radius, weights=measures.boundary_weight))
+        return model
 
     def _rounds_that_will_pay(
-        self, before: KernelModel, after: KernelModel, radius: float, held_out: InMemory | None
+        self, before: KernelModel, after: KernelModel, held_out: InMemory | None
     ) -> int:
         """The fewest further rounds that should be worth their while, judging by the last."""
         if self.history[-1]["split"] == 0:
             return 0
         if held_out is None or self.history[-2]["stage"] == "exemplars":
             return 1
-        job = self.time.until(1.0)
+        job = self.time.until(_TIME_SHARE)
         old, new = (
             self.goal.error(held_out, held_out.evaluate(model, job)) for model in (before, after)
         )
@@ -188,7 +204,9 @@ class Loop:
         if gain > 1:
             # At best, each round gains half as much as the last.
             return math.ceil(math.log2(min(gain, 1e6)))
-        return int(self.kernel.name == "rbf" and radius > _COVERING_RADIUS)
+        earlier, radius = self._radii[-2:]
+        is_uncovered = radius > _WIDE_RADIUS or _NARROW_RADIUS < radius < _SHRINKING * earlier
+        return int(self.kernel.name == "rbf" and is_uncovered)
 
     def _hand_over(self) -> Outcome:
         problem = Problem(self.rows.X, self.kernel, self.rows.task, self.rows.bounds)
@@ -197,21 +215,22 @@ class Loop:
         return Outcome(solution.model, self.history, solution.status, (problem, solution))
 
     def _estimate_costs(self, sample: InMemory) -> Costs:
-        costs = Costs.of(len(self.rows), len(self.goal.outputs), sample.take(slice(128)))
+        costs = Costs.of(len(self.rows), len(self.goal.signs), sample.take(slice(128)))
         if not self.may_hand_over:
             return costs
         rows, counts = self._draw(min(int(_PILOT_SHARE * len(self.rows)), _PILOT_MAX_ROWS))
         return costs.with_pilot(self.kernel, self.rows.take(rows), counts, self.time.until(0.2))
 
-    def _exact_is_cheaper(self, costs: Costs, centres: int) -> bool:
+    def _exact_is_cheaper(self, costs: Costs, centres: float) -> bool:
         """Whether to hand over, if the granules would have to grow to `centres`."""
         if costs.exact > min(_EXACT_MAX_CYCLES, _CYCLES_PER_SECOND * self.time.remaining()):
             return False
+        if centres > _HOPELESS * self.limit:
+            return True
+        centres = min(centres, self.limit)
         # The rounds before the last add up to about half of it.
         rounds = 1.5 * costs.refit(min(costs.rows, _ROWS_PER_CENTRE * centres), centres)
-        return centres > 2 * self.limit or _HAND_OVER_SHARE * costs.exact < rounds + costs.refit(
-            costs.rows, centres
-        )
+        return _HAND_OVER_SHARE * costs.exact < rounds + costs.refit(costs.rows, centres)
 
     def _check_time_for_round(self) -> None:
         """A round takes about four times as long as the last, and the last refit needs as much."""

@@ -5,7 +5,7 @@ preconditioned by the Hessian over a sample of the rows near the loss's corners.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -73,16 +73,21 @@ def refit(
             parameters = hessian.solve(pull + np.append(at_centres[:, output], 0.0))
         return Descent(parameters, hessian.solve, tolerance)
 
-    outputs = np.arange(len(goal.outputs))
+    outputs = np.arange(len(goal.signs))
     group_size = max(1, _HESSIAN_BYTES // (8 * (size + 1) ** 2))
     lines = []
     for group in np.split(outputs, range(group_size, len(outputs), group_size)):
-        descents = {goal.outputs[output]: begin(output) for output in group}
+        descents = {int(output): begin(output) for output in group}
         with suppress(TimeoutError):
-            _descend(descents, basis, evaluate, width, job)
+            _descend(descents, goal, basis, evaluate, width, job)
         lines += [descent.best for descent in descents.values()]
     parameters = np.array(lines)
-    return KernelModel(old.kernel, centres, parameters[:, :-1].copy(), parameters[:, -1].copy())
+    return replace(
+        old,
+        vectors=centres,
+        coefficients=parameters[:, :-1].copy(),
+        intercepts=parameters[:, -1].copy(),
+    )
 
 
 def _curvatures(distances: Floats) -> Floats:
@@ -99,7 +104,12 @@ def _thin(weights: Floats, size: int, rng: np.random.Generator) -> tuple[np.ndar
 
 
 def _descend(
-    descents: dict[int, Descent], basis: _core.Basis, evaluate: Pass, width: float, job: _core.Job
+    descents: dict[int, Descent],
+    goal: Goal,
+    basis: _core.Basis,
+    evaluate: Pass,
+    width: float,
+    job: _core.Job,
 ) -> None:
     """Run the outputs' descents side by side."""
     for _ in range(_MAX_PASSES):
@@ -107,7 +117,7 @@ def _descend(
         if not active:
             break
         trials = np.array([descent.trial for descent in active.values()])
-        losses, gradients = evaluate(job, width, list(active), trials)
+        losses, gradients = evaluate(job, width, goal.signs[list(active)], trials)
         penalties = basis.penalty_gradient(job, trials)
         for descent, loss, gradient, penalty in zip(
             active.values(), losses, gradients, penalties, strict=True

@@ -67,7 +67,10 @@ class ExactSVM(KernelEstimator):
         start = None
         if self.warm_start and self._previous and self._previous[:2] == (X.shape, task.classes):
             start = self._previous[2]
-        problem = Problem(X, kernel, task, bounds, self.tol, self.max_iter, self.cache_size)
+        # One class has no unit but its weights': smaller ones shrink every gap.
+        is_one_class = task.labels is None and task.targets is None
+        tol = self.tol * min(1.0, bounds.max()) if is_one_class else self.tol
+        problem = Problem(X, kernel, task, bounds, tol, self.max_iter, self.cache_size)
         return problem, problem.solve(job, start)
 
     def _keep(self, problem: Problem, solution: Solution) -> None:

@@ -234,4 +234,5 @@ class NuSVC(_Classifier):
         self.n_jobs = n_jobs
 
     def _pose(self, codes: Indices, weights: Floats) -> tuple[Task, Floats]:
-        return Task(codes, len(self.classes_), nu=self.nu), weights
+        # Only the weights' ratios matter, and `tol` is meant for weights near one.
+        return Task(codes, len(self.classes_), nu=self.nu), weights / weights.max()

@@ -20,8 +20,8 @@ _SCALING = "Consider scaling the data, for example with StandardScaler"
 _WARNINGS = {
     "out_of_steps": f"Solver terminated early, at its limit on steps (max_iter). {_SCALING}.",
     "out_of_time": "Solver terminated early, at max_time. The model is the best so far.",
-    "imprecise": f"float64 is too coarse to reach tol on this data. {_SCALING}, or raise tol.",
-    "no_margin": "The classes overlap too much for this nu to leave a margin. Raise nu.",
+    "imprecise": f"float64 is too coarse to solve this problem closely. {_SCALING}.",
+    "no_margin": "This nu leaves almost no margin. Raise nu, or scale data of very small values.",
 }
 
 
@@ -72,6 +72,7 @@ class Problem:
             # With two classes, scikit-learn makes the second the positive one.
             model = replace(model, coefficients=-coefficients, intercepts=-intercepts)
         elif self.task.labels is not None:
+            model.paired_classes = self.task.classes
             model.class_sizes = np.bincount(self.task.labels[support], minlength=self.task.classes)
         return Solution(model, Multipliers(support, coefficients), steps, status)
 

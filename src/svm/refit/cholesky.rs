@@ -14,7 +14,7 @@ const BLOCK: usize = 64;
 /// No pivot falls below this share of its diagonal entry, so equal centres do no harm.
 const LEAST_PIVOT: f64 = 1e-11;
 
-/// The factor L of a positive semi-definite matrix A ≈ LLᵀ.
+/// The factor L of a positive semi-definite matrix A ≈ L·Lᵀ.
 #[derive(Debug)]
 pub struct Cholesky(Array2<f64>);
 

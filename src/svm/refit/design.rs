@@ -177,6 +177,9 @@ impl<T: Real> Pass<'_, T> {
             let mut pulling = [(&values[..0], T::ZERO); TILE];
             let mut count = 0;
             for (row, line) in (first..).zip(values.chunks_exact(stride)) {
+                if !self.loss.counts(row, output) {
+                    continue;
+                }
                 let (mut even, mut odd) = (zero, zero);
                 for (line, betas) in line.chunks_exact(2 * lanes).zip(betas.chunks_exact(2 * lanes))
                 {

@@ -3,12 +3,12 @@
 /// What each row should score.
 #[derive(Clone, Copy, Debug)]
 pub enum Targets<'a> {
-    /// At least 1 on the output whose entry in `positives` is the row's label, at most −1 elsewhere.
+    /// At least 1 where the row's class has the sign 1, at most −1 where −1, and anything where 0.
     Classes {
         /// Each row's class.
         labels: &'a [u32],
-        /// Each output's class.
-        positives: &'a [u32],
+        /// For each output, a sign for each class.
+        signs: &'a [Vec<f64>],
     },
     /// Within `epsilon` of the row's value.
     Values {
@@ -35,19 +35,31 @@ impl Loss<'_> {
     pub(super) fn fits(&self, rows: usize, outputs: usize) -> bool {
         self.bounds.len() == rows
             && match self.targets {
-                Targets::Classes { labels, positives } => {
-                    labels.len() == rows && positives.len() == outputs
+                Targets::Classes { labels, signs } => {
+                    let classes = signs.iter().map(Vec::len).min().unwrap_or(0);
+                    labels.len() == rows
+                        && signs.len() == outputs
+                        && labels.iter().all(|&label| (label as usize) < classes)
                 }
                 Targets::Values { values, .. } => values.len() == rows,
             }
     }
 
-    /// The loss of `row` for the value `f` on `output`, and its derivative.
+    /// Whether `row` has a say in `output`.
+    #[inline(always)]
+    pub(super) fn counts(&self, row: usize, output: usize) -> bool {
+        match self.targets {
+            Targets::Classes { labels, signs } => signs[output][labels[row] as usize] != 0.0,
+            Targets::Values { .. } => true,
+        }
+    }
+
+    /// The loss of `row` for the value `f` on an `output` in which it counts, and its derivative.
     #[inline(always)]
     pub(super) fn at(&self, row: usize, output: usize, f: f64) -> (f64, f64) {
         let (loss, slope) = match self.targets {
-            Targets::Classes { labels, positives } => {
-                let sign = if labels[row] == positives[output] { 1.0 } else { -1.0 };
+            Targets::Classes { labels, signs } => {
+                let sign = signs[output][labels[row] as usize];
                 let (loss, slope) = self.hinge(1.0 - sign * f);
                 (loss, -sign * slope)
             }

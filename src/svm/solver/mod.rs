@@ -41,16 +41,18 @@ pub struct Solver<'a, T> {
     gram: &'a dyn Gram<T>,
     epsilon: f64,
     control: &'a Control,
-    /// The steps that may still be taken.
-    pub steps_left: u64,
+    /// The steps taken.
+    pub steps: u64,
+    /// The most steps to take.
+    pub step_limit: u64,
     /// Room for a working set's kernel values.
     block: Aligned<T>,
 }
 
 impl<'a, T: Real> Solver<'a, T> {
-    /// A solver that takes at most `steps` steps in all.
-    pub fn new(gram: &'a dyn Gram<T>, epsilon: f64, steps: u64, control: &'a Control) -> Self {
-        Self { gram, epsilon, control, steps_left: steps, block: Aligned::default() }
+    /// A solver that takes at most `step_limit` steps in all.
+    pub fn new(gram: &'a dyn Gram<T>, epsilon: f64, step_limit: u64, control: &'a Control) -> Self {
+        Self { gram, epsilon, control, steps: 0, step_limit, block: Aligned::default() }
     }
 
     /// Turns each variable's `gradient` from p into p − Kβ.
@@ -88,7 +90,7 @@ impl<'a, T: Real> Solver<'a, T> {
             let conditions = Conditions::of(variables, self.epsilon);
             let gap = Conditions::gap(&conditions);
             report(gap);
-            if gap <= tol || self.steps_left == 0 {
+            if gap <= tol || self.steps == self.step_limit {
                 return Ok(gap);
             }
             let Selection { places, is_ample } =
@@ -141,12 +143,12 @@ impl<'a, T: Real> Solver<'a, T> {
         let block = &mut self.block[..variables.len() * stride];
         self.gram.block(&rows_of(variables), block, self.control)?;
         let mut set = WorkingSet::new(variables, self.epsilon, block, stride)?;
-        let mut left = limit.min(self.steps_left);
+        let mut left = limit.min(self.step_limit - self.steps);
         loop {
             let burst = left.min(STEPS_BETWEEN_CHECKS);
             let steps = set.run(target, burst);
             left -= steps;
-            self.steps_left -= steps;
+            self.steps += steps;
             if steps < burst || left == 0 {
                 return Ok(());
             }

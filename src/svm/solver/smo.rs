@@ -99,14 +99,14 @@ impl<'a, T: Real> WorkingSet<'a, T> {
         let lanes = lanes::<T, S>(simd);
         let step = splat(simd, T::of(step));
         let mut best = Largest::<T, S>::new(simd);
-        let lines = Self::line(self.block, self.stride, i)
+        let kernel = Self::line(self.block, self.stride, i)
             .chunks_exact(lanes)
             .zip(Self::line(self.block, self.stride, j).chunks_exact(lanes));
         for ((gradient, offset), (raised, lowered)) in self
             .gradient
             .chunks_exact_mut(lanes)
             .zip(self.rising[group].chunks_exact(lanes))
-            .zip(lines)
+            .zip(kernel)
         {
             let updated =
                 (load(simd, lowered) - load(simd, raised)).mul_add(step, load(simd, gradient));

@@ -1,0 +1,48 @@
+"""Run the workloads beside the peers, and print Markdown tables. Run nothing else meanwhile."""
+
+import argparse
+from importlib.metadata import version
+
+import curves
+import exact_tables
+import granular_tables
+from apg_rs import _core
+from apg_rs._jobs import thread_count
+
+TABLES = {
+    table.__name__: table
+    for table in (
+        exact_tables.kernel,
+        exact_tables.fit,
+        exact_tables.predict,
+        exact_tables.warm_start,
+        granular_tables.capped,
+        granular_tables.nystroem,
+        granular_tables.rare_classes,
+        granular_tables.budgets,
+        granular_tables.defaults,
+        curves.curves,
+        granular_tables.scaling,
+        granular_tables.memory,
+        exact_tables.covtype,
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"of: {', '.join(TABLES)}")
+    parser.add_argument("--slow", action="store_true", help="include the work that takes minutes")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.tables) - TABLES.keys():
+        parser.error(f"no such table: {', '.join(sorted(unknown))}")
+    peers = ", ".join(
+        f"{name} {version(name)}" for name in ("scikit-learn", "scikit-learn-intelex")
+    )
+    print(f"{thread_count(None)} threads, {_core.instruction_set()}; {peers}")
+    for name in arguments.tables or TABLES:
+        TABLES[name](arguments.slow)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,121 @@
+"""The exact SVMs beside scikit-learn and scikit-learn-intelex."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from apg_rs import SVC
+from measure import Run, best_time, exact, geometric_mean, load, score, table
+from sklearn.metrics.pairwise import rbf_kernel
+from workloads import TWO_CLASS, WORKLOADS
+
+PEERS = ("scikit-learn", "intelex")
+#: The other workloads, with the peers that are worth waiting for. scikit-learn needs many minutes
+#: for sparse-text and mnist, where intelex needs seconds.
+OTHERS = {"letter": PEERS, "protein": PEERS, "sparse-text": PEERS[1:]}
+SLOW_OTHERS = {"kin40k": PEERS, "mnist": PEERS[1:]}
+
+Rows = Iterator[list[Any]]
+
+
+def kernel(slow: bool) -> None:
+    """`predict` computes a kernel value for each row and support vector, and sums them too."""
+    rng = np.random.default_rng(0)
+    X, queries = rng.standard_normal((2, 20_000, 8), dtype=np.float32)
+    model = SVC(gamma=0.125).fit(X[:4500], rng.integers(2, size=4500))
+    vectors = model.support_vectors_.astype(np.float32)
+    billions = len(queries) * len(vectors) / 1e9
+    ours = billions / best_time(lambda: model.predict(queries))[0]
+    theirs = billions / best_time(lambda: rbf_kernel(queries, vectors, gamma=0.125))[0]
+    table(
+        "RBF values, 8 columns, billions a second",
+        "ours | `rbf_kernel`, float32 | ratio",
+        [[ours, theirs, ours / theirs]],
+    )
+
+
+def fit(slow: bool) -> None:
+    def line(name: str, libraries: tuple[str, ...]) -> list[Any]:
+        ours, peers = exact("ours", name), {library: exact(library, name) for library in libraries}
+        best = min(peers.values(), key=lambda peer: peer.fit)
+        times = [peers[library].fit if library in peers else "not run" for library in PEERS]
+        return [
+            name,
+            ours.fit,
+            *times,
+            best.fit / ours.fit,
+            score(name, ours.score),
+            score(name, best.score),
+        ]
+
+    def rows() -> Rows:
+        yield from (line(name, PEERS) for name in TWO_CLASS)
+        yield [
+            "**geometric mean**",
+            "",
+            "",
+            "",
+            geometric_mean([line(name, PEERS)[4] for name in TWO_CLASS]),
+            "",
+            "",
+        ]
+        yield from (
+            line(name, peers) for name, peers in (OTHERS | (SLOW_OTHERS if slow else {})).items()
+        )
+
+    table(
+        "`fit`, seconds",
+        "workload | ours | scikit-learn | intelex | ratio | our score | peer's score",
+        rows(),
+    )
+
+
+def predict(slow: bool) -> None:
+    def one_row(name: str, run: Run) -> float:
+        row = load(name).X_test[:1]
+        return 1e6 * best_time(lambda: run.model.predict(row), repeats=200)[0]
+
+    lines = []
+    for name in TWO_CLASS:
+        ours, peers = exact("ours", name), [exact(library, name) for library in PEERS]
+        times = [1e3 * run.predict for run in (ours, *peers)]
+        lines.append(
+            [name, *times, min(times[1:]) / times[0], one_row(name, ours), one_row(name, peers[0])]
+        )
+    lines.append(
+        ["**geometric mean**", "", "", "", geometric_mean([line[4] for line in lines]), "", ""]
+    )
+    headings = (
+        "workload | ours | scikit-learn | intelex | ratio | one row: ours, µs | scikit-learn, µs"
+    )
+    table("`predict` on the test rows, milliseconds", headings, lines)
+
+
+def warm_start(slow: bool) -> None:
+    X, y, _, _ = load("ijcnn1")
+
+    def sweep(values: np.ndarray, warm: bool) -> None:
+        model = SVC(gamma=WORKLOADS["ijcnn1"].gamma, warm_start=warm)
+        for C in values:
+            model.set_params(C=C).fit(X, y)
+
+    def line(low: float, high: float) -> list[Any]:
+        values = np.geomspace(low, high, 10)
+        cold, warm = (best_time(lambda warm=warm: sweep(values, warm))[0] for warm in (False, True))
+        return [f"{low} to {high}", cold, warm, warm / cold]
+
+    table(
+        "Ten values of C on ijcnn1, seconds",
+        "C | cold | `warm_start` | share",
+        [line(1, 32), line(0.25, 128)],
+    )
+
+
+def covtype(slow: bool) -> None:
+    def rows() -> Rows:
+        for library, count in [("ours", None), ("ours", 100_000), ("intelex", 100_000)]:
+            run = exact(library, "covtype", count) if count else exact(library, "covtype")
+            yield [library, f"{run.model.shape_fit_[0]:,}", run.fit, score("covtype", run.score)]
+
+    if slow:
+        table("covtype", "library | rows | seconds | accuracy", rows())

@@ -1,0 +1,118 @@
+"""Timing, scoring and printing, shared by the benchmark's tables."""
+
+import resource
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from multiprocessing import get_context
+from typing import Any
+
+import apg_rs
+import numpy as np
+import sklearn.svm
+from sklearn.base import clone
+from workloads import WORKLOADS, Split
+
+#: Short work is repeated, for every library alike, and its best time counts.
+REPEATS, REPEAT_SECONDS = 5, 3.0
+
+
+def best_time(work: Callable[[], Any], repeats: int = REPEATS) -> tuple[float, Any]:
+    times: list[float] = []
+    while len(times) < repeats and sum(times) < REPEAT_SECONDS:
+        started = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - started)
+    return min(times), result
+
+
+@dataclass
+class Run:
+    """One model on one workload. The score is accuracy in percent, or the RMSE."""
+
+    model: Any
+    fit: float
+    predict: float
+    predicted: np.ndarray
+    score: float
+
+
+def run(model: Any, data: Split, repeats: int = REPEATS) -> Run:
+    fit, fitted = best_time(lambda: clone(model).fit(data.X, data.y), repeats)
+    predict, predicted = best_time(lambda: fitted.predict(data.X_test), repeats)
+    if model.__sklearn_tags__().estimator_type == "regressor":
+        score = np.sqrt(np.mean((predicted - data.y_test) ** 2))
+    else:
+        score = 100 * np.mean(predicted == data.y_test)
+    return Run(fitted, fit, predict, predicted, float(score))
+
+
+@cache
+def load(name: str) -> Split:
+    return WORKLOADS[name].load()
+
+
+def first_rows(data: Split, rows: int) -> Split:
+    return data._replace(X=data.X[:rows], y=data.y[:rows])
+
+
+@cache
+def exact(library: str, name: str, rows: int | None = None) -> Run:
+    """A library's exact SVM at its best settings: "ours", "scikit-learn" or "intelex"."""
+    workload, data = WORKLOADS[name], first_rows(load(name), rows) if rows else load(name)
+    home, options = apg_rs, workload.parameters
+    if library == "scikit-learn":
+        home, options = sklearn.svm, options | {"cache_size": 2000}
+    elif library == "intelex":
+        import sklearnex.svm as home
+
+        data = data._replace(X=data.X.astype(np.float32), X_test=data.X_test.astype(np.float32))
+        options = options | ({"cache_size": 8000} if name == "covtype" else {})
+    return run((home.SVR if workload.regression else home.SVC)(**options), data)
+
+
+@cache
+def granular(name: str, **options: Any) -> list[Run]:
+    """The granular SVM with three seeds, or with one if that takes over a minute."""
+    workload, runs = WORKLOADS[name], []
+    make = apg_rs.APGSVR if workload.regression else apg_rs.APGSVC
+    while len(runs) < 3 and not (runs and runs[0].fit > 60):
+        model = make(random_state=len(runs), **workload.parameters, **options)
+        runs.append(run(model, load(name), repeats=1))
+    return runs
+
+
+def mean(runs: list[Run], field: str) -> float:
+    return float(np.mean([getattr(one, field) for one in runs]))
+
+
+def geometric_mean(values: list[float]) -> float:
+    return float(np.exp(np.mean(np.log(values))))
+
+
+def in_own_process(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """The result of `work`, and the peak megabytes of a fresh process that does only that."""
+    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
+        return pool.submit(_with_peak, work, arguments).result()
+
+
+def _with_peak(work: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, float]:
+    return work(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def table(title: str, headings: str, rows: Iterable[Iterable[Any]]) -> None:
+    """Print a Markdown table, each row as soon as it is measured."""
+    print(f"\n### {title}\n\n| {headings} |\n|{' --- |' * (headings.count('|') + 1)}", flush=True)
+    for row in rows:
+        cells = (_figure(cell) if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def score(name: str, value: float) -> str:
+    return f"{value:.4f} RMSE" if WORKLOADS[name].regression else f"{value:.2f}"
