@@ -86,5 +86,5 @@ def curves(slow: bool) -> None:
     panels = figure.subplots(2, 2).ravel()
     for axes, name in zip(panels, ("a9a", "cod_rna", "ijcnn1", "covtype-smooth"), strict=True):
         _draw(axes, name)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     figure.savefig(FIGURE, dpi=90)

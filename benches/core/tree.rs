@@ -16,9 +16,9 @@ pub fn bench(criterion: &mut Criterion) {
     let matrix = Matrix::double(values.view()).unwrap();
     let rows = matrix.all_rows();
     group.bench_function("tree/build 200,000 × 3", |bencher| {
-        bencher.iter(|| KdTree::build(matrix, &rows));
+        bencher.iter(|| KdTree::build(matrix, &rows, &control));
     });
-    let tree = KdTree::build(matrix, &rows).unwrap();
+    let tree = KdTree::build(matrix, &rows, &control).unwrap();
     group.bench_function("tree/search 20,000, k = 10", |bencher| {
         bencher.iter(|| tree.search(matrix, &rows[..20_000], 10, &control));
     });

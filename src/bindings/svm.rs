@@ -129,8 +129,15 @@ impl Expansion {
     ) -> PyResult<Self> {
         let (kernel, vectors, coefficients) =
             (kernel.get()?, vectors.view()?, coefficients.as_array());
-        job.run(py, |_| {
-            svm::Expansion::new(kernel, vectors, coefficients, &intercepts, class_sizes.as_deref())
+        job.run(py, |control| {
+            svm::Expansion::new(
+                kernel,
+                vectors,
+                coefficients,
+                &intercepts,
+                class_sizes.as_deref(),
+                control,
+            )
         })
         .map(Self)
     }

@@ -47,7 +47,7 @@ struct Search<'a> {
 
 impl KdTree {
     /// Indexes some `rows` of `matrix`.
-    pub fn build(matrix: Matrix, rows: &[u32]) -> Result<Self> {
+    pub fn build(matrix: Matrix, rows: &[u32], control: &Control) -> Result<Self> {
         let width = matrix.columns();
         let len = rows.len().saturating_mul(width);
         let mut values = filled(0.0, len.saturating_add(MAX_LANES))?;
@@ -56,7 +56,7 @@ impl KdTree {
             .zip(rows)
             .for_each(|(out, &row)| matrix.row(row).write(out));
         let mut ids: Vec<u32> = (0..rows.len() as u32).collect();
-        let root = partition(&mut values[..len], &mut ids, width, LEAF_SIZE);
+        let root = partition(&mut values[..len], &mut ids, width, LEAF_SIZE, control)?;
         let mut tree = Self { width, nodes: Vec::new(), values, ids };
         tree.flatten(&root, &mut 0, &mut Vec::new());
         Ok(tree)

@@ -24,7 +24,7 @@ pub fn nearest_within(
     control: &Control,
 ) -> Result<Vec<Neighbor>> {
     if matrix.columns() + TREE_MARGIN as usize <= rows.len().max(1).ilog2() as usize {
-        KdTree::build(matrix, rows)?.search(matrix, rows, k, control)
+        KdTree::build(matrix, rows, control)?.search(matrix, rows, k, control)
     } else {
         brute_force((matrix, rows), (matrix, rows), k, control)
     }

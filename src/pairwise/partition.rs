@@ -4,6 +4,7 @@
 //! where a median would cut through them (Maneewongvatana and Mount, 1999).
 
 use crate::simd::Real;
+use crate::{Control, Result};
 
 /// Smaller boxes are divided on one thread.
 const PARALLEL_ROWS: usize = 4096;
@@ -37,8 +38,9 @@ pub fn partition<T: Real>(
     ids: &mut [u32],
     width: usize,
     leaf_size: usize,
-) -> Cell {
-    divide(values, ids, width, leaf_size, 0)
+    control: &Control,
+) -> Result<Cell> {
+    divide(values, ids, width, leaf_size, 0, control)
 }
 
 fn divide<T: Real>(
@@ -47,15 +49,17 @@ fn divide<T: Real>(
     width: usize,
     leaf_size: usize,
     depth: usize,
-) -> Cell {
+    control: &Control,
+) -> Result<Cell> {
     let len = ids.len();
     if len <= leaf_size {
-        return Cell::Leaf { len, uniform: false };
+        return Ok(Cell::Leaf { len, uniform: false });
     }
+    control.check()?;
     let (column, low, high) = longest_side(values, width);
     if low >= high {
         ids.sort_unstable();
-        return Cell::Leaf { len, uniform: true };
+        return Ok(Cell::Leaf { len, uniform: true });
     }
     let mut cut = T::of(0.5 * low.wide() + 0.5 * high.wide());
     if depth >= MIDPOINT_DEPTH {
@@ -66,11 +70,11 @@ fn divide<T: Real>(
 
     let (first_values, second_values) = values.split_at_mut(first_len * width);
     let (first_ids, second_ids) = ids.split_at_mut(first_len);
-    let mut first = || divide(first_values, first_ids, width, leaf_size, depth + 1);
-    let mut second = || divide(second_values, second_ids, width, leaf_size, depth + 1);
+    let mut first = || divide(first_values, first_ids, width, leaf_size, depth + 1, control);
+    let mut second = || divide(second_values, second_ids, width, leaf_size, depth + 1, control);
     let halves =
         if len >= PARALLEL_ROWS { rayon::join(first, second) } else { (first(), second()) };
-    Cell::Split { column, gap, halves: Box::new(halves) }
+    Ok(Cell::Split { column, gap, halves: Box::new((halves.0?, halves.1?)) })
 }
 
 /// The lowest and the highest value in each column of some rows.

@@ -10,7 +10,7 @@ use super::{Frame, Layout};
 use crate::error::filled;
 use crate::matrix::{Matrix, Row};
 use crate::simd::{MAX_LANES, Real, lanes, load, vectorize};
-use crate::{Jagged, Result};
+use crate::{Control, Jagged, Result};
 
 /// Rows for each task. Fewer are encoded on the calling thread, without waking a pool.
 const CHUNK: usize = 512;
@@ -104,15 +104,16 @@ impl<T: Real> Points<T> {
     }
 
     /// The row numbers, ordered so that any run of them is a compact granule. For dense layouts.
-    pub fn spatial_order(mut self) -> Vec<u32> {
+    pub fn spatial_order(mut self, control: &Control) -> Result<Vec<u32>> {
         let mut order = self.all_rows();
         partition(
             &mut self.dense[..order.len() * self.depth],
             &mut order,
             self.depth,
             SPATIAL_LEAF,
-        );
-        order
+            control,
+        )?;
+        Ok(order)
     }
 
     /// Other rows for the same frame's differences, of `depth` values each.

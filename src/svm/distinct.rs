@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::matrix::{Matrix, group_repeats};
 use crate::pairwise::{Frame, Points};
-use crate::{Jagged, Result};
+use crate::{Control, Jagged, Result};
 
 /// Each point stands for the input rows that have the same values and the same label or target.
 pub(super) struct Distinct {
@@ -51,15 +51,20 @@ impl Distinct {
     }
 
     /// Puts each class in spatial order, so that distant tiles can be skipped.
-    pub fn sort_spatially(&mut self, frame: &Arc<Frame>, matrix: Matrix) -> Result<()> {
+    pub fn sort_spatially(
+        &mut self,
+        frame: &Arc<Frame>,
+        matrix: Matrix,
+        control: &Control,
+    ) -> Result<()> {
         fn permute<E: Copy>(values: &mut [E], order: &[u32]) {
             let permuted: Vec<E> = order.iter().map(|&at| values[at as usize]).collect();
             values.copy_from_slice(&permuted);
         }
         for class in &self.classes {
             let span = class.start as usize..class.end as usize;
-            let order =
-                Points::<f32>::encode(frame, matrix, &self.rows[span.clone()])?.spatial_order();
+            let order = Points::<f32>::encode(frame, matrix, &self.rows[span.clone()])?
+                .spatial_order(control)?;
             permute(&mut self.rows[span.clone()], &order);
             permute(&mut self.bounds[span.clone()], &order);
             permute(&mut self.order[span], &order);

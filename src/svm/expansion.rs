@@ -14,7 +14,7 @@ use crate::error::{ensure, zeros};
 use crate::matrix::Matrix;
 use crate::pairwise::{Frame, Kernel, Panels, Points};
 use crate::simd::{Aligned, Real};
-use crate::{Control, Error, Result};
+use crate::{Control, Result};
 
 /// Rows × outputs of one task, whose running sums should stay near the first-level cache.
 const SUMS_PER_TASK: usize = 512;
@@ -61,6 +61,7 @@ impl Expansion {
         coefficients: ArrayView2<f64>,
         intercepts: &[f64],
         class_sizes: Option<&[usize]>,
+        control: &Control,
     ) -> Result<Self> {
         let lines = coefficients.nrows();
         let fits = match class_sizes {
@@ -85,7 +86,8 @@ impl Expansion {
             Arc::new(frame.clone().packing_bits(vectors, &all).skipping(f32::ROUNDING));
         if rough_frame.skips() {
             for (rows, _) in &mut plans {
-                let order = Points::<f32>::encode(&rough_frame, vectors, rows)?.spatial_order();
+                let order =
+                    Points::<f32>::encode(&rough_frame, vectors, rows)?.spatial_order(control)?;
                 *rows = order.iter().map(|&at| rows[at as usize]).collect();
             }
         }
@@ -150,7 +152,7 @@ impl Expansion {
         );
         let outputs = self.intercepts.len();
         let mut values = zeros((matrix.rows(), outputs))?;
-        let flat = values.as_slice_mut().ok_or(Error::OutOfMemory(0))?;
+        let flat = values.as_slice_mut().unwrap_or_default();
         let rows = matrix.all_rows();
         let task =
             |(rows, out): (&[u32], &mut [f64])| self.score(matrix, rows, signs_only, out, control);

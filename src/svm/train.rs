@@ -112,10 +112,13 @@ pub fn train(
         |row| task.class_of(row),
         task.classes(),
     );
+    // Preparation can be cancelled, but has no partial result to return at a deadline.
+    let untimed = control.until(None);
+    untimed.check()?;
     let mut job = Job { matrix, task, distinct, bounds, settings, control };
     let frame = kernel.map(|kernel| Arc::new(job.frame(kernel)));
     if let Some(frame) = frame.as_ref().filter(|frame| frame.skips()) {
-        job.distinct.sort_spatially(frame, matrix)?;
+        job.distinct.sort_spatially(frame, matrix, &untimed)?;
     }
     let mut solutions = job.first_guesses(start)?;
     match frame {

@@ -9,7 +9,7 @@ use crate::{random, seeded, squared_distance, view};
 fn check(data: &Array2<f64>, queries: &Array2<f64>, k: usize) {
     let (rows, asked, control) =
         (view(data).all_rows(), view(queries).all_rows(), Control::default());
-    let by_tree = KdTree::build(view(data), &rows)
+    let by_tree = KdTree::build(view(data), &rows, &control)
         .unwrap()
         .search(view(queries), &asked, k, &control)
         .unwrap();
@@ -64,7 +64,7 @@ fn too_large_a_k_is_refused() {
         brute_force((view(&data), &rows), (view(&data), &rows), 6, &Control::default()).is_err()
     );
     assert!(
-        KdTree::build(view(&data), &rows)
+        KdTree::build(view(&data), &rows, &Control::default())
             .unwrap()
             .search(view(&data), &rows, 6, &Control::default())
             .is_err()

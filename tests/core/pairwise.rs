@@ -133,7 +133,8 @@ fn skipping_tiles_and_constant_columns_loses_nothing() {
         assert!(frame.skips());
         let order: Vec<usize> = Points::<f32>::encode(&frame, matrix, &rows)
             .unwrap()
-            .spatial_order()
+            .spatial_order(&Control::default())
+            .unwrap()
             .into_iter()
             .map(|row| row as usize)
             .collect();

@@ -51,7 +51,7 @@ proptest! {
             prop_assert!(alpha == 0.0 || margin < 1.0 + 3.0 * SETTINGS.tol);
         }
 
-        let model = Expansion::new(kernel, view(&vectors), fit.coefficients.view(), &fit.intercepts, None).unwrap();
+        let model = Expansion::new(kernel, view(&vectors), fit.coefficients.view(), &fit.intercepts, None, &control).unwrap();
         let scored = model.evaluate(view(&values), false, &control).unwrap();
         prop_assert!(scored.iter().zip(&decisions).all(|(a, b)| (a - b).abs() < 1e-9));
     }

@@ -15,6 +15,8 @@ from apg_rs._jobs import thread_count
 from apg_rs._types import Floats, Labels
 
 _TEST_SHARE = 0.2
+#: Without a cap, sets that scikit-learn can finish in seconds would go to our exact solver.
+_GRANULES = 500
 
 
 def run(rows: int) -> None:
@@ -43,7 +45,7 @@ def _compare(console: Console, title: str, X: Floats, y: Labels) -> None:
     models: dict[str, Any] = {
         "scikit-learn SVC": sklearn.svm.SVC(cache_size=1000),
         "apg_rs SVC": SVC(),
-        "apg_rs APGSVC": APGSVC(random_state=0),
+        "apg_rs APGSVC": APGSVC(max_granules=_GRANULES, random_state=0),
     }
     table = Table("model", title=f"{title}: {len(X):,} rows")
     for heading in ("fit (s)", "speed-up", "accuracy", "model size"):
@@ -66,8 +68,6 @@ def _compare(console: Console, title: str, X: Floats, y: Labels) -> None:
 
 
 def _size(model: Any) -> str:
-    if not isinstance(model, APGSVC):
-        return f"{len(model.support_):,} vectors"
-    if model.history_[-1]["stage"] == "exact":
-        return f"{len(model.centers_):,} (handed over)"
-    return f"{len(model.centers_):,} centres"
+    if isinstance(model, APGSVC):
+        return f"{len(model.centers_):,} centres"
+    return f"{len(model.support_):,} vectors"
