@@ -59,6 +59,8 @@ def test_ctrl_c_ends_long_work_and_the_estimator_lives_on(work):
     call = partial(model.fit, X, y)
     if work == "predict":
         call = partial(model.fit(X[:8000], y[:8000]).decision_function, np.tile(X, (5, 1)))
+    # A process that was started in the background inherits SIGINT as ignored.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.4, os.kill, (os.getpid(), signal.SIGINT))
     timer.start()
     try:
@@ -66,6 +68,7 @@ def test_ctrl_c_ends_long_work_and_the_estimator_lives_on(work):
             call()
     finally:
         timer.cancel()
+        signal.signal(signal.SIGINT, previous)
     assert model.fit(X[:200], y[:200]).score(X[:200], y[:200]) > 0.6
 
 
