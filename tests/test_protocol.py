@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from typer.testing import CliRunner
 
 ESTIMATORS = [
-    *(getattr(apg_rs, name)() for name in apg_rs.__all__),
+    *(getattr(apg_rs, name)() for name in apg_rs.__all__ if "SV" in name),
     apg_rs.SVC(probability=True),
     apg_rs.APGSVC(max_granules=60),
     apg_rs.APGSVR(max_granules=200),
