@@ -40,8 +40,9 @@ class Run:
 
 
 def run(model: Any, data: Split, repeats: int = REPEATS) -> Run:
+    """`repeats` is for the fit. Every model's prediction is timed alike."""
     fit, fitted = best_time(lambda: clone(model).fit(data.X, data.y), repeats)
-    predict, predicted = best_time(lambda: fitted.predict(data.X_test), repeats)
+    predict, predicted = best_time(lambda: fitted.predict(data.X_test))
     if model.__sklearn_tags__().estimator_type == "regressor":
         score = np.sqrt(np.mean((predicted - data.y_test) ** 2))
     else:

@@ -73,8 +73,8 @@ _PASSAGES = {
             For the linear kernel, the weights of the columns for each output.
         history_ : list of dict
             For each round: its "stage", the "granules" after it, how many were "split", the
-            "rows" that it trained on and its "seconds". The stage is "exemplars", "split",
-            "all rows" or, for the hand-over, "exact".""",
+            "rows" that it trained on, its "seconds" and, for `apg_rs.plot`, its "model". The stage
+            is "exemplars", "split", "all rows" or, for the hand-over, "exact".""",
     "attributes": """
         support_ : ndarray of shape (n_SV,)
             The support vectors' rows in X.

@@ -6,6 +6,7 @@ import numpy as np
 
 from apg_rs import _core
 from apg_rs._backends import Granules, InMemory
+from apg_rs._cluster.affinity import find_exemplars
 from apg_rs._granular.goals import Goal
 from apg_rs._inputs import stack
 from apg_rs._kernel import Kernel
@@ -14,12 +15,8 @@ from apg_rs._svm.solver import Problem
 from apg_rs._task import Task
 from apg_rs._types import Floats, Indices, Rows
 
-#: The degree of the graph on which affinity propagation finds the first granules.
-_NEIGHBORS = 16
 #: A granule is split into at most this many parts in one round.
 _MAX_SPLIT_FACTOR = 8
-#: An exemplar's price, as a share of the squared error of one among as many random granules.
-_PREFERENCE_SHARE = 0.25
 #: Even rows far from the boundary need a few centres, to hold the model on their side.
 _LEAST_NEARNESS = 0.02
 #: What a granule near the boundary needs on top of its mixing degree.
@@ -41,22 +38,7 @@ class Measures(NamedTuple):
 
 def granulate(rows: InMemory, count: int, seed: int, job: _core.Job) -> Rows:
     """At most `count` exemplars, by affinity propagation over all classes together."""
-    weights = np.ones(len(rows))
-    spread = rows.assign(rows.X[: min(count, len(rows))], job).squared_distances
-    preference = -_PREFERENCE_SHARE * spread.sum() / count
-    exemplars, membership, _ = _core.affinity_propagation(
-        job,
-        rows.core_rows,
-        weights,
-        preference=preference,
-        neighbors=_NEIGHBORS,
-        damping=0.6,
-        max_sweeps=40,
-        stable_sweeps=5,
-        seed=seed,
-    )
-    largest = np.argsort(-np.bincount(membership, minlength=len(exemplars)), kind="stable")[:count]
-    return rows.X[np.sort(exemplars[largest])].astype(np.float64)
+    return rows.X[find_exemplars(rows.X, count, seed, job)].astype(np.float64)
 
 
 def train_on_exemplars(

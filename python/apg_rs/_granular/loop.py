@@ -56,6 +56,7 @@ class Round(TypedDict):
     split: int
     rows: int
     seconds: float
+    model: KernelModel
 
 
 class Outcome(NamedTuple):
@@ -207,5 +208,7 @@ class Loop:
         seconds = self.time.elapsed() - sum(earlier["seconds"] for earlier in self.history)
         granules = model.coefficients.shape[1]
         self.history.append(
-            Round(stage=stage, granules=granules, split=split, rows=rows, seconds=seconds)
+            Round(
+                stage=stage, granules=granules, split=split, rows=rows, seconds=seconds, model=model
+            )
         )

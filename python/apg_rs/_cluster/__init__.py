@@ -1,0 +1,1 @@
+"""Clustering: affinity propagation and k-means."""
