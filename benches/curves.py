@@ -31,8 +31,8 @@ class RandomCentres(ClassifierMixin, BaseEstimator):
         self.classes_, codes = np.unique(y, return_inverse=True)
         goal, rng, work = Classes(2), np.random.default_rng(self.seed), job(None)
         rows = InMemory(X, Task(codes.astype(np.uint32), 2), np.full(len(X), float(self.C)))
-        chosen, counts = rows.sampler(rng)(24 * self.centres)
-        sample = rows.take(chosen, rows.bounds[chosen] * counts)
+        sample, counts = rows.sampler(rng)(24 * self.centres)
+        sample = sample.scaled(counts)
         centres = X[rng.choice(len(X), self.centres, replace=False)]
         model = train_on_exemplars(goal, Kernel("rbf", self.gamma), centres, sample, work)
         for data, tolerance in [(sample, 1e-2), (rows, 3e-4)]:

@@ -193,15 +193,16 @@ def test_a_mapped_file_is_not_copied_whole(dtype, order, tmp_path):
 def test_samples_stand_for_all_rows_and_include_every_class():
     labels = (np.arange(50_000) < 3).astype(np.uint32)
     bounds = np.random.default_rng(0).integers(3, size=50_000).astype(float) + labels
-    draw = InMemory(np.zeros((50_000, 1)), Task(labels, 2), bounds).sampler(
+    draw = InMemory(column(*range(50_000)), Task(labels, 2), bounds).sampler(
         np.random.default_rng(0)
     )
-    rows, counts = draw(2000)
+    sample, counts = draw(2000)
+    rows = sample.X[:, 0].astype(int)
     assert len(rows) == 2000
     assert labels[rows].sum() == 3
     assert (bounds[rows] > 0).all()
     assert counts @ bounds[rows] == pytest.approx(bounds.sum(), rel=0.06)
-    np.testing.assert_array_equal(draw(500)[0], rows[:500])
+    np.testing.assert_array_equal(draw(500)[0].X[:, 0], rows[:500])
 
 
 def test_the_mixing_degree_runs_from_pure_to_even():

@@ -13,6 +13,9 @@ from apg_rs._core import Job
 
 #: Receives the share of the work that is done, from 0 to 1.
 Report = Callable[[float], None]
+#: The share of `max_time` for a granular SVM's training. The rest is for its last pass and for
+#: calibration.
+TRAINING_SHARE = 0.92
 
 
 @cache

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from apg_rs._types import Rows
+from apg_rs._types import Floats, Rows
 
 #: Values for each step of a pass over dense rows, which must not be copied whole.
 _CHUNK_VALUES = 1 << 16
@@ -18,6 +18,11 @@ class Kernel(NamedTuple):
     gamma: float = 0.0
     coef0: float = 0.0
     degree: int = 0
+
+    def in_feature_space(self, squared_distances: Floats) -> Floats:
+        """The squared distances between the images of rows, for the RBF and the linear kernel."""
+        is_radial = self.name == "rbf"
+        return -2 * np.expm1(-self.gamma * squared_distances) if is_radial else squared_distances
 
 
 def resolve_gamma(gamma: float | str, X: Rows) -> float:

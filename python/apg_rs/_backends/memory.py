@@ -1,7 +1,6 @@
 """Passes over rows that this process can address: in memory, or mapped from a file."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from apg_rs import _core
+from apg_rs._backends.passes import Basis, Pass, Sampler
+from apg_rs._backends.sampling import class_boosts, highest, priorities
 from apg_rs._inputs import from_core, to_core
 from apg_rs._model import KernelModel
 from apg_rs._task import Task
@@ -18,11 +19,6 @@ from apg_rs._types import CoreRows, Floats, Indices, Rows
 _CACHE_BYTES = 1 << 30
 #: Rows of another type or order than the core's are converted this many values at a time.
 _PART_VALUES = 1 << 22
-
-#: Maps (job, corner width, some outputs' signs and parameters) to losses and gradients.
-Pass = Callable[[_core.Job, float, Floats, Floats], tuple[Floats, Floats]]
-#: Maps a size to that many rows, and to how many rows each of them stands for.
-Sampler = Callable[[int], tuple[Indices, Floats]]
 
 
 class Granules(NamedTuple):
@@ -35,6 +31,12 @@ class Granules(NamedTuple):
     def total(self, values: Floats) -> Floats:
         """The sum over each granule of a value for each row."""
         return np.bincount(self.membership, values, self.number).astype(np.float64)
+
+    def largest(self, values: Floats) -> Floats:
+        """The most in each granule of a value for each row, which is at least 0."""
+        largest = np.zeros(self.number)
+        np.maximum.at(largest, self.membership, values)
+        return largest
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,42 +51,48 @@ class InMemory:
         return len(self.bounds)
 
     @property
+    def classes(self) -> int:
+        return self.task.classes
+
+    @property
+    def codes(self) -> Indices:
+        """Each row's class."""
+        assert self.task.labels is not None
+        return self.task.labels
+
+    @property
     def values_per_row(self) -> int:
-        """How many values an average row stores."""
         return int(self.X.nnz // len(self) + 1 if sp.issparse(self.X) else self.X.shape[1])
 
-    def take(self, rows: Indices | slice, bounds: Floats | None = None) -> "InMemory":
-        """Some rows, with their own bounds or with new ones."""
+    def take(self, rows: Indices | slice) -> "InMemory":
+        """Some of the rows."""
         X = self.X[rows]
         X = X if sp.issparse(X) else to_core(X)
-        return InMemory(X, self.task.take(rows), self.bounds[rows] if bounds is None else bounds)
+        return InMemory(X, self.task.take(rows), self.bounds[rows])
+
+    def scaled(self, factors: Floats) -> "InMemory":
+        """The same rows, with each bound times its factor."""
+        return replace(self, bounds=self.bounds * factors)
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
-        """A source of samples.
+        odds = self.odds(class_boosts(self.class_totals()))
+        ranks = priorities(odds, rng)
 
-        Smaller samples are the first rows of larger ones. Rows are drawn in proportion to their
-        bounds, but half of a sample is shared evenly among the classes, so that none is lost.
-        This is priority sampling: Duffield, Lund and Thorup, JACM 54(6), 2007.
-        """
-        odds = self.bounds / self.bounds.sum()
-        if self.task.labels is not None:
-            shares = np.bincount(self.task.labels, odds)
-            odds *= (1 + 1 / np.maximum(np.count_nonzero(shares) * shares, 1e-300))[
-                self.task.labels
-            ]
-        priorities = odds / (1 - rng.random(len(self)))
-        available = np.count_nonzero(priorities)
-
-        def sample(size: int) -> tuple[Indices, Floats]:
-            if size >= available:
-                rows, threshold = np.flatnonzero(priorities), 0.0
-            else:
-                threshold = np.partition(priorities, -size - 1)[-size - 1]
-                rows = np.flatnonzero(priorities > threshold)
-            rows = rows[np.argsort(-priorities[rows])]
-            return rows, np.maximum(1.0, threshold / odds[rows])
+        def sample(size: int) -> tuple[InMemory, Floats]:
+            rows, counts = highest(ranks, odds, size)
+            return self.take(rows), counts
 
         return sample
+
+    def class_totals(self) -> Floats:
+        """The sum of the bounds for each class. Without classes, all rows are of one."""
+        if self.task.labels is None:
+            return np.array([self.bounds.sum()])
+        return np.bincount(self.task.labels, self.bounds, self.classes).astype(np.float64)
+
+    def odds(self, boosts: Floats) -> Floats:
+        """Each row's bound times its class's boost."""
+        return self.bounds * boosts[0 if self.task.labels is None else self.task.labels]
 
     def dynamic_range(self) -> float:
         """The largest value, over the least difference between a column's highest and lowest."""
@@ -111,11 +119,10 @@ class InMemory:
         )
         return from_core(centres), parents
 
-    def loss_and_gradient(self, basis: _core.Basis) -> Pass:
-        """The pass that sums the loss of models over `basis`, and its gradient."""
+    def loss_and_gradient(self, basis: Basis, cache_bytes: int = _CACHE_BYTES) -> Pass:
         parts = self._parts()
-        budget = _CACHE_BYTES // len(parts)
-        designs = [_core.Design(basis, len(self.bounds[part]), budget) for part in parts]
+        budget = cache_bytes // len(parts)
+        designs = [_core.Design(basis.packed, len(self.bounds[part]), budget) for part in parts]
 
         def run(
             job: _core.Job, width: float, signs: Floats, parameters: Floats

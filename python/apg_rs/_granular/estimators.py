@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from apg_rs._backends import InMemory
+from apg_rs._backends import Backend, InMemory
 from apg_rs._calibration import Calibration, own_pairs
 from apg_rs._docs import documented
 from apg_rs._estimator import KernelEstimator
+from apg_rs._granular.doubling import Doubling, Outcome
 from apg_rs._granular.goals import Classes, Goal, Values
-from apg_rs._granular.loop import Loop, Outcome
 from apg_rs._inputs import (
     check_sample_weight,
     check_targets,
@@ -55,7 +55,8 @@ class _Granular(KernelEstimator):
         self, goal: Goal, rows: InMemory, rng: np.random.Generator, time: Timetable
     ) -> Outcome:
         gamma = resolve_gamma(self.gamma, rows.X) if self.kernel == "rbf" else 0.0
-        return Loop(goal, Kernel(str(self.kernel), gamma), rows, self.max_granules, rng, time).run()
+        kernel = Kernel(str(self.kernel), gamma)
+        return Doubling(goal, kernel, rows, self.max_granules, rng, time).run()
 
     def _keep(self, outcome: Outcome) -> None:
         self.centers_ = outcome.model.vectors
@@ -134,7 +135,7 @@ class APGSVC(ClassifierMixin, _Granular):
             rows = InMemory(X, Task(codes, count), scale_bounds(self.C, weights * factors[codes]))
             rng = generator(self.random_state)
             outcome = self._refine(Classes(count), rows, rng, time)
-            self._calibration = _calibrate(outcome, rows, weights, rng, time)
+            self._calibration = _calibrate(outcome, rows, factors, rng, time)
         self._keep(outcome)
         return self
 
@@ -160,37 +161,36 @@ class APGSVC(ClassifierMixin, _Granular):
 
 
 def _calibrate(
-    outcome: Outcome, rows: InMemory, weights: Floats, rng: np.random.Generator, time: Timetable
+    outcome: Outcome, rows: Backend, factors: Floats, rng: np.random.Generator, time: Timetable
 ) -> Calibration:
-    codes, count = rows.task.labels, rows.task.classes
-    assert codes is not None
+    """`factors` are the classes' weights, which move the boundary but not the probabilities."""
+    count = rows.classes
     if outcome.exact is None:
-        model = outcome.model
+        model, pairs = outcome.model, bool(outcome.model.paired_classes)
         size = min(_CALIBRATION_ROWS, _CALIBRATION_VALUES // len(model.intercepts))
-        chosen, counts = rows.sampler(rng)(max(size, 4 * count))
-        values, pairs = (
-            rows.take(chosen).evaluate(model, time.untimed()),
-            bool(model.paired_classes),
-        )
-        values = own_pairs(values, codes[chosen], count) if pairs else values
-        return Calibration.fit(values, codes[chosen], weights[chosen] * counts, count, pairs=pairs)
+        sample, counts = rows.sampler(rng)(max(size, 4 * count))
+        codes, values = sample.codes, sample.evaluate(model, time.untimed())
+        values = own_pairs(values, codes, count) if pairs else values
+        weights = counts * sample.bounds / factors[codes]
+        return Calibration.fit(values, codes, weights, count, pairs=pairs)
 
     # The support vectors alone give the same model, and the other rows only need to be represented.
     problem, solution = outcome.exact
     support = solution.multipliers.support
-    is_other = rows.bounds > 0
+    is_other = problem.bounds > 0
     is_other[support] = False
     others = np.flatnonzero(is_other)
     drawn = rng.choice(others, min(len(others), _OTHER_ROWS), replace=False)
     chosen = np.concatenate([support, drawn])
     counts = np.repeat([1.0, len(others) / max(len(drawn), 1)], [len(support), len(drawn)])
-    subset = rows.take(chosen)
+    subset = InMemory(problem.X, problem.task, problem.bounds).take(chosen)
     problem = replace(problem, X=subset.X, task=subset.task, bounds=subset.bounds)
     solution = solution._replace(
         multipliers=solution.multipliers._replace(support=np.arange(len(support)))
     )
     folds = min(FOLDS, math.ceil(FOLDS * _HELD_OUT_VECTORS / max(len(support), 1)))
-    return calibrate(problem, solution, weights[chosen] * counts, rng, time.parts(0.8, 1.0, folds))
+    weights = counts * subset.bounds / factors[subset.codes]
+    return calibrate(problem, solution, weights, rng, time.parts(0.8, 1.0, folds))
 
 
 @documented

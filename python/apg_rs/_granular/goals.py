@@ -82,8 +82,7 @@ class Classes:
         return np.where(signs == 0, np.inf, signs * values)
 
     def _class_totals(self, rows: InMemory, granules: Granules) -> Floats:
-        assert rows.task.labels is not None
-        cells = granules.membership.astype(np.intp) * self.count + rows.task.labels
+        cells = granules.membership.astype(np.intp) * self.count + rows.codes
         totals = np.bincount(cells, rows.bounds, granules.number * self.count)
         return totals.astype(np.float64).reshape(granules.number, self.count)
 

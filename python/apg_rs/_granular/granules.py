@@ -1,4 +1,4 @@
-"""The paper's steps on granules: make them, train on their exemplars, measure them, split them."""
+"""Steps on granules: make them, train on their exemplars, measure them, choose how to split."""
 
 from typing import NamedTuple
 
@@ -8,10 +8,9 @@ from apg_rs import _core
 from apg_rs._backends import Granules, InMemory
 from apg_rs._cluster.affinity import find_exemplars
 from apg_rs._granular.goals import Goal
-from apg_rs._inputs import stack
 from apg_rs._kernel import Kernel
 from apg_rs._model import KernelModel
-from apg_rs._svm.solver import Problem
+from apg_rs._svm.solver import Problem, Solution
 from apg_rs._task import Task
 from apg_rs._types import Floats, Indices, Rows
 
@@ -56,9 +55,16 @@ def train_on_exemplars(
         own = task if task.labels is None else Task((sides > 0).astype(np.uint32), 2)
         problem = Problem(centres, kernel, own, bound * np.abs(sides), 0.01, 100 * len(sides))
         solution = problem.solve(job)
-        coefficients[output, solution.multipliers.support] = solution.model.coefficients[0]
+        coefficients[output] = over_all_rows(solution, len(sides))
         intercepts[output] = solution.model.intercepts[0]
     return KernelModel(kernel, centres, coefficients, intercepts, goal.paired_classes)
+
+
+def over_all_rows(solution: Solution, rows: int) -> Floats:
+    """The coefficients of a solution with one output, with a 0 for each row outside its support."""
+    coefficients = np.zeros(rows)
+    coefficients[solution.multipliers.support] = solution.model.coefficients[0]
+    return coefficients
 
 
 def measure(
@@ -66,9 +72,7 @@ def measure(
 ) -> tuple[Measures, Floats]:
     """The granules' measures, and the weight with which each row draws centres to itself."""
     pull = rows.bounds * (goal.nearness(rows, values) + _LEAST_NEARNESS)
-    squared = granules.squared_distances
-    if kernel.name == "rbf":
-        squared = -2 * np.expm1(-kernel.gamma * squared)
+    squared = kernel.in_feature_space(granules.squared_distances)
     weight = granules.total(pull)
     radius = np.sqrt(granules.total(pull * squared) / np.maximum(weight, 1e-300))
     members = granules.total(np.ones(len(rows)))
@@ -87,20 +91,3 @@ def split_factors(measures: Measures, growth: int) -> Indices:
     granted = np.argsort(-claims, kind="stable")[: min(growth, np.count_nonzero(claims))]
     extra = np.bincount(granted // len(parts), minlength=len(need))
     return np.where(extra > 0, extra + 1, 0)
-
-
-def split(
-    rows: InMemory,
-    centres: Rows,
-    granules: Granules,
-    pull: Floats,
-    factors: Indices,
-    seed: int,
-    job: _core.Job,
-) -> tuple[Rows, int]:
-    """The centres with those of the parts in place of their parents', and how many were split."""
-    parts, parents = rows.split(granules, pull, factors, seed, job)
-    part_counts = np.bincount(parents, minlength=granules.number)
-    return stack([centres[np.flatnonzero(part_counts == 0)], parts]), int(
-        np.count_nonzero(part_counts > 1)
-    )

@@ -62,30 +62,28 @@ class Forecast:
     allowance: float
 
     @classmethod
-    def from_pilot(
-        cls, goal: Goal, kernel: Kernel, rows: InMemory, draw: Sampler, job: Job
-    ) -> Self:
+    def from_pilot(cls, goal: Goal, kernel: Kernel, rows: int, draw: Sampler, job: Job) -> Self:
         """Judge by the support vectors that the exact solver finds in a sample."""
-        chosen, counts = draw(min(int(_PILOT_SHARE * len(rows)), _PILOT_MAX_ROWS))
-        sample = rows.take(chosen, rows.bounds[chosen] * counts / counts.mean())
+        sample, counts = draw(min(int(_PILOT_SHARE * rows), _PILOT_MAX_ROWS))
+        sample = sample.scaled(counts / counts.mean())
         steps = _PILOT_STEPS * len(sample)
         pilot = Problem(sample.X, kernel, sample.task, sample.bounds, tol=0.05, max_iter=steps)
         support, coefficients = pilot.solve(job).multipliers
         is_free = np.abs(coefficients).max(axis=0) < sample.bounds[support]
-        free, growth = int(is_free.sum()), len(rows) / len(sample)
+        free, growth = int(is_free.sum()), rows / len(sample)
         all_bounded = counts[support[~is_free]].sum() * growth ** (_GROWTH_BOUNDED - 1)
         all_free = free * growth**_GROWTH_FREE
         value = _cycles_per_value(sample)
-        exact = len(rows) * value * (_VISITS_BOUNDED * all_bounded + _VISITS_FREE * all_free)
+        exact = rows * value * (_VISITS_BOUNDED * all_bounded + _VISITS_FREE * all_free)
         exact *= _LONG_FACTOR if exact > _LONG_CYCLES else 1
 
         # Each free vector is a degree of freedom that the model uses.
         least_centres = all_free if 2 * free > len(sample) else free
-        if rows.task.classes > MAX_PAIRED_CLASSES:
+        if sample.classes > MAX_PAIRED_CLASSES:
             # One class against the rest may never match the pairs, however many centres it has.
             least_centres = math.inf
         allowance = _MAX_NOISY_CYCLES if free < _NOISY_FREE_SHARE * len(support) else _MAX_CYCLES
-        return cls(len(rows), len(goal.signs), value, exact, least_centres, allowance)
+        return cls(rows, len(goal.signs), value, exact, least_centres, allowance)
 
     def favours_exact(self, centres: float, limit: int, seconds: float) -> bool:
         """Whether to hand over with `seconds` left, if granules need `centres` and get `limit`."""

@@ -10,10 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from apg_rs import _core
-from apg_rs._backends import InMemory, Pass
+from apg_rs._backends import Backend, Basis, InMemory, Pass
 from apg_rs._granular.descent import Descent
 from apg_rs._granular.goals import Goal
-from apg_rs._inputs import to_core
 from apg_rs._model import KernelModel
 from apg_rs._types import Floats, Rows
 
@@ -23,8 +22,6 @@ HESSIAN_ROWS = 4
 _MAX_PASSES = 40
 #: Outputs are fitted in groups whose Hessians take at most this much memory.
 _HESSIAN_BYTES = 1 << 29
-#: The ridge on K, relative to its diagonal: what float32 and float64 need to stay accurate.
-_RIDGE = {"rbf": 1e-6, "linear": 1e-11}
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,7 @@ class Start:
 def refit(
     goal: Goal,
     centres: Rows,
-    rows: InMemory,
+    rows: Backend,
     start: Start,
     tolerance: float,
     rng: np.random.Generator,
@@ -50,9 +47,7 @@ def refit(
     At the job's deadline this is the best so far, or a `TimeoutError` if there is none yet.
     """
     old, sample = start.model, start.sample
-    basis = _core.Basis(
-        job, old.kernel, to_core(centres), sample.core_rows, _RIDGE[old.kernel.name]
-    )
+    basis = Basis.pack(old.kernel, centres, sample.X, job)
     size = centres.shape[0]
     width = goal.corner_width(sample, start.values)
     curvatures = (
@@ -65,7 +60,7 @@ def refit(
     def begin(output: int) -> Descent:
         chosen, curvature = _thin(curvatures[:, output], HESSIAN_ROWS * size, rng)
         pulls = curvature * start.values[chosen, output]
-        hessian, pull = basis.hessian(job, sample.core_rows, chosen, curvature, pulls)
+        hessian, pull = basis.packed.hessian(job, sample.core_rows, chosen, curvature, pulls)
         if centres is old.vectors:
             parameters = np.append(old.coefficients[output], old.intercepts[output])
         else:
@@ -79,7 +74,7 @@ def refit(
     for group in np.split(outputs, range(group_size, len(outputs), group_size)):
         descents = {int(output): begin(output) for output in group}
         with suppress(TimeoutError):
-            _descend(descents, goal, basis, evaluate, width, job)
+            _descend(descents, goal, basis.packed, evaluate, width, job)
         lines += [descent.best for descent in descents.values()]
     parameters = np.array(lines)
     return replace(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from apg_rs._backends import InMemory
+from apg_rs._backends import Backend, InMemory
 
 #: The rows that are granulated.
 _FIRST_ROWS = 1024
@@ -30,9 +30,8 @@ class Samples:
     Each begins with the smaller ones' rows, so a row is held out of every round or of none.
     """
 
-    def __init__(self, rows: InMemory, rng: np.random.Generator) -> None:
+    def __init__(self, rows: Backend, rng: np.random.Generator) -> None:
         self.draw = rows.sampler(rng)
-        self._rows = rows
         self._largest = min(len(rows), max(_FIRST_ROWS, _MAX_VALUES // rows.values_per_row))
         self._size, self._latest = _FIRST_ROWS, self._take(_FIRST_ROWS)
         self.first = self._latest.training
@@ -44,9 +43,9 @@ class Samples:
         return self._latest
 
     def _take(self, size: int) -> Sample:
-        chosen, counts = self.draw(size)
-        bounds = self._rows.bounds[chosen] * counts
-        out = np.arange(1, len(chosen) + 1) % _HELD_OUT_EVERY == 0
+        rows, counts = self.draw(size)
+        rows = rows.scaled(counts)
+        out = np.arange(1, len(rows) + 1) % _HELD_OUT_EVERY == 0
         if np.count_nonzero(out) < _LEAST_HELD_OUT:
-            return Sample(self._rows.take(chosen, bounds), None)
-        return Sample(*(self._rows.take(chosen[part], bounds[part]) for part in (~out, out)))
+            return Sample(rows, None)
+        return Sample(rows.take(np.flatnonzero(~out)), rows.take(np.flatnonzero(out)))
