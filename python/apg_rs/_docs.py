@@ -75,6 +75,38 @@ _PASSAGES = {
             For each round: its "stage", the "granules" after it, how many were "split", the
             "rows" that it trained on, its "seconds" and, for `apg_rs.plot`, its "model". The stage
             is "exemplars", "split", "all rows" or, for the hand-over, "exact".""",
+    "published": """
+        Parameters
+        ----------
+        C : float, default=1000.0
+            The price of an error on a centre. Every default is the paper's setting.
+        gamma : float or {"scale", "auto"}, default=1.0
+            The kernel is exp(−gamma · ‖x − y‖²).
+        para : float, default=0.2
+            Smaller values split a granule into more parts. Without effect on `GSVM`.
+        delta : float, default=0.55
+            A granule that is more mixed than this is split. Only `APG_SVM` uses it.
+        n_granules : int, default=100
+            The most granules at the start.
+        by_class : bool, default=False
+            Granulate each class apart, so that no granule is mixed.
+        random_state : int or RandomState, optional
+            Seeds the clustering.
+        n_jobs : int, optional
+            The number of threads. None and -1 mean all cores. It never changes the result.
+
+        Attributes
+        ----------
+        classes_ : ndarray of shape (2,)
+        centers_ : ndarray or sparse matrix of shape (n_centers, n_features)
+            The final training set.
+        dual_coef_, intercept_ : ndarray of shape (1, n_centers) and (1,)
+            The final SVM. A centre that is no support vector has the coefficient 0.
+        levels_ : list of Level
+            For each SVM that was trained, its granules' members, radii, mixing degrees, distances
+            and split factors.
+        history_ : list of dict
+            The rounds, as in `APGSVC`.""",
     "attributes": """
         support_ : ndarray of shape (n_SV,)
             The support vectors' rows in X.

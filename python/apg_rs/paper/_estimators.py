@@ -1,0 +1,197 @@
+"""The four published methods: one estimator, with four sets of rules."""
+
+from functools import partial
+from numbers import Integral
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+
+from apg_rs._backends import InMemory
+from apg_rs._docs import documented
+from apg_rs._estimator import KernelEstimator
+from apg_rs._inputs import check_training_rows, encode_labels
+from apg_rs._jobs import job
+from apg_rs._kernel import Kernel, resolve_gamma
+from apg_rs._parameters import BOOLEAN, POSITIVE, generator, number
+from apg_rs._svm.solver import warn_unless_converged
+from apg_rs._task import Task
+from apg_rs._types import Data, Floats, Labels, Seed
+from apg_rs.paper._formulas import dense_and_near, dense_and_wide, mixed_or_near
+from apg_rs.paper._granulation import affinity_propagation, each_class, kernel_kmeans, kmeans
+from apg_rs.paper._levels import Levels, Rules
+
+#: DGSVM and HGSVM stop when no granule is left to split, and in any case after so many rounds.
+_MAX_ROUNDS = 8
+
+_RANGES = {
+    "by_class": BOOLEAN,
+    "C": POSITIVE,
+    "para": POSITIVE,
+    "delta": number("a number from 0 to 1", lambda value: 0 <= value <= 1),
+    "n_granules": number("an integer of at least 2", lambda value: value >= 2, Integral),
+}
+
+
+class _Published(ClassifierMixin, KernelEstimator):
+    kernel, max_time, verbose = "rbf", None, False
+
+    def __init__(
+        self,
+        *,
+        C: float = 1000.0,
+        gamma: float | str = 1.0,
+        para: float = 0.2,
+        delta: float = 0.55,
+        n_granules: int = 100,
+        by_class: bool = False,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.gamma = gamma
+        self.para = para
+        self.delta = delta
+        self.n_granules = n_granules
+        self.by_class = by_class
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _rules(self) -> Rules:
+        raise NotImplementedError
+
+    def fit(self, X: Data, y: ArrayLike) -> Self:
+        """Fit to the rows of `X` and their labels `y`, which are of two classes."""
+        with self._fitting(**_RANGES) as time:
+            X, y = check_training_rows(self, X, y, dtype=np.float64, order="C")
+            self.classes_, codes = encode_labels(y)
+            if len(self.classes_) > 2:
+                raise ValueError(
+                    f"Only binary classification is supported. y has {len(self.classes_)} classes, "
+                    f"but {type(self).__name__} is published for two: use apg_rs.APGSVC."
+                )
+            rows = InMemory(X, Task(codes, 2), np.full(len(codes), float(self.C)))
+            kernel, rng = Kernel("rbf", resolve_gamma(self.gamma, X)), generator(self.random_state)
+            rules = self._rules()
+            if self.by_class:
+                rules = rules._replace(granulate=each_class(rules.granulate))
+            loop = Levels(rules, kernel, rows, self.classes_, self.n_granules, rng, time)
+            loop.refine()
+        self._keep(loop)
+        return self
+
+    def _keep(self, loop: Levels) -> None:
+        self.levels_, self.history_, self._model = loop.levels, loop.history, loop.model
+        self.centers_ = loop.model.vectors
+        self.dual_coef_, self.intercept_ = loop.model.coefficients, loop.model.intercepts
+        warn_unless_converged(loop.status)
+
+    def decision_function(self, X: Data) -> Floats:
+        """Each row's score for `classes_[1]`."""
+        return self._evaluate(X)[:, 0]
+
+    def predict(self, X: Data) -> Labels:
+        """Each row's class."""
+        rows = self._check_input(X)
+        labels: Labels = self.classes_[self._model.classify(rows, job(self.n_jobs))]
+        return labels
+
+
+@documented
+class APG_SVM(_Published):
+    """The granular SVM based on affinity propagation, as Cheng and Wang published it.
+
+    Affinity propagation granulates both classes together, and an SVM is trained on the exemplars.
+    k-means splits each granule with Y < 1 + c or H > `delta` into ⌈(H + 1 / (1 + Y)) / `para`⌉
+    parts, and an SVM is trained again. See `Level` for c, H and Y. Their formulas, and that for
+    the parts, are our reconstruction.
+
+    $published
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from apg_rs import paper
+    >>> X, y = make_moons(2000, noise=0.2, random_state=0)
+    >>> model = paper.APG_SVM(random_state=0).fit(X, y)
+    >>> first = model.levels_[0]
+    >>> len(model.centers_) == int(first.split_factor.sum()), model.score(X, y) > 0.95
+    (True, True)
+    """
+
+    def _rules(self) -> Rules:
+        factors = partial(mixed_or_near, para=self.para, delta=self.delta)
+        return Rules(affinity_propagation, 1, factors)
+
+
+@documented
+class GSVM(_Published):
+    """The plain granular SVM: k-means once, and an SVM on the centres.
+
+    $published
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from apg_rs import paper
+    >>> X, y = make_moons(2000, noise=0.2, random_state=0)
+    >>> model = paper.GSVM(random_state=0).fit(X, y)
+    >>> len(model.centers_), model.score(X, y) > 0.95
+    (100, True)
+    """
+
+    def _rules(self) -> Rules:
+        return Rules(kmeans)
+
+
+@documented
+class DGSVM(_Published):
+    """The dynamic granular SVM, reconstructed from its abstract.
+
+    It starts as `GSVM`. Round after round, it splits the granules near the hyperplane, into more
+    parts the nearer and the denser they are.
+
+    $published
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from apg_rs import paper
+    >>> X, y = make_moons(2000, noise=0.2, random_state=0)
+    >>> model = paper.DGSVM(random_state=0).fit(X, y)
+    >>> len(model.levels_) > 2, model.score(X, y) > 0.95
+    (True, True)
+    """
+
+    def _rules(self) -> Rules:
+        return Rules(kmeans, _MAX_ROUNDS, partial(dense_and_near, para=self.para))
+
+
+@documented
+class HGSVM(_Published):
+    """The hierarchical granular SVM, reconstructed from its abstract.
+
+    Kernel k-means granulates the rows. Level by level, the granules near the boundary are split,
+    into more parts the denser and the wider they are. The SVM is trained on granules of all levels.
+
+    $published
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from apg_rs import paper
+    >>> X, y = make_moons(2000, noise=0.2, random_state=0)
+    >>> model = paper.HGSVM(random_state=0).fit(X, y)
+    >>> len(model.levels_) > 2, model.score(X, y) > 0.95
+    (True, True)
+    """
+
+    def _rules(self) -> Rules:
+        return Rules(kernel_kmeans, _MAX_ROUNDS, partial(dense_and_wide, para=self.para))

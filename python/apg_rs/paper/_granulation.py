@@ -1,0 +1,140 @@
+"""The ways to make the first granules."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+from sklearn.utils.extmath import row_norms
+
+from apg_rs._backends import Granules, InMemory
+from apg_rs._cluster.affinity import find_exemplars
+from apg_rs._core import Job
+from apg_rs._granular.goals import Classes
+from apg_rs._inputs import stack
+from apg_rs._kernel import Kernel
+from apg_rs._model import KernelModel
+from apg_rs._types import Floats, Indices, Rows
+
+#: Kernel k-means is quadratic, so it runs on at most this many rows. The others are then assigned.
+_KERNEL_ROWS = 2048
+_KERNEL_ITERATIONS = 30
+#: The most distances from rows to clusters that are held at once.
+_CHUNK_VALUES = 1 << 22
+
+
+class Granulation(NamedTuple):
+    """Granules, with the centre and the class that stand for each in training."""
+
+    centres: Rows
+    codes: Indices
+    granules: Granules
+
+    @classmethod
+    def by_majority(cls, rows: InMemory, centres: Rows, membership: Indices) -> Self:
+        granules = Granules(membership, _squared(rows.X, centres[membership]), centres.shape[0])
+        codes = Classes(2).exemplar_task(rows, granules).labels
+        assert codes is not None
+        return cls(centres, codes, granules)
+
+
+#: Maps (rows, the most granules, kernel, seed, job) to granules.
+Granulate = Callable[[InMemory, int, Kernel, int, Job], Granulation]
+
+
+def affinity_propagation(
+    rows: InMemory, count: int, kernel: Kernel, seed: int, job: Job
+) -> Granulation:
+    """Each granule is an exemplar and its members. An exemplar is a row, and keeps its label."""
+    exemplars = find_exemplars(rows.X, count, seed, job)
+    centres = rows.X[exemplars]
+    membership = rows.assign(centres, job).membership
+    return Granulation.by_majority(rows, centres, membership)._replace(codes=rows.codes[exemplars])
+
+
+def kmeans(rows: InMemory, count: int, kernel: Kernel, seed: int, job: Job) -> Granulation:
+    """Lloyd's k-means, from a k-means++ start."""
+    whole = Granules(np.zeros(len(rows), np.uint32), np.zeros(len(rows)), 1)
+    centres, _ = rows.split(whole, np.ones(len(rows)), np.array([count]), seed, job)
+    return _around_means(rows, rows.assign(centres, job).membership, job)
+
+
+def kernel_kmeans(rows: InMemory, count: int, kernel: Kernel, seed: int, job: Job) -> Granulation:
+    """Lloyd's iteration in feature space, from the result of k-means.
+
+    A mean in feature space is no row, so a granule's centre is its mean in input space.
+    """
+    chosen = np.random.default_rng(seed).permutation(len(rows))[: max(_KERNEL_ROWS, 2 * count)]
+    sample = rows.take(np.sort(chosen))
+    membership = kmeans(sample, count, kernel, seed, job).granules.membership
+    for _ in range(_KERNEL_ITERATIONS):
+        nearness, to_sample = nearness_to_means(kernel, sample, membership, job)
+        membership, before = to_sample.argmax(axis=1), membership
+        if np.array_equal(membership, before):
+            break
+    if len(sample) < len(rows):
+        step = max(1, _CHUNK_VALUES // count)
+        chunks = (rows.take(slice(start, start + step)) for start in range(0, len(rows), step))
+        membership = np.concatenate([chunk.evaluate(nearness, job).argmax(1) for chunk in chunks])
+    return _around_means(rows, membership, job)
+
+
+def nearness_to_means(
+    kernel: Kernel, rows: InMemory, membership: Indices, job: Job
+) -> tuple[KernelModel, Floats]:
+    """The model with the output 1 − ‖φ(x) − m‖² for each cluster's mean m, and its values.
+
+    That is 2 ⟨φ(x), m⟩ − ‖m‖², where ⟨φ(x), m⟩ is the mean of K(x, ·) over the members.
+    """
+    is_member = np.unique(membership)[:, None] == membership
+    means = is_member / is_member.sum(axis=1, keepdims=True)
+    products = rows.evaluate(KernelModel(kernel, rows.X, means, np.zeros(len(means))), job)
+    norms = (means * products.T).sum(axis=1)
+    return KernelModel(kernel, rows.X, 2 * means, -norms), 2 * products - norms
+
+
+def each_class(granulate: Granulate) -> Granulate:
+    """Granulate the two classes apart, each into its share of the granules."""
+
+    def apart(rows: InMemory, count: int, kernel: Kernel, seed: int, job: Job) -> Granulation:
+        positive = int(np.clip(round(count * rows.codes.mean()), 1, count - 1))
+        membership = np.empty(len(rows), np.uint32)
+        centres: list[Rows] = []
+        for code, share in enumerate([count - positive, positive]):
+            members = np.flatnonzero(rows.codes == code)
+            own = granulate(rows.take(members), share, kernel, seed, job)
+            membership[members] = own.granules.membership + sum(c.shape[0] for c in centres)
+            centres.append(own.centres)
+        return Granulation.by_majority(rows, stack(centres), membership)
+
+    return apart
+
+
+def among_parts(rows: InMemory, old: Granulation, centres: Rows, parents: Indices) -> Granulation:
+    """The granules after a split: each row goes to the nearest part of its old granule.
+
+    The parts of a granule are adjacent in `centres`. A granule left whole keeps its label.
+    """
+    _, firsts, counts = np.unique(parents, return_index=True, return_counts=True)
+    first, count = firsts[old.granules.membership], counts[old.granules.membership]
+    membership, least = first.copy(), np.full(len(rows), np.inf)
+    for part in range(counts.max()):
+        able = np.flatnonzero(count > max(part, 1))
+        squared = _squared(rows.X[able], centres[first[able] + part])
+        is_nearer = squared < least[able]
+        nearer = able[is_nearer]
+        membership[nearer], least[nearer] = first[nearer] + part, squared[is_nearer]
+    new = Granulation.by_majority(rows, centres, membership.astype(np.uint32))
+    return new._replace(codes=np.where(counts[parents] == 1, old.codes[parents], new.codes))
+
+
+def _around_means(rows: InMemory, labels: Indices, job: Job) -> Granulation:
+    """A granule for each different label."""
+    names, membership = np.unique(labels, return_inverse=True)
+    granules = Granules(membership.astype(np.uint32), np.zeros(len(rows)), len(names))
+    centres, _ = rows.split(granules, np.ones(len(rows)), np.ones(len(names), np.uint32), 0, job)
+    return Granulation.by_majority(rows, centres, granules.membership)
+
+
+def _squared(X: Rows, centres: Rows) -> Floats:
+    """Each row's squared distance from the centre in the same place."""
+    return np.asarray(row_norms(X - centres, squared=True))
