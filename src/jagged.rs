@@ -2,6 +2,8 @@
 
 use std::ops::{Index, Range};
 
+use crate::{Error, Result};
+
 /// A list of lists: the rows of a sparse matrix, the edges of a graph, the members of granules.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Jagged<E> {
@@ -40,6 +42,14 @@ impl<E> Jagged<E> {
     pub fn push_list(&mut self, list: impl IntoIterator<Item = E>) {
         self.items.extend(list);
         self.close();
+    }
+
+    /// Adds a list whose length the input decides: a refusal of memory is an error.
+    pub fn try_push_list(&mut self, list: impl ExactSizeIterator<Item = E>) -> Result<()> {
+        let bytes = (self.items.len() + list.len()) * size_of::<E>();
+        self.items.try_reserve(list.len()).map_err(|_| Error::OutOfMemory(bytes))?;
+        self.push_list(list);
+        Ok(())
     }
 
     /// The items of all lists, in order.

@@ -1,7 +1,8 @@
 //! The core of `apg_rs`: kernel SVMs, and the clustering and neighbour search that make granules.
 //!
 //! Imports point one way: `bindings` → `granule` → `cluster` → `neighbors` → `pairwise` → `simd`,
-//! and `svm` → `pairwise`. The Python package is the public interface; this crate's is not stable.
+//! and `svm` and `metric_learning` → `pairwise`. The Python package is the public interface; this
+//! crate's is not stable.
 
 #[cfg(feature = "python")]
 mod bindings;
@@ -11,6 +12,7 @@ mod error;
 pub mod granule;
 mod jagged;
 pub mod matrix;
+pub mod metric_learning;
 pub mod neighbors;
 pub mod pairwise;
 pub mod simd;

@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from apg_rs._kernel import Kernel
+from apg_rs._metric import Metric
 from apg_rs._task import Task
 from apg_rs._types import CoreRows, Floats, Indices
 
@@ -13,10 +14,13 @@ __all__ = [
     "Cholesky",
     "Design",
     "Expansion",
+    "Index",
     "Job",
     "affinity_propagation",
     "assign",
     "instruction_set",
+    "lmnn_loss",
+    "nca_loss",
     "split_granules",
     "train_svm",
 ]
@@ -59,6 +63,22 @@ class Expansion:
     ) -> Expansion: ...
     def evaluate(self, job: Job, rows: CoreRows, signs_only: bool) -> Floats: ...
 
+@final
+class Index:
+    def __new__(cls, job: Job, data: CoreRows, metric: Metric, algorithm: str) -> Index: ...
+    @property
+    def algorithm(self) -> str: ...
+    def nearest(
+        self, job: Job, data: CoreRows, queries: CoreRows, k: int
+    ) -> tuple[Floats, Indices]: ...
+    def within(
+        self, job: Job, data: CoreRows, queries: CoreRows, radii: Floats
+    ) -> tuple[Floats, Indices, Indices]: ...
+
+def nca_loss(job: Job, mapped: Floats, class_sizes: Sequence[int]) -> tuple[float, Floats]: ...
+def lmnn_loss(
+    job: Job, mapped: Floats, targets: Indices, rivals: Indices, push: float
+) -> tuple[float, Floats]: ...
 def affinity_propagation(
     job: Job,
     rows: CoreRows,

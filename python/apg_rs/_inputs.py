@@ -30,7 +30,7 @@ def check_training_rows(
     return canonical(X), y
 
 
-def check_rows(estimator: Any, X: Data, *, for_core: bool) -> Rows:
+def check_rows(estimator: Any, X: Data, *, for_core: bool, **options: Any) -> Rows:
     """Validate rows to predict on against what `estimator` was fitted to.
 
     scikit-learn's validation can take longer than the scoring. So a plain array skips it, if it is
@@ -46,7 +46,8 @@ def check_rows(estimator: Any, X: Data, *, for_core: bool) -> Rows:
     )
     if for_core and is_plain:
         return X
-    return canonical(validate_data(estimator, X, reset=False, accept_sparse="csr", dtype=_FLOATS))
+    options = {"accept_sparse": "csr", "dtype": _FLOATS} | options
+    return canonical(validate_data(estimator, X, reset=False, **options))
 
 
 def canonical(X: Rows) -> Rows:

@@ -43,22 +43,22 @@ BOOLEAN = Rule("True or False", lambda value: isinstance(value, bool | np.bool_)
 POSITIVE = number("a finite number above 0", lambda value: 0 < value < math.inf)
 NON_NEGATIVE = number("a finite number of at least 0", lambda value: 0 <= value < math.inf)
 COUNT = number("an integer of at least 1", lambda value: value >= 1, Integral)
+ABOVE_ZERO = number("a number above 0", lambda value: value > 0)
+CALLABLE = Rule("a callable", callable)
+ARRAY = Rule("an array", lambda value: np.ndim(value) > 0)
+DICT = Rule("a dict", lambda value: isinstance(value, dict))
 
 RULES = {
     "break_ties": BOOLEAN,
-    "C": number("a number above 0", lambda value: value > 0),
+    "C": ABOVE_ZERO,
     "cache_size": POSITIVE,
-    "class_weight": NONE.otherwise(one_of("balanced")).otherwise(
-        Rule("a dict", lambda value: isinstance(value, dict))
-    ),
+    "class_weight": NONE.otherwise(one_of("balanced")).otherwise(DICT),
     "coef0": number("a finite number", math.isfinite),
     "decision_function_shape": one_of("ovr", "ovo"),
     "degree": number("an integer from 0 to 2**31", lambda value: 0 <= value <= 2**31, Integral),
     "epsilon": NON_NEGATIVE,
     "gamma": one_of("scale", "auto").otherwise(NON_NEGATIVE),
-    "kernel": one_of("rbf", "linear", "poly", "sigmoid", "precomputed").otherwise(
-        Rule("a callable", callable)
-    ),
+    "kernel": one_of("rbf", "linear", "poly", "sigmoid", "precomputed").otherwise(CALLABLE),
     "max_granules": NONE.otherwise(COUNT),
     "max_iter": number("an integer of at least -1", lambda value: value >= -1, Integral),
     "max_time": NONE.otherwise(number("a number of seconds above 0", lambda value: value > 0)),

@@ -1,10 +1,13 @@
 //! Dense arrays and compressed sparse rows, borrowed without a copy.
 
-use numpy::{IntoPyArray, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use crate::matrix::{Matrix, OwnedMatrix};
+
+/// A vector on its way to Python.
+pub type Array<'py, T> = Bound<'py, PyArray1<T>>;
 
 /// A matrix as Python passes it: an array, or CSR as (columns, indptr, indices, data).
 #[derive(FromPyObject)]

@@ -1,17 +1,15 @@
 //! Making granules, assigning rows to them and splitting them.
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 
-use super::arrays::{PyMatrix, to_python};
+use super::arrays::{Array, PyMatrix, to_python};
 use super::job::Job;
 use crate::cluster::Space;
 use crate::cluster::affinity::{Schedule, Settings, cluster};
 use crate::granule::split;
-
-type Array<'py, T> = Bound<'py, PyArray1<T>>;
 
 /// Returns the exemplars' rows, each row's place among them, and whether the messages converged.
 #[pyfunction]

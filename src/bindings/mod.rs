@@ -4,6 +4,8 @@
 mod arrays;
 mod cluster;
 mod job;
+mod metric_learning;
+mod neighbors;
 mod pool;
 mod refit;
 mod svm;
@@ -33,6 +35,8 @@ mod _core {
     use super::{
         cluster::{affinity_propagation, assign, split_granules},
         job::Job,
+        metric_learning::{lmnn_loss, nca_loss},
+        neighbors::Index,
         refit::{Basis, Cholesky, Design},
         svm::{Expansion, train_svm},
     };

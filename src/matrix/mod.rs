@@ -8,7 +8,7 @@ use ndarray::ArrayView2;
 
 pub use owned::OwnedMatrix;
 pub use repeats::group_repeats;
-pub use row::Row;
+pub use row::{PARTIAL_SUMS, Row};
 
 use crate::Result;
 use crate::error::ensure;

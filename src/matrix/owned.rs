@@ -25,6 +25,15 @@ impl OwnedMatrix {
         }
     }
 
+    /// A copy of some `rows` of `source`.
+    pub fn select(source: Matrix, rows: &[u32]) -> Self {
+        let mut copy = Self::like(source);
+        for &row in rows {
+            copy.push_mean(source, [(row, 1.0)].into_iter());
+        }
+        copy
+    }
+
     /// Appends the mean of some (row, weight) of `source`. The weights' sum must be positive.
     pub fn push_mean(&mut self, source: Matrix, members: impl Iterator<Item = (u32, f64)> + Clone) {
         let total: f64 = members.clone().map(|(_, weight)| weight).sum();

@@ -1,7 +1,9 @@
 //! One row of a [`Matrix`](super::Matrix), and plain float64 arithmetic on it.
 
+use std::ops::Add;
+
 /// Independent partial sums, which let the compiler use vectors without reordering additions.
-const PARTIAL_SUMS: usize = 8;
+pub const PARTIAL_SUMS: usize = 16;
 
 /// A borrowed row.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -89,8 +91,8 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn dot(self, dense: &[f64]) -> f64 {
         match self {
-            Self::Single(values) => sum_pairs(values, dense, |a, b| a * b),
-            Self::Double(values) => sum_pairs(values, dense, |a, b| a * b),
+            Self::Single(values) => fold_dense(values, dense, |a, b| a * b, f64::add),
+            Self::Double(values) => fold_dense(values, dense, |a, b| a * b, f64::add),
             Self::Sparse(indices, values) => indices
                 .iter()
                 .zip(values)
@@ -100,48 +102,78 @@ impl<'a> Row<'a> {
     }
 
     /// The squared Euclidean distance to a row of the same width, as a direct sum.
-    #[inline]
+    #[inline(always)]
     pub fn squared_distance(self, other: Self) -> f64 {
-        let squared = |a: f64, b: f64| (a - b) * (a - b);
+        self.fold(other, |a, b| (a - b) * (a - b), f64::add)
+    }
+
+    /// Joins a symmetric `term` of each column's two values, which must be zero for two zeros.
+    ///
+    /// The order of the joins, and so the rounding, is the same however the rows are stored.
+    #[inline(always)]
+    pub fn fold(
+        self,
+        other: Self,
+        term: impl Fn(f64, f64) -> f64,
+        join: impl Fn(f64, f64) -> f64,
+    ) -> f64 {
         match (self, other) {
-            (Self::Single(a), Self::Single(b)) => sum_pairs(a, b, squared),
-            (Self::Double(a), Self::Double(b)) => sum_pairs(a, b, squared),
+            (Self::Single(a), Self::Single(b)) => fold_dense(a, b, term, join),
+            (Self::Double(a), Self::Double(b)) => fold_dense(a, b, term, join),
             (Self::Single(a), Self::Double(b)) | (Self::Double(b), Self::Single(a)) => {
-                sum_pairs(a, b, squared)
+                fold_dense(a, b, term, join)
             }
             (Self::Sparse(indices, values), other) | (other, Self::Sparse(indices, values)) => {
-                let mut entries =
-                    indices.iter().map(|&column| column as usize).zip(values).peekable();
-                let mut sum = 0.0;
-                other.for_each(|column, value| {
-                    while let Some((_, &own)) = entries.next_if(|&(at, _)| at < column) {
-                        sum += own * own;
-                    }
-                    sum += squared(
-                        value,
-                        entries.next_if(|&(at, _)| at == column).map_or(0.0, |(_, &own)| own),
-                    );
-                });
-                sum + entries.map(|(_, own)| own * own).sum::<f64>()
+                fold_sparse(indices, values, other, term, join)
             }
         }
     }
 }
 
 #[inline(always)]
-fn sum_pairs<A: Copy + Into<f64>, B: Copy + Into<f64>>(
+fn fold_dense<A: Copy + Into<f64>, B: Copy + Into<f64>>(
     a: &[A],
     b: &[B],
     term: impl Fn(f64, f64) -> f64,
+    join: impl Fn(f64, f64) -> f64,
 ) -> f64 {
+    if a.len() <= PARTIAL_SUMS {
+        return a.iter().zip(b).fold(0.0, |sum, (&a, &b)| join(sum, term(a.into(), b.into())));
+    }
     let (a_chunks, a_rest) = a.as_chunks::<PARTIAL_SUMS>();
     let (b_chunks, b_rest) = b.as_chunks::<PARTIAL_SUMS>();
     let mut sums = [0.0; PARTIAL_SUMS];
     for (a, b) in a_chunks.iter().zip(b_chunks) {
         for lane in 0..PARTIAL_SUMS {
-            sums[lane] += term(a[lane].into(), b[lane].into());
+            sums[lane] = join(sums[lane], term(a[lane].into(), b[lane].into()));
         }
     }
-    let rest = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a.into(), b.into()));
-    sums.into_iter().chain(rest).sum()
+    // A copy, so that the sums above are never indexed by a variable and stay in registers.
+    let mut sums = std::hint::black_box(sums);
+    for ((sum, &a), &b) in sums.iter_mut().zip(a_rest).zip(b_rest) {
+        *sum = join(*sum, term(a.into(), b.into()));
+    }
+    sums.into_iter().fold(0.0, join)
+}
+
+fn fold_sparse(
+    indices: &[i32],
+    values: &[f64],
+    other: Row,
+    term: impl Fn(f64, f64) -> f64,
+    join: impl Fn(f64, f64) -> f64,
+) -> f64 {
+    let mut sums = [0.0; PARTIAL_SUMS];
+    let mut add = |column: usize, a: f64, b: f64| {
+        sums[column % PARTIAL_SUMS] = join(sums[column % PARTIAL_SUMS], term(a, b));
+    };
+    let mut entries = indices.iter().map(|&column| column as usize).zip(values).peekable();
+    other.for_each(|column, value| {
+        while let Some((at, &own)) = entries.next_if(|&(at, _)| at < column) {
+            add(at, own, 0.0);
+        }
+        add(column, entries.next_if(|&(at, _)| at == column).map_or(0.0, |(_, &own)| own), value);
+    });
+    entries.for_each(|(at, &own)| add(at, own, 0.0));
+    sums.into_iter().fold(0.0, join)
 }

@@ -1,73 +1,120 @@
-//! Keeping the k best of the candidates that a search offers.
+//! Keeping the best of the rows that a search offers.
 
-use std::cmp::Ordering;
-use std::collections::BinaryHeap;
+use super::Metric;
+use super::metric::Gauge;
+
+/// Up to this k a sorted list is fastest. Beyond it, the list is cut back whenever it has doubled.
+const SORTED: usize = 64;
 
 /// A row near a query. Neighbours are ordered by distance, and equally near ones by index.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Neighbor {
-    /// The squared Euclidean distance, as a direct sum in float64.
-    pub squared_distance: f64,
-    /// The row's place among those searched.
+    /// The distance.
+    pub distance: f64,
+    /// The row.
     pub index: u32,
 }
 
 impl Neighbor {
-    /// Farther than any row.
-    pub(super) const NONE: Self = Self { squared_distance: f64::INFINITY, index: u32::MAX };
-
     /// Floats that are not negative are ordered as their bits are.
     #[inline(always)]
-    fn key(self) -> u128 {
-        u128::from(self.squared_distance.to_bits()) << 32 | u128::from(self.index)
+    fn key(&self) -> u128 {
+        u128::from(self.distance.to_bits()) << 32 | u128::from(self.index)
     }
 }
 
-impl Eq for Neighbor {}
-
-impl Ord for Neighbor {
-    #[inline(always)]
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.key().cmp(&other.key())
-    }
+/// Which rows a search is for.
+#[derive(Clone, Copy, Debug)]
+pub enum Want<'a> {
+    /// So many of the nearest.
+    Nearest(usize),
+    /// All up to and including a distance, of which there is one for each row of the queries.
+    Within(&'a [f64]),
 }
 
-impl PartialOrd for Neighbor {
-    #[inline(always)]
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
+/// One query's neighbours so far, and how far the search must still look.
+pub(super) struct Collector {
+    pub metric: Metric,
+    pub gauge: Gauge,
+    /// No row can enter whose gauge is beyond `reach`, or whose gauge's sum is beyond `limit`.
+    pub reach: f64,
+    pub limit: f64,
+    /// The most neighbours that are wanted.
+    pub k: usize,
+    width: usize,
+    found: Vec<Neighbor>,
+    /// Only rows before this one can enter.
+    last: Neighbor,
 }
 
-/// The k nearest so far, in a heap with the farthest on top.
-pub(super) struct Nearest(BinaryHeap<Neighbor>);
-
-impl Nearest {
-    pub fn new(k: usize) -> Self {
-        Self(vec![Neighbor::NONE; k].into())
+impl Collector {
+    /// A collector for one row of the queries, which have `width` columns.
+    pub fn new(metric: Metric, width: usize, want: Want, row: u32) -> Self {
+        let (k, distance) = match want {
+            Want::Nearest(k) => (k, f64::INFINITY),
+            Want::Within(radii) => (usize::MAX, radii[row as usize].abs()),
+        };
+        let (found, last) = (Vec::with_capacity(k.min(SORTED)), Neighbor { distance, index: u32::MAX });
+        let mut collector =
+            Self { metric, gauge: metric.gauge(), reach: 0.0, limit: 0.0, k, width, found, last };
+        collector.end_at(last);
+        collector
     }
 
-    /// The squared distance beyond which no row can enter.
     #[inline(always)]
-    pub fn bound(&self) -> f64 {
-        self.0.peek().map_or(f64::NEG_INFINITY, |farthest| farthest.squared_distance)
+    fn end_at(&mut self, last: Neighbor) {
+        self.last = last;
+        self.reach = self.metric.reach(last.distance, self.width);
+        self.limit = self.gauge.sum(self.reach);
     }
 
-    /// Returns whether the candidate entered.
+    /// Returns whether the row entered.
     #[inline(always)]
-    pub fn offer(&mut self, candidate: Neighbor) -> bool {
-        match self.0.peek_mut() {
-            Some(mut farthest) if candidate < *farthest => {
-                *farthest = candidate;
-                true
-            }
-            _ => false,
+    pub fn offer(&mut self, index: u32, distance: f64) -> bool {
+        let candidate = Neighbor { distance, index };
+        if candidate.key() >= self.last.key() {
+            return false;
+        }
+        if self.k <= SORTED {
+            self.insert(candidate);
+        } else {
+            self.append(candidate);
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, candidate: Neighbor) {
+        if self.found.len() < self.k {
+            self.found.push(candidate);
+        }
+        let found = &mut self.found[..];
+        let mut at = found.len() - 1;
+        while at > 0 && candidate.key() < found[at - 1].key() {
+            found[at] = found[at - 1];
+            at -= 1;
+        }
+        found[at] = candidate;
+        if let Some(&last) = found.get(self.k - 1) {
+            self.end_at(last);
         }
     }
 
-    /// Writes the neighbours, nearest first.
-    pub fn finish(self, out: &mut [Neighbor]) {
-        out.copy_from_slice(self.0.as_slice());
-        out.sort_unstable();
+    fn append(&mut self, candidate: Neighbor) {
+        self.found.push(candidate);
+        if self.found.len() == self.k || self.found.len() / 2 == self.k {
+            let last = *self.found.select_nth_unstable_by_key(self.k - 1, Neighbor::key).1;
+            self.found.truncate(self.k);
+            self.end_at(last);
+        }
+    }
+
+    /// The neighbours, nearest first.
+    pub fn finish(mut self) -> Vec<Neighbor> {
+        if self.k > SORTED {
+            self.found.sort_unstable_by_key(Neighbor::key);
+            self.found.truncate(self.k);
+        }
+        self.found
     }
 }

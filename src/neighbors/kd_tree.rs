@@ -1,179 +1,128 @@
-//! A k-d tree with flat nodes and bucket leaves, built and searched in parallel.
+//! A k-d tree with flat nodes and bucket leaves.
 //!
 //! The search keeps the query's distance to a box as a sum over columns, and changes one term for
 //! each step down (Arya and Mount, "Algorithms for fast vector quantization", 1993).
 
-use fearless_simd::prelude::*;
+use std::ops::Range;
+
 use rayon::prelude::*;
 
-use super::collector::{Nearest, Neighbor};
-use crate::error::{ensure, filled};
+use super::block::{Block, Probe};
+use super::metric::Gauge;
+use crate::error::filled;
 use crate::matrix::Matrix;
 use crate::pairwise::partition::{Cell, partition};
-use crate::simd::{Isa, MAX_LANES, lanes, load, splat, vectorize};
+use crate::simd::Isa;
 use crate::{Control, Result};
 
-/// A few vectors' worth: scanning a row costs far less than visiting a node.
-const LEAF_SIZE: usize = 48;
-/// Queries for each task.
-const QUERIES: usize = 64;
-/// A box's distance is a running sum, whose rounding must not hide a tie.
-const BOX_SLACK: f64 = 1.0 - 1e-12;
+/// Scanning a row costs far less than visiting a node, and wider rows leave less to prune.
+const LEAF_SIZE: usize = 32;
+const LEAF_ROWS_PER_COLUMN: usize = 10;
+const MAX_LEAF_SIZE: usize = 256;
 
-/// An index over a copy of some rows.
 #[derive(Debug)]
-pub struct KdTree {
-    width: usize,
+pub(super) struct KdTree {
+    isa: Isa,
     /// In depth-first order, so that a split's first half follows it.
     nodes: Vec<Node>,
-    /// Leaf after leaf, and within a leaf column after column. A vector's worth of padding follows.
-    values: Vec<f64>,
-    ids: Vec<u32>,
+    leaves: Vec<Block>,
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Node {
-    Leaf { start: u32, len: u32, uniform: bool },
-    Split { column: u32, gap: (f64, f64), second: u32 },
+    Leaf(u32),
+    Split(Split),
 }
 
-/// One query's state.
-struct Search<'a> {
-    query: &'a [f64],
-    /// For each column, the squared distance from the query to the current box.
-    offsets: &'a mut [f64],
-    nearest: Nearest,
+#[derive(Clone, Copy, Debug)]
+struct Split {
+    column: u32,
+    /// The first half's highest and the second half's lowest value in that column.
+    gap: (f64, f64),
+    second: u32,
+}
+
+impl Split {
+    /// For this split at `node`: the half nearer to `value`, the other, and the way to that one.
+    #[inline(always)]
+    fn halves(self, node: usize, value: f64) -> (usize, usize, f64) {
+        let (past_first, before_second) = (value - self.gap.0, self.gap.1 - value);
+        if past_first <= before_second {
+            (node + 1, self.second as usize, before_second)
+        } else {
+            (self.second as usize, node + 1, past_first)
+        }
+    }
 }
 
 impl KdTree {
-    /// Indexes some `rows` of `matrix`.
-    pub fn build(matrix: Matrix, rows: &[u32], control: &Control) -> Result<Self> {
-        let width = matrix.columns();
-        let len = rows.len().saturating_mul(width);
-        let mut values = filled(0.0, len.saturating_add(MAX_LANES))?;
-        values
-            .par_chunks_exact_mut(width)
-            .zip(rows)
-            .for_each(|(out, &row)| matrix.row(row).write(out));
-        let mut ids: Vec<u32> = (0..rows.len() as u32).collect();
-        let root = partition(&mut values[..len], &mut ids, width, LEAF_SIZE, control)?;
-        let mut tree = Self { width, nodes: Vec::new(), values, ids };
-        tree.flatten(&root, &mut 0, &mut Vec::new());
-        Ok(tree)
+    pub fn build(data: Matrix, control: &Control) -> Result<Self> {
+        let (width, mut ids) = (data.columns(), data.all_rows());
+        let mut values = filled(0.0, ids.len().saturating_mul(width))?;
+        values.par_chunks_exact_mut(width).zip(&ids).for_each(|(out, &id)| data.row(id).write(out));
+        let leaf_size = (LEAF_SIZE + LEAF_ROWS_PER_COLUMN * width).min(MAX_LEAF_SIZE);
+        let root = partition(&mut values, &mut ids, width, leaf_size, control)?;
+        drop(values);
+
+        let (mut nodes, mut spans) = (Vec::new(), Vec::new());
+        flatten(&root, &mut nodes, &mut spans);
+        let leaf = |span| control.check().and_then(|()| Block::leaf(data, &ids[span]));
+        let leaves = spans.into_par_iter().map(leaf).collect::<Result<_>>()?;
+        Ok(Self { isa: Isa::current(), nodes, leaves })
     }
 
-    /// Appends the nodes of `cell`, whose rows begin at `start`, and transposes its leaves.
-    fn flatten(&mut self, cell: &Cell, start: &mut usize, scratch: &mut Vec<f64>) {
-        match *cell {
-            Cell::Leaf { len, uniform } => {
-                self.nodes.push(Node::Leaf { start: *start as u32, len: len as u32, uniform });
-                let leaf = &mut self.values[*start * self.width..][..len * self.width];
-                leaf.clone_into(scratch);
-                for (at, row) in scratch.chunks_exact(self.width).enumerate() {
-                    for (column, &value) in row.iter().enumerate() {
-                        leaf[column * len + at] = value;
-                    }
-                }
-                *start += len;
-            }
-            Cell::Split { column, gap, ref halves } => {
-                let (at, column) = (self.nodes.len(), column as u32);
-                self.nodes.push(Node::Split { column, gap, second: 0 });
-                self.flatten(&halves.0, start, scratch);
-                self.nodes[at] = Node::Split { column, gap, second: self.nodes.len() as u32 };
-                self.flatten(&halves.1, start, scratch);
+    /// The leaf in which a search begins, given the query's value in any column.
+    pub fn home(&self, value: impl Fn(u32) -> f64) -> u32 {
+        let mut node = 0;
+        loop {
+            match self.nodes[node] {
+                Node::Leaf(leaf) => return leaf,
+                Node::Split(split) => node = split.halves(node, value(split.column)).0,
             }
         }
     }
 
-    /// The `k` nearest to each of some `rows` of `queries`, in turn.
-    pub fn search(
-        &self,
-        queries: Matrix,
-        rows: &[u32],
-        k: usize,
-        control: &Control,
-    ) -> Result<Vec<Neighbor>> {
-        ensure!(
-            (1..=self.ids.len()).contains(&k),
-            "k is {k}, but there are {} rows",
-            self.ids.len()
-        );
-        ensure!(queries.columns() == self.width, "the queries and the data differ in width");
-        let mut found = filled(Neighbor::NONE, rows.len().saturating_mul(k))?;
-        let isa = Isa::current();
-        found.par_chunks_mut(QUERIES * k).zip(rows.par_chunks(QUERIES)).try_for_each(
-            |(found, rows)| {
-                let (mut query, mut offsets) = (vec![0.0; self.width], vec![0.0; self.width]);
-                for (out, &row) in found.chunks_exact_mut(k).zip(rows) {
-                    control.check()?;
-                    queries.row(row).write(&mut query);
-                    let mut search =
-                        Search { query: &query, offsets: &mut offsets, nearest: Nearest::new(k) };
-                    self.descend(isa, 0, 0.0, &mut search);
-                    search.nearest.finish(out);
-                }
-                Ok(())
-            },
-        )?;
-        Ok(found)
+    /// Offers all rows that could enter the probe's collector.
+    pub fn search(&self, probe: &mut Probe, offsets: &mut Vec<f64>) {
+        offsets.resize(probe.query.len(), 0.0);
+        self.descend(0, 0.0, offsets, probe);
     }
 
-    /// Searches the box of `node`, which lies `distance` (squared) from the query.
-    fn descend(&self, isa: Isa, node: usize, distance: f64, search: &mut Search) {
-        match self.nodes[node] {
-            Node::Leaf { start, len, uniform } => {
-                vectorize!(isa, simd => self.scan(simd, start as usize, len as usize, uniform, search));
-            }
-            Node::Split { column, gap, second } => {
-                let (column, second) = (column as usize, second as usize);
-                let (past_first, before_second) =
-                    (search.query[column] - gap.0, gap.1 - search.query[column]);
-                let (near, far, offset) = if past_first <= before_second {
-                    (node + 1, second, before_second)
-                } else {
-                    (second, node + 1, past_first)
-                };
-                self.descend(isa, near, distance, search);
-                let outer = search.offsets[column];
-                let distance = distance + (offset * offset - outer);
-                // Overflow makes the distance NaN, and then the box is searched.
-                if distance * BOX_SLACK > search.nearest.bound() {
-                    return;
-                }
-                search.offsets[column] = offset * offset;
-                self.descend(isa, far, distance, search);
-                search.offsets[column] = outer;
-            }
+    /// Searches the box of `node`. `offsets` are the terms of the gauge's `sum` from the query to it.
+    fn descend(&self, node: usize, sum: f64, offsets: &mut [f64], probe: &mut Probe) {
+        let split = match self.nodes[node] {
+            Node::Leaf(leaf) => return self.leaves[leaf as usize].scan(self.isa, probe),
+            Node::Split(split) => split,
+        };
+        let (column, gauge) = (split.column as usize, probe.collector.gauge);
+        let (near, far, way) = split.halves(node, probe.query[column]);
+        self.descend(near, sum, offsets, probe);
+
+        let (outer, offset) = (offsets[column], gauge.sum(way));
+        let sum = if gauge == Gauge::Chebyshev { sum.max(offset) } else { sum + (offset - outer) };
+        // Overflow makes the sum NaN, and then the box is searched.
+        if sum > probe.collector.limit {
+            return;
         }
+        offsets[column] = offset;
+        self.descend(far, sum, offsets, probe);
+        offsets[column] = outer;
     }
+}
 
-    #[inline(always)]
-    fn scan<S: Simd>(&self, simd: S, start: usize, len: usize, uniform: bool, search: &mut Search) {
-        let lanes = lanes::<f64, S>(simd);
-        let leaf = &self.values[start * self.width..];
-        for first in (0..len).step_by(lanes) {
-            let mut sums = splat(simd, 0.0_f64);
-            for (column, &value) in search.query.iter().enumerate() {
-                let difference = load(simd, &leaf[column * len + first..]) - splat(simd, value);
-                sums += difference * difference;
-            }
-            let present = (1 << lanes.min(len - first)) - 1;
-            let mut close =
-                sums.simd_le(splat(simd, search.nearest.bound())).to_bitmask() & present;
-            let mut entered = false;
-            while close != 0 {
-                let lane = close.trailing_zeros() as usize;
-                entered |= search.nearest.offer(Neighbor {
-                    squared_distance: sums[lane],
-                    index: self.ids[start + first + lane],
-                });
-                close &= close - 1;
-            }
-            // Equal rows are in order of index, so after a refusal all the rest would be refused.
-            if uniform && !entered {
-                return;
-            }
+/// Appends the nodes of `cell`, and for each leaf the span of its rows.
+fn flatten(cell: &Cell, nodes: &mut Vec<Node>, spans: &mut Vec<Range<usize>>) {
+    let at = nodes.len();
+    nodes.push(Node::Leaf(spans.len() as u32));
+    match *cell {
+        Cell::Leaf(len) => {
+            let start = spans.last().map_or(0, |span| span.end);
+            spans.push(start..start + len);
+        }
+        Cell::Split { column, gap, ref halves } => {
+            flatten(&halves.0, nodes, spans);
+            nodes[at] = Node::Split(Split { column: column as u32, gap, second: nodes.len() as u32 });
+            flatten(&halves.1, nodes, spans);
         }
     }
 }

@@ -33,6 +33,8 @@ pub enum Layout {
     Sparse,
     /// Rows of 0 and 1 packed into words, counting the bits that differ.
     Bits,
+    /// The same, for rows whose values already are words of 32 bits.
+    Words,
 }
 
 /// The encoding shared by both sides of a product: x becomes `scale · (x − shift)`.
@@ -122,6 +124,23 @@ impl Frame {
         }
     }
 
+    /// The frame in which the squared distance of rows of `width` words is their differing bits.
+    pub fn of_words(width: usize) -> Self {
+        Self {
+            kernel: Kernel::Distance,
+            isa: Isa::current(),
+            layout: Layout::Words,
+            head: (0..width as u32).collect(),
+            has_tail: false,
+            shift: Vec::new(),
+            scale: 1.0,
+            reach: None,
+            width,
+            mean_norm: 0.0,
+            mean_entries: width as f64,
+        }
+    }
+
     /// Packs bits, if that is faster and the `rows` hold nothing but 0 and 1.
     #[must_use]
     pub fn packing_bits(mut self, matrix: Matrix, rows: &[u32]) -> Self {
@@ -186,6 +205,7 @@ impl Frame {
             Layout::Differences | Layout::Products => self.head.len() as f64,
             Layout::Sparse => SPARSE_STEP_COST * self.mean_entries,
             Layout::Bits => 1.5 * self.head.len().div_ceil(32) as f64,
+            Layout::Words => 1.5 * self.head.len() as f64,
         }
     }
 
@@ -197,7 +217,7 @@ impl Frame {
     /// About how many roundings of error a kernel value carries, near rows of squared length `norm`.
     pub fn roundings(&self, norm: f64) -> f64 {
         2.0 + match self.layout {
-            Layout::Bits => 0.0,
+            Layout::Bits | Layout::Words => 0.0,
             Layout::Differences => norm.sqrt(),
             Layout::Products | Layout::Sparse => norm * (1.0 + self.mean_entries.sqrt() / 4.0),
         }

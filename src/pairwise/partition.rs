@@ -14,13 +14,8 @@ const MIDPOINT_DEPTH: usize = 96;
 /// A box of rows, which are adjacent once they are partitioned.
 #[derive(Debug)]
 pub enum Cell {
-    /// Few rows, or any number of equal rows. Equal rows are in order of their ids.
-    Leaf {
-        /// The number of rows.
-        len: usize,
-        /// Whether all of them are equal.
-        uniform: bool,
-    },
+    /// So many rows: few, or any number of equal ones.
+    Leaf(usize),
     /// Two boxes, the first with the lower values in `column`.
     Split {
         /// The column that parts them.
@@ -53,13 +48,12 @@ fn divide<T: Real>(
 ) -> Result<Cell> {
     let len = ids.len();
     if len <= leaf_size {
-        return Ok(Cell::Leaf { len, uniform: false });
+        return Ok(Cell::Leaf(len));
     }
     control.check()?;
     let (column, low, high) = longest_side(values, width);
     if low >= high {
-        ids.sort_unstable();
-        return Ok(Cell::Leaf { len, uniform: true });
+        return Ok(Cell::Leaf(len));
     }
     let mut cut = T::of(0.5 * low.wide() + 0.5 * high.wide());
     if depth >= MIDPOINT_DEPTH {

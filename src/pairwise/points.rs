@@ -183,6 +183,10 @@ fn encode_dense<T: Real>(
                 for (word, values) in out.iter_mut().zip(values.chunks(T::BITS)) {
                     *word = T::with_bits(differing_bits(simd, values, &[0.0; 64]));
                 }
+            } else if frame.layout == Layout::Words {
+                for (word, &value) in out.iter_mut().zip(values) {
+                    *word = T::with_bits(value as u64);
+                }
             } else {
                 let mut squares = 0.0;
                 for ((out, value), shift) in out.iter_mut().zip(values).zip(&frame.shift) {

@@ -126,13 +126,13 @@ impl<T: Real> Panels<T> {
         Ok(out)
     }
 
-    /// Calls `visit(place in rows, packed row)` for each value at or above the streamed row's
-    /// threshold, which starts at −∞ and becomes what `visit` returns. Serial.
+    /// Calls `visit(place in rows, packed row, value)` for each value at or above the streamed
+    /// row's threshold, which starts at −∞ and becomes what `visit` returns. Serial.
     pub fn screen(
         &self,
         points: &Points<T>,
         rows: &[u32],
-        visit: &mut dyn FnMut(usize, usize) -> T,
+        visit: &mut dyn FnMut(usize, usize, T) -> T,
         control: &Control,
     ) -> Result<()> {
         let sources = Source::list(rows);
@@ -276,16 +276,19 @@ struct Screen<'a, T> {
     offset: usize,
     len: usize,
     thresholds: &'a mut [T],
-    visit: &'a mut dyn FnMut(usize, usize) -> T,
+    visit: &'a mut dyn FnMut(usize, usize, T) -> T,
 }
 
 impl<T: Real> Screen<'_, T> {
+    /// Visits the `values` whose bits are set in `passed`.
     #[cold]
-    fn inspect(&mut self, slot: usize, start: usize, values: &[T]) {
-        for (at, &value) in (start..self.len).zip(values) {
-            if value >= self.thresholds[slot] {
-                self.thresholds[slot] = (self.visit)(slot, self.offset + at);
+    fn inspect(&mut self, slot: usize, start: usize, values: &[T], mut passed: u64) {
+        while passed != 0 {
+            let at = passed.trailing_zeros() as usize;
+            if start + at < self.len && values[at] >= self.thresholds[slot] {
+                self.thresholds[slot] = (self.visit)(slot, self.offset + start + at, values[at]);
             }
+            passed &= passed - 1;
         }
     }
 }
@@ -293,11 +296,15 @@ impl<T: Real> Screen<'_, T> {
 impl<T: Real, S: Simd> Sink<T, S> for Screen<'_, T> {
     #[inline(always)]
     fn take(&mut self, simd: S, slot: usize, start: usize, values: Strip<T, S>) {
+        let threshold = splat(simd, self.thresholds[slot]);
         let largest = values[0].max(values[1]).max(values[2].max(values[3]));
-        if largest.simd_ge(splat(simd, self.thresholds[slot])).any_true() {
-            let mut spilled = [T::ZERO; VECTORS * MAX_LANES];
+        if largest.simd_ge(threshold).any_true() {
+            let (mut spilled, mut passed) = ([T::ZERO; VECTORS * MAX_LANES], 0);
             store_strip(simd, values, &mut spilled);
-            self.inspect(slot, start, &spilled[..VECTORS * lanes::<T, S>(simd)]);
+            unroll!(v in 0..VECTORS => {
+                passed |= values[v].simd_ge(threshold).to_bitmask() << (v * lanes::<T, S>(simd));
+            });
+            self.inspect(slot, start, &spilled, passed);
         }
     }
 }

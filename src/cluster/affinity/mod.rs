@@ -14,7 +14,7 @@ use super::Space;
 use super::kmeans::average;
 use crate::error::ensure;
 use crate::matrix::{Matrix, group_repeats};
-use crate::neighbors::nearest_within;
+use crate::neighbors::{Algorithm, Index, Metric, Want};
 use crate::{Control, Jagged, Result};
 
 /// A level's preference is at least this many times the similarity of a row's farthest edge.
@@ -101,11 +101,14 @@ fn level_graph(
     control: &Control,
 ) -> Result<(Jagged<Edge>, bool)> {
     let degree = settings.neighbors.saturating_add(1).min(rows.len());
-    let neighbors = nearest_within(matrix, rows, degree, control)?;
+    let own = crate::matrix::OwnedMatrix::select(matrix, rows);
+    let own = own.view();
+    let found = Index::build(own, Metric::Euclidean, Algorithm::Auto, control)?.search(own, own, &own.all_rows(), Want::Nearest(degree), control)?;
+    let neighbors: Vec<_> = found.iter().flatten().copied().collect();
     // Only ratios matter, and these keep float32 in range.
     let largest = neighbors
         .iter()
-        .map(|neighbor| neighbor.squared_distance)
+        .map(|neighbor| neighbor.distance.powi(2))
         .fold(f64::MIN_POSITIVE, f64::max);
     let unit = largest * masses.iter().sum::<f64>();
     ensure!(
@@ -115,7 +118,7 @@ fn level_graph(
     let (mut graph, mut is_capped) = (Jagged::default(), false);
     for ((own, neighbors), mass) in (0..).zip(neighbors.chunks_exact(degree)).zip(masses) {
         let mut preference = settings.preference;
-        let cap = -PREFERENCE_CAP * mass * neighbors[degree - 1].squared_distance;
+        let cap = -PREFERENCE_CAP * mass * neighbors[degree - 1].distance.powi(2);
         if degree < rows.len() && preference < cap {
             (preference, is_capped) = (cap, true);
         }
@@ -127,7 +130,7 @@ fn level_graph(
         graph.push(edge(own, preference));
         let others = neighbors.iter().filter(|neighbor| neighbor.index != own);
         graph.push_list(
-            others.map(|neighbor| edge(neighbor.index, -mass * neighbor.squared_distance)),
+            others.map(|neighbor| edge(neighbor.index, -mass * neighbor.distance.powi(2))),
         );
     }
     Ok((graph, is_capped))

@@ -1,0 +1,207 @@
+"""What NCA and LMNN share: the map to start from, descending from it, and applying the result."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import minimize
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from apg_rs._jobs import Report, one_blas_thread, progress_bar
+from apg_rs._parameters import (
+    ARRAY,
+    CALLABLE,
+    COUNT,
+    NON_NEGATIVE,
+    NONE,
+    Rule,
+    check_parameters,
+    one_of,
+)
+from apg_rs._types import Data, Floats, Indices, Seed
+
+#: Maps the mapped rows to the loss, and to its gradient for those rows.
+Loss = Callable[[Floats], tuple[float, Floats]]
+
+PASSAGES = {
+    "map": """
+        n_components : int, optional
+            The columns of the mapped rows. By default, as many as X has.
+        init : {"auto", "identity", "pca", "lda", "random"} or array, default="auto"
+            The map to start from. "auto" is "lda" for fewer components than classes, else "pca"
+            for fewer than columns, else "identity". A named map is scaled to suit the data.
+        warm_start : bool, default=False
+            Start from the last fit's map.
+        tol : float, default=1e-5
+            Stop when an iteration gains less than this share of the loss.
+        callback : callable, optional
+            Called after each iteration with the flattened map and the iteration's number.
+        random_state : int or RandomState, optional
+            For the "random" and "pca" starts.
+        n_jobs : int, optional
+            The number of threads. None and -1 mean all cores. It never changes the result.
+        verbose : bool, default=False
+            Show a progress bar on standard error.""",
+    "map_attributes": """
+        components_ : ndarray of shape (n_components, n_features)
+            The map: a row x becomes `components_ @ x`.
+        n_iter_ : int""",
+}
+
+_RULES = {
+    "callback": NONE.otherwise(CALLABLE),
+    "init": one_of("auto", "identity", "pca", "lda", "random").otherwise(ARRAY),
+    "max_iter": COUNT,
+    "n_components": NONE.otherwise(COUNT),
+    "tol": NON_NEGATIVE,
+}
+
+
+class LinearMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A transformer that learns `components_` from labelled rows."""
+
+    callback: Callable[[Floats, int], object] | None
+    init: str | ArrayLike
+    max_iter: int
+    n_components: int | None
+    random_state: Seed
+    tol: float
+    verbose: int
+    warm_start: bool
+
+    _rules: dict[str, Rule] = {}  # noqa: RUF012
+    components_: Floats
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "components_")
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def fit(self, X: Data, y: ArrayLike) -> Self:
+        """Learn the map from the rows of `X` and their labels `y`."""
+        check_parameters(self, **_RULES, **self._rules)
+        earlier = vars(self).pop("components_", None)
+        X, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
+        check_classification_targets(y)
+        codes = np.unique(y, return_inverse=True)[1]
+        order = np.argsort(codes, kind="stable")
+        rows, codes = X[order], codes[order]
+        unit = _standardise(rows)
+        given = earlier if self.warm_start and earlier is not None else self.init
+        with one_blas_thread(), progress_bar(type(self).__name__, self.verbose) as report:
+            if isinstance(given, str):
+                start = self._named_start(given, rows, codes)
+            else:
+                start = unit * self._given_start(given, rows.shape[1])
+            descent = Descent(self, rows, unit, report)
+            self.components_ = self._learn(descent, start, codes, isinstance(given, str)) / unit
+        self.n_iter_ = descent.iterations
+        return self
+
+    def transform(self, X: Data) -> Floats:
+        """The mapped rows."""
+        check_is_fitted(self)
+        return np.asarray(validate_data(self, X, reset=False) @ self.components_.T)
+
+    def _learn(self, descent: "Descent", start: Floats, codes: Indices, may_scale: bool) -> Floats:
+        """The map for the descent's rows, which are grouped by their `codes`."""
+        raise NotImplementedError
+
+    def _named_start(self, name: str, rows: Floats, codes: Indices) -> Floats:
+        width, count = rows.shape[1], self.n_components or rows.shape[1]
+        if count > width:
+            raise ValueError(
+                f"The preferred dimensionality of the projected space `n_components` ({count}) "
+                f"cannot be greater than the given data dimensionality ({width})!"
+            )
+        if name == "auto" and count <= codes[-1] and _vary_within_classes(rows, codes):
+            name = "lda"
+        elif name == "auto":
+            name = "pca" if count < min(rows.shape) and rows.any() else "identity"
+        rng = check_random_state(self.random_state)
+        if name == "lda":
+            analysis = LinearDiscriminantAnalysis(n_components=min(count, codes[-1]))
+            found = analysis.fit(rows, codes).scalings_.T[:count]
+            # A line of zeros has no gradient, so directions that LDA lacks start small.
+            return np.vstack([found, 1e-3 * rng.standard_normal((count - len(found), width))])
+        if name == "pca":
+            return np.asarray(PCA(count, random_state=rng).fit(rows).components_)
+        return np.eye(count, width) if name == "identity" else rng.standard_normal((count, width))
+
+    def _given_start(self, given: ArrayLike, width: int) -> Floats:
+        start: Floats = check_array(given, dtype=np.float64, input_name="init")
+        if start.shape[1] != width or len(start) > width:
+            raise ValueError(
+                f"The map to start from has shape {start.shape}, but X has {width} columns. "
+                f"It needs {width} columns, and at most {width} lines."
+            )
+        if self.n_components not in (None, len(start)):
+            raise ValueError(
+                f"n_components is {self.n_components}, but the map to start from has "
+                f"{len(start)} lines."
+            )
+        return start
+
+
+def _standardise(rows: Floats) -> float:
+    """Centre the rows in place, and divide them by the one unit that makes the mean variance 1."""
+    largest = np.abs(rows).max() or 1.0
+    rows /= largest
+    rows -= rows[0].copy()
+    rows -= rows.mean(axis=0)
+    spread = np.sqrt(np.einsum("ij,ij", rows, rows) / rows.size) or 1.0
+    rows /= spread
+    return float(largest * spread)
+
+
+def _vary_within_classes(rows: Floats, codes: Indices) -> bool:
+    return bool(((rows[1:] != rows[:-1]).any(axis=1) & (codes[1:] == codes[:-1])).any())
+
+
+class Descent:
+    """L-BFGS on the map, in one or more runs that share the estimator's `max_iter`."""
+
+    def __init__(self, owner: LinearMap, rows: Floats, unit: float, report: Report | None) -> None:
+        self.rows, self.iterations = rows, 0
+        self._owner, self._unit, self._report = owner, unit, report
+
+    def run(self, loss: Loss, start: Floats, most: int) -> Floats:
+        """The map after at most so many iterations."""
+
+        def evaluate(flat: Floats) -> tuple[float, Floats]:
+            value, gradient = loss(self.rows @ flat.reshape(start.shape).T)
+            return value, (gradient.T @ self.rows).ravel()
+
+        before = self.iterations
+        options = {"maxiter": min(most, self._owner.max_iter - before)}
+        found: Any = minimize(
+            evaluate,
+            start.ravel(),
+            method="L-BFGS-B",
+            jac=True,
+            tol=self._owner.tol,
+            callback=self._count,
+            options=options,
+        )
+        self.iterations = max(self.iterations, before + 1)
+        return np.asarray(found.x.reshape(start.shape))
+
+    def _count(self, flat: Floats) -> None:
+        self.iterations += 1
+        if self._owner.callback:
+            self._owner.callback(flat / self._unit, self.iterations)
+        if self._report:
+            self._report(self.iterations / self._owner.max_iter)

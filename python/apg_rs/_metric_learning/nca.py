@@ -1,0 +1,73 @@
+"""`NCA`."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from apg_rs import _core
+from apg_rs._docs import documented
+from apg_rs._jobs import job
+from apg_rs._metric_learning.base import PASSAGES, Descent, LinearMap
+from apg_rs._types import Floats, Indices, Seed
+
+#: Past this mean squared length of the mapped rows, each row sees only its nearest neighbour and
+#: the loss is flat. Standardised data of up to so many columns starts as it does in scikit-learn.
+_MAX_SPREAD = 32.0
+
+
+@documented(**PASSAGES)
+class NCA(LinearMap):
+    """Neighbourhood components analysis: the map under which a soft nearest neighbour errs least.
+
+    An iteration takes time in proportion to the square of the rows, but not memory.
+
+    Parameters
+    ----------
+    max_iter : int, default=50
+    $map
+
+    Attributes
+    ----------
+    $map_attributes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from apg_rs import NCA, KNeighborsClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = make_pipeline(NCA(n_components=2), KNeighborsClassifier(3)).fit(X, y)
+    >>> model.score(X, y) > 0.97
+    True
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        init: str | ArrayLike = "auto",
+        warm_start: bool = False,
+        max_iter: int = 50,
+        tol: float = 1e-5,
+        callback: Callable[[Floats, int], object] | None = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.init = init
+        self.warm_start = warm_start
+        self.max_iter = max_iter
+        self.tol = tol
+        self.callback = callback
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _learn(self, descent: Descent, start: Floats, codes: Indices, may_scale: bool) -> Floats:
+        if may_scale:
+            spread = np.sum((descent.rows @ start.T) ** 2) / len(codes)
+            start = start * np.sqrt(_MAX_SPREAD / max(spread, _MAX_SPREAD))
+        sizes, work = np.bincount(codes).tolist(), job(self.n_jobs)
+        return descent.run(lambda mapped: _core.nca_loss(work, mapped, sizes), start, self.max_iter)

@@ -1,0 +1,164 @@
+"""What the neighbour estimators share: fitting an index, and asking it for the k nearest."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.metrics import DistanceMetric
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
+
+from apg_rs._inputs import canonical, check_rows
+from apg_rs._jobs import job
+from apg_rs._metric import NAMES, Metric
+from apg_rs._neighbors.search import Lists, Search, check_count
+from apg_rs._neighbors.table import MetricChoice, Table, is_known
+from apg_rs._parameters import CALLABLE, COUNT, DICT, NONE, ABOVE_ZERO, Rule, check_parameters, one_of
+from apg_rs._types import Data, Floats, Indices, Rows
+
+_RULES = {
+    "algorithm": one_of("auto", "kd_tree", "cover_tree", "ball_tree", "brute"),
+    "leaf_size": COUNT,
+    "metric": Rule(
+        f"one of {', '.join(NAMES)}, precomputed, a metric of scikit-learn or SciPy, or a callable",
+        lambda value: (
+            callable(value)
+            or isinstance(value, DistanceMetric)
+            or (isinstance(value, str) and (bool(Metric.named(value)) or is_known(value)))
+        ),
+    ),
+    "metric_params": NONE.otherwise(DICT),
+    "n_neighbors": NONE.otherwise(COUNT),
+    "p": NONE.otherwise(ABOVE_ZERO),
+    "radius": NONE.otherwise(ABOVE_ZERO).otherwise(Rule("0", lambda value: value == 0)),
+    "weights": NONE.otherwise(one_of("uniform", "distance", "rank")).otherwise(CALLABLE),
+}
+
+
+class Neighbors(BaseEstimator):
+    """An estimator whose fitted state is its training rows, indexed."""
+
+    algorithm: str
+    metric: MetricChoice
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+    n_neighbors: int
+    p: float | None
+
+    _search: Search | Table
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_search")
+
+    def _check_training_input(self, X: Data, y: Any = "no_validation", **options: Any) -> Any:
+        check_parameters(self, **_RULES)
+        # A fit that fails must not leave the old rows behind new labels.
+        vars(self).pop("_search", None)
+        return validate_data(self, X, y, order="C", **self._input_options(), **options)
+
+    def _input_options(self) -> dict[str, Any]:
+        finite = "allow-nan" if self.metric == "nan_euclidean" else True
+        return {"accept_sparse": "csr", "ensure_all_finite": finite}
+
+    def _index(self, X: Rows) -> None:
+        """Index a copy of checked rows."""
+        rows, parameters = canonical(X.copy()), dict(self.metric_params or {})
+        p = parameters.get("p", self.p)
+        if self.metric == "minkowski":
+            if not ABOVE_ZERO.accepts(p):
+                raise ValueError(f"p must be {ABOVE_ZERO.description}. Got {p!r} instead.")
+            parameters["p"] = p
+        metric = Metric.named(self.metric, p or 2.0)
+        if metric and all(name == "p" or value is None for name, value in parameters.items()):
+            search: Search | Table = self._native(rows, metric)
+            self.effective_metric_: MetricChoice = metric.name
+            parameters = {"p": p} if metric.name == "minkowski" else {}
+        else:
+            search = self._tabled(rows, parameters)
+            self.effective_metric_ = self.metric
+        self.effective_metric_params_, self.algorithm_ = parameters, search.algorithm
+        self.n_samples_fit_, self._search = rows.shape[0], search
+
+    def _native(self, rows: Rows, metric: Metric) -> Search:
+        algorithm = "cover_tree" if self.algorithm == "ball_tree" else self.algorithm
+        if sp.issparse(rows) and algorithm not in ("auto", "brute"):
+            warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=4)
+            algorithm = "brute"
+        return Search.build(rows, metric, algorithm, job(self.n_jobs))
+
+    def _tabled(self, rows: Rows, parameters: dict[str, Any]) -> Table:
+        # scikit-learn's ball tree takes such metrics, so that name must keep working.
+        if self.algorithm in ("kd_tree", "cover_tree") and self.metric != "minkowski":
+            raise ValueError(
+                f"Metric {self.metric!r} not valid for algorithm={self.algorithm!r}. "
+                f"Use algorithm='auto' or 'brute', or one of {', '.join(NAMES)}."
+            )
+        if self.metric == "precomputed":
+            check_non_negative(rows, "precomputed distance matrix.")
+            if rows.shape[0] != rows.shape[1]:
+                raise ValueError(
+                    f"Precomputed matrix must be square. Input is a {rows.shape[0]}x"
+                    f"{rows.shape[1]} matrix."
+                )
+        return Table(rows, self.metric, parameters)
+
+    def _queries(self, X: Data | None) -> Rows:
+        """Checked rows, or for None the training rows."""
+        check_is_fitted(self)
+        if X is None:
+            return self._search.rows
+        return check_rows(self, X, for_core=False, dtype="numeric", **self._input_options())
+
+    def _nearest(self, X: Data | None, k: int) -> tuple[Floats, Indices]:
+        queries, k, size = self._queries(X), check_count(k, "n_neighbors"), self.n_samples_fit_
+        if k + (X is None) > size:
+            raise ValueError(
+                f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but "
+                f"n_neighbors = {k}, n_samples_fit = {size}, n_samples = {queries.shape[0]}. "
+                f"Use an n_neighbors of at most {size - (X is None)}."
+            )
+        distances, indices = self._search.nearest(queries, k + (X is None), job(self.n_jobs))
+        if X is not None:
+            return distances, indices
+        others = indices != np.arange(size)[:, None]
+        # Among more than k equal rows, a row need not find itself.
+        others[others.all(axis=1), -1] = False
+        return distances[others].reshape(size, k), indices[others].reshape(size, k)
+
+    def kneighbors(
+        self, X: Data | None = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """`(distances, indices)` of each row's nearest, ordered by distance and then by index.
+
+        Without `X`, these are for the training rows, each without itself.
+        """
+        found = self._nearest(X, self.n_neighbors if n_neighbors is None else n_neighbors)
+        return found if return_distance else found[1]
+
+    def kneighbors_graph(
+        self, X: Data | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """The same as a sparse matrix of ones or, with `mode="distance"`, of distances."""
+        distances, indices = self.kneighbors(X, n_neighbors)
+        counts = np.full(len(indices), indices.shape[1])
+        return self._graph(Lists(distances.ravel(), indices.ravel(), counts), mode)
+
+    def _graph(self, lists: Lists, mode: str) -> Any:
+        if mode not in ("connectivity", "distance"):
+            raise ValueError(
+                f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}"'
+            )
+        values = lists.distances if mode == "distance" else np.ones(len(lists.indices))
+        kind = sp.csr_array if get_config().get("sparse_interface") == "sparray" else sp.csr_matrix
+        starts = np.concatenate([[0], np.cumsum(lists.counts)])
+        return kind((values, lists.indices, starts), shape=(len(lists.counts), self.n_samples_fit_))

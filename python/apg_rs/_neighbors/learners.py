@@ -1,0 +1,214 @@
+"""`KNeighborsClassifier` and `KNeighborsRegressor`."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from apg_rs._docs import documented
+from apg_rs._neighbors.base import Neighbors
+from apg_rs._neighbors.docs import PASSAGES
+from apg_rs._neighbors.table import MetricChoice
+from apg_rs._types import Data, Floats, Indices, Labels
+
+#: The most votes that are held at once.
+_VOTES = 1 << 22
+
+
+class _Learner(MultiOutputMixin, Neighbors):
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: str | Callable[[Floats], ArrayLike] | None = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: MetricChoice = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def _check_rows_and_targets(self, X: Data, y: ArrayLike) -> Any:
+        X, targets = self._check_training_input(X, y, multi_output=True)
+        return X, targets.toarray() if sp.issparse(targets) else targets
+
+    def _weighted(self, X: Data | None, k: int) -> tuple[Floats, Indices]:
+        """The weights and the indices of each row's `k` nearest."""
+        distances, indices = self._nearest(X, k)
+        if callable(self.weights):
+            weights = np.asarray(self.weights(distances), dtype=np.float64)
+        elif self.weights == "distance":
+            # Relative to the nearest, so that nothing overflows. Equal rows outvote all others.
+            nearest = distances[:, :1]
+            weights = np.divide(
+                nearest, distances, out=np.ones_like(distances), where=distances != nearest
+            )
+        else:
+            weights = 1 / np.arange(1, k + 1) if self.weights == "rank" else np.ones(k)
+        weights = np.broadcast_to(weights, indices.shape)
+        if not weights.any(axis=1).all():
+            raise ValueError(
+                "All neighbors of some sample is getting zero weights. "
+                "Give at least one neighbour of each row a weight."
+            )
+        return weights, indices
+
+
+@documented(**PASSAGES)
+class KNeighborsClassifier(ClassifierMixin, _Learner):
+    """Classification by the vote of the k nearest rows. A tied vote goes to the first class.
+
+    Parameters
+    ----------
+    $learner
+
+    Attributes
+    ----------
+    classes_ : ndarray, or a list with one for each output
+    outputs_2d_ : bool
+        Whether there are several outputs.
+    $search_attributes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from apg_rs import KNeighborsClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = KNeighborsClassifier(weights="rank").fit(X, y)
+    >>> model.predict(X[[0, 70, 149]])
+    array([0, 1, 2])
+    >>> model.leave_one_out_scores(3).round(2)
+    array([0.96, 0.96, 0.96])
+    """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def fit(self, X: Data, y: ArrayLike) -> Self:
+        """Keep a copy of the rows of `X`, and their labels: one, or a column for each output."""
+        X, labels = self._check_rows_and_targets(X, y)
+        self.outputs_2d_ = labels.ndim == 2 and labels.shape[1] > 1
+        labels = labels if self.outputs_2d_ else column_or_1d(labels, warn=True)
+        check_classification_targets(labels)
+        columns = labels.reshape(len(labels), -1).T
+        classes, codes = zip(*(np.unique(own, return_inverse=True) for own in columns), strict=True)
+        self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
+        self._codes = np.array(codes)
+        self._index(X)
+        return self
+
+    def predict(self, X: Data | None) -> Labels:
+        """Each row's class. For None, each training row's, without its own vote."""
+        weights, indices = self._weighted(X, self.n_neighbors)
+        columns = []
+        for classes, codes in self._outputs():
+            parts = _parts(len(indices), len(classes))
+            votes = (_votes(weights[part], codes[indices[part]], len(classes)) for part in parts)
+            columns.append(classes[np.concatenate([own.argmax(axis=1) for own in votes])])
+        return np.column_stack(columns) if self.outputs_2d_ else columns[0]
+
+    def predict_proba(self, X: Data | None) -> Floats | list[Floats]:
+        """Each class's share of the vote. With several outputs, a list with an array for each."""
+        weights, indices = self._weighted(X, self.n_neighbors)
+        votes = [_votes(weights, codes[indices], len(own)) for own, codes in self._outputs()]
+        shares = [own / own.sum(axis=1, keepdims=True) for own in votes]
+        return shares if self.outputs_2d_ else shares[0]
+
+    def leave_one_out_scores(self, max_neighbors: int) -> Floats:
+        """The leave-one-out accuracy for each k from 1 to `max_neighbors`, from one search.
+
+        A callable `weights` is called once, with all those neighbours' distances.
+        """
+        weights, indices = self._weighted(None, max_neighbors)
+        is_right = np.ones(indices.shape, bool)
+        for classes, codes in self._outputs():
+            for part in _parts(len(indices), len(classes)):
+                own = codes[part]
+                votes, rows = np.zeros((len(own), len(classes))), np.arange(len(own))
+                for k in range(max_neighbors):
+                    votes[rows, codes[indices[part, k]]] += weights[part, k]
+                    is_right[part, k] &= votes.argmax(axis=1) == own
+        return np.asarray(is_right.mean(axis=0))
+
+    def _outputs(self) -> Iterator[tuple[Labels, Indices]]:
+        classes = self.classes_ if self.outputs_2d_ else [self.classes_]
+        return zip(classes, self._codes, strict=True)
+
+
+def _parts(rows: int, classes: int) -> Iterator[slice]:
+    step = max(1, _VOTES // classes)
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def _votes(weights: Floats, codes: Indices, classes: int) -> Floats:
+    """For each row, the weight of its neighbours in each class."""
+    cells = codes + classes * np.arange(len(codes))[:, None]
+    votes = np.bincount(cells.ravel(), weights.ravel(), len(codes) * classes)
+    return np.asarray(votes, dtype=np.float64).reshape(-1, classes)
+
+
+@documented(**PASSAGES)
+class KNeighborsRegressor(RegressorMixin, _Learner):
+    """Regression by the weighted mean of the k nearest rows' targets.
+
+    Parameters
+    ----------
+    $learner
+
+    Attributes
+    ----------
+    $search_attributes
+
+    Examples
+    --------
+    >>> from apg_rs import KNeighborsRegressor
+    >>> KNeighborsRegressor(2, weights="rank").fit([[0], [1], [5]], [3, 6, 50]).predict([[0.2]])
+    array([4.])
+    """
+
+    def fit(self, X: Data, y: ArrayLike) -> Self:
+        """Keep a copy of the rows of `X`, and their targets: one, or a column for each output."""
+        X, targets = self._check_rows_and_targets(X, y)
+        self._targets: Floats = check_array(
+            targets, ensure_2d=False, dtype=np.float64, copy=True, input_name="y"
+        )
+        self._index(X)
+        return self
+
+    def predict(self, X: Data | None) -> Floats:
+        """Each row's value. For None, each training row's, without its own target."""
+        weights, indices = self._weighted(X, self.n_neighbors)
+        starts = np.arange(0, indices.size + 1, indices.shape[1])
+        shape = len(indices), len(self._targets)
+        sums = sp.csr_array((weights.ravel(), indices.ravel(), starts), shape) @ self._targets
+        return np.asarray((sums.T / weights.sum(axis=1)).T)
+
+    def leave_one_out_scores(self, max_neighbors: int) -> Floats:
+        """The leave-one-out R² for each k from 1 to `max_neighbors`, from one search.
+
+        A callable `weights` is called once, with all those neighbours' distances.
+        """
+        weights, indices = self._weighted(None, max_neighbors)
+        targets = self._targets.reshape(len(indices), -1)
+        sums, totals, scores = np.zeros(targets.shape), weights.cumsum(axis=1), []
+        for k in range(max_neighbors):
+            sums += weights[:, k, None] * targets[indices[:, k]]
+            scores.append(r2_score(targets, sums / totals[:, k, None]))
+        return np.array(scores)

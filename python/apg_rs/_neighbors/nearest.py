@@ -1,0 +1,94 @@
+"""`NearestNeighbors`."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from apg_rs._docs import documented
+from apg_rs._jobs import job
+from apg_rs._neighbors.base import Neighbors
+from apg_rs._neighbors.docs import PASSAGES
+from apg_rs._neighbors.search import Lists, check_radii
+from apg_rs._neighbors.table import MetricChoice
+from apg_rs._types import Data
+
+
+@documented(**PASSAGES)
+class NearestNeighbors(Neighbors):
+    """Exact neighbour search in dense or sparse rows.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+    radius : float, default=1.0
+    $search
+
+    Attributes
+    ----------
+    $search_attributes
+
+    Examples
+    --------
+    >>> from apg_rs import NearestNeighbors
+    >>> NearestNeighbors(n_neighbors=1).fit([[0], [1], [5]]).kneighbors(return_distance=False)
+    array([[1],
+           [0],
+           [1]])
+    """
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: MetricChoice = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.radius = radius
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Data, y: object = None) -> Self:
+        """Index a copy of the rows of `X`."""
+        self._index(self._check_training_input(X))
+        return self
+
+    def radius_neighbors(
+        self,
+        X: Data | None = None,
+        radius: ArrayLike | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """`(distances, indices)` of the rows at most `radius` away, an array for each row of `X`.
+
+        They are always sorted. Without `X`, they are for the training rows, each without itself.
+        """
+        lists = self._within(X, radius)
+        indices = lists.split(lists.indices)
+        return (lists.split(lists.distances), indices) if return_distance else indices
+
+    def radius_neighbors_graph(
+        self,
+        X: Data | None = None,
+        radius: ArrayLike | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """The same as a sparse matrix of ones or, with `mode="distance"`, of distances."""
+        return self._graph(self._within(X, radius), mode)
+
+    def _within(self, X: Data | None, radius: ArrayLike | None) -> Lists:
+        queries = self._queries(X)
+        radii = check_radii(self.radius if radius is None else radius, queries.shape[0])
+        lists = self._search.within(queries, radii, job(self.n_jobs))
+        return lists.where(lists.indices != lists.queries) if X is None else lists

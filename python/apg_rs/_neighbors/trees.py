@@ -1,0 +1,137 @@
+"""`KDTree` and `CoverTree`."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array
+
+from apg_rs._docs import documented
+from apg_rs._jobs import job
+from apg_rs._metric import NAMES, Metric
+from apg_rs._neighbors.docs import PASSAGES
+from apg_rs._neighbors.search import Search, check_count, check_radii
+from apg_rs._parameters import COUNT, ABOVE_ZERO, check_parameters
+from apg_rs._types import Data, Rows
+
+#: Counting holds at most this many neighbours at once, or those of `_LEAST_COUNTED` queries.
+_COUNTED_NEIGHBORS, _LEAST_COUNTED = 1 << 22, 64
+
+
+class _Tree:
+    _algorithm: ClassVar[str]
+
+    def __init__(
+        self,
+        X: Data,
+        leaf_size: int = 40,
+        metric: str = "minkowski",
+        *,
+        p: float = 2,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.leaf_size, self.metric, self.p, self.n_jobs = leaf_size, metric, p, n_jobs
+        check_parameters(self, leaf_size=COUNT, p=ABOVE_ZERO)
+        known = Metric.named(metric, p)
+        if known is None:
+            raise ValueError(
+                f"{type(self).__name__} cannot serve the metric {metric!r}. Use one of "
+                f"{', '.join(NAMES)}, or use NearestNeighbors, which takes any metric."
+            )
+        if sp.issparse(X):
+            raise TypeError(
+                f"{type(self).__name__} needs dense rows. For sparse ones, use NearestNeighbors."
+            )
+        rows = check_array(X, order="C", copy=True, input_name="X")
+        self._search = Search.build(rows, known, self._algorithm, job(n_jobs))
+
+    @property
+    def data(self) -> Rows:
+        """The tree's own copy of the rows, which cannot be written to."""
+        view = self._search.rows.view()
+        view.flags.writeable = False
+        return view
+
+    def query(self, X: Data, k: int = 1, return_distance: bool = True) -> Any:
+        """`(distances, indices)` of the `k` nearest rows, with a line for each row of `X`."""
+        k, size = check_count(k, "k"), len(self._search.rows)
+        if k > size:
+            raise ValueError(f"k is {k}, but the tree has {size} rows. Use a k from 1 to {size}.")
+        distances, indices = self._search.nearest(self._check(X), k, job(self.n_jobs))
+        return (distances, indices) if return_distance else indices
+
+    def query_radius(
+        self,
+        X: Data,
+        r: ArrayLike,
+        return_distance: bool = False,
+        count_only: bool = False,
+        sort_results: bool = False,
+    ) -> Any:
+        """For each row of `X`, an array of the indices at a distance of at most `r`.
+
+        `r` is one radius, or one for each row. As in scikit-learn, `return_distance` gives
+        `(indices, distances)`, and `count_only` their number. They are always sorted.
+        """
+        queries = self._check(X)
+        radii = check_radii(r, len(queries))
+        if count_only and return_distance:
+            raise ValueError("count_only and return_distance cannot both be true.")
+        if count_only:
+            return self._count(queries, radii)
+        lists = self._search.within(queries, radii, job(self.n_jobs))
+        indices = lists.split(lists.indices)
+        return (indices, lists.split(lists.distances)) if return_distance else indices
+
+    def _count(self, queries: Rows, radii: Any) -> Any:
+        counts, start, step = np.empty(len(queries), np.intp), 0, _LEAST_COUNTED
+        while start < len(queries):
+            part = slice(start, start + step)
+            counts[part] = self._search.within(queries[part], radii[part], job(self.n_jobs)).counts
+            affordable = _COUNTED_NEIGHBORS // (counts[part].max() + 1)
+            start, step = part.stop, max(_LEAST_COUNTED, min(2 * step, affordable))
+        return counts
+
+    def _check(self, X: Data) -> Rows:
+        queries, width = check_array(X, input_name="X"), self._search.rows.shape[1]
+        if queries.shape[1] != width:
+            raise ValueError(f"X has {queries.shape[1]} columns, but the tree's rows have {width}.")
+        return queries
+
+
+@documented(**PASSAGES)
+class KDTree(_Tree):
+    """An exact index for dense rows of few columns. It serves every metric but Hamming's.
+
+    Parameters
+    ----------
+    $tree
+
+    Examples
+    --------
+    >>> from apg_rs import KDTree
+    >>> KDTree([[0, 0], [3, 4], [9, 9]]).query([[0, 0]], k=2)
+    (array([[0., 5.]]), array([[0, 1]]))
+    """
+
+    _algorithm = "kd_tree"
+
+
+@documented(**PASSAGES)
+class CoverTree(_Tree):
+    """An exact index for dense rows of any width that lie near a surface of few dimensions.
+
+    Parameters
+    ----------
+    $tree
+
+    Examples
+    --------
+    >>> from apg_rs import CoverTree
+    >>> tree = CoverTree([[1, 2, 3, 4], [1, 2, 0, 0], [7, 7, 7, 7]], metric="hamming")
+    >>> tree.query_radius([[1, 2, 3, 0]], r=0.25)[0]
+    array([0, 1])
+    """
+
+    _algorithm = "cover_tree"

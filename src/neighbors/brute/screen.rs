@@ -1,0 +1,133 @@
+//! Screening all pairs in float32, on the rows or on a projection of them.
+//!
+//! That gives a lower bound on each distance, up to a known error. Only the rows that it cannot
+//! rule out have their distance summed directly, so the result is exact.
+
+use std::sync::Arc;
+
+use super::projection::Projection;
+use crate::matrix::Matrix;
+use crate::neighbors::collector::Collector;
+use crate::neighbors::metric::Gauge;
+use crate::pairwise::{Frame, Kernel, Panels, Points};
+use crate::{Control, Result};
+
+/// A query's candidates are all settled once this many wait, which bounds their memory.
+const MAX_WAITING: usize = 4096;
+
+#[derive(Debug)]
+pub(in crate::neighbors) struct Screen {
+    projection: Option<Projection>,
+    frame: Arc<Frame>,
+    panels: Panels<f32>,
+}
+
+impl Screen {
+    pub(super) fn build(data: Matrix, gauge: Gauge, control: &Control) -> Result<Self> {
+        let all = data.all_rows();
+        let (frame, projection) = if gauge == Gauge::Bits {
+            (Frame::of_words(data.columns()), None)
+        } else {
+            let frame = Frame::fit(Kernel::Distance, data, &all);
+            let projection = Projection::fit(data, frame.cost(), control)?;
+            (frame, projection)
+        };
+        let points = if let Some(projection) = &projection {
+            let projected = projection.apply(data, &all, control)?;
+            let projected = Matrix::double(projected.view())?;
+            Points::encode(&Arc::new(Frame::fit(Kernel::Distance, projected, &all)), projected, &all)?
+        } else {
+            Points::encode(&Arc::new(frame), data, &all)?
+        };
+        let panels = Panels::pack(&points, &all)?;
+        Ok(Self { projection, frame: Arc::clone(points.frame()), panels })
+    }
+
+    pub(super) fn search(
+        &self,
+        data: Matrix,
+        queries: Matrix,
+        rows: &[u32],
+        collectors: Vec<Collector>,
+        control: &Control,
+    ) -> Result<Vec<Collector>> {
+        let slots: Vec<u32> = (0..rows.len() as u32).collect();
+        let points = if let Some(projection) = &self.projection {
+            let projected = projection.apply(queries, rows, control)?;
+            Points::encode(&self.frame, Matrix::double(projected.view())?, &slots)?
+        } else {
+            Points::encode(&self.frame, queries, rows)?
+        };
+        let begin = |((collector, &row), &slot): ((Collector, &u32), &u32)| {
+            let error = self.projection.as_ref().map_or(0.0, |own| own.error(queries.row(row)));
+            let (batch, norm) = (collector.k.min(MAX_WAITING), points.norm(slot));
+            Candidates { collector, row, norm, error, waiting: Vec::new(), due: batch, threshold: f32::NEG_INFINITY }
+        };
+        let mut all: Vec<Candidates> = collectors.into_iter().zip(rows).zip(&slots).map(begin).collect();
+        for candidates in &mut all {
+            candidates.update_threshold(&self.frame);
+        }
+        let mut visit = |slot: usize, index: usize, value: f32| {
+            let candidates = &mut all[slot];
+            candidates.waiting.push((value, index as u32));
+            if candidates.waiting.len() >= candidates.due {
+                let is_full = candidates.due >= MAX_WAITING;
+                let count = if is_full { usize::MAX } else { candidates.collector.k };
+                candidates.settle(count, &self.frame, data, queries);
+            }
+            candidates.threshold
+        };
+        self.panels.screen(&points, &slots, &mut visit, control)?;
+        let finish = |mut candidates: Candidates| {
+            control.check()?;
+            candidates.settle(usize::MAX, &self.frame, data, queries);
+            Ok(candidates.collector)
+        };
+        all.into_iter().map(finish).collect()
+    }
+}
+
+/// The rows that passed one query's screen. Most wait, since nearer ones will rule them out.
+struct Candidates {
+    collector: Collector,
+    row: u32,
+    /// The query's squared length, encoded, and the error of projecting it.
+    norm: f64,
+    error: f64,
+    /// (minus the screen's squared distance, row)
+    waiting: Vec<(f32, u32)>,
+    /// How many may wait until the likeliest are settled.
+    due: usize,
+    threshold: f32,
+}
+
+impl Candidates {
+    fn update_threshold(&mut self, frame: &Frame) {
+        let limit = self.collector.gauge.sum(self.collector.reach + self.error) / frame.squared_unit();
+        let threshold = -(limit + frame.distance_error::<f32>(self.norm, limit));
+        self.threshold = if threshold.is_nan() { f32::NEG_INFINITY } else { threshold as f32 };
+    }
+
+    /// Measures up to `count` of the likeliest rows, and drops those that they rule out.
+    fn settle(&mut self, count: usize, frame: &Frame, data: Matrix, queries: Matrix) {
+        let mut waiting = std::mem::take(&mut self.waiting);
+        let by_value = |&(value, _): &(f32, u32)| value.abs().to_bits();
+        let count = count.min(waiting.len());
+        if count < waiting.len() {
+            waiting.select_nth_unstable_by_key(count, by_value);
+        }
+        waiting[..count].sort_unstable_by_key(by_value);
+        for (value, index) in waiting.drain(..count) {
+            if value < self.threshold {
+                break;
+            }
+            let distance = self.collector.metric.distance(data.row(index), queries.row(self.row));
+            if self.collector.offer(index, distance) {
+                self.update_threshold(frame);
+            }
+        }
+        waiting.retain(|&(value, _)| value >= self.threshold);
+        self.due = (2 * waiting.len()).saturating_add(self.collector.k).min(MAX_WAITING);
+        self.waiting = waiting;
+    }
+}

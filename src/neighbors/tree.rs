@@ -1,0 +1,120 @@
+//! What both trees share: ordering the queries, and telling whether a tree is worth having.
+
+use rayon::prelude::*;
+
+use super::block::Probe;
+use super::collector::Collector;
+use super::cover_tree::CoverTree;
+use super::kd_tree::KdTree;
+use super::metric::Gauge;
+use super::{Metric, Want};
+use crate::matrix::{Matrix, OwnedMatrix, spread_sample};
+use crate::{Control, Result};
+
+/// Fewer queries than this share too few leaves to be worth ordering.
+const ORDERED_QUERIES: usize = 1024;
+/// Up to this width the candidate is a k-d tree. A cover tree follows wider rows' shape better.
+const KD_COLUMNS: usize = 32;
+/// A k-d tree always wins with at least this many rows for each of 2^columns corners.
+const ROWS_PER_CORNER: usize = 32;
+/// A cover tree takes long to build, so it needs many rows, and is first tried on a sample.
+const COVER_ROWS: usize = 32_768;
+const COVER_SAMPLE: usize = 4096;
+/// The trial's queries, and their k.
+const TRIALS: usize = 16;
+const TRIAL_NEIGHBORS: usize = 10;
+/// A row in a tree's leaf costs this many times one in the tile kernel, or in a plain scan.
+const COST_OVER_TILES: f64 = 10.0;
+const COST_OVER_SCAN: f64 = 2.0;
+
+#[derive(Debug)]
+pub(super) enum Tree {
+    Kd(KdTree),
+    Cover(CoverTree),
+}
+
+impl Tree {
+    /// The tree that beats brute force on `data`, if one does. That is counted and never timed.
+    pub fn if_faster(data: Matrix, metric: Metric, control: &Control) -> Result<Option<Self>> {
+        let (gauge, width) = (metric.gauge(), data.columns());
+        if data.is_sparse() {
+            return Ok(None);
+        }
+        let cost = match gauge {
+            Gauge::Euclidean | Gauge::Bits => COST_OVER_TILES,
+            _ => COST_OVER_SCAN,
+        };
+        if width <= KD_COLUMNS && gauge.is_ordered() {
+            let tree = Self::Kd(KdTree::build(data, control)?);
+            let wins = data.rows() >> width >= ROWS_PER_CORNER
+                || cost * tree.measured_share(data, metric, TRIAL_NEIGHBORS) < 1.0;
+            return Ok(wins.then_some(tree));
+        }
+        if data.rows() < COVER_ROWS {
+            return Ok(None);
+        }
+        let sample = OwnedMatrix::select(data, &spread_sample(&data.all_rows(), COVER_SAMPLE));
+        let trial = Self::Cover(CoverTree::build(sample.view(), gauge, control)?);
+        // Where a tree prunes at all, the share that it measures falls as the rows grow.
+        let exponent = (data.rows() as f64).ln() / (COVER_SAMPLE as f64).ln();
+        let wins = cost * trial.measured_share(sample.view(), metric, 2).powf(exponent) < 1.0;
+        wins.then(|| CoverTree::build(data, gauge, control).map(Self::Cover)).transpose()
+    }
+
+    /// The share of its own `data` that the tree measures, to find some rows' `k` nearest.
+    fn measured_share(&self, data: Matrix, metric: Metric, k: usize) -> f64 {
+        let rows = spread_sample(&data.all_rows(), TRIALS);
+        let measured = |&row: &u32| {
+            let mut buffer = vec![0.0; data.columns()];
+            let collector = Collector::new(metric, data.columns(), Want::Nearest(k), row);
+            let mut probe = Probe::new(data.row(row).dense(&mut buffer), collector);
+            self.descend(&mut probe, &mut Vec::new());
+            probe.measured
+        };
+        rows.par_iter().map(measured).sum::<usize>() as f64 / (rows.len() * data.rows()) as f64
+    }
+
+    /// The places in `rows`, ordered so that successive queries find their leaves in the cache.
+    pub fn order(&self, gauge: Gauge, queries: Matrix, rows: &[u32]) -> Vec<u32> {
+        let places = 0..rows.len() as u32;
+        if rows.len() < ORDERED_QUERIES {
+            return places.collect();
+        }
+        let key = |buffer: &mut Vec<f64>, place: u32| {
+            let query = queries.row(rows[place as usize]);
+            let home = match self {
+                Self::Kd(tree) => tree.home(|column| query.get(column)),
+                Self::Cover(tree) => tree.home(gauge, query.dense(buffer)),
+            };
+            u64::from(home) << 32 | u64::from(place)
+        };
+        let mut keys: Vec<u64> =
+            places.into_par_iter().map_init(|| vec![0.0; queries.columns()], key).collect();
+        keys.par_sort_unstable();
+        keys.into_iter().map(|key| key as u32).collect()
+    }
+
+    /// Fills a collector for each of some `rows` of `queries`.
+    pub fn search(
+        &self,
+        queries: Matrix,
+        rows: &[u32],
+        collectors: Vec<Collector>,
+        control: &Control,
+    ) -> Result<Vec<Collector>> {
+        let (mut buffer, mut scratch) = (vec![0.0; queries.columns()], Vec::new());
+        let search = |(collector, &row): (Collector, &u32)| {
+            let mut probe = Probe::new(queries.row(row).dense(&mut buffer), collector);
+            self.descend(&mut probe, &mut scratch);
+            control.check().map(|()| probe.collector)
+        };
+        collectors.into_iter().zip(rows).map(search).collect()
+    }
+
+    fn descend(&self, probe: &mut Probe, scratch: &mut Vec<f64>) {
+        match self {
+            Self::Kd(tree) => tree.search(probe, scratch),
+            Self::Cover(tree) => tree.search(probe, scratch),
+        }
+    }
+}
