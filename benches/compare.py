@@ -6,6 +6,7 @@ from importlib.metadata import version
 import curves
 import exact_tables
 import granular_tables
+import neighbor_tables
 from apg_rs import _core
 from apg_rs._jobs import thread_count
 
@@ -25,6 +26,10 @@ TABLES = {
         granular_tables.scaling,
         granular_tables.memory,
         exact_tables.covtype,
+        neighbor_tables.neighbors,
+        neighbor_tables.auto,
+        neighbor_tables.tree_growth,
+        neighbor_tables.metric_learning,
     )
 }
 

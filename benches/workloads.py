@@ -67,6 +67,12 @@ def sparse_text(rows: int = 20_000, length: int = 100, words: int = 50_000) -> d
     return {"X": TfidfTransformer().fit_transform(counts), "y": y ^ (rng.random(rows) < 0.1)}
 
 
+def covtype_10d() -> np.ndarray:
+    """covtype's first ten columns, standardised and shuffled."""
+    X = StandardScaler().fit_transform(np.load(DATA / "covtype.npz")["X"][:, :10].astype(float))
+    return X[np.random.default_rng(0).permutation(len(X))]
+
+
 def noisy_rows(rows: int, columns: int = 20, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """Normal float32 rows with a curved boundary and about 15% of unavoidable error."""
     rng = np.random.default_rng(seed)

@@ -1,8 +1,8 @@
-//! Building and searching the k-d tree, and brute force on wide rows.
+//! Building and searching both trees, and brute force on wide rows.
 
 use apg_rs::Control;
 use apg_rs::matrix::Matrix;
-use apg_rs::neighbors::{KdTree, brute_force};
+use apg_rs::neighbors::{Algorithm, Index, Metric, Want};
 use criterion::Criterion;
 
 use crate::uniform;
@@ -11,22 +11,20 @@ pub fn bench(criterion: &mut Criterion) {
     let control = Control::default();
     let mut group = criterion.benchmark_group("neighbors");
     group.sample_size(10);
-
-    let values = uniform(200_000, 3, 1.0);
-    let matrix = Matrix::double(values.view()).unwrap();
-    let rows = matrix.all_rows();
-    group.bench_function("tree/build 200,000 × 3", |bencher| {
-        bencher.iter(|| KdTree::build(matrix, &rows, &control));
-    });
-    let tree = KdTree::build(matrix, &rows, &control).unwrap();
-    group.bench_function("tree/search 20,000, k = 10", |bencher| {
-        bencher.iter(|| tree.search(matrix, &rows[..20_000], 10, &control));
-    });
-
-    let values = uniform(10_000, 100, 1.0);
-    let matrix = Matrix::double(values.view()).unwrap();
-    let all = (matrix, &rows[..10_000]);
-    group.bench_function("brute/10,000 × 100, k = 10", |bencher| {
-        bencher.iter(|| brute_force(all, all, 10, &control));
-    });
+    for (algorithm, rows, columns) in [
+        (Algorithm::KdTree, 200_000, 3),
+        (Algorithm::CoverTree, 200_000, 3),
+        (Algorithm::Brute, 10_000, 100),
+    ] {
+        let values = uniform(rows, columns, 1.0);
+        let data = Matrix::double(values.view()).unwrap();
+        let build = || Index::build(data, Metric::Euclidean, algorithm, &control).unwrap();
+        group.bench_function(format!("{algorithm:?}/build {rows} × {columns}"), |bencher| {
+            bencher.iter(build);
+        });
+        let (index, queries) = (build(), &data.all_rows()[..10_000]);
+        group.bench_function(format!("{algorithm:?}/search 10000, k = 10"), |bencher| {
+            bencher.iter(|| index.search(data, data, queries, Want::Nearest(10), &control));
+        });
+    }
 }

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections.abc import Callable
 from typing import TypeVar
 
 _Class = TypeVar("_Class", bound=type)
@@ -127,15 +128,24 @@ _PASSAGES = {
 }
 
 
-def _expand(text: str) -> str:
+def _expand(text: str, passages: dict[str, str]) -> str:
     def passage(match: re.Match[str]) -> str:
-        body = _expand(textwrap.dedent(_PASSAGES[match[2]]).strip())
+        body = _expand(textwrap.dedent(passages[match[2]]).strip(), passages)
         return textwrap.indent(body, match[1])
 
     return re.sub(r"^( *)\$(\w+)$", passage, text, flags=re.MULTILINE)
 
 
+def documenter(**own: str) -> Callable[[_Class], _Class]:
+    """A decorator that fills in a docstring's `$name` lines, from these passages or `own`."""
+
+    def fill(cls: _Class) -> _Class:
+        cls.__doc__ = cls.__doc__ and _expand(cls.__doc__, _PASSAGES | own)
+        return cls
+
+    return fill
+
+
 def documented(cls: _Class) -> _Class:
     """Fill in the `$name` lines of an estimator's docstring."""
-    cls.__doc__ = cls.__doc__ and _expand(cls.__doc__)
-    return cls
+    return documenter()(cls)

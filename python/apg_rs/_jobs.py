@@ -4,10 +4,11 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 
 import joblib
+from threadpoolctl import ThreadpoolController
 
 from apg_rs._core import Job
 
@@ -39,6 +40,17 @@ def thread_count(n_jobs: int | None) -> int:
 def job(n_jobs: int | None) -> Job:
     """A job without a deadline or reports."""
     return Job(thread_count(n_jobs))
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """For small products between calls into the core, which BLAS's idle threads would slow."""
+    limit: AbstractContextManager[object] = _libraries().limit(limits=1, user_api="blas")
+    return limit
 
 
 class Timetable:

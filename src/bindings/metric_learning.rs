@@ -28,6 +28,7 @@ pub fn lmnn_loss<'py>(
     push: f64,
 ) -> PyResult<(f64, Bound<'py, PyArray2<f64>>)> {
     let (mapped, targets, rivals) = (mapped.as_array(), targets.as_array(), rivals.as_array());
-    let (loss, gradient) = job.run(py, |control| lmnn::loss(mapped, targets, rivals, push, control))?;
+    let (loss, gradient) =
+        job.run(py, |control| lmnn::loss(mapped, targets, rivals, push, control))?;
     Ok((loss, gradient.into_pyarray(py)))
 }

@@ -50,11 +50,17 @@ pub struct Index(neighbors::Index);
 #[pymethods]
 impl Index {
     #[new]
-    fn new(py: Python<'_>, job: &Job, data: PyMatrix<'_>, metric: PyMetric, algorithm: &str) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        job: &Job,
+        data: PyMatrix<'_>,
+        metric: PyMetric,
+        algorithm: &str,
+    ) -> PyResult<Self> {
         let (data, metric) = (data.view()?, metric.get()?);
         let known = ALGORITHMS.iter().find(|(name, _)| *name == algorithm);
-        let &(_, algorithm) =
-            known.ok_or_else(|| PyValueError::new_err(format!("unknown algorithm {algorithm:?}")))?;
+        let &(_, algorithm) = known
+            .ok_or_else(|| PyValueError::new_err(format!("unknown algorithm {algorithm:?}")))?;
         job.run(py, |control| neighbors::Index::build(data, metric, algorithm, control)).map(Self)
     }
 
@@ -76,9 +82,15 @@ impl Index {
         let work = |control: &Control| {
             // Before the search, so that a result too large for memory is refused at once.
             let mut lists = Lists::new(queries.rows().saturating_mul(k.min(data.rows())))?;
-            let found = self.0.search(data, queries, &queries.all_rows(), Want::Nearest(k), control)?;
-            let chunks = lists.distances.par_chunks_mut(CHUNK * k).zip(lists.indices.par_chunks_mut(CHUNK * k));
-            chunks.enumerate().for_each(|(chunk, (distances, indices))| copy(&found, chunk * CHUNK, distances, indices));
+            let found =
+                self.0.search(data, queries, &queries.all_rows(), Want::Nearest(k), control)?;
+            let chunks = lists
+                .distances
+                .par_chunks_mut(CHUNK * k)
+                .zip(lists.indices.par_chunks_mut(CHUNK * k));
+            chunks.enumerate().for_each(|(chunk, (distances, indices))| {
+                copy(&found, chunk * CHUNK, distances, indices)
+            });
             Ok(lists)
         };
         let lists = job.run(py, work)?;
@@ -94,7 +106,8 @@ impl Index {
         queries: PyMatrix<'py>,
         radii: PyReadonlyArray1<'py, f64>,
     ) -> PyResult<(Array<'py, f64>, Array<'py, isize>, Array<'py, isize>)> {
-        let (data, queries, want) = (data.view()?, queries.view()?, Want::Within(radii.as_slice()?));
+        let (data, queries, want) =
+            (data.view()?, queries.view()?, Want::Within(radii.as_slice()?));
         let work = |control: &Control| {
             let found = self.0.search(data, queries, &queries.all_rows(), want, control)?;
             let mut lists = Lists::new(found.iter().map(<[_]>::len).sum())?;
@@ -102,7 +115,11 @@ impl Index {
             Ok((lists, found.iter().map(|list| list.len() as isize).collect::<Vec<_>>()))
         };
         let (lists, counts) = job.run(py, work)?;
-        Ok((lists.distances.into_pyarray(py), lists.indices.into_pyarray(py), counts.into_pyarray(py)))
+        Ok((
+            lists.distances.into_pyarray(py),
+            lists.indices.into_pyarray(py),
+            counts.into_pyarray(py),
+        ))
     }
 }
 

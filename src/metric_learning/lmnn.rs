@@ -31,7 +31,9 @@ pub fn loss(
     control: &Control,
 ) -> Result<(f64, Array2<f64>)> {
     let (len, matrix) = (mapped.nrows(), Matrix::double(mapped)?);
-    let fits = |lists: ArrayView2<u32>| lists.nrows() == len && lists.iter().all(|&row| (row as usize) < len);
+    let fits = |lists: ArrayView2<u32>| {
+        lists.nrows() == len && lists.iter().all(|&row| (row as usize) < len)
+    };
     ensure!(fits(targets) && fits(rivals), "each row needs targets and rivals among the rows");
     let task = |rows: &[u32]| {
         let (mut loss, mut terms) = (0.0, Vec::new());
@@ -50,7 +52,10 @@ pub fn loss(
     for (_, terms) in &parts {
         control.check()?;
         for &(row, other, factor) in terms {
-            for (to, from) in [(row as usize * width, other as usize * width), (other as usize * width, row as usize * width)] {
+            for (to, from) in [
+                (row as usize * width, other as usize * width),
+                (other as usize * width, row as usize * width),
+            ] {
                 let differences = values[to..].iter().zip(&values[from..]).map(|(a, b)| a - b);
                 for (out, difference) in flat[to..][..width].iter_mut().zip(differences) {
                     *out += 2.0 * factor * difference;

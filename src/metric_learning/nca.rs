@@ -29,9 +29,16 @@ const TASK_ROWS: usize = 256;
 const LEAST_EXPONENT: f64 = -200.0;
 
 /// The loss and its gradient. The rows of `mapped` are grouped into classes of `class_sizes`.
-pub fn loss(mapped: ArrayView2<f64>, class_sizes: &[usize], control: &Control) -> Result<(f64, Array2<f64>)> {
+pub fn loss(
+    mapped: ArrayView2<f64>,
+    class_sizes: &[usize],
+    control: &Control,
+) -> Result<(f64, Array2<f64>)> {
     let (len, width) = mapped.dim();
-    ensure!(len > 1 && class_sizes.iter().sum::<usize>() == len, "each of at least two rows needs a class");
+    ensure!(
+        len > 1 && class_sizes.iter().sum::<usize>() == len,
+        "each of at least two rows needs a class"
+    );
     let matrix = Matrix::double(mapped)?;
     let all = matrix.all_rows();
     let frame = Arc::new(Frame::fit(Kernel::Distance, matrix, &all));
@@ -55,7 +62,8 @@ pub fn loss(mapped: ArrayView2<f64>, class_sizes: &[usize], control: &Control) -
         control,
     };
     let (correct, sums) = problem.sum(0..len)?;
-    let gradient = &problem.extended.slice(s![..width, ..]) * &sums.row(width) - sums.slice(s![..width, ..]);
+    let gradient =
+        &problem.extended.slice(s![..width, ..]) * &sums.row(width) - sums.slice(s![..width, ..]);
     Ok((-correct, 2.0 * gradient.reversed_axes()))
 }
 
@@ -76,7 +84,8 @@ impl Problem<'_> {
     fn sum(&self, rows: Range<usize>) -> Result<(f64, Array2<f64>)> {
         if rows.len() > TASK_ROWS {
             let middle = rows.start + (rows.len() / 2).next_multiple_of(LINES);
-            let (first, second) = rayon::join(|| self.sum(rows.start..middle), || self.sum(middle..rows.end));
+            let (first, second) =
+                rayon::join(|| self.sum(rows.start..middle), || self.sum(middle..rows.end));
             let (first, second) = (first?, second?);
             return Ok((first.0 + second.0, first.1 + second.1));
         }
@@ -91,7 +100,8 @@ impl Problem<'_> {
             for (row, line) in batch.clone().zip(values.chunks_exact_mut(stride)) {
                 correct += self.weigh(row, line);
             }
-            let lines = ArrayView2::from_shape((LINES, stride), &values).expect("the buffer's own shape");
+            let lines =
+                ArrayView2::from_shape((LINES, stride), &values).expect("the buffer's own shape");
             let (w, own) = (lines.slice_move(s![..batch.len(), ..len]), s![.., batch]);
             general_mat_mul(1.0, &self.extended, &w.t(), 1.0, &mut sums.slice_mut(own));
             general_mat_mul(1.0, &self.extended.slice(own), &w, 1.0, &mut sums);

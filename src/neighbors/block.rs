@@ -97,7 +97,13 @@ impl Block {
     }
 
     /// Offers the rows from `first` on whose bits are set in `close`. Returns whether any entered.
-    fn offer(&self, first: usize, sums: &[f64; MAX_LANES], mut close: u64, probe: &mut Probe) -> bool {
+    fn offer(
+        &self,
+        first: usize,
+        sums: &[f64; MAX_LANES],
+        mut close: u64,
+        probe: &mut Probe,
+    ) -> bool {
         let Probe { query, collector, row, .. } = probe;
         // Narrow rows' sums are in the order of the distance's own.
         let sums_are_exact = collector.metric.is_gauge() && query.len() <= PARTIAL_SUMS;
@@ -111,7 +117,12 @@ impl Block {
                 sum if sums_are_exact && sum.is_normal() => sum.sqrt(),
                 _ => {
                     row.clear();
-                    row.extend(self.values[first + lane..].iter().step_by(self.ids.len()).take(query.len()));
+                    row.extend(
+                        self.values[first + lane..]
+                            .iter()
+                            .step_by(self.ids.len())
+                            .take(query.len()),
+                    );
                     collector.metric.distance(Row::Double(row), Row::Double(query))
                 }
             };
@@ -122,8 +133,15 @@ impl Block {
 
     /// The gauge's sums between `query` and two vectors of rows.
     #[inline(always)]
-    fn sums<S: Simd>(&self, simd: S, gauge: Gauge, query: &[f64], first: usize) -> [Vector<f64, S>; 2] {
-        let (zero, one, origin) = (splat(simd, 0.0_f64), splat(simd, 1.0_f64), splat(simd, WORD_ORIGIN));
+    fn sums<S: Simd>(
+        &self,
+        simd: S,
+        gauge: Gauge,
+        query: &[f64],
+        first: usize,
+    ) -> [Vector<f64, S>; 2] {
+        let (zero, one, origin) =
+            (splat(simd, 0.0_f64), splat(simd, 1.0_f64), splat(simd, WORD_ORIGIN));
         let lanes = lanes::<f64, S>(simd);
         // A macro, for a closure would not inherit the instruction set.
         macro_rules! fold {
@@ -132,7 +150,8 @@ impl Block {
                 for (column, &value) in query.iter().enumerate() {
                     let values = &self.values[column * self.ids.len() + first..][..2 * lanes];
                     for half in 0..2 {
-                        let ($sum, $x, $y) = (sums[half], load(simd, &values[half * lanes..]), splat(simd, value));
+                        let ($sum, $x, $y) =
+                            (sums[half], load(simd, &values[half * lanes..]), splat(simd, value));
                         sums[half] = $step;
                     }
                 }

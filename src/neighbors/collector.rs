@@ -54,7 +54,8 @@ impl Collector {
             Want::Nearest(k) => (k, f64::INFINITY),
             Want::Within(radii) => (usize::MAX, radii[row as usize].abs()),
         };
-        let (found, last) = (Vec::with_capacity(k.min(SORTED)), Neighbor { distance, index: u32::MAX });
+        let (found, last) =
+            (Vec::with_capacity(k.min(SORTED)), Neighbor { distance, index: u32::MAX });
         let mut collector =
             Self { metric, gauge: metric.gauge(), reach: 0.0, limit: 0.0, k, width, found, last };
         collector.end_at(last);

@@ -162,7 +162,13 @@ impl Builder<'_> {
     }
 
     /// Gives `child` the members that are nearer to its `centre` than to any earlier one.
-    fn claim(&self, blocks: &[Block], members: &mut [Member], centre: u32, child: u32) -> Result<()> {
+    fn claim(
+        &self,
+        blocks: &[Block],
+        members: &mut [Member],
+        centre: u32,
+        child: u32,
+    ) -> Result<()> {
         let mut query = vec![0.0; self.data.columns()];
         self.data.row(centre).write(&mut query);
         let chunks = blocks.par_iter().zip(members.par_chunks_mut(CHUNK)).with_min_len(4);
@@ -171,7 +177,8 @@ impl Builder<'_> {
             block.measure(self.gauge, &query, distances);
             for (member, &distance) in members.iter_mut().zip(&*distances) {
                 // Ties are shared out, or equidistant rows would all stay with the first child.
-                let wins_tie = || (scramble(member.id ^ scramble(centre)) >> 16).is_multiple_of(child + 1);
+                let wins_tie =
+                    || (scramble(member.id ^ scramble(centre)) >> 16).is_multiple_of(child + 1);
                 if distance < member.distance || (distance == member.distance && wins_tie()) {
                     (member.child, member.distance) = (child, distance);
                 }
@@ -198,9 +205,13 @@ mod tests {
         let mut rows = if node.children.is_empty() { centres.clone() } else { Vec::new() };
         for (child, &own) in node.children.iter().zip(centres) {
             assert_eq!(centres[0], centre, "nesting");
-            let is_apart = |&other: &u32| other == own || distance(own, other) > (level - 1.0).exp2();
+            let is_apart =
+                |&other: &u32| other == own || distance(own, other) > (level - 1.0).exp2();
             assert!(centres.iter().all(is_apart), "separation");
-            assert!(centres.len() == MAX_CHILDREN || child.radius.log2().ceil() < level, "levelling");
+            assert!(
+                centres.len() == MAX_CHILDREN || child.radius.log2().ceil() < level,
+                "levelling"
+            );
             for row in check(child, own, distance) {
                 let is_no_nearer = |&other: &u32| distance(row, own) <= distance(row, other);
                 assert!(centres.iter().all(is_no_nearer), "nearest ancestor");
@@ -223,7 +234,8 @@ mod tests {
             (Metric::Bits, 2, 256),
         ];
         for (metric, width, values) in cases {
-            let value = |(row, column)| f64::from((scramble((row * width + column) as u32) >> 8) % values);
+            let value =
+                |(row, column)| f64::from((scramble((row * width + column) as u32) >> 8) % values);
             let rows = Array2::from_shape_fn((20_000, width), value);
             let data = Matrix::double(rows.view()).unwrap();
             let root = CoverTree::build(data, metric.gauge(), &Control::default()).unwrap().root;

@@ -121,7 +121,8 @@ fn flatten(cell: &Cell, nodes: &mut Vec<Node>, spans: &mut Vec<Range<usize>>) {
         }
         Cell::Split { column, gap, ref halves } => {
             flatten(&halves.0, nodes, spans);
-            nodes[at] = Node::Split(Split { column: column as u32, gap, second: nodes.len() as u32 });
+            nodes[at] =
+                Node::Split(Split { column: column as u32, gap, second: nodes.len() as u32 });
             flatten(&halves.1, nodes, spans);
         }
     }

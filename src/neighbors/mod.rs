@@ -77,7 +77,12 @@ impl Found {
 
 impl Index {
     /// Indexes all rows of `data`, which must be finite.
-    pub fn build(data: Matrix, metric: Metric, algorithm: Algorithm, control: &Control) -> Result<Self> {
+    pub fn build(
+        data: Matrix,
+        metric: Metric,
+        algorithm: Algorithm,
+        control: &Control,
+    ) -> Result<Self> {
         ensure!(data.rows() > 0, "there are no rows to search");
         if let Metric::Minkowski(p) = metric {
             ensure!(p > 0.0 && p.is_finite(), "p must be a finite number above 0");
@@ -85,7 +90,9 @@ impl Index {
         let tree = match algorithm {
             Algorithm::Auto => Tree::if_faster(data, metric, control)?,
             Algorithm::Brute => None,
-            Algorithm::CoverTree => Some(Tree::Cover(CoverTree::build(data, metric.gauge(), control)?)),
+            Algorithm::CoverTree => {
+                Some(Tree::Cover(CoverTree::build(data, metric.gauge(), control)?))
+            }
             Algorithm::KdTree => {
                 ensure!(
                     metric.gauge().is_ordered(),
@@ -125,10 +132,14 @@ impl Index {
         ensure!(queries.columns() == width, "the queries and the data differ in width");
         match want {
             Want::Nearest(k) => {
-                ensure!((1..=len).contains(&k), "k is {k}, but there are {len} rows. Use a k from 1 to {len}.");
+                ensure!(
+                    (1..=len).contains(&k),
+                    "k is {k}, but there are {len} rows. Use a k from 1 to {len}."
+                );
             }
             Want::Within(radii) => {
-                let fit = radii.len() == queries.rows() && radii.iter().all(|&radius| radius >= 0.0);
+                let fit =
+                    radii.len() == queries.rows() && radii.iter().all(|&radius| radius >= 0.0);
                 ensure!(fit, "Each query needs a radius of at least 0.");
             }
         }
@@ -138,7 +149,8 @@ impl Index {
         };
         let task = |places: &[u32]| {
             let rows: Vec<u32> = places.iter().map(|&place| rows[place as usize]).collect();
-            let empty = rows.iter().map(|&row| Collector::new(self.metric, width, want, row)).collect();
+            let empty =
+                rows.iter().map(|&row| Collector::new(self.metric, width, want, row)).collect();
             let filled = match &self.structure {
                 Structure::Tree(tree) => tree.search(queries, &rows, empty, control)?,
                 Structure::Brute(brute) => brute.search(data, queries, &rows, empty, control)?,
@@ -150,7 +162,8 @@ impl Index {
             }
             Ok(lists)
         };
-        let task_size = (rows.len() / 64).clamp(LEAST_QUERIES, MOST_QUERIES).next_multiple_of(LEAST_QUERIES);
+        let task_size =
+            (rows.len() / 64).clamp(LEAST_QUERIES, MOST_QUERIES).next_multiple_of(LEAST_QUERIES);
         let lists = order.par_chunks(task_size).map(task).collect::<Result<_>>()?;
         let mut turns = vec![0; order.len()];
         for (turn, place) in (0..).zip(order) {

@@ -1,31 +1,28 @@
 use apg_rs::Control;
-use apg_rs::neighbors::{KdTree, Neighbor, brute_force};
+use apg_rs::neighbors::{Algorithm, Index, Metric, Want};
 use ndarray::{Array2, array};
 use proptest::prelude::*;
 
 use crate::{random, seeded, squared_distance, view};
 
-/// Both searches must give the first `k` of all rows sorted by (distance, index).
+const ALGORITHMS: [Algorithm; 4] =
+    [Algorithm::Auto, Algorithm::KdTree, Algorithm::CoverTree, Algorithm::Brute];
+
+/// Every search must give the first `k` of all rows sorted by (distance, index).
 fn check(data: &Array2<f64>, queries: &Array2<f64>, k: usize) {
-    let (rows, asked, control) =
-        (view(data).all_rows(), view(queries).all_rows(), Control::default());
-    let by_tree = KdTree::build(view(data), &rows, &control)
-        .unwrap()
-        .search(view(queries), &asked, k, &control)
-        .unwrap();
-    let by_force = brute_force((view(data), &rows), (view(queries), &asked), k, &control).unwrap();
-    for found in [by_tree, by_force] {
-        for (query, found) in queries.outer_iter().zip(found.chunks(k)) {
-            let measure =
-                |(index, row)| Neighbor { squared_distance: squared_distance(query, row), index };
-            let mut expected: Vec<Neighbor> = (0..).zip(data.outer_iter()).map(measure).collect();
-            expected.sort_unstable();
-            for (found, expected) in found.iter().zip(expected) {
-                assert_eq!(found.index, expected.index);
-                assert!(
-                    (found.squared_distance - expected.squared_distance).abs()
-                        <= 1e-12 * expected.squared_distance
-                );
+    let (asked, control) = (view(queries).all_rows(), Control::default());
+    for algorithm in ALGORITHMS {
+        let index = Index::build(view(data), Metric::Euclidean, algorithm, &control).unwrap();
+        let found =
+            index.search(view(data), view(queries), &asked, Want::Nearest(k), &control).unwrap();
+        for (query, found) in queries.outer_iter().zip(found.iter()) {
+            let distances = data.outer_iter().map(|row| squared_distance(query, row).sqrt());
+            let mut expected: Vec<(f64, u32)> = distances.zip(0..).collect();
+            expected.sort_by(|a, b| a.0.total_cmp(&b.0));
+            assert_eq!(found.len(), k);
+            for (found, (distance, index)) in found.iter().zip(expected) {
+                assert_eq!(found.index, index, "{algorithm:?}");
+                assert!((found.distance - distance).abs() <= 1e-12 * distance);
             }
         }
     }
@@ -58,17 +55,12 @@ fn rows_that_double_do_not_deepen_the_tree_without_end() {
 
 #[test]
 fn too_large_a_k_is_refused() {
-    let data = random(5, 2, 1.0, 0);
-    let rows = view(&data).all_rows();
-    assert!(
-        brute_force((view(&data), &rows), (view(&data), &rows), 6, &Control::default()).is_err()
-    );
-    assert!(
-        KdTree::build(view(&data), &rows, &Control::default())
-            .unwrap()
-            .search(view(&data), &rows, 6, &Control::default())
-            .is_err()
-    );
+    let (values, control) = (random(5, 2, 1.0, 0), Control::default());
+    let data = view(&values);
+    for algorithm in ALGORITHMS {
+        let index = Index::build(data, Metric::Euclidean, algorithm, &control).unwrap();
+        assert!(index.search(data, data, &[0], Want::Nearest(6), &control).is_err());
+    }
 }
 
 proptest! {

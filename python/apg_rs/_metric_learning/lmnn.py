@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from apg_rs import _core
-from apg_rs._docs import documented
+from apg_rs._docs import documenter
 from apg_rs._jobs import job
 from apg_rs._metric import Metric
 from apg_rs._metric_learning.base import PASSAGES, Descent, LinearMap
@@ -25,7 +25,7 @@ _FIRST_ITERATIONS = 6
 _FIRST_DISTANCE = 2.0
 
 
-@documented(**PASSAGES)
+@documenter(**PASSAGES)
 class LMNN(LinearMap):
     """Large margin nearest neighbours: the map that keeps other classes beyond a row's targets.
 

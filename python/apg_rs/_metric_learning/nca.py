@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from apg_rs import _core
-from apg_rs._docs import documented
+from apg_rs._docs import documenter
 from apg_rs._jobs import job
 from apg_rs._metric_learning.base import PASSAGES, Descent, LinearMap
 from apg_rs._types import Floats, Indices, Seed
@@ -16,7 +16,7 @@ from apg_rs._types import Floats, Indices, Seed
 _MAX_SPREAD = 32.0
 
 
-@documented(**PASSAGES)
+@documenter(**PASSAGES)
 class NCA(LinearMap):
     """Neighbourhood components analysis: the map under which a soft nearest neighbour errs least.
 

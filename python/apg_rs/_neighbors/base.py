@@ -16,7 +16,16 @@ from apg_rs._jobs import job
 from apg_rs._metric import NAMES, Metric
 from apg_rs._neighbors.search import Lists, Search, check_count
 from apg_rs._neighbors.table import MetricChoice, Table, is_known
-from apg_rs._parameters import CALLABLE, COUNT, DICT, NONE, ABOVE_ZERO, Rule, check_parameters, one_of
+from apg_rs._parameters import (
+    ABOVE_ZERO,
+    CALLABLE,
+    COUNT,
+    DICT,
+    NONE,
+    Rule,
+    check_parameters,
+    one_of,
+)
 from apg_rs._types import Data, Floats, Indices, Rows
 
 _RULES = {

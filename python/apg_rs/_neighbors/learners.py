@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from apg_rs._docs import documented
+from apg_rs._docs import documenter
 from apg_rs._neighbors.base import Neighbors
 from apg_rs._neighbors.docs import PASSAGES
 from apg_rs._neighbors.table import MetricChoice
@@ -69,7 +69,7 @@ class _Learner(MultiOutputMixin, Neighbors):
         return weights, indices
 
 
-@documented(**PASSAGES)
+@documenter(**PASSAGES)
 class KNeighborsClassifier(ClassifierMixin, _Learner):
     """Classification by the vote of the k nearest rows. A tied vote goes to the first class.
 
@@ -164,7 +164,7 @@ def _votes(weights: Floats, codes: Indices, classes: int) -> Floats:
     return np.asarray(votes, dtype=np.float64).reshape(-1, classes)
 
 
-@documented(**PASSAGES)
+@documenter(**PASSAGES)
 class KNeighborsRegressor(RegressorMixin, _Learner):
     """Regression by the weighted mean of the k nearest rows' targets.
 

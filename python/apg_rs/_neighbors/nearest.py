@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from apg_rs._docs import documented
+from apg_rs._docs import documenter
 from apg_rs._jobs import job
 from apg_rs._neighbors.base import Neighbors
 from apg_rs._neighbors.docs import PASSAGES
@@ -13,7 +13,7 @@ from apg_rs._neighbors.table import MetricChoice
 from apg_rs._types import Data
 
 
-@documented(**PASSAGES)
+@documenter(**PASSAGES)
 class NearestNeighbors(Neighbors):
     """Exact neighbour search in dense or sparse rows.
 

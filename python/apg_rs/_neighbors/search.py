@@ -1,6 +1,7 @@
 """Searching rows through the core's index, and the checks that all searches share."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -48,7 +49,7 @@ class Search:
     @classmethod
     def build(cls, rows: Rows, metric: Metric, algorithm: str, job: Job) -> Self:
         search = cls(rows, metric, algorithm)
-        search.algorithm = search._index(job, _is_packable(rows, metric))[0].algorithm
+        search.algorithm = search._index(job, search._has_bits)[0].algorithm
         return search
 
     def __getstate__(self) -> dict[str, Any]:
@@ -71,13 +72,12 @@ class Search:
         return distances if unit == 1 else distances / unit
 
     def _prepare(self, queries: Rows, job: Job) -> tuple[Index, CoreRows, CoreRows]:
-        packed = self._has_bits() and _is_packable(queries, self.metric)
+        packed = self._has_bits and _is_packable(queries, self.metric)
         return *self._index(job, packed), self._for_core(queries, packed)[0]
 
+    @cached_property
     def _has_bits(self) -> bool:
-        if "_is_packable" not in vars(self):
-            self._is_packable = _is_packable(self.rows, self.metric)
-        return self._is_packable
+        return _is_packable(self.rows, self.metric)
 
     def _for_core(self, rows: Rows, packed: bool) -> tuple[CoreRows, Metric]:
         metric = Metric("packed_hamming") if packed else self.metric

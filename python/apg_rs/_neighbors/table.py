@@ -85,4 +85,4 @@ def is_known(name: str) -> bool:
     """Whether scikit-learn or SciPy has a metric of this name."""
     from scipy.spatial import distance
 
-    return name in PAIRWISE_DISTANCE_FUNCTIONS or name in distance.__all__
+    return name == "precomputed" or name in PAIRWISE_DISTANCE_FUNCTIONS or name in distance.__all__

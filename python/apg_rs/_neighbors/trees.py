@@ -7,12 +7,12 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from apg_rs._docs import documented
+from apg_rs._docs import documenter
 from apg_rs._jobs import job
 from apg_rs._metric import NAMES, Metric
 from apg_rs._neighbors.docs import PASSAGES
 from apg_rs._neighbors.search import Search, check_count, check_radii
-from apg_rs._parameters import COUNT, ABOVE_ZERO, check_parameters
+from apg_rs._parameters import ABOVE_ZERO, COUNT, check_parameters
 from apg_rs._types import Data, Rows
 
 #: Counting holds at most this many neighbours at once, or those of `_LEAST_COUNTED` queries.
@@ -100,7 +100,7 @@ class _Tree:
         return queries
 
 
-@documented(**PASSAGES)
+@documenter(**PASSAGES)
 class KDTree(_Tree):
     """An exact index for dense rows of few columns. It serves every metric but Hamming's.
 
@@ -118,7 +118,7 @@ class KDTree(_Tree):
     _algorithm = "kd_tree"
 
 
-@documented(**PASSAGES)
+@documenter(**PASSAGES)
 class CoverTree(_Tree):
     """An exact index for dense rows of any width that lie near a surface of few dimensions.
 

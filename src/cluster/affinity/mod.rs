@@ -103,7 +103,13 @@ fn level_graph(
     let degree = settings.neighbors.saturating_add(1).min(rows.len());
     let own = crate::matrix::OwnedMatrix::select(matrix, rows);
     let own = own.view();
-    let found = Index::build(own, Metric::Euclidean, Algorithm::Auto, control)?.search(own, own, &own.all_rows(), Want::Nearest(degree), control)?;
+    let found = Index::build(own, Metric::Euclidean, Algorithm::Auto, control)?.search(
+        own,
+        own,
+        &own.all_rows(),
+        Want::Nearest(degree),
+        control,
+    )?;
     let neighbors: Vec<_> = found.iter().flatten().copied().collect();
     // Only ratios matter, and these keep float32 in range.
     let largest = neighbors

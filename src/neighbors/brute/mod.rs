@@ -56,7 +56,9 @@ impl Brute {
                 let mut values = vec![0.0; rows.len() * data.columns()];
                 let dense = values.chunks_exact_mut(data.columns()).zip(rows);
                 let mut probes: Vec<Probe> = (dense.zip(collectors))
-                    .map(|((out, &row), collector)| Probe::new(queries.row(row).dense(out), collector))
+                    .map(|((out, &row), collector)| {
+                        Probe::new(queries.row(row).dense(out), collector)
+                    })
                     .collect();
                 for block in blocks {
                     control.check()?;

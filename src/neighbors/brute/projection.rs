@@ -46,7 +46,8 @@ impl Projection {
         let (training, testing) = (sample.slice(s![..;2, ..]), sample.slice(s![1..;2, ..]));
 
         // Subspace iteration. Gram–Schmidt leaves the directions roughly in order of variance.
-        let mut directions = training.slice(s![..SAMPLE / most * most;SAMPLE / most, ..]).to_owned();
+        let mut directions =
+            training.slice(s![..SAMPLE / most * most;SAMPLE / most, ..]).to_owned();
         for _ in 0..POWER_STEPS {
             control.check()?;
             directions = product(product(directions.view(), training.t()).view(), training);
@@ -117,7 +118,8 @@ fn orthonormalise(lines: &mut Array2<f64>) {
 /// The number of directions that makes a pair cheapest, and that cost, by a trial on some `rows`.
 fn cheapest(rows: ArrayView2<f64>, projected: ArrayView2<f64>) -> (usize, f64) {
     let squared = |lines: ArrayView2<f64>, a: usize, b: usize| {
-        let row = |at| Row::Double(lines.index_axis_move(Axis(0), at).to_slice().unwrap_or_default());
+        let row =
+            |at| Row::Double(lines.index_axis_move(Axis(0), at).to_slice().unwrap_or_default());
         row(a).squared_distance(row(b))
     };
     let mut passing = vec![0.0; projected.ncols() / STEP];
@@ -126,7 +128,9 @@ fn cheapest(rows: ArrayView2<f64>, projected: ArrayView2<f64>) -> (usize, f64) {
         let nearest = others().map(|other| squared(rows, probe, other)).fold(f64::MAX, f64::min);
         for other in others() {
             let mut bound = 0.0;
-            for (passing, group) in passing.iter_mut().zip(projected.axis_chunks_iter(Axis(1), STEP)) {
+            for (passing, group) in
+                passing.iter_mut().zip(projected.axis_chunks_iter(Axis(1), STEP))
+            {
                 bound += squared(group, probe, other);
                 if bound > nearest {
                     break;
@@ -136,6 +140,9 @@ fn cheapest(rows: ArrayView2<f64>, projected: ArrayView2<f64>) -> (usize, f64) {
         }
     }
     let price = PASSING_COST * rows.ncols() as f64 / (PROBES * rows.nrows()) as f64;
-    let costs = (STEP..).step_by(STEP).zip(passing).map(|(count, passing)| (count, count as f64 + price * passing));
+    let costs = (STEP..)
+        .step_by(STEP)
+        .zip(passing)
+        .map(|(count, passing)| (count, count as f64 + price * passing));
     costs.min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or((0, f64::INFINITY))
 }

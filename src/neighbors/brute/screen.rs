@@ -35,7 +35,11 @@ impl Screen {
         let points = if let Some(projection) = &projection {
             let projected = projection.apply(data, &all, control)?;
             let projected = Matrix::double(projected.view())?;
-            Points::encode(&Arc::new(Frame::fit(Kernel::Distance, projected, &all)), projected, &all)?
+            Points::encode(
+                &Arc::new(Frame::fit(Kernel::Distance, projected, &all)),
+                projected,
+                &all,
+            )?
         } else {
             Points::encode(&Arc::new(frame), data, &all)?
         };
@@ -61,9 +65,18 @@ impl Screen {
         let begin = |((collector, &row), &slot): ((Collector, &u32), &u32)| {
             let error = self.projection.as_ref().map_or(0.0, |own| own.error(queries.row(row)));
             let (batch, norm) = (collector.k.min(MAX_WAITING), points.norm(slot));
-            Candidates { collector, row, norm, error, waiting: Vec::new(), due: batch, threshold: f32::NEG_INFINITY }
+            Candidates {
+                collector,
+                row,
+                norm,
+                error,
+                waiting: Vec::new(),
+                due: batch,
+                threshold: f32::NEG_INFINITY,
+            }
         };
-        let mut all: Vec<Candidates> = collectors.into_iter().zip(rows).zip(&slots).map(begin).collect();
+        let mut all: Vec<Candidates> =
+            collectors.into_iter().zip(rows).zip(&slots).map(begin).collect();
         for candidates in &mut all {
             candidates.update_threshold(&self.frame);
         }
@@ -103,7 +116,8 @@ struct Candidates {
 
 impl Candidates {
     fn update_threshold(&mut self, frame: &Frame) {
-        let limit = self.collector.gauge.sum(self.collector.reach + self.error) / frame.squared_unit();
+        let limit =
+            self.collector.gauge.sum(self.collector.reach + self.error) / frame.squared_unit();
         let threshold = -(limit + frame.distance_error::<f32>(self.norm, limit));
         self.threshold = if threshold.is_nan() { f32::NEG_INFINITY } else { threshold as f32 };
     }

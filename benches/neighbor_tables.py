@@ -1,0 +1,150 @@
+"""Neighbour search, kNN and metric learning beside SciPy, pykdtree, faiss and scikit-learn."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
+
+import apg_rs
+import numpy as np
+import sklearn.neighbors
+from apg_rs._jobs import thread_count
+from measure import best_time, first_rows, in_own_process, load, table
+from scipy.spatial import cKDTree
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from workloads import Split, covtype_10d
+
+K = 10
+
+
+@cache
+def rows_and_queries(name: str) -> tuple[np.ndarray, np.ndarray]:
+    if name == "uniform-3d":
+        return tuple(np.split(np.random.default_rng(0).random((1_200_000, 3)), [1_000_000]))
+    if name == "covtype-10d":
+        return tuple(np.split(covtype_10d()[:550_000], [500_000]))
+    data = load(name.removesuffix("-bits"))
+    if name == "mnist-bits":
+        return np.packbits(data.X > 0.5, axis=1), np.packbits(data.X_test > 0.5, axis=1)
+    dtype = np.float32 if name == "mnist" else np.float64
+    return data.X.astype(dtype), data.X_test.astype(dtype)
+
+
+def ours(X: np.ndarray, Q: np.ndarray, algorithm: str) -> np.ndarray:
+    metric = "packed_hamming" if X.dtype == np.uint8 else "euclidean"
+    return apg_rs.NearestNeighbors(algorithm=algorithm, metric=metric).fit(X).kneighbors(Q, K)[0]
+
+
+def pykdtree(X: np.ndarray, Q: np.ndarray) -> np.ndarray:
+    from pykdtree.kdtree import KDTree
+
+    return KDTree(X).query(Q, K)[0]
+
+
+def faiss(X: np.ndarray, Q: np.ndarray) -> np.ndarray:
+    from faiss import IndexBinaryFlat, IndexFlatL2
+
+    is_bits = X.dtype == np.uint8
+    index = IndexBinaryFlat(8 * X.shape[1]) if is_bits else IndexFlatL2(X.shape[1])
+    index.add(X)
+    distances = index.search(Q, K)[0]
+    return distances if is_bits else np.sqrt(distances)
+
+
+def ball_tree(X: np.ndarray, Q: np.ndarray) -> np.ndarray:
+    search = sklearn.neighbors.NearestNeighbors(algorithm="ball_tree", n_jobs=thread_count(None))
+    return search.fit(X).kneighbors(Q, K)[0]
+
+
+PEERS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "cKDTree": lambda X, Q: cKDTree(X).query(Q, K, workers=thread_count(None))[0],
+    "pykdtree": pykdtree,
+    "faiss": faiss,
+    "BallTree": ball_tree,
+}
+
+
+def neighbors(slow: bool) -> None:
+    def row(name: str, algorithm: str, *peers: str) -> list[Any]:
+        X, Q = rows_and_queries(name)
+        own, distances = best_time(lambda: ours(X, Q, algorithm))
+        timed = {peer: best_time(partial(PEERS[peer], X, Q)) for peer in peers}
+        peer, (theirs, expected) = min(timed.items(), key=lambda item: item[1][0])
+        error = f"{np.abs(distances - expected).max():.0e}"
+        return [name, algorithm, own, peer, theirs, theirs / own, error]
+
+    cases = [
+        ("uniform-3d", "kd_tree", "cKDTree", "pykdtree"),
+        ("covtype-10d", "kd_tree", "cKDTree", "pykdtree"),
+        ("mnist", "brute", "faiss"),
+        ("mnist-bits", "brute", "faiss"),
+        ("letter", "cover_tree", "BallTree"),
+        *([("covtype-10d", "cover_tree", "BallTree")] if slow else []),
+    ]
+    headings = "workload | index | ours, s | fastest peer | peer, s | ratio | largest difference"
+    table(f"Build and query, k = {K}", headings, (row(*case) for case in cases))
+
+
+def auto(slow: bool) -> None:
+    def row(name: str, *algorithms: str) -> list[Any]:
+        X, Q = rows_and_queries(name)
+        times = {own: best_time(partial(ours, X, Q, own))[0] for own in ("auto", *algorithms)}
+        best = min(algorithms, key=times.__getitem__)
+        return [name, times["auto"], best, times[best], times["auto"] / times[best]]
+
+    trees = "kd_tree", "cover_tree"
+    cases = [
+        ("uniform-3d", *trees),
+        ("covtype-10d", *trees, "brute"),
+        ("letter", *trees, "brute"),
+        ("mnist", "brute", *(trees if slow else ())),
+        ("mnist-bits", "brute", "cover_tree"),
+    ]
+    headings = "workload | auto, s | best index | its time, s | ratio"
+    table('algorithm="auto"', headings, (row(*case) for case in cases))
+
+
+def tree_growth(slow: bool) -> None:
+    def rows() -> Iterator[list[Any]]:
+        rng = np.random.default_rng(0)
+        Q = rng.random((200_000, 3))
+        for size in (100_000, 1_000_000, 10_000_000):
+            tree = apg_rs.KDTree(rng.random((size, 3)))
+            yield [f"{size:,}", best_time(partial(tree.query, Q, K))[0]]
+
+    table("200,000 queries in 3 columns", "rows | seconds", rows())
+
+
+def error(data: Split, *steps: Any) -> float:
+    model = make_pipeline(*steps).fit(data.X, data.y)
+    return float(100 - 100 * model.score(data.X_test, data.y_test))
+
+
+def learned(name: str, rows: int | None, transformer: Any) -> tuple[float, str]:
+    """The seconds to fit the map, and the 3-NN test error under it."""
+    data = first_rows(load(name), rows)
+    if name == "mnist":
+        reduce = PCA(100, random_state=0).fit(data.X).transform
+        data = data._replace(X=reduce(data.X), X_test=reduce(data.X_test))
+    seconds = 0.0
+    if transformer is not None:
+        seconds, fitted = best_time(lambda: transformer.fit(data.X, data.y), repeats=1)
+        data = data._replace(X=fitted.transform(data.X), X_test=fitted.transform(data.X_test))
+    return seconds, f"{error(data, apg_rs.KNeighborsClassifier(3)):.2f}"
+
+
+def metric_learning(slow: bool) -> None:
+    nca, lmnn = apg_rs.NCA(random_state=0), apg_rs.LMNN(random_state=0)
+    theirs = sklearn.neighbors.NeighborhoodComponentsAnalysis(random_state=0)
+    cases = [("letter", 4000, own) for own in (None, nca, theirs)]
+    cases += [("letter", None, own) for own in (None, nca, lmnn)]
+    cases += [("mnist", None, own) for own in (None, lmnn) if slow]
+
+    def row(name: str, rows: int | None, transformer: Any) -> list[Any]:
+        figures, peak = in_own_process(learned, name, rows, transformer)
+        return [name, rows or "all", transformer and type(transformer).__name__, *figures, peak]
+
+    headings = "workload | rows | map | fit, s | 3-NN test error, % | peak, MB"
+    table("Metric learning", headings, (row(*case) for case in cases))
+    by_rank = error(load("mnist"), apg_rs.KNeighborsClassifier(5, weights="rank"))
+    print(f"\nkNN on mnist, k = 5, by rank: {100 - by_rank:.2f}%")
