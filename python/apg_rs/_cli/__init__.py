@@ -1,15 +1,146 @@
 """The command `apg`. Each subcommand imports what it needs, so that `--help` answers at once."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+from apg_rs._cli import options as o
+from apg_rs._cli.terminal import Commands
+
+app = typer.Typer(
+    cls=Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 
 
 @app.callback()
 def main() -> None:
     """Fast kernel SVMs, exact and granular."""
+
+
+@app.command("fit")
+def run_fit(
+    data: o.Data,
+    *,
+    target: o.Target = None,
+    out: o.ModelOut,
+    task: o.Task = None,
+    model: o.Model = None,
+    kernel: o.Kernel = None,
+    cost: o.Cost = None,
+    gamma: o.Gamma = None,
+    degree: o.Degree = None,
+    coef0: o.Coef0 = None,
+    epsilon: o.Epsilon = None,
+    neighbors: o.Neighbors = None,
+    balanced: o.Balanced = False,
+    max_granules: o.MaxGranules = None,
+    max_time: o.MaxTime = None,
+    threads: o.Threads = None,
+    no_scale: o.NoScale = False,
+    ignore: o.Ignore = None,
+    categorical: o.Categorical = None,
+    numeric: o.Numeric = None,
+    missing: o.Missing = None,
+    decimal_comma: o.DecimalComma = False,
+    encoding: o.Encoding = "utf-8",
+    no_header: o.NoHeader = False,
+    holdout: o.Holdout = 0.2,
+    seed: o.Seed = 0,
+    plot: o.Plot = None,
+    as_json: o.Json = False,
+) -> None:
+    """Fit a model to a table, score it, and save it."""
+    given = locals()
+    from apg_rs._cli.fit import run
+
+    run(given)
+
+
+@app.command("tune")
+def run_tune(
+    data: o.Data,
+    *,
+    target: o.Target = None,
+    out: o.ModelOut = None,
+    costs: o.Costs = None,
+    gammas: o.Gammas = None,
+    folds: o.Folds = 5,
+    scoring: o.Scoring = None,
+    task: o.Task = None,
+    model: o.Model = None,
+    kernel: o.Kernel = None,
+    degree: o.Degree = None,
+    coef0: o.Coef0 = None,
+    epsilon: o.Epsilon = None,
+    balanced: o.Balanced = False,
+    max_granules: o.MaxGranules = None,
+    max_time: o.MaxTime = None,
+    threads: o.Threads = None,
+    no_scale: o.NoScale = False,
+    ignore: o.Ignore = None,
+    categorical: o.Categorical = None,
+    numeric: o.Numeric = None,
+    missing: o.Missing = None,
+    decimal_comma: o.DecimalComma = False,
+    encoding: o.Encoding = "utf-8",
+    no_header: o.NoHeader = False,
+    holdout: o.Holdout = 0.2,
+    seed: o.Seed = 0,
+    plot: o.Plot = None,
+    as_json: o.Json = False,
+) -> None:
+    """Like fit, with C and gamma found by cross-validation."""
+    given = locals()
+    from apg_rs._cli.fit import run
+
+    run(given, o.gather(o.Grid, given))
+
+
+@app.command("predict")
+def run_predict(
+    model: o.ModelFile,
+    data: o.Data,
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", "-o", metavar="FILE", help="The default is standard output."),
+    ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", "-p", help="Add a column for each class.")
+    ] = False,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Copy it to the output. Repeatable.")
+    ] = None,
+    target: Annotated[
+        str | None,
+        typer.Option("--target", "-t", metavar="COLUMN", help="Score against another column."),
+    ] = None,
+    threads: o.Threads = None,
+    missing: o.Missing = None,
+    decimal_comma: o.DecimalComma = False,
+    encoding: o.Encoding = "utf-8",
+    no_header: o.NoHeader = False,
+    plot: o.Plot = None,
+    as_json: o.Json = False,
+) -> None:
+    """Write a model's predictions as CSV, and score them."""
+    given = locals()
+    from apg_rs._cli.predict import Request, run
+
+    run(o.gather(Request, given), o.gather(o.Reading, given), o.gather(o.Results, given))
+
+
+@app.command("info")
+def run_info(model: o.ModelFile, as_json: o.Json = False) -> None:
+    """Describe a model file."""
+    from apg_rs import load
+    from apg_rs._cli.report import describe, show
+
+    show(describe(load(model)), as_json)
 
 
 @app.command("demo")
@@ -18,7 +149,7 @@ def run_demo(
         int, typer.Option(min=100, max=100_000, help="The generated set's training rows.")
     ] = 25_000,
 ) -> None:
-    """Train beside scikit-learn's SVC, on real digits and on a larger generated set."""
+    """Train beside scikit-learn's SVC, on digits and a larger set."""
     from apg_rs._cli.demo import run
 
     run(rows)

@@ -1,0 +1,110 @@
+"""From the flags to an estimator, and to the search for its C and gamma."""
+
+import re
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import get_scorer_names
+from sklearn.model_selection import KFold, StratifiedKFold
+
+import apg_rs
+from apg_rs._cli.dataset import Dataset
+from apg_rs._cli.options import Grid, Learner, ModelName
+from apg_rs._cli.terminal import shows_progress
+from apg_rs._io.tables import ValueTarget
+from apg_rs._parameters import check_parameters
+from apg_rs._types import Labels, Rows
+
+#: Up to here the exact solver takes seconds, and granules would mostly hand over to it.
+_EXACT_ROWS = 50_000
+_NEEDS_PROBABILITIES = re.compile("log_loss|brier|_ov[or]")
+#: The classifier and the regressor.
+_ESTIMATORS = {
+    ModelName.granular: ("APGSVC", "APGSVR"),
+    ModelName.exact: ("SVC", "SVR"),
+    ModelName.knn: ("KNeighborsClassifier", "KNeighborsRegressor"),
+}
+
+
+def choose_estimator(learner: Learner, data: Dataset) -> Any:
+    """An unfitted estimator. A flag that it has no use for is an error."""
+    name = learner.model or _default_model(learner, len(data.y))
+    is_regression = isinstance(data.target, ValueTarget)
+    estimator = getattr(apg_rs, _ESTIMATORS[name][is_regression])()
+    unit = data.target.scale if isinstance(data.target, ValueTarget) else 1.0
+    flags = {
+        "--kernel": ("kernel", learner.kernel and learner.kernel.value),
+        "-C": ("C", learner.cost),
+        "--gamma": ("gamma", learner.gamma),
+        "--degree": ("degree", learner.degree),
+        "--coef0": ("coef0", learner.coef0),
+        "--epsilon": ("epsilon", learner.epsilon and learner.epsilon / unit),
+        "--neighbors": ("n_neighbors", learner.neighbors),
+        "--balanced": ("class_weight", "balanced" if learner.balanced else None),
+        "--max-granules": ("max_granules", learner.max_granules),
+        "--max-time": ("max_time", learner.max_time),
+    }
+    for flag, (parameter, value) in flags.items():
+        if value is None:
+            continue
+        if parameter not in estimator.get_params():
+            task = "regression" if is_regression else "classification"
+            raise ValueError(f"{flag} does not apply to the {name} model for {task}.")
+        estimator.set_params(**{parameter: value})
+    check_parameters(estimator)
+    return adjusted(
+        estimator, n_jobs=learner.threads, random_state=learner.seed, verbose=shows_progress()
+    )
+
+
+def _default_model(learner: Learner, rows: int) -> ModelName:
+    if learner.neighbors:
+        return ModelName.knn
+    if learner.kernel in ("poly", "sigmoid"):
+        return ModelName.exact
+    has_budget = learner.max_granules or learner.max_time
+    return ModelName.granular if has_budget or rows > _EXACT_ROWS else ModelName.exact
+
+
+def adjusted(estimator: Any, **settings: Any) -> Any:
+    """A copy with those of the settings that it has."""
+    own = estimator.get_params()
+    return clone(estimator).set_params(**{key: settings[key] for key in settings.keys() & own})
+
+
+def search(
+    estimator: Any, grid: Grid, seed: int, X: Rows, y: Labels, notices: list[str]
+) -> apg_rs.KernelSearchCV:
+    if "C" not in estimator.get_params():
+        raise ValueError("apg tune searches an SVM's C and gamma, which knn does not have.")
+    if grid.scoring and grid.scoring not in get_scorer_names():
+        raise ValueError(f"--scoring must be one of {', '.join(get_scorer_names())}.")
+    by_class = is_classifier(estimator)
+    sizes = np.bincount(y) if by_class else np.array([len(y) // 2])
+    if sizes.max() < grid.folds or np.count_nonzero(sizes > 1) < min(len(sizes), 2):
+        raise ValueError(f"There are too few rows for {grid.folds} folds.")
+    default = "balanced_accuracy" if getattr(estimator, "class_weight", None) else None
+    needs_odds = _NEEDS_PROBABILITIES.search(grid.scoring or "")
+    found = apg_rs.KernelSearchCV(
+        adjusted(estimator, probability=bool(needs_odds)),
+        Cs=_numbers("-C", grid.costs),
+        gammas=_numbers("--gamma", grid.gammas),
+        cv=(StratifiedKFold if by_class else KFold)(grid.folds, shuffle=True, random_state=seed),
+        scoring=grid.scoring or default,
+        refit=False,
+        random_state=seed,
+        verbose=shows_progress(),
+    ).fit(X, y)
+    for name, best in found.best_params_.items():
+        tried = np.unique(found.cv_results_[f"param_{name}"])
+        if len(tried) > 2 and best in (tried[0], tried[-1]):
+            notices.append(f"The best {name}, {best:.4g}, is at the edge of those tried.")
+    return found
+
+
+def _numbers(flag: str, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(word) for word in text.split(",")]
+    except ValueError:
+        raise ValueError(f"{flag} takes numbers with commas between, and not {text!r}.") from None

@@ -1,0 +1,151 @@
+"""Describing a model and its scores, in JSON or in words."""
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import typer
+
+from apg_rs._cli.terminal import printable, say
+from apg_rs._io.tables import CategoryColumn, ClassTarget, NamedColumns, TableModel
+from apg_rs._io.tables.cells import counted, quoted
+
+Summary = dict[str, Any]
+
+_LISTED = 12
+#: Parameters that say how a fit was run, and not what the model is.
+_UNSHOWN = ("n_jobs", "probability", "random_state", "verbose")
+_METRICS = {
+    "accuracy": "accuracy {:.2%}",
+    "balanced_accuracy": "balanced accuracy {:.2%}",
+    "r2": "R2 {:.4f}",
+    "rmse": "RMSE {:.5g}",
+    "mae": "MAE {:.5g}",
+}
+
+
+@contextmanager
+def telling(notices: list[str]) -> Iterator[None]:
+    """Say the notices that the block adds. If it fails, they may be the reason."""
+    before = len(notices)
+    try:
+        yield
+    finally:
+        for notice in notices[before:]:
+            say("note", notice)
+
+
+def describe(model: Any) -> Summary:
+    if not isinstance(model, TableModel):
+        summary: Summary = {"model": _describe_estimator(getattr(model, "best_estimator_", model))}
+        if hasattr(model, "classes_"):
+            summary["classes"] = model.classes_.tolist()
+        return summary
+    target, table = model.target, model.columns
+    columns: Summary
+    if isinstance(table, NamedColumns):
+        kinds = [(each, isinstance(each, CategoryColumn)) for each in table.columns]
+        columns = {
+            "numbers": [each.name for each, is_category in kinds if not is_category],
+            "categories": [each.name for each, is_category in kinds if is_category],
+            "scaled": any(getattr(each, "scale", 1) != 1 for each in table.columns),
+        }
+    else:
+        first = table.first_index
+        columns = {"indices": [first, first + table.width - 1], "scaled": table.scales is not None}
+    has_classes = isinstance(target, ClassTarget)
+    return {
+        "target": target.name,
+        "task": "classification" if has_classes else "regression",
+        **({"classes": model.classes_.tolist()} if has_classes else {}),
+        "columns": columns,
+        "model": _describe_estimator(model.estimator),
+        **model.report,
+    }
+
+
+def _describe_estimator(estimator: Any) -> Summary:
+    """Its parameters are those that differ from the defaults, and those that tuning would set."""
+    summary: Summary = {"class": type(estimator).__name__, "parameters": {}}
+    if hasattr(estimator, "get_params"):
+        defaults = type(estimator)().get_params(deep=False)
+        summary["parameters"] = {
+            name: value
+            for name, value in estimator.get_params(deep=False).items()
+            if name not in _UNSHOWN
+            and (name in ("C", "kernel", "n_neighbors") or repr(value) != repr(defaults[name]))
+        }
+    if hasattr(estimator, "n_features_in_"):
+        summary["features"] = estimator.n_features_in_
+    if kernel_model := getattr(estimator, "_model", None):
+        summary["vectors"] = kernel_model.coefficients.shape[1]
+        if kernel_model.kernel.gamma:
+            summary["parameters"]["gamma"] = kernel_model.kernel.gamma
+        if getattr(estimator, "fit_status_", None) is None and not hasattr(estimator, "centers_"):
+            # LIBSVM's files do not say which C they were trained with.
+            summary["parameters"].pop("C", None)
+    return summary
+
+
+def show(summary: Summary, as_json: bool, *, err: bool = False) -> None:
+    if as_json:
+        typer.echo(json.dumps(_plain(summary), indent=None if err else 2), err=err)
+    else:
+        for title, text in _lines(summary):
+            typer.echo(f"{title:<11}{printable(text)}", err=err)
+
+
+def _plain(value: Any) -> Any:
+    """Only what strict JSON has."""
+    match value:
+        case dict():
+            return {str(key): _plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case np.ndarray() | np.generic():
+            return _plain(value.tolist())
+        case float():
+            return value if math.isfinite(value) else str(value)
+    return value if isinstance(value, int | str | None) else str(value)
+
+
+def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
+    if "data" in summary:
+        yield "Data", f"{summary['data']}: {counted(summary['rows'], 'row')}, {summary['format']}"
+    elif summary.get("rows") and "model" in summary:
+        yield "Data", counted(summary["rows"], "row")
+    if "task" in summary:
+        yield "Target", f"{summary['target']!r}, for {summary['task']}"
+    if "classes" in summary:
+        yield "Classes", quoted(summary["classes"], _LISTED)
+    yield from _column_lines(summary.get("columns", {}))
+    if tuning := summary.get("tuning"):
+        tried = f"{counted(tuning['candidates'], 'candidate')} in {tuning['folds']} folds"
+        yield "Tuning", f"{tried}: {tuning['scoring']} {tuning['score']:.4f} at best"
+    if model := summary.get("model"):
+        settings = (
+            f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value}"
+            for name, value in model["parameters"].items()
+        )
+        size = f" with {counted(model['vectors'], 'vector')}" if "vectors" in model else ""
+        yield "Model", f"{model['class']}({', '.join(settings)}){size}"
+    for title, key in (("Held out", "held_out"), ("Score", "score")):
+        if score := summary.get(key):
+            known = (name for name in _METRICS if score.get(name) is not None)
+            figures = ", ".join(_METRICS[name].format(score[name]) for name in known)
+            yield title, f"{figures} on {counted(score['rows'], 'row')}"
+    if summary.get("out"):
+        yield "Saved", f"{summary['out']}, fitted to all rows"
+
+
+def _column_lines(columns: Summary) -> Iterator[tuple[str, str]]:
+    scaling = "scaled" if columns.get("scaled") else "as they are"
+    if "indices" in columns:
+        yield "Numbers", "indices {} to {} ({})".format(*columns["indices"], scaling)
+    if columns.get("numbers"):
+        yield "Numbers", f"{quoted(columns['numbers'], _LISTED)} ({scaling})"
+    if columns.get("categories"):
+        yield "Categories", quoted(columns["categories"], _LISTED)

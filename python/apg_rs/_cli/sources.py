@@ -1,0 +1,141 @@
+"""Opening a data file. Its first bytes tell its format, whatever its name."""
+
+import bz2
+import codecs
+import gzip
+import io
+import itertools
+import lzma
+import os
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TextIO
+
+import duckdb
+import numpy as np
+
+from apg_rs._cli.options import Reading
+from apg_rs._cli.tables import Delimited, Parquet
+from apg_rs._cli.terminal import shows_progress
+from apg_rs._io import container, svmlight
+from apg_rs._io.tables.cells import Cells, Notation
+from apg_rs._jobs import Report, progress_bar
+from apg_rs._types import Rows
+
+#: Text is read this many characters at a time, and no line may be longer than the limit.
+_PIECE, _MAX_LINE = 1 << 22, 1 << 26
+#: A piece goes on for this many lines at most, to reach the end of a quoted cell.
+_QUOTED_LINES = 10_000
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh9": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_REFUSED = {
+    b"PK\x03\x04": "a workbook or a zip archive. Save the table as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook. Save the table as CSV",
+    container.MAGIC: "a model, and not data",
+}
+#: Comments, blank lines and lines of only a label, and then a label with an index.
+_LIBSVM_START = re.compile(
+    r"(?:[ \t]*+(?:#.*|[-+.\deE]++[ \t]*+)?\n)*+ *[-+.\deE]+[ \t]+(qid|\d+):"
+)
+
+
+class LibsvmText:
+    """Lines of `label index:value …`."""
+
+    format = "LIBSVM"
+
+    def __init__(self, pieces: Iterator[str]) -> None:
+        self._pieces = pieces
+
+    def notices(self) -> Iterator[str]:
+        yield from ()
+
+    def batches(self) -> Iterator[tuple[Rows, Cells]]:
+        """Rows with index i in column i, and their labels as they are written."""
+        first_line = 1
+        for piece in self._pieces:
+            lines = piece.removesuffix("\n").split("\n")
+            rows, _ = svmlight.parse(lines, first_line)
+            words = (line.partition("#")[0].split(None, 1) for line in lines)
+            yield rows, np.array([each[0] for each in words if each], object)
+            first_line += len(lines)
+
+
+Source = Delimited | Parquet | LibsvmText
+
+
+@contextmanager
+def open_data(reading: Reading, notation: Notation, wanted: Sequence[str]) -> Iterator[Source]:
+    """The file, which can be read once. The `wanted` columns show where a table's header is."""
+    with ExitStack() as stack:
+        path = reading.data
+        file: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
+        start = file.peek(len(container.MAGIC))
+        for magic, verdict in _REFUSED.items():
+            if start.startswith(magic):
+                raise ValueError(f"{str(path)!r} is {verdict}.")
+        report = stack.enter_context(progress_bar("Reading", shows_progress() and path.is_file()))
+        # Nothing is downloaded, and the many small queries have no use for more threads.
+        settings: Any = {"autoinstall_known_extensions": False, "threads": 1, "temp_directory": ""}
+        database = stack.enter_context(duckdb.connect(config=settings))
+        database.execute("SET enable_progress_bar = false")
+        if start.startswith(b"PAR1"):
+            yield Parquet(database, path, report)
+            return
+        unpack = next((each for key, each in _DECOMPRESSORS.items() if start.startswith(key)), None)
+        text = io.TextIOWrapper(unpack(file) if unpack else file, _codec(reading.encoding))
+        pieces = _pieces(stack.enter_context(text), report and _by_position(file, report))
+        head = next(pieces, "").removeprefix("\ufeff")
+        if not head.strip():
+            raise ValueError(f"{str(path)!r} is empty.")
+        pieces = itertools.chain([head], pieces)
+        if _LIBSVM_START.match(head):
+            yield LibsvmText(pieces)
+        else:
+            scratch = Path(stack.enter_context(TemporaryDirectory(prefix="apg-")), "piece.csv")
+            yield Delimited(
+                database, scratch, pieces, notation, None if reading.no_header else wanted
+            )
+
+
+def _codec(encoding: str) -> str:
+    try:
+        return codecs.lookup(encoding).name
+    except LookupError:
+        raise ValueError(f"--encoding is {encoding!r}, which is not an encoding.") from None
+
+
+def _by_position(file: Any, report: Report) -> Callable[[], None]:
+    return lambda: report(file.tell() / os.fstat(file.fileno()).st_size)
+
+
+def _pieces(text: TextIO, on_piece: Callable[[], None] | None) -> Iterator[str]:
+    """Whole lines, which end in a line feed whatever the file's own custom."""
+    advice = "Set --encoding, such as cp1252 or utf-16."
+    try:
+        while piece := text.read(_PIECE):
+            parts, quotes = [piece], piece.count('"')
+            while len(parts) == 1 or (quotes % 2 and parts[-1] and len(parts) < _QUOTED_LINES):
+                parts.append(text.readline(_MAX_LINE))
+                quotes += parts[-1].count('"')
+                if len(parts[-1]) == _MAX_LINE:
+                    raise ValueError(f"A line is past the limit of {_MAX_LINE:,} characters.")
+            if "\0" in piece:
+                raise ValueError(
+                    f"The data has zero bytes: it is not {text.encoding} text. {advice}"
+                )
+            if on_piece:
+                on_piece()
+            yield "".join(parts)
+    except UnicodeError:
+        raise ValueError(f"The data is not {text.encoding} text. {advice}") from None
+    except (EOFError, zlib.error, lzma.LZMAError) as error:
+        raise ValueError(f"The compressed data is cut short or damaged: {error}.") from None

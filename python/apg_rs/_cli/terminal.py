@@ -1,0 +1,75 @@
+"""What the commands say on standard error: notices, progress, and one line for any failure."""
+
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+
+def printable(text: str) -> str:
+    """One line, with nothing in it that a terminal would act on."""
+    return "".join(
+        each if each.isprintable() else repr(each)[1:-1] for each in " ".join(text.split("\n"))
+    )
+
+
+def say(kind: str, message: object) -> None:
+    typer.echo(f"apg: {kind}: {printable(str(message))}", err=True)
+
+
+def shows_progress() -> bool:
+    return sys.stderr.isatty()
+
+
+class Commands(TyperGroup):
+    """Runs a command so that it ends with one line and a status, and never with a traceback."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            with _plain_warnings(), _exiting_on_termination():
+                return super().invoke(ctx)
+        except (typer.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            say("error", _explain(error))
+            raise typer.Exit(getattr(error, "exit_code", 1)) from None
+
+
+def _explain(error: Exception) -> object:
+    if hasattr(error, "format_message"):
+        return error.format_message()
+    if isinstance(error, OSError) and error.filename:
+        return f"{str(error.filename)!r}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        return f"Out of memory. {error}"
+    return error if isinstance(error, ValueError | OSError | ImportError) else repr(error)
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    said: set[str] = set()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            say("warning", message)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = show
+        yield
+
+
+@contextmanager
+def _exiting_on_termination() -> Iterator[None]:
+    """Unwind on SIGTERM, so that no draft of an output is left behind."""
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,147 @@
+"""Model files: our own format, LIBSVM's and ONNX."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, Literal
+
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+import apg_rs
+from apg_rs._io import container, libsvm, schema
+from apg_rs._io.atomic import replacing
+from apg_rs._io.consistency import require
+from apg_rs._io.exportable import Exportable
+from apg_rs._io.objects import Flattener, rebuild
+
+__all__ = ["load", "save"]
+
+_SUFFIXES = {".libsvm": "libsvm", ".onnx": "onnx"}
+
+
+def save(
+    model: Any, path: str | os.PathLike[str], format: Literal["apg", "libsvm", "onnx"] | None = None
+) -> None:
+    """Write a fitted model to a file, which is replaced whole or not at all.
+
+    Parameters
+    ----------
+    model : estimator
+        Any estimator or tree of this package, or what `apg fit` made.
+    path : str or path
+    format : {"apg", "libsvm", "onnx"}, optional
+        "apg" is this package's own, which every later release can load. The others export an SVM,
+        and raise a `ValueError` with the reason if they cannot express it. The default is "apg",
+        unless the name ends in ".libsvm" or ".onnx".
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> from apg_rs import SVC, save
+    >>> model = SVC().fit([[0], [1], [4], [5]], [0, 0, 1, 1])
+    >>> with TemporaryDirectory() as folder:
+    ...     save(model, Path(folder, "model.libsvm"))
+    ...     Path(folder, "model.libsvm").read_text().splitlines()[:2]
+    ['svm_type c_svc', 'kernel_type rbf']
+    """
+    chosen = format or format_of(Path(path))
+    if chosen not in _WRITERS:
+        raise ValueError(f"format must be 'apg', 'libsvm' or 'onnx'. Got {format!r} instead.")
+    if isinstance(model, BaseEstimator):
+        check_is_fitted(model)
+    with replacing(Path(path)) as file:
+        _WRITERS[chosen](file, model)
+
+
+def format_of(path: Path) -> str:
+    return _SUFFIXES.get(path.suffix.lower(), "apg")
+
+
+def _write_own(file: BinaryIO, model: Any) -> None:
+    if not schema.is_model(schema.name_of(type(model))):
+        raise TypeError(f"Only apg_rs's own models can be saved, and not a {type(model).__name__}.")
+    flattener = Flattener()
+    node = flattener.flatten(model, "model")
+    container.write(file, {"apg_rs": apg_rs.__version__, "model": node}, flattener.arrays)
+
+
+def _write_onnx(file: BinaryIO, model: Any) -> None:
+    try:
+        from apg_rs._io import onnx_export
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            "Export to ONNX needs the package onnx: pip install 'apg_rs[onnx]'"
+        ) from error
+    onnx_export.write(file, Exportable.of(model))
+
+
+_WRITERS = {
+    "apg": _write_own,
+    "libsvm": lambda file, model: libsvm.write(file, Exportable.of(model)),
+    "onnx": _write_onnx,
+}
+
+
+def load(path: str | os.PathLike[str], *, n_features: int | None = None) -> Any:
+    """Read a model that `save`, `apg fit` or LIBSVM's `svm-train` wrote. This runs no code from it.
+
+    Parameters
+    ----------
+    path : str or path
+    n_features : int, optional
+        The number of columns of a LIBSVM model, whose file does not say. The default is the last
+        column that a support vector uses.
+
+    Raises
+    ------
+    ValueError
+        If the file is cut short, altered, from a newer release or not a model. It says which.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> from apg_rs import SVC, load, save
+    >>> with TemporaryDirectory() as folder:
+    ...     save(SVC().fit([[0], [1], [4], [5]], list("aabb")), Path(folder, "model.apg"))
+    ...     load(Path(folder, "model.apg")).predict([[4.2]]).tolist()
+    ['b']
+    """
+    return read(Path(path), n_features)[0]
+
+
+def read(path: Path, n_features: int | None = None) -> tuple[Any, int | None]:
+    """A file's model and, if it is LIBSVM's, the index of its first column."""
+    name = repr(str(path))
+    with path.open("rb") as file:
+        content = bytearray(file.read(len(container.MAGIC)))
+        is_libsvm = content == libsvm.MAGIC
+        # Something else, such as a large table given by mistake, is refused without being read.
+        while (is_libsvm or content.startswith(container.MAGIC)) and (more := file.read1(1 << 24)):
+            content += more
+    if is_libsvm:
+        with _blaming(f"{name} is not a valid LIBSVM model"):
+            return libsvm.read(content, n_features)
+    if n_features is not None:
+        raise ValueError("n_features is only for LIBSVM's models.")
+    container.verify(content, name)
+    with _blaming(f"{name} is not a valid model file"):
+        header, arrays = container.read(content)
+        model = rebuild(header["model"], arrays)
+        require(schema.is_model(schema.name_of(type(model))), "it holds no model")
+        return model, None
+
+
+@contextmanager
+def _blaming(verdict: str) -> Iterator[None]:
+    """Any value in a file may have any type, and whatever fails on that is the file's fault."""
+    try:
+        yield
+    except (MemoryError, ImportError):
+        raise
+    except Exception as error:
+        cause = error if isinstance(error, ValueError) else repr(error)
+        raise ValueError(f"{verdict}: {str(cause).rstrip('.')}.") from error

@@ -1,0 +1,35 @@
+"""Writing a file whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new file, which takes the place of `path` only if the block ends without an error."""
+    if path.exists() and not path.is_file():
+        # A pipe or a device has no old content to keep, and must itself stay.
+        with path.open("wb") as file:
+            yield file
+        return
+    target = path.resolve()
+    draft = target.with_name(f".apg-{secrets.token_hex(8)}.tmp")
+    try:
+        file = draft.open("xb")
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    try:
+        with file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,141 @@
+"""Checks on what a file holds. A checksum guards against accidents, and these against design.
+
+Whatever native code would trust, or would size an allocation by, is checked here first.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from sklearn.base import is_classifier
+
+from apg_rs._calibration import Calibration
+from apg_rs._inputs import MAX_COLUMNS
+from apg_rs._kernel import Kernel
+from apg_rs._model import KernelModel
+from apg_rs._parameters import RULES
+from apg_rs._types import Rows
+
+
+def require(condition: Any, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def _is_array(value: Any, dimensions: int, kinds: str) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == dimensions and value.dtype.kind in kinds
+
+
+def _is_finite(value: Any, dimensions: int) -> bool:
+    return _is_array(value, dimensions, "f") and bool(np.isfinite(value).all())
+
+
+def sparse_rows(
+    make: type, columns: int, starts: NDArray[Any], indices: NDArray[Any], values: NDArray[Any]
+) -> Rows:
+    """Compressed sparse rows. SciPy's own code follows their indices without a look."""
+    require(
+        _is_array(starts, 1, "i")
+        and _is_array(indices, 1, "i")
+        and _is_array(values, 1, "biuf")
+        and 0 < columns <= MAX_COLUMNS
+        and starts[0] == 0
+        and (starts[:-1] <= starts[1:]).all()
+        and starts[-1] <= len(indices) == len(values)
+        and ((indices >= 0) & (indices < columns)).all(),
+        "a sparse matrix has indices out of range",
+    )
+    # SciPy sorts in place, so the matrix must not share its indices with another part of the file.
+    return make((values, indices, starts), shape=(len(starts) - 1, columns), copy=True)
+
+
+def check_kernel(kernel: Kernel) -> None:
+    rules = zip(("kernel", "gamma", "coef0", "degree"), kernel, strict=True)
+    require(
+        all(RULES[name].accepts(value) for name, value in rules)
+        and not isinstance(kernel.gamma, str),
+        "the kernel's parameters are out of range",
+    )
+
+
+def check_calibration(calibration: Calibration) -> None:
+    slopes, offsets = calibration.slopes, calibration.offsets
+    require(
+        _is_finite(slopes, 1) and _is_finite(offsets, 1) and len(slopes) == len(offsets),
+        "the probabilities' parameters are not finite numbers in pairs",
+    )
+
+
+def check_kernel_model(model: KernelModel) -> None:
+    require(isinstance(model.kernel, Kernel), "a model has no kernel")
+    vectors, sizes, classes = model.vectors, model.class_sizes, model.paired_classes
+    if model.kernel.name == "precomputed":
+        has_vectors = _is_array(vectors, 1, "iu") and (vectors >= 0).all()
+    else:
+        has_vectors = (
+            _is_finite(vectors.data, 1) if sp.issparse(vectors) else _is_finite(vectors, 2)
+        )
+    require(
+        has_vectors and _is_finite(model.coefficients, 2) and _is_finite(model.intercepts, 1),
+        "the vectors, coefficients and intercepts are not arrays of finite numbers",
+    )
+    lines = outputs = len(model.intercepts)
+    if classes is not None:
+        require(
+            isinstance(classes, int) and classes > 2 and outputs == classes * (classes - 1) // 2,
+            "there is not one intercept for each pair of classes",
+        )
+    if sizes is not None:
+        lines = len(sizes) - 1
+        require(
+            _is_array(sizes, 1, "i")
+            and len(sizes) == classes
+            and sizes.min() >= 0
+            and sum(sizes.tolist()) == vectors.shape[0],
+            "the classes' numbers of vectors do not add up",
+        )
+    require(
+        lines > 0 and model.coefficients.shape == (lines, vectors.shape[0]),
+        "the coefficients do not fit the vectors and the intercepts",
+    )
+
+
+def check_estimator(estimator: Any) -> None:
+    """The public attributes that estimators of any kind rely on."""
+    own, width = vars(estimator), getattr(estimator, "n_features_in_", 1)
+    require(RULES["n_jobs"].accepts(own.get("n_jobs")), "n_jobs is out of range")
+    require(type(width) is int and 0 < width <= MAX_COLUMNS, "n_features_in_ is out of range")
+    if "feature_names_in_" in own:
+        names = own["feature_names_in_"]
+        require(
+            _is_array(names, 1, "O")
+            and [*map(type, names)] == [str] * len(names)
+            and len(names) == width,
+            "there is not one name for each column",
+        )
+    if "components_" in own:
+        require(
+            _is_finite(own["components_"], 2) and own["components_"].shape[1] == width,
+            "the map does not have the estimator's columns",
+        )
+
+
+def check_svm(estimator: Any) -> None:
+    model = estimator._model
+    require(isinstance(model, KernelModel), "the estimator has no kernel model")
+    vectors, outputs, width = model.vectors, len(model.intercepts), estimator.n_features_in_
+    require(
+        (vectors < width).all() if vectors.ndim == 1 else vectors.shape[1] == width > 0,
+        "the vectors do not have the estimator's columns",
+    )
+    if is_classifier(estimator):
+        require(
+            estimator.classes_.shape == (model.paired_classes or max(outputs, 2),),
+            "the classes do not fit the model's outputs",
+        )
+    calibration = getattr(estimator, "_calibration", None)
+    require(
+        calibration is None or len(calibration.slopes) == outputs,
+        "the probabilities' parameters do not fit the model's outputs",
+    )

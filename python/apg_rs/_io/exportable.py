@@ -1,0 +1,47 @@
+"""What the other formats need to know of a model, whichever estimator holds it."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from apg_rs._calibration import Calibration
+from apg_rs._io.tables import ClassTarget, NamedColumns, NumberedColumns, TableModel
+from apg_rs._model import KernelModel
+from apg_rs._types import Labels
+
+
+@dataclass(frozen=True)
+class Exportable:
+    estimator: Any
+    model: KernelModel
+    calibration: Calibration | None
+    classes: Labels | None
+    #: Whether tied votes go to the most confident class, and not to the first.
+    breaks_ties: bool
+    columns: NamedColumns | NumberedColumns | None = None
+
+    @classmethod
+    def of(cls, fitted: Any) -> Self:
+        if isinstance(fitted, TableModel):
+            inner, target = replace(cls.of(fitted.estimator), columns=fitted.columns), fitted.target
+            if isinstance(target, ClassTarget):
+                return replace(inner, classes=fitted.classes_)
+            # The model is linear in its coefficients, so they can take on the target's unit.
+            coefficients, intercepts = inner.model.coefficients, inner.model.intercepts
+            model = replace(
+                inner.model,
+                coefficients=coefficients * target.scale,
+                intercepts=target.decode(intercepts),
+            )
+            return replace(inner, model=model)
+        estimator = getattr(fitted, "best_estimator_", fitted)
+        if not isinstance(getattr(estimator, "_model", None), KernelModel):
+            raise ValueError(f"Only SVMs can be exported, and not {type(estimator).__name__}.")
+        if callable(getattr(estimator, "kernel", None)):
+            raise ValueError("A kernel that is a Python function cannot be exported.")
+        return cls(
+            estimator,
+            estimator._model,
+            getattr(estimator, "_calibration", None),
+            getattr(estimator, "classes_", None),
+            getattr(estimator, "break_ties", True),
+        )

@@ -1,0 +1,247 @@
+"""LIBSVM's model files, as `svm-train` writes them and `svm-predict` reads them.
+
+A file has a header of named lines, and then a line for each vector: its coefficients, and its
+entries as `index:value`. Vectors are grouped by class. Each pair of classes has the output
+f = Σ βⱼ K(vⱼ, x) − rho, which is positive for the one that is listed first.
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import is_classifier, is_outlier_detector
+
+from apg_rs._calibration import Calibration
+from apg_rs._inputs import MAX_CLASSES
+from apg_rs._io import svmlight
+from apg_rs._io.consistency import check_kernel, check_kernel_model, check_svm, require
+from apg_rs._io.exportable import Exportable
+from apg_rs._kernel import Kernel
+from apg_rs._model import KernelModel
+from apg_rs._svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from apg_rs._types import Floats, Labels
+
+MAGIC = b"svm_type"
+
+_TYPES = {
+    "c_svc": SVC,
+    "nu_svc": NuSVC,
+    "one_class": OneClassSVM,
+    "epsilon_svr": SVR,
+    "nu_svr": NuSVR,
+}
+#: Each kernel's name here, and its parameters in the header.
+_KERNELS = {
+    "linear": ("linear", ()),
+    "polynomial": ("poly", ("degree", "gamma", "coef0")),
+    "rbf": ("rbf", ("gamma",)),
+    "sigmoid": ("sigmoid", ("gamma", "coef0")),
+    "precomputed": ("precomputed", ()),
+}
+#: Labels are C's `int`.
+_LABELS = range(-(2**31), 2**31)
+
+
+def write(file: BinaryIO, source: Exportable) -> None:
+    """Write a model, or raise with the reason why this format cannot express it."""
+    first_index = source.columns.libsvm_index() if source.columns else 1
+    model, calibration, classes = source.model, source.calibration, source.classes
+    header: dict[str, Any] = {}
+    if classes is not None:
+        header["label"] = whole_numbers(classes)
+        if len(classes) == 2:
+            header["label"].reverse()
+            model = _grouped_by_sign(model)
+        elif not model.paired_classes:
+            model, calibration = _as_pairs(model), None
+        elif source.breaks_ties:
+            raise ValueError(
+                "LIBSVM's format gives tied votes to the first class, and this model gives them "
+                "to the most confident. Export it to ONNX, or use the exact SVC without break_ties."
+            )
+        if calibration:
+            header |= {"probA": -calibration.slopes, "probB": -calibration.offsets}
+        header["nr_sv"] = model.class_sizes
+    kernel_type = next(key for key, (name, _) in _KERNELS.items() if name == model.kernel.name)
+    header = {
+        "svm_type": _type_of(source.estimator),
+        "kernel_type": kernel_type,
+        **{name: getattr(model.kernel, name) for name in _KERNELS[kernel_type][1]},
+        "nr_class": 2 if classes is None else len(classes),
+        "total_sv": model.coefficients.shape[1],
+        "rho": -model.intercepts,
+        **header,
+        "SV": [],
+    }
+    lines = ([key, *np.ravel(values).tolist()] for key, values in header.items())
+    for words in itertools.chain(lines, _vector_lines(model, first_index)):
+        file.write(f"{' '.join(map(str, words))}\n".encode())
+
+
+def _type_of(estimator: Any) -> str:
+    if is_outlier_detector(estimator):
+        return "one_class"
+    if is_classifier(estimator):
+        return "nu_svc" if isinstance(estimator, NuSVC) else "c_svc"
+    return "nu_svr" if isinstance(estimator, NuSVR) else "epsilon_svr"
+
+
+def whole_numbers(classes: Labels) -> list[int]:
+    try:
+        numbers = [float(label) for label in classes.tolist()]
+    except (TypeError, ValueError):
+        numbers = []
+    labels = [int(number) for number in numbers if number.is_integer() and int(number) in _LABELS]
+    if len(set(labels)) < len(classes):
+        raise ValueError(
+            f"LIBSVM's format needs labels that are different 32-bit integers, and these are "
+            f"{classes[:5].tolist()}{' and more' * (len(classes) > 5)}."
+        )
+    return labels
+
+
+def _grouped_by_sign(model: KernelModel) -> KernelModel:
+    """A model of two classes, with the vectors that speak for the positive one first."""
+    is_negative = model.coefficients[0] < 0
+    order = np.argsort(is_negative, kind="stable")
+    return replace(
+        model,
+        vectors=model.vectors[order],
+        coefficients=model.coefficients[:, order],
+        class_sizes=np.bincount(is_negative, minlength=2),
+    )
+
+
+def _as_pairs(model: KernelModel) -> KernelModel:
+    """A model with an output for each class as one of differences: the largest wins every vote.
+
+    A pair can use only its own classes' vectors, so each class but the last gets a copy of all.
+    """
+    classes, count = model.coefficients.shape
+    first, second = np.triu_indices(classes, 1)
+    coefficients = np.zeros((classes - 1, classes - 1, count))
+    coefficients[second - 1, first] = model.coefficients[first] - model.coefficients[second]
+    return KernelModel(
+        model.kernel,
+        model.vectors[np.tile(np.arange(count), classes - 1)],
+        coefficients.reshape(classes - 1, -1),
+        model.intercepts[first] - model.intercepts[second],
+        classes,
+        np.array([count] * (classes - 1) + [0]),
+    )
+
+
+def _vector_lines(model: KernelModel, first_index: int) -> Iterator[list[Any]]:
+    is_precomputed = model.kernel.name == "precomputed"
+    rows = None if is_precomputed else sp.csr_array(model.vectors)
+    for number, coefficients in enumerate(model.coefficients.T.tolist()):
+        if rows is None:
+            entries = [f"0:{model.vectors[number] + 1}"]
+        else:
+            span = slice(*rows.indptr[number : number + 2])
+            pairs = zip(rows.indices[span].tolist(), rows.data[span].tolist(), strict=True)
+            entries = [f"{index + first_index}:{value}" for index, value in pairs]
+        yield coefficients + entries
+
+
+def read(content: bytearray, n_features: int | None) -> tuple[Any, int]:
+    """The estimator of a model file, and the index of its first column."""
+    lines = content.decode().splitlines()
+    end = next((at for at, line in enumerate(lines) if line.strip() == "SV"), None)
+    require(end is not None and content.endswith(b"\n"), "it is cut short")
+    header = _Header((words[0], words[1:]) for line in lines[:end] if (words := line.split()))
+    make = _TYPES[header.choice("svm_type", _TYPES)]
+    name, parameters = _KERNELS[header.choice("kernel_type", _KERNELS)]
+    settings = {key: header.numbers(key, 1, key == "degree").item() for key in parameters}
+    estimator, kernel = make(kernel=name, **settings), Kernel(name, **settings)
+    classes = header.numbers("nr_class", 1, whole=True).item()
+    most = MAX_CLASSES if is_classifier(estimator) else 2
+    require(2 <= classes <= most, f"nr_class is {classes}, and not from 2 to {most}")
+    pairs = classes * (classes - 1) // 2
+
+    assert end is not None
+    coefficients, rows = _read_vectors(lines, end + 1, classes - 1)
+    total = header.numbers("total_sv", 1, whole=True).item()
+    require(rows.shape[0] >= total, f"it is cut short, at {rows.shape[0]} of {total} vectors")
+    require(rows.shape[0] == total, f"it has {rows.shape[0]} vectors, but total_sv is {total}")
+    vectors, first_index, estimator.n_features_in_ = _columns(rows, name, n_features)
+    model = KernelModel(kernel, vectors, coefficients, -header.numbers("rho", pairs))
+    if is_classifier(estimator):
+        model = _read_classes(estimator, header, model, classes)
+    elif is_outlier_detector(estimator):
+        estimator.offset_ = -model.intercepts
+    estimator.support_vectors_ = np.empty((0, 0)) if name == "precomputed" else vectors
+    estimator.dual_coef_, estimator.intercept_ = model.coefficients, model.intercepts
+    estimator._model = model
+    check_kernel(kernel)
+    check_kernel_model(model)
+    check_svm(estimator)
+    return estimator, first_index
+
+
+class _Header(dict[str, list[str]]):
+    """The words after each name."""
+
+    def __missing__(self, key: str) -> list[str]:
+        raise ValueError(f"it has no line {key!r}")
+
+    def choice(self, key: str, options: dict[str, Any]) -> str:
+        word = " ".join(self[key])
+        require(word in options, f"its {key} is {word!r}, and not one of {', '.join(options)}")
+        return word
+
+    def numbers(self, key: str, count: int, whole: bool = False) -> Any:
+        require(len(self[key]) == count, f"{key} has {len(self[key])} values, and not {count}")
+        numbers = np.array(self[key], np.int64 if whole else np.float64)
+        require(np.isfinite(numbers).all(), f"{key} is not finite")
+        return numbers
+
+
+def _read_vectors(lines: list[str], start: int, count: int) -> tuple[Floats, Any]:
+    """`count` lines of coefficients, and the rows."""
+    coefficients, entries = [], []
+    for number, line in enumerate(lines[start:], start + 1):
+        words = line.split(None, count)
+        require(not 0 < len(words) < count, f"line {number} has too few coefficients")
+        coefficients += words[:count]
+        entries.append(" ".join(["0", *words[count:]]) if words else "")
+    rows, _ = svmlight.parse(entries, start + 1)
+    return np.array(coefficients, np.float64).reshape(-1, count).T.copy(), rows
+
+
+def _columns(rows: Any, kernel: str, n_features: int | None) -> tuple[Any, int, int]:
+    """The vectors, their first index and their width, of which a file gives only a lower bound."""
+    if kernel == "precomputed":
+        serials = rows[:, [0]].toarray().ravel()
+        require(np.isin(serials, serials.clip(1, 2**31).round()).all(), "a row's number is wrong")
+        first_index, least = 1, int(serials.max(initial=1))
+    else:
+        first_index = svmlight.first_index(rows)
+        least = max(rows.shape[1] - first_index, 1)
+    width = least if n_features is None else n_features
+    require(width >= least, f"it uses {least} columns, but n_features is {n_features}")
+    if kernel == "precomputed":
+        return serials.astype(np.intp) - 1, first_index, width
+    return svmlight.columns_from(rows, first_index, width), first_index, width
+
+
+def _read_classes(estimator: Any, header: _Header, model: KernelModel, count: int) -> KernelModel:
+    labels, sizes = (header.numbers(key, count, whole=True) for key in ("label", "nr_sv"))
+    require(len(set(labels)) == count, "a label is repeated")
+    # Two classes are sorted, with the second positive. More keep the file's order: it breaks ties.
+    sign = 1.0 if count > 2 or labels[0] > labels[1] else -1.0
+    estimator.classes_ = labels if count > 2 else np.sort(labels)
+    estimator.probability, estimator._calibration = "probA" in header, None
+    if estimator.probability:
+        slopes, offsets = (
+            -header.numbers(key, len(model.intercepts)) for key in ("probA", "probB")
+        )
+        estimator._calibration = Calibration(slopes, sign * offsets)
+    if count > 2:
+        return replace(model, paired_classes=count, class_sizes=sizes)
+    return replace(
+        model, coefficients=sign * model.coefficients, intercepts=sign * model.intercepts
+    )

@@ -1,0 +1,114 @@
+"""Models as JSON and arrays, and back. Only the kinds in `schema` can be made from a file."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from apg_rs._io import schema
+from apg_rs._io.consistency import sparse_rows
+
+#: Parameters that may be code, and that no prediction needs.
+_DISPENSABLE = ("callback", "cv", "scoring")
+_SPARSE = {"csr_array": sp.csr_array, "csr_matrix": sp.csr_matrix}
+_TWISTER_WORDS = 624
+
+
+class Flattener:
+    """Turns values into JSON, and collects their arrays. A shared array is collected once."""
+
+    def __init__(self) -> None:
+        self.arrays: list[NDArray[Any]] = []
+        self._numbers: dict[int, int] = {}
+
+    def flatten(self, value: Any, where: str) -> Any:
+        """`where` names the value in an error."""
+        match value:
+            case np.generic() if not isinstance(value, str):
+                return {"scalar": self._number(np.asarray(value))}
+            case float() if not math.isfinite(value):
+                return {"float": str(value)}
+            case None | int() | float() | str():
+                return value
+            case np.ndarray() if value.dtype != object:
+                return {"array": self._number(value)}
+            case np.ndarray(ndim=1):
+                return {"object_array": self.flatten(value.tolist(), where)}
+            case list() | range():
+                return [self.flatten(item, where) for item in value]
+            case tuple() if type(value) is tuple:
+                return {"tuple": self.flatten(list(value), where)}
+            case dict():
+                return {"dict": [self.flatten(list(item), where) for item in value.items()]}
+            case np.random.RandomState():
+                return {"random_state": self.flatten(list(value.get_state())[1:], where)}
+            case _ if sp.issparse(value):
+                rows = value.tocsr()
+                parts = [rows.shape[1], rows.indptr, rows.indices, rows.data]
+                return {type(rows).__name__: self.flatten(parts, where)}
+        name = schema.name_of(type(value))
+        if name is None:
+            raise TypeError(
+                f"{where} is of type {type(value).__name__}. A model file holds only apg_rs's own "
+                "classes, arrays and plain data."
+            )
+        state = {}
+        for key, item in schema.KINDS[name].state(value).items():
+            if key in _DISPENSABLE and not isinstance(item, int | np.integer | str | None):
+                warnings.warn(
+                    f"{where}.{key} is not saved, and loads as its default.", stacklevel=2
+                )
+            else:
+                state[key] = self.flatten(item, f"{where}.{key}")
+        return {"kind": name, "state": state}
+
+    def _number(self, array: NDArray[Any]) -> int:
+        if id(array) not in self._numbers:
+            self._numbers[id(array)] = len(self.arrays)
+            self.arrays.append(array)
+        return self._numbers[id(array)]
+
+
+def rebuild(node: Any, arrays: list[NDArray[Any]]) -> Any:
+    """The inverse of `Flattener.flatten`."""
+    match node:
+        case None | int() | float() | str():
+            return node
+        case list():
+            return [rebuild(item, arrays) for item in node]
+        case {"scalar": int(number)}:
+            return arrays[number].reshape(())[()]
+        case {"float": str(text)}:
+            return float(text)
+        case {"array": int(number)}:
+            return arrays[number]
+        case {"object_array": list(items)}:
+            return np.fromiter(rebuild(items, arrays), object, len(items))
+        case {"tuple": list(items)}:
+            return tuple(rebuild(items, arrays))
+        case {"dict": list(items)}:
+            return dict(rebuild(items, arrays))
+        case {"random_state": list(items)}:
+            return _random_state(*rebuild(items, arrays))
+        case {"csr_array": list(parts)} | {"csr_matrix": list(parts)}:
+            return sparse_rows(_SPARSE[next(iter(node))], *rebuild(parts, arrays))
+        case {"kind": str(name), "state": dict(state)}:
+            if name not in schema.KINDS:
+                raise ValueError(f"it has the unknown kind {name!r}, perhaps of a newer apg_rs")
+            state = {key: rebuild(item, arrays) for key, item in state.items()}
+            return schema.KINDS[name].restore(state)
+    raise ValueError(f"it has a value of the unknown form {list(node)}")
+
+
+def _random_state(
+    words: NDArray[np.uint32], position: int, has_gauss: int, gauss: float
+) -> np.random.RandomState:
+    # NumPy would read from any position that it is given.
+    if not 0 <= position <= _TWISTER_WORDS or not words.any():
+        raise ValueError("it has an impossible random state")
+    generator = np.random.RandomState()
+    generator.set_state(("MT19937", words, position, has_gauss, gauss))
+    return generator

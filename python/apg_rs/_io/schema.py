@@ -1,0 +1,157 @@
+"""What a model file holds of each class, and under which names.
+
+A file never names a module, a private class or a private attribute. It has an estimator's
+parameters and public attributes, which are stable already, and the parts and records that are
+named here. So private code may change freely: the names on the left stay, and the rest follows.
+What can be worked out again, such as a tree's nodes, is not stored at all.
+"""
+
+import inspect
+import re
+from collections.abc import Callable
+from operator import attrgetter
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from apg_rs._io import consistency
+from apg_rs._io.consistency import require
+from apg_rs._parameters import check_parameters
+
+State = dict[str, Any]
+
+
+class Record(NamedTuple):
+    """A private class. `fields` are the file's names for its constructor's arguments, in order."""
+
+    home: str
+    fields: str
+    check: Callable[[Any], None] | None = None
+
+    def state(self, instance: Any) -> State:
+        attributes = inspect.signature(type(instance)).parameters
+        return dict(zip(self.fields.split(), attrgetter(*attributes)(instance), strict=True))
+
+    def restore(self, state: State) -> Any:
+        instance = resolve_name(self.home)(*(state[name] for name in self.fields.split()))
+        if self.check:
+            self.check(instance)
+        return instance
+
+
+class Model(NamedTuple):
+    """A public class. `parts` maps the file's names to the private attributes that it needs."""
+
+    home: str
+    parts: dict[str, str]
+    #: Makes the instance from its class and its parameters, attributes and parts.
+    make: Callable[[type, State, State, State], Any]
+
+    def state(self, instance: Any) -> State:
+        own, names = vars(instance), inspect.signature(type(instance)).parameters
+        return (
+            {name: own[name] for name in names if name in own}
+            | {name: value for name, value in own.items() if _ATTRIBUTE.fullmatch(name)}
+            | {name: attrgetter(path)(instance) for name, path in self.parts.items()}
+        )
+
+    def restore(self, state: State) -> Any:
+        cls, parts = resolve_name(self.home), {name: state.pop(name) for name in self.parts}
+        attributes = {name: state.pop(name) for name in list(state) if _ATTRIBUTE.fullmatch(name)}
+        # Parameters that are younger than the file take their defaults.
+        for name in state.keys() - inspect.signature(cls).parameters:
+            raise ValueError(f"it has the unknown parameter {name!r}, perhaps of a newer apg_rs")
+        return self.make(cls, state, attributes, parts)
+
+
+_ATTRIBUTE = re.compile(r"[a-z]\w*_")
+
+
+def _estimator(cls: type, parameters: State, attributes: State, parts: State) -> Any:
+    estimator = cls(**parameters)
+    vars(estimator).update(attributes)
+    consistency.check_estimator(estimator)
+    return estimator
+
+
+def _svm(cls: type, parameters: State, attributes: State, parts: State) -> Any:
+    svm = _estimator(cls, parameters, attributes, parts)
+    check_parameters(svm)
+    svm._model = parts["kernel_model"]
+    if "calibration" in parts:
+        svm._calibration = parts["calibration"]
+    consistency.check_svm(svm)
+    svm._gamma = svm._model.kernel.gamma
+    return svm
+
+
+def _tree(cls: type, parameters: State, attributes: State, parts: State) -> Any:
+    return cls(parts["rows"], **parameters)
+
+
+def _neighbors(cls: type, parameters: State, attributes: State, parts: State) -> Any:
+    """Fitting to the stored rows builds the index again, and checks all that it is given."""
+    estimator, targets = cls(**parameters), parts.get("targets")
+    if "codes" in parts:
+        classes = attributes["classes_"] if attributes["outputs_2d_"] else [attributes["classes_"]]
+        counts = [len(set(codes.tolist())) for codes in parts["codes"]]
+        require(counts == list(map(len, classes)), "the rows' classes do not fit the labels")
+        targets = parts["codes"].T if attributes["outputs_2d_"] else parts["codes"][0]
+    estimator.fit(parts["rows"], targets)
+    for name in attributes.keys() & {"classes_", "feature_names_in_"}:
+        setattr(estimator, name, attributes[name])
+    consistency.check_estimator(estimator)
+    return estimator
+
+
+def _models(
+    names: str, make: Any = _estimator, module: str = "apg_rs", **parts: str
+) -> dict[str, Record | Model]:
+    return {name: Model(f"{module}:{name}", parts, make) for name in names.split()}
+
+
+_TABLES = "apg_rs._io.tables"
+
+#: All that a file can make. A new estimator needs a line here, and a file in tests/models.
+KINDS: dict[str, Record | Model] = {
+    **_models("SVC NuSVC APGSVC", _svm, kernel_model="_model", calibration="_calibration"),
+    **_models("SVR NuSVR OneClassSVM APGSVR", _svm, kernel_model="_model"),
+    **_models("APG_SVM GSVM DGSVM HGSVM", _svm, "apg_rs.paper", kernel_model="_model"),
+    **_models("KDTree CoverTree", _tree, rows="data"),
+    **_models("NearestNeighbors", _neighbors, rows="_search.rows"),
+    **_models("KNeighborsClassifier", _neighbors, rows="_search.rows", codes="_codes"),
+    **_models("KNeighborsRegressor", _neighbors, rows="_search.rows", targets="_targets"),
+    **_models("NCA LMNN KernelSearchCV"),
+    "kernel": Record("apg_rs._kernel:Kernel", "name gamma coef0 degree", consistency.check_kernel),
+    "kernel_model": Record(
+        "apg_rs._model:KernelModel",
+        "kernel vectors coefficients intercepts paired_classes class_sizes",
+        consistency.check_kernel_model,
+    ),
+    "calibration": Record(
+        "apg_rs._calibration:Calibration", "slopes offsets", consistency.check_calibration
+    ),
+    "level": Record(
+        "apg_rs.paper._levels:Level",
+        "centers labels membership radius mixing_degree distance split_factor",
+    ),
+    "table_model": Record(f"{_TABLES}:TableModel", "columns target estimator report"),
+    "named_columns": Record(f"{_TABLES}:NamedColumns", "columns missing"),
+    "number_column": Record(f"{_TABLES}:NumberColumn", "name fill centre scale"),
+    "category_column": Record(f"{_TABLES}:CategoryColumn", "name categories"),
+    "numbered_columns": Record(f"{_TABLES}:NumberedColumns", "first_index width scales"),
+    "class_target": Record(f"{_TABLES}:ClassTarget", "name labels is_numeric"),
+    "value_target": Record(f"{_TABLES}:ValueTarget", "name centre scale"),
+}
+
+
+def name_of(cls: type) -> str | None:
+    """The class's key in `KINDS`. A subclass has none: its behaviour would be lost."""
+    for name, kind in KINDS.items():
+        if kind.home.endswith(f":{cls.__name__}") and resolve_name(kind.home) is cls:
+            return name
+    return None
+
+
+def is_model(name: object) -> bool:
+    """Whether a file may have this kind at its top."""
+    return name == "table_model" or isinstance(KINDS.get(str(name)), Model)

@@ -1,0 +1,224 @@
+"""`KernelSearchCV`."""
+
+import itertools
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from apg_rs._inputs import check_sample_weight, check_targets, check_training_rows, encode_labels
+from apg_rs._jobs import progress_bar
+from apg_rs._kernel import resolve_gamma
+from apg_rs._parameters import (
+    BOOLEAN,
+    NONE,
+    POSITIVE,
+    InvalidParameterError,
+    Rule,
+    check_parameters,
+    generator,
+)
+from apg_rs._svm import SVC
+from apg_rs._tuning.halving import Search
+from apg_rs._types import Data, Labels, Rows, Seed
+
+#: The default grid. Its gammas are multiples of "scale".
+_CS, _GAMMA_FACTORS = 4.0 ** np.arange(-1, 6), 4.0 ** np.arange(-3, 4)
+
+
+def _is_grid(values: Any) -> bool:
+    is_sequence = isinstance(values, list | tuple | range) or np.ndim(values) == 1
+    return is_sequence and len(values) > 0 and all(map(POSITIVE.accepts, values))
+
+
+def _check_tunable(estimator: Any) -> None:
+    names = estimator.get_params() if isinstance(estimator, BaseEstimator) else {}
+    kernel = names.get("kernel")
+    if not {"C", "gamma"} <= names.keys() or callable(kernel) or kernel == "precomputed":
+        raise InvalidParameterError(
+            "The 'estimator' parameter of KernelSearchCV must be an SVM with C, gamma and a "
+            f"built-in kernel. Got {estimator!r} instead."
+        )
+    check_parameters(estimator)
+
+
+_GRID = NONE.otherwise(Rule("a sequence of finite numbers above 0", _is_grid))
+
+
+def _best_has(method: str) -> Callable[["KernelSearchCV"], bool]:
+    def check(search: "KernelSearchCV") -> bool:
+        if not search.refit:
+            raise AttributeError(f"{method} is not available when refit=False")
+        return bool(getattr(getattr(search, "best_estimator_", search._estimator), method))
+
+    return check
+
+
+class KernelSearchCV(MetaEstimatorMixin, BaseEstimator):
+    """Choose an SVM's C and gamma by cross-validation, with successive halving and warm starts.
+
+    All candidates are tried on samples of the rows. The best quarter go on to four times as many,
+    until the last few are cross-validated on all. Small data has only that last rung.
+
+    Parameters
+    ----------
+    estimator : estimator, optional
+        An `SVC`, `SVR`, `NuSVR`, `APGSVC` or `APGSVR`, whose other parameters are kept. The
+        default is `SVC()`.
+    Cs : sequence of float, optional
+        The default is the seven powers of 4 from 0.25 to 1024.
+    gammas : sequence of float, optional
+        The default is "scale" times the seven powers of 4 from 1/64 to 64. The linear kernel
+        has none.
+    cv : int, splitter or iterable, default=5
+        As in `GridSearchCV`. An int makes that many folds, stratified and not shuffled.
+    scoring : str or callable, optional
+        One of scikit-learn's scorers. The default is accuracy, or R² for regression.
+    refit : bool, default=True
+        Fit the best candidate to all rows, and predict with it.
+    random_state : int or RandomState, optional
+        Draws the samples.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
+
+    Attributes
+    ----------
+    best_params_ : dict
+    best_score_ : float
+        The best candidate's mean score over the folds.
+    best_estimator_ : estimator
+        With `refit`, the same model as a fresh fit with `best_params_`.
+    best_index_ : int
+        Its place in `cv_results_`.
+    cv_results_ : dict of arrays
+        For each candidate: "params", "param_C", "param_gamma" and "rank_test_score"; the last
+        rung that it reached, "iter"; and there its training rows, "n_resources", its
+        "mean_test_score" and its "std_test_score". Only scores of one rung are comparable.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_circles
+    >>> from apg_rs import SVC, KernelSearchCV
+    >>> X, y = make_circles(300, noise=0.05, random_state=0)
+    >>> search = KernelSearchCV(SVC(), Cs=[0.01, 10], gammas=[0.001, 1]).fit(X, y)
+    >>> search.best_params_, search.score(X, y) > 0.95
+    ({'C': 10.0, 'gamma': 1.0}, True)
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        Cs: ArrayLike | None = None,
+        gammas: ArrayLike | None = None,
+        cv: Any = 5,
+        scoring: str | Callable[..., float] | None = None,
+        refit: bool = True,
+        random_state: Seed = None,
+        verbose: int = False,
+    ) -> None:
+        self.estimator = estimator
+        self.Cs = Cs
+        self.gammas = gammas
+        self.cv = cv
+        self.scoring = scoring
+        self.refit = refit
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @property
+    def _estimator(self) -> Any:
+        return SVC() if self.estimator is None else self.estimator
+
+    def __sklearn_tags__(self) -> Tags:
+        return deepcopy(get_tags(self._estimator))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "best_params_")
+
+    def fit(
+        self,
+        X: Data,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Search. `sample_weight` counts in fitting and in scoring, and `groups` goes to `cv`."""
+        check_parameters(self, Cs=_GRID, gammas=_GRID, refit=BOOLEAN)
+        _check_tunable(self._estimator)
+        # A search that fails or is interrupted must not leave the last one's answer behind.
+        for name in ("best_params_", "best_estimator_"):
+            self.__dict__.pop(name, None)
+        estimator = clone(self._estimator)
+        rows, y = check_training_rows(self, X, y)
+        if is_classifier(estimator):
+            encode_labels(y)
+        else:
+            y = check_targets(y)
+        weights = None if sample_weight is None else check_sample_weight(sample_weight, len(y))
+        folds = list(check_cv(self.cv, y, classifier=is_classifier(estimator)).split(X, y, groups))
+        if not folds or not all(len(train) and len(test) for train, test in folds):
+            raise ValueError("cv must give at least one fold, with rows to train on and to score.")
+        if self.scoring is None and getattr(estimator, "probability", False) is True:
+            estimator.set_params(probability=False)
+        scorer, rng = check_scoring(estimator, self.scoring), generator(self.random_state)
+        search = Search(estimator, self._candidates(rows), rows, y, weights, scorer, rng)
+        with progress_bar(type(self).__name__, self.verbose) as report:
+            results = search.run(folds, report)
+        best = int(results["rank_test_score"].argmin())
+        if np.isnan(results["mean_test_score"][best]):
+            raise ValueError("Every candidate's score is NaN: the folds may have too few rows.")
+        if self.refit:
+            winner = clone(self._estimator).set_params(**results["params"][best])
+            self.best_estimator_ = winner.fit(X, y, sample_weight=weights)
+        self.cv_results_, self.best_index_ = results, best
+        self.best_score_ = float(results["mean_test_score"][best])
+        self.best_params_ = results["params"][best]
+        return self
+
+    def _candidates(self, rows: Rows) -> list[dict[str, float]]:
+        axes: dict[str, Any] = {"C": _CS if self.Cs is None else self.Cs}
+        if getattr(self._estimator, "kernel", None) != "linear":
+            given = self.gammas is not None
+            axes["gamma"] = self.gammas if given else resolve_gamma("scale", rows) * _GAMMA_FACTORS
+        values = (np.unique(np.asarray(axis, np.float64)).tolist() for axis in axes.values())
+        return [dict(zip(axes, each, strict=True)) for each in itertools.product(*values)]
+
+    @property
+    def _best(self) -> Any:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    @property
+    def classes_(self) -> Labels:
+        """The classes of `best_estimator_`."""
+        return np.asarray(self._best.classes_)
+
+    @available_if(_best_has("predict"))
+    def predict(self, X: Data) -> Any:
+        """The predictions of `best_estimator_`."""
+        return self._best.predict(X)
+
+    @available_if(_best_has("decision_function"))
+    def decision_function(self, X: Data) -> Any:
+        """The decision values of `best_estimator_`."""
+        return self._best.decision_function(X)
+
+    @available_if(_best_has("predict_proba"))
+    def predict_proba(self, X: Data) -> Any:
+        """The probabilities of `best_estimator_`."""
+        return self._best.predict_proba(X)
+
+    @available_if(_best_has("predict"))
+    def score(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The score of `best_estimator_`, by `scoring`."""
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return float(check_scoring(self._best, self.scoring)(self._best, X, y, **weights))

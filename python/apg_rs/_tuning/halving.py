@@ -1,0 +1,149 @@
+"""Successive halving: every candidate gets a few rows, and only the best get more.
+
+See Jamieson and Talwalkar, "Non-stochastic best arm identification and hyperparameter
+optimization", AISTATS 2016. Here a rung has more folds than the last, as well as more rows.
+"""
+
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+
+from apg_rs._jobs import Report
+from apg_rs._types import Floats, Indices, Labels, Rows
+
+#: Each rung has this many times the rows of the last, and this many times fewer candidates.
+_FACTOR = 4
+#: The last rung has at least this many candidates: more rows favour a narrower kernel.
+_FINALISTS = 4
+#: Fewer training rows, in all or for each class on average, say too little of a candidate.
+_LEAST_ROWS, _LEAST_ROWS_PER_CLASS = 900, 50
+#: A rare class keeps this many rows in every sample.
+_RARE_CLASS_ROWS = 16
+#: Scoring this many rows is quicker than the smallest fit, so no rung scores fewer.
+_LEAST_SCORED_ROWS = 4000
+#: The gap to which candidates are solved, in margins or in the target's standard deviations.
+#: Scores then differ from those at 0.001 by a few rows in ten thousand.
+_CLASSIFIER_TOL, _REGRESSOR_TOL = 0.1, 0.02
+
+Fold = tuple[Indices, Indices]
+
+
+class Rung(NamedTuple):
+    candidates: int
+    folds: int
+    #: Of each fold's training rows.
+    share: float
+
+
+def plan(candidates: int, folds: int, rows: int, classes: int) -> list[Rung]:
+    """Rungs that end with all `folds` and all `rows` of each."""
+    least = max(_LEAST_ROWS, _LEAST_ROWS_PER_CLASS * classes)
+    counts = [candidates]
+    while counts[-1] > _FINALISTS and rows >= least * _FACTOR ** len(counts):
+        counts.append(max(_FINALISTS, math.ceil(counts[-1] / _FACTOR)))
+    return [
+        Rung(count, math.ceil(folds * number / len(counts)), _FACTOR ** (number - len(counts)))
+        for number, count in enumerate(counts, 1)
+    ]
+
+
+@dataclass(frozen=True)
+class Search:
+    estimator: Any
+    candidates: list[dict[str, Any]]
+    X: Rows
+    y: Labels
+    weights: Floats | None
+    scorer: Callable[..., float]
+    rng: np.random.Generator
+
+    def run(self, folds: list[Fold], report: Report | None) -> dict[str, Any]:
+        """`cv_results_`: each candidate's scores in the last rung that it reached."""
+        count = len(self.candidates)
+        means, spreads = np.zeros((2, count))
+        reached, rows = np.zeros((2, count), np.intp)
+        strata = self._strata()
+        rungs = plan(count, len(folds), min(len(train) for train, _ in folds), strata.max() + 1)
+        ranking = np.arange(count)
+        for number, rung in enumerate(rungs):
+            alive = np.sort(ranking[: rung.candidates])
+            samples = [self._sample(fold, rung.share, strata) for fold in folds[: rung.folds]]
+            scores = np.zeros((len(samples), len(alive)))
+            fits = itertools.chain.from_iterable(self._scores(alive, each) for each in samples)
+            for done, (place, score) in enumerate(fits):
+                scores[done // len(alive), place] = score
+                if report:
+                    report((number + done / scores.size) / len(rungs))
+            means[alive], spreads[alive] = scores.mean(axis=0), scores.std(axis=0)
+            reached[alive], rows[alive] = number, len(samples[0][0])
+            # A stable sort gives ties to the smaller C and gamma, and puts NaN last.
+            ranking = np.lexsort((-means, -reached))
+        return {
+            "params": self.candidates,
+            **{
+                f"param_{name}": np.array([each[name] for each in self.candidates])
+                for name in self.candidates[0]
+            },
+            "mean_test_score": means,
+            "std_test_score": spreads,
+            "rank_test_score": np.argsort(ranking) + 1,
+            "iter": reached,
+            "n_resources": rows,
+        }
+
+    def _strata(self) -> Indices:
+        if not is_classifier(self.estimator):
+            return np.zeros(len(self.y), np.intp)
+        return np.unique(self.y, return_inverse=True)[1]
+
+    def _sample(self, fold: Fold, share: float, strata: Indices) -> Fold:
+        train, test = fold
+        scored = max(share, _LEAST_SCORED_ROWS / len(test))
+        return self._draw(train, share, strata), self._draw(test, scored, strata)
+
+    def _draw(self, rows: Indices, share: float, strata: Indices) -> Indices:
+        """That share of each class's rows. Rows without weight count for nothing."""
+        if share >= 1:
+            return rows
+        rows = self.rng.permutation(rows if self.weights is None else rows[self.weights[rows] > 0])
+        classes = (rows[strata[rows] == each] for each in np.unique(strata[rows]))
+        drawn = [own[: max(_RARE_CLASS_ROWS, round(share * len(own)))] for own in classes]
+        return np.sort(np.concatenate(drawn))
+
+    def _scores(self, alive: Indices, fold: Fold) -> Iterator[tuple[int, float]]:
+        """Each candidate's place in `alive` and its score. Each fit starts from the last."""
+        (X, y, weights), (X_test, y_test, test_weights) = (self._take(rows) for rows in fold)
+        model = self._for_ranking()
+        for place in _snake([self.candidates[each] for each in alive]):
+            with warnings.catch_warnings():
+                # A candidate that does not converge is judged by what it reached.
+                warnings.simplefilter("ignore", ConvergenceWarning)
+                model.set_params(**self.candidates[alive[place]]).fit(X, y, **weights)
+            yield place, self.scorer(model, X_test, y_test, **test_weights)
+
+    def _take(self, rows: Indices) -> tuple[Rows, Labels, dict[str, Floats]]:
+        weights = {} if self.weights is None else {"sample_weight": self.weights[rows]}
+        return self.X[rows], self.y[rows], weights
+
+    def _for_ranking(self) -> Any:
+        """The estimator, set to do no more work than ranking needs."""
+        own = self.estimator.get_params()
+        tol = _CLASSIFIER_TOL if is_classifier(self.estimator) else _REGRESSOR_TOL * self.y.std()
+        settings = {"tol": max(tol, own.get("tol", 0)), "warm_start": True, "verbose": False}
+        return clone(self.estimator).set_params(
+            **{name: value for name, value in settings.items() if name in own}
+        )
+
+
+def _snake(candidates: list[dict[str, Any]]) -> list[int]:
+    """An order in which each candidate is near the last: up along C, and down at the next gamma."""
+    lines = np.unique([each.get("gamma", 0) for each in candidates], return_inverse=True)[1]
+    Cs = np.array([each["C"] for each in candidates])
+    return list(np.lexsort((np.where(lines % 2, -Cs, Cs), lines)))

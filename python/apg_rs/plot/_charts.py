@@ -1,0 +1,169 @@
+"""The history, the tuning grid and the confusion matrix."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import Normalize
+from numpy.typing import ArrayLike
+from sklearn.metrics import confusion_matrix
+from sklearn.utils.multiclass import unique_labels
+from sklearn.utils.validation import check_is_fitted
+
+from apg_rs._jobs import job
+from apg_rs._types import Data
+from apg_rs.plot._common import canvas, sample, svm_of
+
+_MARKERS = {"exemplars": "o", "split": "^", "all rows": "s", "exact": "D"}
+#: Past this many lines or columns, cells have no room for their figures, and then for their names.
+_MOST_WRITTEN, _MOST_NAMED = 12, 40
+_LONGEST_NAME = 24
+_SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
+
+
+def history(
+    model: Any, X: Data | None = None, y: ArrayLike | None = None, *, figure: Any = None
+) -> Any:
+    """Draw the size of a granular model against the time spent, round by round.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted granular SVM.
+    X, y : array-like, optional
+        Rows on which to score each round, in a second panel. At most 20,000 are used.
+    figure : Figure or SubFigure, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from apg_rs import APGSVC, plot
+    >>> X, y = make_moons(2000, noise=0.25, random_state=0)
+    >>> figure = plot.history(APGSVC(max_granules=40, random_state=0).fit(X, y), X, y)
+    >>> [axes.get_ylabel() for axes in figure.axes]
+    ['centres', 'accuracy (%)']
+    """
+    svm = svm_of(model)
+    if not hasattr(svm, "history_"):
+        raise ValueError(f"Only granular models have a history, and not {type(svm).__name__}.")
+    if (X is None) != (y is None):
+        raise ValueError("To score the rounds, pass both X and y.")
+    series: dict[str, list[Any]] = {"centres": [each["granules"] for each in svm.history_]}
+    if y is not None:
+        rows, work = sample(svm, X, y), job(svm.n_jobs)
+        models = [each["model"] for each in svm.history_]
+        if rows.task.targets is None:
+            answers = (each.classify(rows.X, work, break_ties=True) for each in models)
+            series["accuracy (%)"] = [100 * np.mean(own == rows.codes) for own in answers]
+        else:
+            errors = (each.evaluate(rows.X, work)[:, 0] - rows.task.targets for each in models)
+            series["RMSE"] = [np.sqrt(np.mean(own**2)) for own in errors]
+    seconds = np.cumsum([each["seconds"] for each in svm.history_])
+    stages = np.array([each["stage"] for each in svm.history_])
+    figure = canvas(figure, 4.8 * len(series), 3.6)
+    panels = figure.subplots(1, len(series), squeeze=False)[0]
+    for axes, (name, values) in zip(panels, series.items(), strict=True):
+        axes.plot(seconds, values, color="0.7", zorder=1)
+        for stage in dict.fromkeys(stages.tolist()):
+            own = stages == stage
+            axes.scatter(seconds[own], np.array(values)[own], marker=_MARKERS[stage], label=stage)
+        axes.set(xlabel="seconds", ylabel=name, xlim=0)
+        axes.grid(alpha=0.3)
+    panels[0].set_ylim(bottom=0)
+    panels[0].legend(fontsize=8)
+    return figure
+
+
+def tuning(search: Any, *, figure: Any = None) -> Any:
+    """Draw the score of each C and gamma. A smaller square was dropped after fewer rows.
+
+    Parameters
+    ----------
+    search : KernelSearchCV
+        A fitted search. Its best candidate is outlined.
+    figure : Figure or SubFigure, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from apg_rs import KernelSearchCV, plot
+    >>> search = KernelSearchCV(Cs=[1, 10], gammas=[0.1, 1]).fit(*make_moons(100, random_state=0))
+    >>> plot.tuning(search).axes[0].get_xlabel()
+    'C'
+    """
+    check_is_fitted(search)
+    results = search.cv_results_
+    scores, rungs = results["mean_test_score"], results["iter"]
+    Cs, across = np.unique(results["param_C"], return_inverse=True)
+    gammas, up = np.unique(results.get("param_gamma", np.zeros(len(scores))), return_inverse=True)
+    figure = canvas(figure, 6.4, 5 if len(gammas) > 1 else 2.2)
+    axes = figure.add_subplot(xlim=(-0.5, len(Cs) - 0.5), ylim=(-0.5, len(gammas) - 0.5))
+    sides = np.interp(rungs, [-1, rungs.max()], [0.55, 0.96])
+    corners = np.column_stack([across, up])[:, None] + sides[:, None, None] * _SQUARE
+    # The worst candidates would take up most of the scale.
+    low, high = np.nanquantile(scores, [0.25, 1])
+    squares = PolyCollection(list(corners), array=scores, norm=Normalize(low, high))
+    axes.add_collection(squares)
+    axes.fill(*corners[search.best_index_].T, fill=False, edgecolor="crimson", linewidth=2.5)
+    if max(len(Cs), len(gammas)) <= _MOST_WRITTEN:
+        for column, line, score in zip(across, up, scores, strict=True):
+            colour = "black" if score > (low + high) / 2 else "white"
+            axes.text(column, line, f"{score:.3f}", ha="center", va="center", size=7, c=colour)
+    axes.set_xticks(range(len(Cs)), [f"{each:.4g}" for each in Cs])
+    axes.set_yticks(range(len(gammas)), [f"{each:.3g}" if each else "" for each in gammas])
+    axes.set(xlabel="C", ylabel="gamma" if gammas.any() else "")
+    note = "; smaller squares had fewer rows" if rungs.max() else ""
+    axes.set_title(f"Cross-validated score{note}", fontsize=10)
+    figure.colorbar(squares, ax=axes, extend="min")
+    return figure
+
+
+def confusion(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    figure: Any = None,
+) -> Any:
+    """Draw how many rows of each true class got each prediction, shaded by their share of it.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like
+    sample_weight : array-like, optional
+        For how many rows each pair counts.
+    figure : Figure or SubFigure, optional
+
+    Examples
+    --------
+    >>> from apg_rs import plot
+    >>> figure = plot.confusion(["cat", "dog", "dog"], ["cat", "dog", "cat"])
+    >>> [text.get_text() for text in figure.axes[0].texts]
+    ['1', '0', '1', '1']
+    """
+    labels = unique_labels(y_true, y_pred)
+    counts = confusion_matrix(y_true, y_pred, labels=labels, sample_weight=sample_weight)
+    totals = counts.sum(axis=1, keepdims=True)
+    shares = counts / np.where(totals > 0, totals, 1)
+    inches = np.clip(2.5 + 0.4 * len(labels), 4, 8)
+    figure = canvas(figure, inches, inches)
+    axes = figure.add_subplot(xlabel="predicted", ylabel="true", xticks=[], yticks=[])
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    if len(labels) <= _MOST_NAMED:
+        names = [_short(str(label)) for label in labels]
+        slant = {"rotation": 45, "ha": "right"} if len(names) * max(map(len, names)) > 30 else {}
+        # A label with dollar signs would otherwise be typeset as a formula.
+        axes.set_xticks(range(len(names)), names, parse_math=False, **slant)
+        axes.set_yticks(range(len(names)), names, parse_math=False)
+    if len(labels) <= _MOST_WRITTEN:
+        for (line, column), count in np.ndenumerate(counts):
+            colour = "white" if shares[line, column] > 0.5 else "black"
+            text = f"{count:,.0f}" if count % 1 == 0 else f"{count:,.3g}"
+            axes.text(column, line, text, ha="center", va="center", size=9, c=colour)
+    axes.set_title(f"Accuracy {counts.trace() / counts.sum():.2%}", fontsize=10)
+    return figure
+
+
+def _short(name: str) -> str:
+    name = "".join(each if each.isprintable() else " " for each in name)
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"

@@ -1,0 +1,55 @@
+"""What the figures share: their canvas, and a model's rounds."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils.validation import check_is_fitted
+
+from apg_rs._backends import InMemory
+from apg_rs._inputs import check_rows, check_targets
+from apg_rs._task import Task
+from apg_rs._types import Data
+
+#: No figure looks at more rows than this.
+_MOST_ROWS = 20_000
+
+
+def canvas(figure: Any, width: float, height: float) -> Any:
+    """`figure`, or else a new one of that many inches."""
+    if figure is not None:
+        return figure
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def svm_of(model: Any) -> Any:
+    """The fitted SVM that `model` is, or has found."""
+    check_is_fitted(model)
+    svm = getattr(model, "best_estimator_", model)
+    is_supervised = is_classifier(svm) or is_regressor(svm)
+    if not (is_supervised and hasattr(svm, "_model")) or svm._model.kernel.name == "precomputed":
+        raise ValueError(
+            "This figure needs an SVM for classification or regression with a built-in kernel, "
+            f"and not {svm!r}."
+        )
+    return svm
+
+
+def sample(svm: Any, X: Data, y: Any) -> InMemory:
+    """Checked rows with their classes or targets, in a random order."""
+    X, y = check_rows(svm, X, for_core=False), column_or_1d(y)
+    check_consistent_length(X, y)
+    if is_classifier(svm):
+        is_known = np.isin(y, svm.classes_)
+        if not is_known.all():
+            raise ValueError(f"y has a label that the model lacks: {y[~is_known].tolist()[0]!r}.")
+        order = np.argsort(svm.classes_)
+        codes = order[np.searchsorted(svm.classes_, y, sorter=order)]
+        task = Task(codes.astype(np.uint32), len(order))
+    else:
+        task = Task(targets=check_targets(y))
+    chosen = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
+    return InMemory(X, task, np.ones(len(y))).take(chosen)
