@@ -153,6 +153,15 @@ def test_apg_svm_takes_the_published_steps_and_no_others():
     np.testing.assert_array_equal(last.labels[whole:], majorities)
 
 
+@pytest.mark.parametrize("columns", [3, 20])
+@pytest.mark.parametrize("count", [30, 100])
+def test_affinity_propagation_finds_about_as_many_granules_as_asked_in_sorted_rows(count, columns):
+    X, y = noisy(1500, columns)
+    order = np.argsort(X[:, 0])
+    model = paper.APG_SVM(n_granules=count, random_state=0).fit(X[order], y[order])
+    assert 0.9 * count <= len(model.levels_[0].labels) <= count
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_granules_by_class_are_pure(method):
     X, y = noisy(800)
