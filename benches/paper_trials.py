@@ -131,6 +131,6 @@ def trial(model: Any, data: Split) -> Trial:
 def trials(name: str, models: list[Any]) -> list[Trial]:
     """Of one method, given its model for each split. On a single split, its seed varies."""
     if name in LARGE and not isinstance(models[0], SVC | sklearn.svm.SVC):
-        models = (clone(models[0]).set_params(random_state=seed) for seed in range(_SEEDS))
+        models = [clone(models[0]).set_params(random_state=seed) for seed in range(_SEEDS)]
         return [trial(model, splits(name)[0]) for model in models]
     return [trial(model, data) for model, data in zip(models, splits(name), strict=True)]
