@@ -46,8 +46,6 @@ def _write(path: Path, lines: list[list[Any]], heights: list[float]) -> None:
     from matplotlib.figure import Figure
 
     across = max(*map(len, lines), 3 if len(lines) > 1 else 0)
-    if not across:
-        raise ValueError("There is nothing to plot: knn has only its held-out score.")
     size = (1.15 * _PANEL_INCHES * across, _PANEL_INCHES * sum(heights))
     figure = Figure(size, layout="constrained")
     strips = figure.subfigures(len(lines), squeeze=False, height_ratios=heights)[:, 0]

@@ -17,6 +17,8 @@ from apg_rs._io import format_of, libsvm, save
 from apg_rs._io.tables import ClassTarget, TableModel
 from apg_rs._types import Indices
 
+_MOST_HELD_OUT = 0.9
+
 
 def run(flags: dict[str, Any], grid: Grid | None = None) -> None:
     started = time.perf_counter()
@@ -30,6 +32,10 @@ def run(flags: dict[str, Any], grid: Grid | None = None) -> None:
     if results.out:
         _check_format(format_of(results.out), estimator, data)
     train, test = _hold_out(data, results.holdout, learner.seed)
+    if getattr(estimator, "n_neighbors", 0) > len(train):
+        raise ValueError(f"Set --neighbors to at most the {len(train):,} rows to train on.")
+    if results.plot and not len(test) and not isinstance(estimator, KernelEstimator):
+        raise ValueError("There is nothing to plot: knn has only its held-out score.")
     report: dict[str, Any] = {"rows": len(data.y)}
 
     found = None
@@ -78,6 +84,8 @@ def _check_format(format: str, estimator: Any, data: Dataset) -> None:
 
 def _hold_out(data: Dataset, share: float, seed: int) -> tuple[Indices, Indices]:
     """The rows to train on and to score on. Each class gives that share, rounded down."""
+    if not 0 <= share <= _MOST_HELD_OUT:
+        raise ValueError(f"--holdout must be from 0 to {_MOST_HELD_OUT}.")
     strata = data.y if isinstance(data.target, ClassTarget) else np.zeros(len(data.y), np.intp)
     order = np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
     groups = np.split(order, np.cumsum(np.bincount(strata))[:-1])

@@ -94,8 +94,7 @@ Scoring = Annotated[
 ]
 
 Holdout = Annotated[
-    float,
-    _flag(metavar="SHARE", help="The rows to score on. The default is 0.2.", min=0, max=0.9),
+    float, _flag(metavar="SHARE", help="The rows to score on. The default is 0.2.")
 ]
 ModelOut = Annotated[
     Path | None,

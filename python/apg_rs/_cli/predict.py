@@ -79,6 +79,8 @@ def run(request: Request, reading: Reading, results: Results) -> None:
                 columns += batch.model.estimator.predict_proba(batch.rows).T.tolist()
             writer.writerows([*pending, *zip(*columns, strict=True)])
             pending = []
+        if results.plot and not score.summary():
+            raise ValueError("--plot needs the target, which no row of the data has.")
         writer.writerows(pending)
 
     with telling(notices):

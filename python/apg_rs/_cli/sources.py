@@ -1,7 +1,6 @@
 """Opening a data file. Its first bytes tell its format, whatever its name."""
 
 import bz2
-import codecs
 import gzip
 import io
 import itertools
@@ -33,7 +32,7 @@ _PIECE, _MAX_LINE = 1 << 22, 1 << 26
 _QUOTED_LINES = 10_000
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
+    b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
 _REFUSED = {
@@ -41,9 +40,11 @@ _REFUSED = {
     b"\xd0\xcf\x11\xe0": "a workbook. Save the table as CSV",
     container.MAGIC: "a model, and not data",
 }
-#: Comments, blank lines and lines of only a label, and then a label with an index.
+#: Comments, blank lines and lines of only a label, up to the end or to a label with an index.
 _LIBSVM_START = re.compile(
-    r"(?:[ \t]*+(?:#.*|[-+.\deE]++[ \t]*+)?\n)*+ *[-+.\deE]+[ \t]+(qid|\d+):"
+    r"""(?: [ \t]*+ (?: [-+]? \.? \d [-+.\deE]*+ [ \t]*+ )? (?: \# .* )? (?: \n | \Z ) )*+
+    (?: \Z | [ \t]*+ [-+.\deE]++ [ \t]++ (?P<index> qid | \d+ ) : )""",
+    re.VERBOSE,
 )
 
 
@@ -91,13 +92,13 @@ def open_data(reading: Reading, notation: Notation, wanted: Sequence[str]) -> It
             yield Parquet(database, path, report)
             return
         unpack = next((each for key, each in _DECOMPRESSORS.items() if start.startswith(key)), None)
-        text = io.TextIOWrapper(unpack(file) if unpack else file, _codec(reading.encoding))
+        text = _decoded(unpack(file) if unpack else file, reading.encoding)
         pieces = _pieces(stack.enter_context(text), report and _by_position(file, report))
         head = next(pieces, "").removeprefix("\ufeff")
         if not head.strip():
             raise ValueError(f"{str(path)!r} is empty.")
         pieces = itertools.chain([head], pieces)
-        if _LIBSVM_START.match(head):
+        if (lines := _LIBSVM_START.match(head)) and (lines["index"] or not reading.no_header):
             yield LibsvmText(pieces)
         else:
             scratch = Path(stack.enter_context(TemporaryDirectory(prefix="apg-")), "piece.csv")
@@ -106,11 +107,11 @@ def open_data(reading: Reading, notation: Notation, wanted: Sequence[str]) -> It
             )
 
 
-def _codec(encoding: str) -> str:
+def _decoded(file: Any, encoding: str) -> TextIO:
     try:
-        return codecs.lookup(encoding).name
+        return io.TextIOWrapper(file, encoding)
     except LookupError:
-        raise ValueError(f"--encoding is {encoding!r}, which is not an encoding.") from None
+        raise ValueError(f"--encoding is {encoding!r}, which is not a text encoding.") from None
 
 
 def _by_position(file: Any, report: Report) -> Callable[[], None]:
@@ -137,5 +138,5 @@ def _pieces(text: TextIO, on_piece: Callable[[], None] | None) -> Iterator[str]:
             yield "".join(parts)
     except UnicodeError:
         raise ValueError(f"The data is not {text.encoding} text. {advice}") from None
-    except (EOFError, zlib.error, lzma.LZMAError) as error:
-        raise ValueError(f"The compressed data is cut short or damaged: {error}.") from None
+    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        raise ValueError(f"The data is cut short or damaged: {error}.") from None

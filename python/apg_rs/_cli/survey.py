@@ -24,6 +24,8 @@ _DRESSED_NUMBER = re.compile(
     r"[-+−(<>~$€£¥\s]*\d+([.,'\s]\d{3})*([.,]\d+)?(e[-+]?\d+)?\s?([^\W\d_]{1,4}|[-)%$€£¥°].?)?",
     re.IGNORECASE,
 )
+#: A whole number that float64 may not tell from the next.
+_PAST_FLOAT = re.compile(r"^[-+]?\d{16}")
 
 
 class _Useless(Exception):
@@ -63,7 +65,7 @@ class Survey:
         if is_numeric:
             # 1, +1 and 1.0 are one class, written as most rows write it. 7 and 007 are two.
             spellings = {
-                (numbers[text], text if is_code else ""): text
+                (numbers[text], text if is_code or _PAST_FLOAT.search(text) else ""): text
                 for text in sorted(present, key=present.__getitem__)
             }
             labels = [spellings[key] for key in sorted(spellings)]

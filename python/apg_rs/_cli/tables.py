@@ -10,7 +10,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -175,29 +175,42 @@ class Parquet:
     ) -> None:
         if not path.is_file():
             raise ValueError("Parquet must come from a file, and not from a pipe.")
-        self._report = report
-        try:
-            self._table: Any = database.read_parquet(glob.escape(str(path.absolute())))
-        except duckdb.Error as error:
-            raise ValueError(f"The Parquet file is cut short or damaged: {error}") from None
-        self.names = [name.strip() for name in self._table.columns]
+        self._database, self._report = database, report
+        self._path = glob.escape(str(path.absolute()))
+        with _blaming_parquet():
+            self._rows = self._select("SELECT count(*)").fetchall()[0][0]
+            schema = self._select("DESCRIBE SELECT *").fetchall()
+        self.names = [name.strip() for name, *_ in schema]
+        self._is_number = [bool(_NUMBER_TYPES.fullmatch(kind)) for _, kind, *_ in schema]
 
     def notices(self) -> Iterator[str]:
         yield from ()
 
     def batches(self, columns: Sequence[int], texts: Sequence[int]) -> Iterator[Batch]:
         """Of `columns`, those that do not have a type of number come as text too."""
-        types = self._table.types
-        is_number = [bool(_NUMBER_TYPES.fullmatch(str(types[at]))) for at in columns]
-        is_number += [False] * len(texts)
+        is_number = [self._is_number[at] for at in columns] + [False] * len(texts)
         casts = (
             f"#{at + 1}::{'DOUBLE' if number else 'VARCHAR'} AS e{place}"
             for place, (at, number) in enumerate(zip([*columns, *texts], is_number, strict=True))
         )
-        total, done, result = len(self._table), 0, self._table.project(", ".join(casts))
-        while rows := result.fetchmany(_BATCH_CELLS // len(is_number) + 1):
-            cells = zip(np.array(rows, object).T, is_number, strict=True)
-            yield [each.astype(np.float64) if number else each for each, number in cells]
-            done += len(rows)
-            if self._report:
-                self._report(done / total)
+        with _blaming_parquet():
+            done, result = 0, self._select(f"SELECT {', '.join(casts)}")
+            while rows := result.fetchmany(_BATCH_CELLS // len(is_number) + 1):
+                cells = zip(np.array(rows, object).T, is_number, strict=True)
+                yield [each.astype(np.float64) if number else each for each, number in cells]
+                done += len(rows)
+                if self._report:
+                    self._report(done / self._rows)
+
+    def _select(self, selection: str) -> duckdb.DuckDBPyConnection:
+        query = f"{selection} FROM read_parquet($path, hive_partitioning = false)"
+        return self._database.execute(query, {"path": self._path})
+
+
+@contextmanager
+def _blaming_parquet() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        cause = str(error).partition("\n")[0]
+        raise ValueError(f"The Parquet file is cut short or damaged: {cause}") from None

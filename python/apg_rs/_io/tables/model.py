@@ -27,11 +27,16 @@ class ClassTarget:
     def encode(self, cells: Cells, notation: Notation, rows_before: int = 0) -> Floats:
         """Each row's class: -1 for an unknown one, and NaN for none."""
         texts, codes = distinct(cells)
-        vocabulary = Vocabulary(self.labels)
+        words = Vocabulary(self.labels)
+        numbers = Vocabulary([str(notation.number(label)) for label in self.labels])
 
         def place(text: str) -> float:
             is_mark = notation.is_missing(text) if self.is_numeric else text in notation.missing
-            return np.nan if is_mark or not text else vocabulary.find(text)
+            if is_mark or not text:
+                return np.nan
+            if (found := words.find(text)) >= 0 or (number := notation.number(text)) is None:
+                return found
+            return numbers.find(str(number)) if self.is_numeric else -1
 
         return np.array([place(text) for text in texts], np.float64)[codes]
 

@@ -1,0 +1,170 @@
+"""The command line, the search, model files and the exports."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import apg_rs
+import duckdb
+import numpy as np
+from measure import best_time, first_rows, in_own_process, load, table
+from sklearn.base import is_regressor
+from sklearn.datasets import dump_svmlight_file
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from workloads import DATA, WORKLOADS, noisy_rows
+
+APG = Path(sys.executable).with_name("apg")
+NATIVE = {
+    "heart_scale": "label",
+    "vehicle.scale": "label",
+    "iris.csv": "species",
+    "penguins.csv": "species",
+    "winequality-red.csv": "quality",
+}
+
+
+def apg(*arguments: Any) -> subprocess.CompletedProcess[str]:
+    return subprocess.run([APG, *arguments], check=True, capture_output=True, text=True)
+
+
+def native_files(slow: bool) -> None:
+    def rows(model: Path) -> Iterator[list[Any]]:
+        for name, target in NATIVE.items():
+            data, started = DATA / "native" / name, time.perf_counter()
+            apg("fit", data, "--target", target, "--out", model)
+            predicted = apg("predict", model, data).stdout.splitlines()[1:]
+            seconds = time.perf_counter() - started
+            accuracy = json.loads(apg("info", model, "--json").stdout)["held_out"]["accuracy"]
+            yield [name, f"{len(predicted):,}", f"{100 * accuracy:.1f}", seconds]
+
+    with TemporaryDirectory() as folder:
+        headings = "file | rows predicted | held-out accuracy | seconds for both"
+        table("`apg fit`, then `apg predict`", headings, rows(Path(folder, "model.apg")))
+
+
+def start_up(slow: bool) -> None:
+    ours, _ = best_time(lambda: apg("--help"))
+    command = [sys.executable, "-c", "import sklearn.svm"]
+    theirs, _ = best_time(lambda: subprocess.run(command, check=True))
+    headings = "`apg --help` | `import sklearn.svm` | share"
+    table("Start-up, seconds", headings, [[ours, theirs, ours / theirs]])
+
+
+def tuning_row(name: str) -> list[Any]:
+    """Both searches get the same folds and the default grid, and both fit their best to all."""
+    data = first_rows(load(name), 20_000)
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    ours = apg_rs.KernelSearchCV(cv=folds, random_state=0)
+    our_time, _ = best_time(lambda: ours.fit(data.X, data.y), 1)
+    grid = {key: np.unique(ours.cv_results_[f"param_{key}"]) for key in ("C", "gamma")}
+    theirs = GridSearchCV(apg_rs.SVC(), grid, cv=folds)
+    their_time, _ = best_time(lambda: theirs.fit(data.X, data.y), 1)
+    scores = (f"{100 * each.score(data.X_test, data.y_test):.2f}" for each in (ours, theirs))
+    return [name, our_time, their_time, their_time / our_time, *scores]
+
+
+def tuning(slow: bool) -> None:
+    if slow:
+        table(
+            "A 7 × 7 grid with 5 folds on 20,000 rows, seconds",
+            "workload | `KernelSearchCV` | `GridSearchCV` | ratio | our score | its score",
+            map(tuning_row, ("ijcnn1", "cod_rna")),
+        )
+
+
+def _write_table(path: Path, rows: int, seed: int) -> None:
+    X, y = noisy_rows(rows, 10, seed)
+    columns = {f"x{at}": column for at, column in enumerate(X.T.copy())} | {"y": y}
+    with duckdb.connect() as database:
+        database.register("columns", columns)
+        query = "COPY (SELECT *, ['north', 'south'][1 + (x9 > 0)::INT] AS side FROM columns) TO $1"
+        database.execute(query, [str(path)])
+
+
+def _predict(*arguments: Path) -> float:
+    from apg_rs._cli import app
+
+    started = time.perf_counter()
+    app(["predict", "--probabilities", *map(str, arguments)], standalone_mode=False)
+    return time.perf_counter() - started
+
+
+def streaming(slow: bool) -> None:
+    def rows(folder: Path) -> Iterator[list[Any]]:
+        model, out = folder / "model.apg", folder / "out.csv"
+        _write_table(folder / "train.csv", 20_000, seed=0)
+        apg("fit", folder / "train.csv", "--target", "y", "--max-granules", "500", "--out", model)
+        for suffix, count in (("csv", 500_000), ("csv", 5_000_000), ("parquet", 5_000_000)):
+            data = folder / f"data.{suffix}"
+            _write_table(data, count, seed=1)
+            seconds, peak = in_own_process(_predict, model, data, "--out", out)
+            with out.open() as lines:
+                written = sum(1 for _ in lines) - 1
+            yield [suffix, f"{written:,}", data.stat().st_size / 2**20, seconds, peak]
+
+    with TemporaryDirectory() as folder:
+        title = "`apg predict --probabilities` on 12 columns, with 500 centres"
+        table(title, "format | rows | file, MB | seconds | peak, MB", rows(Path(folder)))
+
+
+def _outputs(model: Any, X: np.ndarray) -> np.ndarray:
+    return model.predict(X) if is_regressor(model) else model.decision_function(X)
+
+
+def _by_onnxruntime(model: Any, X: np.ndarray, folder: Path) -> list[np.ndarray]:
+    import onnxruntime
+
+    apg_rs.save(model, folder / "model.onnx")
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    parts = np.array_split(X.astype(np.float32), len(X) // 1000)
+    results = [session.run(None, {"X": part}) for part in parts]
+    return list(map(np.concatenate, zip(*results, strict=True)))
+
+
+def _by_svm_predict(model: Any, X: np.ndarray, folder: Path) -> np.ndarray:
+    paths = [str(folder / name) for name in ("test", "model.libsvm", "predicted")]
+    dump_svmlight_file(X, np.zeros(len(X)), paths[0], zero_based=False)
+    apg_rs.save(model, paths[1])
+    subprocess.run(["svm-predict", "-q", *paths], check=True)
+    return np.loadtxt(paths[2])
+
+
+def model_files(slow: bool) -> None:
+    def row(name: str, make: type, options: dict[str, Any], folder: Path) -> list[Any]:
+        data = load(name)
+        y = data.y if WORKLOADS[name].regression else np.unique(data.y, return_inverse=True)[1]
+        model = make(**WORKLOADS[name].parameters, **options).fit(data.X, y)
+        # ONNX takes float32, so every side gets numbers that it can hold.
+        X = data.X_test.astype(np.float32).astype(np.float64)
+        labels, values = model.predict(X), _outputs(model, X)
+        apg_rs.save(model, folder / "model.apg")
+        is_same = _outputs(apg_rs.load(folder / "model.apg"), X).tobytes() == values.tobytes()
+        libsvm, onnx = _by_svm_predict(model, X, folder), _by_onnxruntime(model, X, folder)
+        if is_regressor(model):
+            agreement, found = [f"within {np.abs(libsvm - values).max():.0e}", ""], onnx[0]
+        else:
+            agreement = [f"{np.mean(each == labels):.2%}" for each in (libsvm, onnx[0])]
+            found = onnx[1]
+        error = np.max(np.abs(found - values) / np.maximum(np.abs(values), 1))
+        kind = f"`{make.__name__}`"
+        return [name, kind, f"{len(X):,}", "yes" if is_same else "no", *agreement, f"{error:.0e}"]
+
+    capped = {"max_granules": 500, "random_state": 0}
+    cases = [
+        ("ijcnn1", apg_rs.SVC, {}),
+        ("cod_rna", apg_rs.APGSVC, capped),
+        ("letter", apg_rs.SVC, {}),
+        ("protein", apg_rs.APGSVR, capped),
+    ]
+    with TemporaryDirectory() as folder:
+        table(
+            "Saved and exported models",
+            "workload | model | test rows | loaded: same bits | `svm-predict`: same labels"
+            " | ONNX: same labels | ONNX: largest error",
+            (row(*case, Path(folder)) for case in cases),
+        )

@@ -1,0 +1,306 @@
+"""Tables and LIBSVM's text as people write them: the clean file's result, or the cause."""
+
+import bz2
+import csv
+import gzip
+import json
+import lzma
+import os
+import re
+import shutil
+import subprocess
+
+import apg_rs
+import numpy as np
+import pandas as pd
+import pytest
+from apg_rs._cli import sources
+from sklearn.svm import SVC
+from terminal import apg, columns_of, fit, plants, predict, refusal, text_of, without, write
+
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
+
+TABLE = without(plants(), "crop")
+CLEAN = text_of(TABLE)
+HEADER, BODY = CLEAN.split("\n", 1)
+GERMAN = text_of(TABLE, delimiter=";").replace(".", ",")
+PARQUET = pd.DataFrame(TABLE).astype({"height": float, "leaf width": float}).to_parquet()
+
+
+def outcome(content, *flags, target="kind"):
+    """The predictions, the probabilities and the score of a file, by a model of that file."""
+    fit(content, *flags, target=target)
+    result = predict(content, "-p", *flags)
+    return result.stdout, result.stderr.splitlines()[-1]
+
+
+def with_cell(name, row, text, table=TABLE):
+    return table | {name: [*table[name][:row], text, *table[name][row + 1 :]]}
+
+
+def fit_refusal(content, *flags):
+    return refusal("fit", write(content), "-t", "kind", "-o", "model.apg", *flags)
+
+
+FORMS = {
+    "semicolons": text_of(TABLE, delimiter=";"),
+    "tabs": text_of(TABLE, delimiter="\t"),
+    "bars": text_of(TABLE, delimiter="|"),
+    "byte-order mark": f"\ufeff{CLEAN}",
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n\n  \n"),
+    "rows of empty cells": CLEAN.replace("\n", "\n,,,\n", 9),
+    "title": f"Plants, by kind; 2024\n\n{CLEAN}",
+    "padded title": f"Kind,,,\n,,,\n{CLEAN}",
+    "all quoted": text_of(TABLE, quoting=csv.QUOTE_ALL),
+    "padded cells": CLEAN.replace(",", " , "),
+    "padded and quoted cells": text_of(TABLE, quoting=csv.QUOTE_ALL).replace(",", ", "),
+    "upper-case names": f"{HEADER.upper()}\n{BODY}",
+    "an empty last column": CLEAN.replace("\n", ",\n"),
+    "an index without a name": pd.DataFrame(TABLE).to_csv(),
+    "cells of several lines": text_of(TABLE | {"note": [f'a "{at}"\n\nb' for at in range(80)]}),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode(), 1),
+    "xz": lzma.compress(CLEAN.encode()),
+    "Parquet": PARQUET,
+    "Parquet of text": pd.DataFrame(TABLE).to_parquet(),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_form_gives_the_clean_files_result(form, monkeypatch):
+    expected = outcome(CLEAN)
+    monkeypatch.setattr(sources, "_PIECE", 900)
+    assert outcome(FORMS[form]) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        (GERMAN, "--decimal-comma"),
+        (CLEAN.encode("cp1252"), "--encoding cp1252"),
+        (CLEAN.encode("utf-16"), "--encoding utf-16"),
+        (CLEAN.replace("ö", "o").encode("utf-16-le"), "--encoding utf-16-le"),
+    ],
+    ids=lambda value: value if str(value).startswith("--") else "",
+)
+def test_a_form_that_needs_a_flag_names_it(content, flags):
+    expected = outcome(CLEAN)
+    assert flags.split()[0] in refusal("predict", "model.apg", write(content))
+    assert flags.split()[0] in fit_refusal(content)
+    assert outcome(content, *flags.split()) == expected
+
+
+def test_a_file_without_a_header_keeps_its_first_row():
+    assert outcome(BODY, "--no-header", target="4") == outcome(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "is empty"),
+        (f"{HEADER}\n", "no rows"),
+        (CLEAN + "1,clay,2,fern,extra\n", "Line 82 has more than the 4 cells"),
+        (f"Title\n{CLEAN}1,clay\n{BODY}", "Line 83 has fewer than the 4 cells"),
+        (CLEAN + '1,"clay,2,fern\n' + BODY, "Line 82 has a quote that is not closed"),
+        (with_cell("height", 70, "tall"), "'height' holds numbers, but row 71 has 'tall'"),
+        (with_cell("height", 70, "1_000"), "row 71 has '1_000'"),
+        (with_cell("height", 70, "1,234.5"), "row 71 has '1,234.5'"),
+        (with_cell("height", 70, "inf"), "row 71 has 'inf'"),
+        (TABLE | {"height": [f"${each}" for each in TABLE["height"]]}, "holds numbers"),
+        (TABLE | {"height": [f"{each} cm" for each in TABLE["height"]]}, "holds numbers"),
+        (TABLE | {"kind": ["fern"] * 80}, "only one class"),
+        (TABLE | {"kind": [""] * 80}, "No row has a value"),
+        (
+            without(TABLE, "kind"),
+            "no column 'kind'. Those found are 'height', 'soil', 'leaf width'",
+        ),
+        (CLEAN.replace("soil", "height"), "More than one column is named 'height'"),
+        ({"kind": TABLE["kind"]}, "No column is left"),
+        (FORMS["gzip"][:-30], "cut short"),
+        (FORMS["bzip2"][:40] + bytes(99), "cut short or damaged"),
+        (PARQUET[:-30], "cut short"),
+        (PARQUET[:4] + bytes(300) + PARQUET[304:], "damaged"),
+        (b"PK\x03\x04" + bytes(99), "workbook"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 50 else "",
+)
+def test_a_faulty_table_is_refused_with_the_cause(content, cause, monkeypatch):
+    monkeypatch.setattr(sources, "_PIECE", 900)
+    assert cause in fit_refusal(content)
+
+
+def test_a_column_that_predict_lacks_is_named_with_those_found():
+    fit(TABLE)
+    error = refusal("predict", "model.apg", write(without(TABLE, "soil")))
+    assert "no column 'soil'. Those found are 'height', 'leaf width', 'kind'" in error
+
+
+def test_a_header_alone_gives_no_predictions():
+    fit(TABLE)
+    assert predict(f"{HEADER}\n").stdout == "prediction\n"
+
+
+def test_an_unseen_category_is_a_warning():
+    fit(TABLE)
+    result = predict(with_cell("soil", 3, "peat"))
+    assert re.search("apg: warning: .*'soil'.* 1 row, such as 'peat'", result.stderr)
+    assert len(columns_of(result.stdout)["prediction"]) == 80
+    with pytest.warns(UserWarning, match="'peat'"):
+        apg_rs.load("model.apg").predict(with_cell("soil", 3, "peat"))
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("number", range(101, 181)),
+        ("PlantID", range(0, 560, 7)),
+        ("tag", [f"plant-{at}" for at in range(80)]),
+        ("code", [f"{at * 977:x}{at}z" for at in range(80)]),
+    ],
+)
+def test_an_identifier_is_left_out_with_a_notice(name, cells):
+    expected = outcome(CLEAN)
+    assert re.search(f"Left out column '{name}'.*identifier", fit({name: cells} | TABLE).stderr)
+    assert predict(CLEAN, "-p").stdout == expected[0]
+
+
+def test_flags_overrule_what_a_column_is_taken_for():
+    table = TABLE | {"day": range(80), "plot": [1, 2, 3, 4] * 20}
+    flags = ["--numeric", "day", "--categorical", "plot", "--ignore", "soil", "--json"]
+    columns = json.loads(fit(table, *flags).stdout)["columns"]
+    assert columns["numbers"] == ["height", "leaf width", "day"]
+    assert columns["categories"] == ["plot"]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ("007", "7", "010"),
+        ("+1", "-1", "0"),
+        ("1.0", "2.0", "1e3"),
+        ("TRUE", "false", 'a,\n"b"'),
+        ("9007199254740992", "9007199254740993", "1"),
+    ],
+)
+def test_labels_come_back_as_they_were_written(labels):
+    renamed = dict(zip(("fern", "moss", "reed"), labels, strict=True))
+    table = TABLE | {"kind": [renamed[each] for each in TABLE["kind"]]}
+    fit(table, "--neighbors", 1)
+    result = predict(table)
+    assert columns_of(result.stdout)["prediction"] == table["kind"]
+    assert "accuracy 100.00%" in result.stderr
+
+
+def test_the_spellings_of_a_number_are_one_class():
+    table = {"x": [1, 2, 3, 7, 8, 9], "kind": ["1,0", "+1", "1,0", "-1", "−1", "-1"]}
+    labels = columns_of(outcome(table, "--decimal-comma")[0])["prediction"]
+    assert labels == ["1,0"] * 3 + ["-1"] * 3
+
+
+@pytest.mark.parametrize(("mark", "flags"), [("NA", []), ("", []), ("-999", ["--missing=-999"])])
+def test_a_missing_number_is_the_training_median(mark, flags):
+    assert "Filled 1 missing number" in fit(with_cell("height", 0, mark), *flags).stderr
+    median = np.median(np.array(TABLE["height"][1:], float))
+    filled = predict(with_cell("height", 5, median), "-p").stdout
+    assert predict(with_cell("height", 5, mark), "-p").stdout == filled
+
+
+def test_na_in_a_text_target_is_a_class_unless_it_is_declared_missing():
+    table = TABLE | {"kind": [each.replace("moss", "NA") for each in TABLE["kind"]]}
+    result = fit(table, "--json")
+    assert json.loads(result.stdout)["classes"] == ["NA", "fern", "reed"]
+    assert "--missing 'NA'" in result.stderr
+    result = fit(table, "--json", "--missing", "NA")
+    assert json.loads(result.stdout)["classes"] == ["fern", "reed"]
+    assert f"Left out {TABLE['kind'].count('moss')} rows without a target" in result.stderr
+
+
+@pytest.mark.parametrize("cells", [["1", "2"] * 40, plants()["crop"]], ids=["classes", "values"])
+def test_rows_without_a_target_are_counted_and_still_predicted(cells):
+    table = TABLE | {"kind": ["", "NA", *cells[2:]]}
+    result = fit(table, "--json")
+    assert "Left out 2 rows without a target" in result.stderr
+    assert json.loads(result.stdout)["rows"] == 78
+    result = predict(table)
+    assert len(columns_of(result.stdout)["prediction"]) == 80
+    assert "on 78 rows" in result.stderr
+
+
+@pytest.mark.parametrize("is_parquet", [False, True])
+def test_names_stay_text(is_parquet):
+    expected = outcome(CLEAN)[0]
+    names = ['a" FROM x; --', "[bold]$1{0}", "\x1b[31m%s", "k'); DROP TABLE t"]
+    table = dict(zip(names, TABLE.values(), strict=True))
+    path = write(pd.DataFrame(table).to_parquet() if is_parquet else table, "it's [a]*?{b}.csv")
+    write("a file that the name would match as a pattern", "it's abc{b}.csv")
+    report = apg("fit", path, "-t", names[-1], "-o", "model.apg").stdout
+    assert "[bold]$1{0}" in report
+    assert "\x1b" not in report
+    assert apg("predict", "model.apg", path, "-p").stdout == expected
+
+
+def test_a_formula_is_written_as_text():
+    labels = ["=1+1", "@SUM(A1)", "-1", "-ve"] * 20
+    fit(TABLE | {"kind": labels}, "--neighbors", 1)
+    result = predict(TABLE | {"=A1": ["+cmd|' /C calc'!A0"] * 80}, "--keep", "=A1")
+    assert columns_of(result.stdout) == {
+        "'=A1": ["'+cmd|' /C calc'!A0"] * 80,
+        "prediction": ["'=1+1", "'@SUM(A1)", "-1", "-ve"] * 20,
+    }
+    assert "spreadsheet" in result.stderr
+
+
+ROWS = np.random.default_rng(0).uniform(-1, 1, (60, 4)).round(3)
+SIGNS = np.where(ROWS[:, 0] * ROWS[:, 1] + ROWS[:, 3] > 0, "+1", "-1")
+
+
+def libsvm_text(rows, first=1):
+    entries = (" ".join(f"{at}:{x}" for at, x in enumerate(row, first) if x) for row in rows)
+    return "".join(f"{sign} {own}\n" for sign, own in zip(SIGNS, entries, strict=True))
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("present", [[0, 1, 1, 1], [1, 1, 1, 0]])
+def test_libsvm_text_takes_its_base_and_width_from_the_training_file(first, present):
+    fit(libsvm_text(ROWS, first))
+    expected = SVC().fit(ROWS, SIGNS).predict(ROWS * present).tolist()
+    assert columns_of(predict(libsvm_text(ROWS * present, first)).stdout)["prediction"] == expected
+
+
+def test_libsvm_text_may_have_comments_query_ids_crlf_and_bare_labels(monkeypatch):
+    rows = ROWS * (np.arange(60) % 7 > 0)[:, None]
+    text = "# plants\n\n" + libsvm_text(rows).replace(" 1:", " qid:3 1:").replace("\n", " # a:b\n")
+    monkeypatch.setattr(sources, "_PIECE", 300)
+    fit(text.replace("\n", "\r\n"))
+    expected = SVC().fit(rows, SIGNS).predict(rows).tolist()
+    assert columns_of(predict(text).stdout)["prediction"] == expected
+    assert columns_of(predict("+1\n-1\n").stdout)["prediction"] == expected[:1] * 2
+
+
+def test_an_index_that_training_lacked_is_a_warning():
+    fit(libsvm_text(ROWS))
+    assert "warning: Left out 1 value with an index" in predict("+1 1:0.5 9:1\n").stderr
+
+
+@pytest.mark.parametrize("line", ["+1 1:", "+1 5000000000:1", "+1 2:1 1:1", "+1 1:nan", "a 1:1"])
+def test_a_faulty_line_of_libsvm_text_is_named(line, monkeypatch):
+    monkeypatch.setattr(sources, "_PIECE", 300)
+    assert "line 61 " in refusal("fit", write(f"{libsvm_text(ROWS)}{line}\n"), "-o", "model.apg")
+    assert not os.path.exists("model.apg")
+
+
+@pytest.mark.skipif(not shutil.which("svm-predict"), reason="no libsvm-tools")
+@pytest.mark.parametrize("trainer", ["apg", "svm-train"])
+def test_libsvms_programs_and_ours_share_a_model(trainer):
+    write(libsvm_text(ROWS * [1, 1, 1, 0]), "train")
+    if trainer == "apg":
+        apg("fit", "train", "-o", "model.libsvm")
+    else:
+        subprocess.run(["svm-train", "-q", "train", "model.libsvm"], check=True)
+    test = write(libsvm_text(ROWS), "test")
+    subprocess.run(["svm-predict", "-q", test, "model.libsvm", "theirs"], check=True)
+    ours = columns_of(apg("predict", "model.libsvm", test).stdout)["prediction"]
+    np.testing.assert_array_equal(np.array(ours, float), np.loadtxt("theirs"))
