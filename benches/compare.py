@@ -7,6 +7,7 @@ import curves
 import exact_tables
 import granular_tables
 import neighbor_tables
+import tool_tables
 from apg_rs import _core
 from apg_rs._jobs import thread_count
 
@@ -30,6 +31,11 @@ TABLES = {
         neighbor_tables.auto,
         neighbor_tables.tree_growth,
         neighbor_tables.metric_learning,
+        tool_tables.native_files,
+        tool_tables.start_up,
+        tool_tables.tuning,
+        tool_tables.streaming,
+        tool_tables.model_files,
     )
 }
 

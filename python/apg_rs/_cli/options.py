@@ -93,9 +93,7 @@ Scoring = Annotated[
     str | None, _flag(metavar="NAME", help="A scorer of scikit-learn's, such as f1_macro.")
 ]
 
-Holdout = Annotated[
-    float, _flag(metavar="SHARE", help="The rows to score on. The default is 0.2.")
-]
+Holdout = Annotated[float, _flag(metavar="SHARE", help="The rows to score on. The default is 0.2.")]
 ModelOut = Annotated[
     Path | None,
     _flag(

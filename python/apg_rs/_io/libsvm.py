@@ -151,7 +151,9 @@ def read(content: bytearray, n_features: int | None) -> tuple[Any, int]:
     """The estimator of a model file, and the index of its first column."""
     lines = content.decode().splitlines()
     end = next((at for at, line in enumerate(lines) if line.strip() == "SV"), None)
-    require(end is not None and content.endswith(b"\n"), "it is cut short")
+    require(end is not None, "it is cut short, before the line 'SV'")
+    # Nothing else shows a cut inside the last vector.
+    require(content.endswith((b"\n", b"\r")), "it is cut short, or its last line has no line end")
     header = _Header((words[0], words[1:]) for line in lines[:end] if (words := line.split()))
     make = _TYPES[header.choice("svm_type", _TYPES)]
     name, parameters = _KERNELS[header.choice("kernel_type", _KERNELS)]

@@ -26,10 +26,16 @@ _MOST_PANELS, _PANELS_ACROSS = 6, 3
 _DOTS = 3000
 #: The boundary is traced on a square grid with this many points along each side.
 _GRID = 160
+#: As shares of the picture. A granule of far outliers would otherwise cover all the rest.
+_RADII = 0.006, 0.07
 _MIXING = ScalarMappable(Normalize(0, 1), "YlOrRd")
 #: Cool colours, which leave the warm ones to the mixing degree.
 _CLASS_COLOURS = np.array(["#1f6fb2", "#2e9e6b", "#8a5cc2", "#17becf", "#7f7f7f", "#d46fb5"])
-_STAGES = {"exemplars": "first", "split": "after splitting", "all rows": "fitted to all rows"}
+_STAGES = {
+    "exemplars": "from clustering",
+    "split": "after splitting",
+    "all rows": "fitted to all rows",
+}
 
 
 def granules(model: Any, X: Data, y: ArrayLike, *, figure: Any = None) -> Any:
@@ -105,7 +111,7 @@ class _Plane:
         self.grid = np.meshgrid(*np.linspace(low - room, high + room, _GRID).T, indexing="ij")
 
     def project(self, X: Rows) -> Floats:
-        if self._pca:
+        if self._pca and X.shape[0]:
             return np.asarray(self._pca.transform(X))
         columns = X[:, :2].toarray() if sp.issparse(X) else X[:, :2]
         return np.column_stack([columns, np.random.default_rng(0).random(len(columns))])[:, :2]
@@ -146,7 +152,7 @@ def _draw_granules(
     radii = np.sqrt(members.total(squared) / members.total(np.ones(len(rows))).clip(1))
     order = np.argsort(mixing, kind="stable")
     # Projected granules overlap, so there they shrink until together they could fit the picture.
-    radii = radii[order].clip(0.006)
+    radii = radii[order].clip(*_RADII)
     radii /= max(1.0, np.sqrt(2 * np.pi * (radii**2).sum()))
     discs = EllipseCollection(
         2 * radii * sides[0],
@@ -174,10 +180,7 @@ def _draw_lines(axes: Any, plane: _Plane, rows: InMemory, model: KernelModel, wo
             style = {"levels": [0, 1], "linestyles": ["solid", "dashed"], "linewidths": [1.3, 0.7]}
             axes.contour(*plane.grid, field, colors="k", **style)
         else:
-            lines = axes.contour(
-                *plane.grid, field, 5, colors="k", linestyles="solid", linewidths=0.7
-            )
-            axes.clabel(lines, fontsize=7)
+            axes.contour(*plane.grid, field, 5, colors="k", linestyles="solid", linewidths=0.7)
 
 
 def _leads(model: KernelModel, values: Floats, classes: int) -> list[Floats]:

@@ -1,0 +1,131 @@
+"""`KernelSearchCV`, against `GridSearchCV` over scikit-learn's own SVMs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+import sklearn.svm
+from apg_rs import APGSVC, SVC, SVR, KernelSearchCV, NuSVC
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import curved
+
+CS, GAMMAS = [0.1, 3.0, 30.0], [0.01, 0.3, 5.0]
+
+
+def search(estimator=None, **options):
+    return KernelSearchCV(estimator, **{"Cs": CS, "gammas": GAMMAS, "random_state": 0} | options)
+
+
+def grid(estimator, **options):
+    return GridSearchCV(estimator, {"C": CS, "gamma": GAMMAS}, **options)
+
+
+def assert_alike(ours, theirs):
+    assert ours.cv_results_["params"] == theirs.cv_results_["params"]
+    scores = (each.cv_results_["mean_test_score"] for each in (ours, theirs))
+    np.testing.assert_allclose(*scores, atol=0.015)
+    assert ours.best_params_ == theirs.best_params_
+
+
+@pytest.mark.parametrize(
+    ("name", "edges", "scoring", "layout"),
+    [
+        ("SVC", [0], None, np.asarray),
+        ("SVC", [0], "roc_auc", sp.csr_matrix),
+        ("SVC", [-1, 1], "f1_macro", pd.DataFrame),
+        ("SVR", None, None, np.asarray),
+        ("SVR", None, "neg_mean_absolute_error", np.asarray),
+    ],
+)
+def test_small_data_gets_the_scores_of_the_full_grid(name, edges, scoring, layout):
+    X, y = curved(500)
+    X, y = layout(X), np.digitize(y, edges) if edges else y
+    ours = search({"SVC": SVC, "SVR": SVR}[name](), scoring=scoring).fit(X, y)
+    theirs = grid(getattr(sklearn.svm, name)(), scoring=scoring).fit(X, y)
+    assert_alike(ours, theirs)
+    assert ours.score(X, y) == pytest.approx(theirs.score(X, y), abs=0.003)
+
+
+def test_weights_and_groups_count_as_in_the_full_grid():
+    X, y = curved(500)
+    extras = {"sample_weight": np.where(y > 0, 3.0, 0.5), "groups": np.argsort(X[:, 0]) // 50}
+    ours = search(cv=GroupKFold(3)).fit(X, y > 0, **extras)
+    assert_alike(ours, grid(sklearn.svm.SVC(), cv=GroupKFold(3)).fit(X, y > 0, **extras))
+
+
+def test_halving_gives_few_candidates_all_rows_and_finds_the_best():
+    X, y = curved(5000)
+    ours, theirs = search().fit(X, y > 0), grid(SVC()).fit(X, y > 0)
+    assert sorted(ours.cv_results_["n_resources"]) == [1000] * 5 + [4000] * 4
+    assert theirs.cv_results_["mean_test_score"][ours.best_index_] > theirs.best_score_ - 0.002
+    fresh = SVC(**ours.best_params_).fit(X, y > 0)
+    np.testing.assert_array_equal(ours.decision_function(X), fresh.decision_function(X))
+
+
+def test_a_rare_class_is_in_every_sample_and_the_seed_decides_them():
+    X, y = curved(5000)
+    y, seen = np.where(np.arange(5000) % 1000 == 0, 2, y > 0), []
+
+    def scoring(model, X, y):
+        seen.append(len(model.classes_))
+        return model.score(X, y)
+
+    first, second = (search(scoring=scoring, refit=False).fit(X, y).cv_results_ for _ in range(2))
+    assert set(seen) == {3}
+    np.testing.assert_array_equal(first["mean_test_score"], second["mean_test_score"])
+
+
+def test_the_default_gammas_follow_the_scale_of_the_data():
+    X, y = curved(150)
+    plain, large = (KernelSearchCV(Cs=[4]).fit(X * unit, y > 0) for unit in (1, 1024))
+    assert large.best_params_["gamma"] == pytest.approx(plain.best_params_["gamma"] / 1024**2)
+    assert large.best_score_ == plain.best_score_
+
+
+def test_the_estimators_other_parameters_are_kept():
+    X, y = curved(600)
+    assert search(SVC(kernel="linear")).fit(X, y > 0).best_params_.keys() == {"C"}
+    found = search(APGSVC(max_granules=40, random_state=0), cv=2).fit(X, y > 0)
+    assert len(found.best_estimator_.centers_) <= 40
+    assert found.predict_proba(X).shape == (600, 2)
+    assert not hasattr(search(), "predict_proba")
+    assert not hasattr(search(refit=False), "predict")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"Cs": []}, "'Cs'"),
+        ({"gammas": [1, -1]}, "'gammas'"),
+        ({"estimator": NuSVC()}, "an SVM with C"),
+        ({"estimator": SVC(kernel="precomputed")}, "built-in kernel"),
+        ({"cv": []}, "at least one fold"),
+        ({"scoring": lambda *_: np.nan}, "Every candidate's score is NaN"),
+    ],
+)
+def test_a_search_that_cannot_work_says_why(options, cause):
+    X, y = curved(60)
+    with pytest.raises(ValueError, match=cause):
+        search(**options).fit(X, y > 0)
+
+
+def test_a_failed_search_leaves_no_old_answer():
+    X, y = curved(60)
+    found = search().fit(X, y > 0)
+    with pytest.raises(ValueError, match="1 class"):
+        found.fit(X, y > 99)
+    with pytest.raises(NotFittedError):
+        found.predict(X)
+
+
+@parametrize_with_checks(
+    [KernelSearchCV(estimator, Cs=[1, 10], gammas=[0.1], cv=2) for estimator in (None, SVR())],
+    expected_failed_checks=lambda _: {
+        f"check_sample_weight_equivalence_on_{kind}_data": "it asks for more digits than tol gives"
+        for kind in ("dense", "sparse")
+    },
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
