@@ -2,6 +2,7 @@
 
 use std::ops::{Index, Range};
 
+use crate::error::filled;
 use crate::{Error, Result};
 
 /// A list of lists: the rows of a sparse matrix, the edges of a graph, the members of granules.
@@ -18,6 +19,14 @@ impl<E> Default for Jagged<E> {
 }
 
 impl<E> Jagged<E> {
+    /// No lists, and room for so many items: a refusal of memory is an error.
+    pub fn with_room(items: usize) -> Result<Self> {
+        let mut lists = Self::default();
+        let bytes = items.saturating_mul(size_of::<E>());
+        lists.items.try_reserve_exact(items).map_err(|_| Error::OutOfMemory(bytes))?;
+        Ok(lists)
+    }
+
     /// The number of lists.
     pub fn len(&self) -> usize {
         self.starts.len() - 1
@@ -85,24 +94,50 @@ impl<E> Jagged<E> {
     }
 }
 
+impl<E: Copy + Default> Jagged<E> {
+    /// Sorts the items into `groups` lists by their `key`, as `turn(their list, item)`.
+    pub fn transpose(
+        &self,
+        groups: usize,
+        key: impl Fn(&E) -> u32,
+        turn: impl Fn(u32, &E) -> E,
+    ) -> Result<Self> {
+        let starts = starts(self.items.iter().map(&key), groups);
+        let (mut next, mut items) = (starts.clone(), filled(E::default(), self.items.len())?);
+        for (list, own) in (0..).zip(self.iter()) {
+            for item in own {
+                let at = &mut next[key(item) as usize];
+                items[*at] = turn(list, item);
+                *at += 1;
+            }
+        }
+        Ok(Self { starts, items })
+    }
+}
+
 impl Jagged<u32> {
     /// For each of `groups` labels, the positions that carry it, in order.
     pub fn group(labels: &[u32], groups: usize) -> Self {
-        let mut starts = vec![0; groups + 1];
-        for &label in labels {
-            starts[label as usize + 1] += 1;
-        }
-        for group in 0..groups {
-            starts[group + 1] += starts[group];
-        }
-        let mut next = starts.clone();
-        let mut items = vec![0; labels.len()];
+        let starts = starts(labels.iter().copied(), groups);
+        let (mut next, mut items) = (starts.clone(), vec![0; labels.len()]);
         for (position, &label) in (0..).zip(labels) {
             items[next[label as usize]] = position;
             next[label as usize] += 1;
         }
         Self { starts, items }
     }
+}
+
+/// Where each group starts when items with these `labels` are sorted, and where the last one ends.
+fn starts(labels: impl Iterator<Item = u32>, groups: usize) -> Vec<usize> {
+    let mut starts = vec![0; groups + 1];
+    for label in labels {
+        starts[label as usize + 1] += 1;
+    }
+    for group in 0..groups {
+        starts[group + 1] += starts[group];
+    }
+    starts
 }
 
 impl<E> Index<usize> for Jagged<E> {

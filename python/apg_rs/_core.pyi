@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import final
+from typing import Literal, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,9 @@ __all__ = [
     "Job",
     "affinity_propagation",
     "assign",
+    "distances",
     "instruction_set",
+    "kmeans",
     "lmnn_loss",
     "nca_loss",
     "split_granules",
@@ -75,6 +77,7 @@ class Index:
         self, job: Job, data: CoreRows, queries: CoreRows, radii: Floats
     ) -> tuple[Floats, Indices, Indices]: ...
 
+def distances(job: Job, rows: CoreRows, others: CoreRows, metric: Metric) -> Floats: ...
 def nca_loss(job: Job, mapped: Floats, class_sizes: Sequence[int]) -> tuple[float, Floats]: ...
 def lmnn_loss(
     job: Job, mapped: Floats, targets: Indices, rivals: Indices, push: float
@@ -82,15 +85,25 @@ def lmnn_loss(
 def affinity_propagation(
     job: Job,
     rows: CoreRows,
+    metric: Metric | None,
     weights: Floats,
+    goal: Floats | int,
     *,
-    preference: float,
     neighbors: int,
     damping: float,
     max_sweeps: int,
     stable_sweeps: int,
+    polish: Literal["never", "rescue", "always"],
     seed: int,
-) -> tuple[NDArray[np.uint32], NDArray[np.uint32], bool]: ...
+) -> tuple[NDArray[np.uint32], NDArray[np.uint32], float, float | None, bool, int]: ...
+def kmeans(
+    job: Job,
+    rows: CoreRows,
+    weights: Floats,
+    start: CoreRows | tuple[int, int, Floats],
+    max_iterations: int,
+    tolerance: float,
+) -> tuple[CoreRows, NDArray[np.uint32], float, int]: ...
 def assign(job: Job, rows: CoreRows, centres: CoreRows) -> tuple[NDArray[np.uint32], Floats]: ...
 def split_granules(
     job: Job, rows: CoreRows, granules: Indices, weights: Floats, factors: Indices, seed: int

@@ -52,7 +52,7 @@ class Metric(NamedTuple):
         return padded.view(np.uint32).astype(np.float64)
 
     def unit(self, columns: int) -> int:
-        """How many of the core's units make a distance of 1. Hamming's is a share of the columns."""
+        """How many of the core's units make a distance of 1. Hamming's is a share of columns."""
         return columns if self.name == "hamming" else 1
 
     def core_radii(self, radii: Floats, columns: int) -> Floats:

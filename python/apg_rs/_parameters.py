@@ -40,6 +40,7 @@ def one_of(*options: str) -> Rule:
 
 NONE = Rule("None", lambda value: value is None)
 BOOLEAN = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
+FINITE = number("a finite number", math.isfinite)
 POSITIVE = number("a finite number above 0", lambda value: 0 < value < math.inf)
 NON_NEGATIVE = number("a finite number of at least 0", lambda value: 0 <= value < math.inf)
 COUNT = number("an integer of at least 1", lambda value: value >= 1, Integral)
@@ -53,7 +54,7 @@ RULES = {
     "C": ABOVE_ZERO,
     "cache_size": POSITIVE,
     "class_weight": NONE.otherwise(one_of("balanced")).otherwise(DICT),
-    "coef0": number("a finite number", math.isfinite),
+    "coef0": FINITE,
     "decision_function_shape": one_of("ovr", "ovo"),
     "degree": number("an integer from 0 to 2**31", lambda value: 0 <= value <= 2**31, Integral),
     "epsilon": NON_NEGATIVE,

@@ -1,4 +1,4 @@
-//! Making granules, assigning rows to them and splitting them.
+//! Clustering, and assigning rows to granules and splitting them.
 
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
@@ -7,35 +7,104 @@ use rand_pcg::Pcg64;
 
 use super::arrays::{Array, PyMatrix, to_python};
 use super::job::Job;
+use super::neighbors::PyMetric;
 use crate::cluster::Space;
-use crate::cluster::affinity::{Schedule, Settings, cluster};
+use crate::cluster::affinity::{Goal, Polish, Schedule, Settings, Similarity, cluster};
+use crate::cluster::kmeans::KMeans;
 use crate::granule::split;
+use crate::matrix::OwnedMatrix;
 
-/// Returns the exemplars' rows, each row's place among them, and whether the messages converged.
+/// A preference for each row, or a number of clusters.
+#[derive(FromPyObject)]
+pub enum PyGoal<'py> {
+    Preferences(PyReadonlyArray1<'py, f64>),
+    Clusters(usize),
+}
+
+/// The fields of [`Clusters`](crate::cluster::affinity::Clusters), in order.
+type PyClusters<'py> = (Array<'py, u32>, Array<'py, u32>, f64, Option<f64>, bool, usize);
+
+/// Clusters `rows` under a `metric`. Without one, they are a table of similarities.
 #[pyfunction]
-#[pyo3(signature = (job, rows, weights, *, preference, neighbors, damping, max_sweeps, stable_sweeps, seed))]
+#[pyo3(signature = (job, rows, metric, weights, goal, *, neighbors, damping, max_sweeps, stable_sweeps, polish, seed))]
 pub fn affinity_propagation<'py>(
     py: Python<'py>,
     job: &Job,
     rows: PyMatrix<'py>,
+    metric: Option<PyMetric>,
     weights: PyReadonlyArray1<'py, f64>,
-    preference: f64,
+    goal: PyGoal<'py>,
     neighbors: usize,
     damping: f32,
     max_sweeps: usize,
     stable_sweeps: usize,
+    polish: &str,
     seed: u64,
-) -> PyResult<(Array<'py, u32>, Array<'py, u32>, bool)> {
+) -> PyResult<PyClusters<'py>> {
     let (rows, weights) = (rows.view()?, weights.as_slice()?);
-    let settings = Settings {
-        preference,
-        neighbors,
-        schedule: Schedule { damping, max_sweeps, stable_sweeps },
+    let similarity = match metric {
+        Some(metric) => Similarity::Rows(rows, metric.get()?),
+        None => Similarity::Table(rows),
     };
-    let clusters = job.run(py, |control| {
-        cluster(rows, weights, settings, &mut Pcg64::seed_from_u64(seed), control)
+    let goal = match &goal {
+        PyGoal::Preferences(preferences) => Goal::Preferences(preferences.as_slice()?),
+        PyGoal::Clusters(count) => Goal::Clusters(*count),
+    };
+    let polish = match polish {
+        "never" => Polish::Never,
+        "rescue" => Polish::Rescue,
+        _ => Polish::Always,
+    };
+    let schedule = Schedule { damping, max_sweeps, stable_sweeps, tolerance: 0.0 };
+    let settings = Settings { neighbors, schedule, polish };
+    let found = job.run(py, |control| {
+        cluster(similarity, weights, goal, settings, &mut Pcg64::seed_from_u64(seed), control)
     })?;
-    Ok((clusters.exemplars.into_pyarray(py), clusters.labels.into_pyarray(py), clusters.converged))
+    let (exemplars, labels) = (found.exemplars.into_pyarray(py), found.labels.into_pyarray(py));
+    Ok((exemplars, labels, found.similarity, found.preference, found.converged, found.sweeps))
+}
+
+/// The first centres, or how many seeds to draw, each in how many trials, by which uniform numbers.
+#[derive(FromPyObject)]
+pub enum PyStart<'py> {
+    Centres(PyMatrix<'py>),
+    Draws(usize, usize, PyReadonlyArray1<'py, f64>),
+}
+
+/// Returns the centres, each row's place among them, the inertia and the number of iterations.
+#[pyfunction]
+pub fn kmeans<'py>(
+    py: Python<'py>,
+    job: &Job,
+    rows: PyMatrix<'py>,
+    weights: PyReadonlyArray1<'py, f64>,
+    start: PyStart<'py>,
+    max_iterations: usize,
+    tolerance: f64,
+) -> PyResult<(Bound<'py, PyAny>, Array<'py, u32>, f64, usize)> {
+    let (matrix, weights) = (rows.view()?, weights.as_slice()?);
+    let (given, k, trials, draws) = match &start {
+        PyStart::Centres(centres) => (Some(centres.view()?), 0, 0, &[][..]),
+        PyStart::Draws(k, trials, draws) => (None, *k, *trials, draws.as_slice()?),
+    };
+    let (inertia, found) = job.run(py, |control| {
+        let (rows, mut draws) = (matrix.all_rows(), draws.iter().copied());
+        let kmeans = KMeans::new(matrix, &rows, weights)?;
+        let found = if let Some(centres) = given {
+            kmeans.run(centres, max_iterations, tolerance, control)?
+        } else {
+            let seeds = kmeans.seed(k, trials, || draws.next().unwrap_or(0.0), control)?;
+            let seeds: Vec<u32> = seeds.into_iter().cycle().take(k).collect();
+            kmeans.run(
+                OwnedMatrix::select(matrix, &seeds).view(),
+                max_iterations,
+                tolerance,
+                control,
+            )?
+        };
+        Ok((kmeans.inertia(&found), found))
+    })?;
+    Ok((to_python(py, found.centres)?, found.labels.into_pyarray(py), inertia, found.iterations))
 }
 
 /// Returns each row's nearest centre, and its squared distance from it.

@@ -33,10 +33,10 @@ mod _core {
 
     #[pymodule_export]
     use super::{
-        cluster::{affinity_propagation, assign, split_granules},
+        cluster::{affinity_propagation, assign, kmeans, split_granules},
         job::Job,
         metric_learning::{lmnn_loss, nca_loss},
-        neighbors::Index,
+        neighbors::{Index, distances},
         refit::{Basis, Cholesky, Design},
         svm::{Expansion, train_svm},
     };

@@ -1,6 +1,6 @@
 //! The neighbour index.
 
-use numpy::{IntoPyArray, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rayon::prelude::*;
@@ -121,6 +121,20 @@ impl Index {
             counts.into_pyarray(py),
         ))
     }
+}
+
+/// Returns the distance from each of `rows` to each of `others`.
+#[pyfunction]
+pub fn distances<'py>(
+    py: Python<'py>,
+    job: &Job,
+    rows: PyMatrix<'py>,
+    others: PyMatrix<'py>,
+    metric: PyMetric,
+) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    let (rows, others, metric) = (rows.view()?, others.view()?, metric.get()?);
+    let table = job.run(py, |control| metric.table(rows, others, control))?;
+    table.into_pyarray(py).reshape([rows.rows(), others.rows()])
 }
 
 struct Lists {

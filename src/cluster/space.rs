@@ -38,7 +38,7 @@ impl<'a> Space<'a> {
         );
         let points = Points::encode(&self.frame, centres, chosen)?;
         let nearest = self.panels.nearest(&points, &points.all_rows(), control)?;
-        let unit = self.frame.squared_unit();
+        let unit = self.frame.unit().powi(2);
         Ok(nearest
             .into_iter()
             .map(|(centre, similarity)| (centre, f64::from(similarity).abs() * unit))

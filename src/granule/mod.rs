@@ -4,8 +4,7 @@ use rand::prelude::*;
 use rand_pcg::Pcg64;
 use rayon::prelude::*;
 
-use crate::cluster::Space;
-use crate::cluster::kmeans::kmeans;
+use crate::cluster::kmeans::KMeans;
 use crate::error::ensure;
 use crate::matrix::{Matrix, OwnedMatrix};
 use crate::{Control, Jagged, Result};
@@ -50,22 +49,20 @@ pub fn split(
         }
         // A stream of its own makes each granule's result independent of the threads.
         let mut rng = Pcg64::seed_from_u64(seed.wrapping_add(granule as u64));
-        Ok(kmeans(
-            &Space::new(matrix, &rows)?,
-            &weights,
-            factor as usize,
-            LLOYD_ITERATIONS,
-            &mut rng,
-            control,
-        )?
-        .centres)
+        let kmeans = KMeans::new(matrix, &rows, &weights)?;
+        let seeds = OwnedMatrix::select(
+            matrix,
+            &kmeans.seed(factor as usize, 1, || rng.random(), control)?,
+        );
+        let mut found = kmeans.run(seeds.view(), LLOYD_ITERATIONS, 0.0, control)?;
+        found.labels.sort_unstable();
+        found.labels.dedup();
+        Ok(OwnedMatrix::select(found.centres.view(), &found.labels))
     };
     let centres: Vec<OwnedMatrix> =
         factors.par_iter().enumerate().map(split_one).collect::<Result<_>>()?;
-    let mut parts = Parts { centres: OwnedMatrix::like(matrix), parents: Vec::new() };
-    for (granule, centres) in (0..).zip(centres) {
-        parts.parents.extend(std::iter::repeat_n(granule, centres.view().rows()));
-        parts.centres.append(centres);
-    }
-    Ok(parts)
+    let parents = (0..)
+        .zip(&centres)
+        .flat_map(|(granule, own)| std::iter::repeat_n(granule, own.view().rows()));
+    Ok(Parts { parents: parents.collect(), centres: OwnedMatrix::concat(matrix, &centres) })
 }

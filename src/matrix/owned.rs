@@ -1,8 +1,9 @@
 //! Matrices that the core makes itself, one weighted mean of input rows at a time.
 
-use std::collections::BTreeMap;
+use foldhash::HashMap;
 
 use super::{Matrix, Storage};
+use crate::simd::{Isa, vectorize};
 
 /// A float64 matrix that owns its values.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,34 +40,41 @@ impl OwnedMatrix {
         let total: f64 = members.clone().map(|(_, weight)| weight).sum();
         let shares = members.map(|(row, weight)| (source.row(row), weight / total));
         if let Some((starts, indices)) = &mut self.sparsity {
-            let mut mean = BTreeMap::new();
+            let mut mean = HashMap::<i32, f64>::default();
             for (row, share) in shares {
                 row.for_each(|column, value| {
                     *mean.entry(column as i32).or_default() += share * value;
                 });
             }
-            indices.extend(mean.keys());
-            self.values.extend(mean.into_values().map(|value: f64| value));
+            let mut mean: Vec<_> = mean.into_iter().filter(|&(_, value)| value != 0.0).collect();
+            mean.sort_unstable_by_key(|&(column, _)| column);
+            indices.extend(mean.iter().map(|entry| entry.0));
+            self.values.extend(mean.iter().map(|entry| entry.1));
             starts.push(indices.len() as i64);
         } else {
             let start = self.values.len();
             self.values.resize(start + self.columns, 0.0);
-            for (row, share) in shares {
-                row.add_to(share, &mut self.values[start..]);
-            }
+            let mean = &mut self.values[start..];
+            vectorize!(Isa::current(), _simd => for (row, share) in shares {
+                row.add_to(share, mean);
+            });
         }
     }
 
-    /// Appends the rows of a matrix of the same width and kind.
-    pub fn append(&mut self, other: Self) {
-        if let (Some((starts, indices)), Some((more_starts, more_indices))) =
-            (&mut self.sparsity, other.sparsity)
-        {
-            let offset = indices.len() as i64;
-            starts.extend(more_starts[1..].iter().map(|start| offset + start));
-            indices.extend(more_indices);
+    /// The rows of all `parts`, each of which is [`like`](Self::like) `source`.
+    pub fn concat(source: Matrix, parts: &[Self]) -> Self {
+        let mut whole = Self::like(source);
+        for part in parts {
+            if let (Some((starts, indices)), Some((more_starts, more_indices))) =
+                (&mut whole.sparsity, &part.sparsity)
+            {
+                let offset = indices.len() as i64;
+                starts.extend(more_starts[1..].iter().map(|start| offset + start));
+                indices.extend(more_indices);
+            }
+            whole.values.extend(&part.values);
         }
-        self.values.extend(other.values);
+        whole
     }
 
     /// Borrows the matrix.

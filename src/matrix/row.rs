@@ -72,17 +72,27 @@ impl<'a> Row<'a> {
     /// Adds `weight` times the row to a dense vector.
     #[inline(always)]
     pub fn add_to(self, weight: f64, dense: &mut [f64]) {
-        self.for_each(|column, value| dense[column] += weight * value);
+        match self {
+            Self::Single(values) => add_dense(values, weight, dense),
+            Self::Double(values) => add_dense(values, weight, dense),
+            Self::Sparse(..) => self.for_each(|column, value| dense[column] += weight * value),
+        }
     }
 
     /// The value in one column.
     #[inline]
     pub fn get(self, column: u32) -> f64 {
+        self.stored(column).unwrap_or(0.0)
+    }
+
+    /// The value in one column, if it is stored.
+    #[inline]
+    pub fn stored(self, column: u32) -> Option<f64> {
         match self {
-            Self::Single(values) => f64::from(values[column as usize]),
-            Self::Double(values) => values[column as usize],
+            Self::Single(values) => Some(f64::from(values[column as usize])),
+            Self::Double(values) => Some(values[column as usize]),
             Self::Sparse(indices, values) => {
-                indices.binary_search(&column.cast_signed()).map_or(0.0, |at| values[at])
+                indices.binary_search(&column.cast_signed()).ok().map(|at| values[at])
             }
         }
     }
@@ -127,6 +137,13 @@ impl<'a> Row<'a> {
                 fold_sparse(indices, values, other, term, join)
             }
         }
+    }
+}
+
+#[inline(always)]
+fn add_dense<A: Copy + Into<f64>>(values: &[A], weight: f64, sums: &mut [f64]) {
+    for (sum, &value) in sums.iter_mut().zip(values) {
+        *sum += weight * value.into();
     }
 }
 

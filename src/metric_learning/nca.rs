@@ -55,7 +55,7 @@ pub fn loss(
     }
     let problem = Problem {
         panels: Panels::pack(&points, &all)?,
-        sharpness: frame.squared_unit() * LOG2_E,
+        sharpness: frame.unit().powi(2) * LOG2_E,
         points,
         extended,
         classes,

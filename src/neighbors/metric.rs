@@ -5,8 +5,12 @@
 
 use std::ops::Add;
 
-use crate::matrix::Row;
+use rayon::prelude::*;
+
+use crate::error::{ensure, filled};
+use crate::matrix::{Matrix, Row};
 use crate::simd::{Isa, vectorize};
+use crate::{Control, Result};
 
 /// A gauge is summed in another order than the distance, and rounding must not hide a tie.
 pub(super) const SLACK: f64 = 1e-10;
@@ -59,6 +63,19 @@ impl Metric {
             Self::Hamming => a.fold(b, |a, b| f64::from(a != b), f64::add),
             Self::Bits => a.fold(b, |a, b| (a as u32 ^ b as u32).count_ones().into(), f64::add),
         })
+    }
+
+    /// The distance from each of `rows` to each of `others`, line after line.
+    pub fn table(self, rows: Matrix, others: Matrix, control: &Control) -> Result<Vec<f64>> {
+        ensure!(rows.columns() == others.columns(), "the rows differ in width");
+        let mut table = filled(0.0, rows.rows().saturating_mul(others.rows()))?;
+        table.par_chunks_mut(others.rows().max(1)).enumerate().try_for_each(|(row, line)| {
+            for (other, distance) in (0..).zip(line) {
+                *distance = self.distance(rows.row(row as u32), others.row(other));
+            }
+            control.check()
+        })?;
+        Ok(table)
     }
 
     pub(super) fn gauge(self) -> Gauge {

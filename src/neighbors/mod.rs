@@ -1,5 +1,6 @@
 //! Exact neighbour search: a k-d tree, a cover tree and brute force, behind one [`Index`].
 
+mod approximate;
 mod block;
 mod brute;
 mod collector;
@@ -10,6 +11,7 @@ mod tree;
 
 use rayon::prelude::*;
 
+pub use self::approximate::approximate_nearest;
 use self::brute::Brute;
 use self::collector::Collector;
 pub use self::collector::{Neighbor, Want};

@@ -194,9 +194,9 @@ impl Frame {
         self.reach.is_some()
     }
 
-    /// The squared distance between raw rows that one unit between encoded rows stands for.
-    pub fn squared_unit(&self) -> f64 {
-        self.scale.powi(-2)
+    /// The distance between raw rows that one unit between encoded rows stands for.
+    pub fn unit(&self) -> f64 {
+        self.scale.recip()
     }
 
     /// About how many multiply-adds a kernel value takes, before the exponential.

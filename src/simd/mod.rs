@@ -5,12 +5,14 @@
 
 mod aligned;
 mod real;
+mod top_two;
 
 use std::sync::LazyLock;
 
 pub use aligned::Aligned;
 use fearless_simd::Level;
 pub use real::{Real, Vector};
+pub(crate) use top_two::TopTwo;
 
 /// The most values that any vector holds.
 pub const MAX_LANES: usize = 16;

@@ -1,7 +1,7 @@
 use apg_rs::Control;
-use apg_rs::cluster::Space;
-use apg_rs::cluster::kmeans::kmeans;
+use apg_rs::cluster::kmeans::KMeans;
 use apg_rs::granule::split;
+use apg_rs::matrix::OwnedMatrix;
 use ndarray::{Array1, array};
 use proptest::prelude::*;
 use rand::SeedableRng;
@@ -35,15 +35,17 @@ proptest! {
         let values = random(rows, columns, 1.0, seed);
         let weights: Vec<f64> = (0..rows).map(|row| (1 + row % 3) as f64).collect();
         let all = view(&values).all_rows();
-        let space = Space::new(view(&values), &all).unwrap();
-        let found = kmeans(&space, &weights, k, 500, &mut Pcg64::seed_from_u64(seed), &Control::default()).unwrap();
+        let (kmeans, control) = (KMeans::new(view(&values), &all, &weights).unwrap(), Control::default());
+        let mut rng = Pcg64::seed_from_u64(seed);
+        let seeds = OwnedMatrix::select(view(&values), &kmeans.seed(k, 2, || rand::RngExt::random(&mut rng), &control).unwrap());
+        let found = kmeans.run(seeds.view(), 500, 0.0, &control).unwrap();
         let centres: Vec<Array1<f64>> = found.centres.values.chunks(columns).map(|centre| centre.to_vec().into()).collect();
         prop_assert!(centres.len() <= k && centres.len() >= k.min(rows).div_ceil(2));
 
         let mut pulls = vec![Array1::<f64>::zeros(columns); centres.len()];
         for ((row, &label), &weight) in values.outer_iter().zip(&found.labels).zip(&weights) {
             let own = &centres[label as usize];
-            prop_assert!(centres.iter().all(|other| squared_distance(row, own.view()) <= squared_distance(row, other.view()) + 1e-4));
+            prop_assert!(centres.iter().all(|other| squared_distance(row, own.view()) <= squared_distance(row, other.view()) + 1e-12));
             pulls[label as usize].scaled_add(weight, &(&row - own));
         }
         prop_assert!(pulls.iter().flatten().all(|pull| pull.abs() < 1e-9));

@@ -1,30 +1,284 @@
 """Affinity propagation."""
 
+import warnings
+from numbers import Real
+from typing import Any, Self
+
 import numpy as np
+import psutil
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted
 
 from apg_rs import _core
-from apg_rs._inputs import to_core
-from apg_rs._types import Indices, Rows
+from apg_rs._cluster.similarities import Similarities
+from apg_rs._inputs import check_rows, check_sample_weight, check_training_rows, to_core
+from apg_rs._jobs import Timetable, job, progress_bar
+from apg_rs._metric import Metric
+from apg_rs._neighbors.search import Search
+from apg_rs._parameters import (
+    ARRAY,
+    BOOLEAN,
+    COUNT,
+    FINITE,
+    NONE,
+    POSITIVE,
+    Rule,
+    check_parameters,
+    generator,
+    number,
+)
+from apg_rs._types import Data, Floats, Indices, Seed
 
-#: The degree of the graph on which granules are found.
-_NEIGHBORS = 16
-#: An exemplar's price, as a share of the squared error of one among as many random granules.
-_PREFERENCE_SHARE = 0.25
+#: Up to this many rows, all pairs pass messages by default. Above it, so many neighbours do.
+ALL_PAIRS_ROWS = 4096
+NEIGHBORS = 32
+#: An edge holds a similarity and two messages in float32, and on a graph its target.
+_BYTES_PER_PAIR, _BYTES_PER_EDGE = 12, 16
+
+_RULES = {
+    "affinity": Rule(
+        "'precomputed' or a metric that NearestNeighbors computes itself, such as 'euclidean'",
+        lambda value: (
+            isinstance(value, str) and (value == "precomputed" or bool(Metric.named(value)))
+        ),
+    ),
+    "convergence_iter": COUNT,
+    "copy": BOOLEAN,
+    "damping": number("a number from 0.5 to below 1", lambda value: 0.5 <= value < 1),
+    "max_iter": COUNT,
+    "n_clusters": NONE.otherwise(COUNT),
+    "n_neighbors": NONE.otherwise(COUNT),
+    "p": POSITIVE,
+    "preference": NONE.otherwise(FINITE).otherwise(ARRAY),
+}
 
 
-def find_exemplars(X: Rows, count: int, seed: int, job: _core.Job) -> Indices:
-    """The rows of at most `count` exemplars, ascending."""
-    _, spread = _core.assign(job, to_core(X), to_core(X[:count]))
-    exemplars, membership, _ = _core.affinity_propagation(
-        job,
-        to_core(X),
-        np.ones(X.shape[0]),
-        preference=-_PREFERENCE_SHARE * spread.sum() / count,
-        neighbors=_NEIGHBORS,
-        damping=0.6,
-        max_sweeps=40,
-        stable_sweeps=5,
-        seed=seed,
-    )
-    largest = np.argsort(-np.bincount(membership, minlength=len(exemplars)), kind="stable")[:count]
-    return np.sort(exemplars[largest])
+class AffinityPropagation(ClusterMixin, BaseEstimator):
+    """Clustering around exemplars, which are rows of the data, with no n × n array.
+
+    Up to 4,096 rows, messages pass between all pairs, and the result is scikit-learn's. On more,
+    they pass on a neighbour graph, level by level, and then exemplars are dropped, added and
+    swapped while the net similarity rises. Every row gets a cluster: no label is -1.
+
+    Parameters
+    ----------
+    damping : float, default=0.5
+        The share of a message that is kept in each sweep. It rises by itself if messages swing.
+    max_iter : int, default=200
+        The most sweeps on each level.
+    convergence_iter : int, default=15
+        The messages have converged when the exemplars stay for so many sweeps. On a graph, one row
+        in a thousand may still change.
+    copy : bool, default=True
+        Accepted as in scikit-learn, and without effect: the input is never changed.
+    preference : float or array of shape (n_samples,), optional
+        A row's similarity to itself. Lower gives fewer clusters. The default is the median over
+        all pairs, estimated above 1,024 rows, or over the stored entries of a sparse table.
+    affinity : str, default="euclidean"
+        The similarity is minus the squared distance for "euclidean", and minus the distance for
+        "manhattan", "chebyshev", "minkowski", "cosine", "hamming" and "packed_hamming". For
+        "precomputed", X[i, k] says how well k suits i, and an entry that is not stored is −∞.
+    p : float, default=2.0
+        The power of "minkowski".
+    n_clusters : int, optional
+        Find exactly so many clusters, in place of giving a preference.
+    n_neighbors : int, optional
+        The edges from each row. The default is all pairs up to 4,096 rows, all stored entries of a
+        sparse table, and otherwise 32. Above 12 columns and 20,000 rows the graph is approximate.
+    random_state : int or RandomState, optional
+        Breaks ties, and draws the candidates of the local search.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
+
+    Attributes
+    ----------
+    cluster_centers_indices_ : ndarray of shape (n_clusters,)
+        The exemplars' rows, ascending.
+    cluster_centers_ : ndarray or sparse matrix of shape (n_clusters, n_features)
+        Those rows, unless the similarities are precomputed.
+    labels_ : ndarray of shape (n_samples,)
+    preference_ : float or ndarray
+        The preference that was given, estimated or found.
+    net_similarity_ : float
+        The exemplars' preferences, plus the others' weighted similarities to their exemplars.
+    converged_ : bool
+    n_iter_ : int
+        The most sweeps on any level.
+    affinity_matrix_ : ndarray or sparse matrix of shape (n_samples, n_samples)
+        The similarities, computed when they are read. Not kept past 4,096 rows or in model files.
+
+    Examples
+    --------
+    >>> from apg_rs import AffinityPropagation
+    >>> X = [[0], [1], [2], [10], [11], [12]]
+    >>> model = AffinityPropagation(n_clusters=2, random_state=0).fit(X)
+    >>> model.cluster_centers_indices_.tolist(), model.predict([[3], [9]]).tolist()
+    ([1, 4], [0, 1])
+    """
+
+    def __init__(
+        self,
+        *,
+        damping: float = 0.5,
+        max_iter: int = 200,
+        convergence_iter: int = 15,
+        copy: bool = True,
+        preference: ArrayLike | None = None,
+        affinity: str = "euclidean",
+        p: float = 2.0,
+        n_clusters: int | None = None,
+        n_neighbors: int | None = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: int = False,
+    ) -> None:
+        self.damping = damping
+        self.max_iter = max_iter
+        self.convergence_iter = convergence_iter
+        self.copy = copy
+        self.preference = preference
+        self.affinity = affinity
+        self.p = p
+        self.n_clusters = n_clusters
+        self.n_neighbors = n_neighbors
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.affinity == "precomputed"
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "labels_")
+
+    @property
+    def affinity_matrix_(self) -> Any:
+        if getattr(self, "_similarities", None) is None:
+            raise AttributeError(
+                f"affinity_matrix_ is only available after a fit on up to {ALL_PAIRS_ROWS} rows."
+            )
+        assert self._similarities is not None
+        return self._similarities.table(job(self.n_jobs))
+
+    def fit(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster the rows. A row's similarities to the others count `sample_weight` times."""
+        check_parameters(self, **_RULES)
+        for name in ("labels_", "cluster_centers_"):
+            self.__dict__.pop(name, None)
+        X, _ = check_training_rows(self, X, None)
+        metric, count = Metric.named(self.affinity, self.p), X.shape[0]
+        if metric is None and X.shape[1] != count:
+            raise ValueError(
+                f"The matrix of similarities must be a square array. Got {X.shape} instead."
+            )
+        similarities, weights = Similarities(X, metric), check_sample_weight(sample_weight, count)
+        neighbors, rng = self._degree(similarities), generator(self.random_state)
+        preference = self._preference(similarities, rng)
+
+        with progress_bar(type(self).__name__, self.verbose) as report:
+            is_published = self.n_clusters is None and neighbors >= count - 1
+            exemplars, labels, similarity, found, converged, sweeps = _core.affinity_propagation(
+                Timetable(self.n_jobs, None, report).part(0, 1),
+                to_core(metric.prepare(X) if metric else X),
+                metric,
+                weights,
+                min(self.n_clusters, count)
+                if self.n_clusters
+                else np.full(count, preference * similarities.unit),
+                neighbors=neighbors,
+                damping=self.damping,
+                max_sweeps=self.max_iter,
+                stable_sweeps=self.convergence_iter,
+                polish="rescue" if is_published else "always",
+                seed=int(rng.integers(2**63)),
+            )
+        if not np.isfinite(similarity):
+            raise ValueError("The similarities are not finite: X needs to be scaled.")
+        self.preference_ = preference if found is None else found / similarities.unit
+        own = np.broadcast_to(self.preference_, count)[exemplars].sum()
+        self.net_similarity_ = float(similarity / similarities.unit + own)
+        self.converged_, self.n_iter_ = converged, sweeps
+        self.cluster_centers_indices_ = exemplars.astype(np.intp)
+        if metric:
+            self.cluster_centers_ = X[exemplars]
+        self._similarities = (
+            Similarities(X.copy() if metric else X, metric) if count <= ALL_PAIRS_ROWS else None
+        )
+        self.labels_ = labels.astype(np.intp)
+        self._warn()
+        return self
+
+    def predict(self, X: Data) -> Indices:
+        """The cluster of each row's nearest exemplar."""
+        check_is_fitted(self)
+        metric, work = Metric.named(self.affinity, self.p), job(self.n_jobs)
+        if metric is None:
+            raise ValueError("Predict method is not supported when affinity='precomputed'.")
+        rows = check_rows(self, X, for_core=False)
+        return Search.build(self.cluster_centers_, metric, "auto", work).nearest(rows, 1, work)[1][
+            :, 0
+        ]
+
+    def _degree(self, similarities: Similarities) -> int:
+        """The edges from each row, unless they cannot fit in memory."""
+        count = similarities.X.shape[0]
+        is_graph = similarities.metric is None and sp.issparse(similarities.X)
+        default = count if is_graph or count <= ALL_PAIRS_ROWS else NEIGHBORS
+        degree = min(int(self.n_neighbors or default), count)
+        size = count * degree * (_BYTES_PER_PAIR if degree >= count - 1 else _BYTES_PER_EDGE)
+        if not is_graph and size > psutil.virtual_memory().total:
+            raise MemoryError(
+                f"Messages from {count:,} rows to {degree:,} each need {size / 1e9:,.0f} GB, more "
+                f"than this machine has. Leave n_neighbors unset, or set it to about {NEIGHBORS}."
+            )
+        return degree
+
+    def _preference(self, similarities: Similarities, rng: np.random.Generator) -> float | Floats:
+        """The preference that was given, or the median similarity. Unused with `n_clusters`."""
+        if self.n_clusters is not None:
+            if self.preference is not None:
+                raise ValueError("Give n_clusters or preference, not both: each decides the other.")
+            return 0.0
+        if self.preference is None:
+            sample = similarities.sample(rng, job(self.n_jobs))
+            median = float(np.median(sample)) if len(sample) else 0.0
+            if not np.isfinite(median):
+                raise ValueError("The similarities are not finite: X needs to be scaled.")
+            return median
+        if isinstance(self.preference, Real):
+            return float(self.preference)
+        given: Floats = check_array(
+            self.preference, ensure_2d=False, dtype=np.float64, input_name="preference"
+        )
+        if given.shape not in ((1,), similarities.X.shape[:1]):
+            raise ValueError(
+                f"preference has shape {given.shape}, but X has {similarities.X.shape[0]} rows."
+            )
+        return given
+
+    def _warn(self) -> None:
+        found = len(self.cluster_centers_indices_)
+        if self.n_clusters is not None and found != self.n_clusters:
+            cause = (
+                "X has no more distinct rows with weight"
+                if found < self.n_clusters
+                else "no fewer were found to reach all rows through the stored similarities"
+            )
+            message = f"Found {found} clusters and not n_clusters={self.n_clusters}: {cause}."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        elif not self.converged_:
+            warnings.warn(
+                f"Affinity propagation did not converge in max_iter={self.max_iter} sweeps. The "
+                "clusters are those of the local search from where it stopped.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )

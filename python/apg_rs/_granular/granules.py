@@ -6,7 +6,7 @@ import numpy as np
 
 from apg_rs import _core
 from apg_rs._backends import Granules, InMemory
-from apg_rs._cluster.affinity import find_exemplars
+from apg_rs._cluster.exemplars import find_exemplars
 from apg_rs._granular.goals import Goal
 from apg_rs._kernel import Kernel
 from apg_rs._model import KernelModel

@@ -93,7 +93,7 @@ class LinearMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def fit(self, X: Data, y: ArrayLike) -> Self:
         """Learn the map from the rows of `X` and their labels `y`."""
         check_parameters(self, **_RULES, **self._rules)
-        earlier = vars(self).pop("components_", None)
+        earlier = self.__dict__.pop("components_", None)
         X, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
         check_classification_targets(y)
         codes = np.unique(y, return_inverse=True)[1]

@@ -72,7 +72,7 @@ class Neighbors(BaseEstimator):
     def _check_training_input(self, X: Data, y: Any = "no_validation", **options: Any) -> Any:
         check_parameters(self, **_RULES)
         # A fit that fails must not leave the old rows behind new labels.
-        vars(self).pop("_search", None)
+        self.__dict__.pop("_search", None)
         return validate_data(self, X, y, order="C", **self._input_options(), **options)
 
     def _input_options(self) -> dict[str, Any]:

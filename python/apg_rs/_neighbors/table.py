@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,7 +17,7 @@ from apg_rs._types import Floats, Indices, Rows
 #: The most distances that are held at once.
 _BLOCK_VALUES = 1 << 22
 
-MetricChoice = str | Callable[..., float] | DistanceMetric
+MetricChoice: TypeAlias = str | Callable[..., float] | DistanceMetric
 
 
 @dataclass(eq=False)

@@ -1,14 +1,13 @@
 """The ways to make the first granules."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
-from apg_rs import _core
 from apg_rs._backends import Granules, InMemory
+from apg_rs._cluster.exemplars import find_exemplars
 from apg_rs._core import Job
 from apg_rs._granular.goals import Classes
 from apg_rs._inputs import stack
@@ -16,13 +15,6 @@ from apg_rs._kernel import Kernel
 from apg_rs._model import KernelModel
 from apg_rs._types import Floats, Indices, Rows
 
-#: The preference is adjusted, at most so often, until the exemplars are within this share of the
-#: number asked for.
-_ATTEMPTS, _SLACK = 10, 0.1
-#: Messages pass among each row's nearest neighbours, until the exemplars stay or to a limit.
-_propagate = partial(
-    _core.affinity_propagation, neighbors=16, damping=0.6, max_sweeps=40, stable_sweeps=5
-)
 #: Kernel k-means is quadratic, so it runs on at most this many rows. The others are then assigned.
 _KERNEL_ROWS = 2048
 _KERNEL_ITERATIONS = 30
@@ -53,34 +45,10 @@ def affinity_propagation(
     rows: InMemory, count: int, kernel: Kernel, seed: int, job: Job
 ) -> Granulation:
     """Each granule is an exemplar and its members. An exemplar is a row, and keeps its label."""
-    exemplars = _exemplars(rows, count, seed, job)
+    exemplars = find_exemplars(rows.X, count, seed, job)
     centres = rows.X[exemplars]
     membership = rows.assign(centres, job).membership
     return Granulation.by_majority(rows, centres, membership)._replace(codes=rows.codes[exemplars])
-
-
-def _exemplars(rows: InMemory, count: int, seed: int, job: Job) -> Indices:
-    """At most `count`. Their number follows from the preference, so that is searched for."""
-    drawn = np.random.default_rng(seed).permutation(len(rows))[: max(count // 2, 1)]
-    # An exemplar's price: at first, a share of what a random granule costs.
-    price = rows.assign(rows.X[drawn], job).squared_distances.sum() / (4 * count)
-    too_low, too_high, attempts = 0.0, np.inf, []
-    for _ in range(_ATTEMPTS):
-        exemplars, membership, _ = _propagate(
-            job, rows.core_rows, np.ones(len(rows)), preference=-price, seed=seed
-        )
-        ratio = len(exemplars) / count
-        largest = np.argsort(-np.bincount(membership), kind="stable")[:count]
-        attempts.append((abs(ratio - 1), np.sort(exemplars[largest])))
-        if abs(ratio - 1) <= _SLACK:
-            break
-        if ratio < 1 and not _squared(rows.X, rows.X[exemplars[membership]]).any():
-            break  # Every distinct row is an exemplar.
-        too_low, too_high = (price, too_high) if ratio > 1 else (too_low, price)
-        price *= ratio
-        if not too_low < price < too_high:
-            price = np.sqrt(too_low * too_high)
-    return min(attempts, key=lambda attempt: attempt[0])[1]
 
 
 def kmeans(rows: InMemory, count: int, kernel: Kernel, seed: int, job: Job) -> Granulation:

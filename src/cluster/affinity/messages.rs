@@ -8,164 +8,201 @@
 //!
 //! Frey and Dueck, "Clustering by passing messages between data points", Science 315, 2007.
 //!
-//! Availabilities depend on the other rows only through one sum for each column, so a single pass
-//! over each row finishes one sweep's availabilities and computes the next's responsibilities.
+//! Availabilities depend on the other nodes only through one sum for each column, so a single pass
+//! over each node finishes one sweep's availabilities and computes the next's responsibilities.
 
+use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
-use crate::error::{ensure, filled};
-use crate::{Control, Jagged, Result};
+use super::graph::{ABSENT, Graph};
+use super::schedule::{Schedule, Watch};
+use crate::simd::{Aligned, Isa, MAX_LANES, TopTwo, lanes, load, splat, vectorize};
+use crate::{Control, Result};
 
 /// About this many edges make one task.
-const EDGES_PER_TASK: usize = 8192;
-
-/// An edge from a row to a possible exemplar.
-#[derive(Clone, Copy, Debug)]
-pub struct Edge {
-    /// The possible exemplar.
-    pub to: u32,
-    /// How well it would suit the row. On a row's edge to itself, the preference.
-    pub similarity: f32,
-}
-
-/// When to stop, and how fast to move.
-#[derive(Clone, Copy, Debug)]
-pub struct Schedule {
-    /// The share of each message that is kept from the last sweep.
-    pub damping: f32,
-    /// The most sweeps.
-    pub max_sweeps: usize,
-    /// The messages have converged when the exemplars stay the same for this many sweeps.
-    pub stable_sweeps: usize,
-}
+const EDGES_PER_TASK: usize = 1 << 15;
+/// Availabilities stop here on their way to zero, short of the slow subnormal numbers.
+const NEARLY_ZERO: f32 = -1e-30;
 
 /// What the messages decided.
 #[derive(Debug)]
 pub struct Decision {
-    /// The rows with a(k,k) + r(k,k) > 0, ascending.
+    /// The nodes with a(k,k) + r(k,k) > 0, ascending. If there is none, the nearest to it.
     pub exemplars: Vec<u32>,
     /// Whether they stopped changing in time.
     pub converged: bool,
+    /// How many sweeps were made.
+    pub sweeps: usize,
 }
 
+/// A node's edge to itself.
 #[derive(Clone, Copy, Default)]
-struct Messages {
+struct Own {
+    preference: f32,
     responsibility: f32,
     availability: f32,
+    /// a(k,k) + r(k,k) at the end of the last whole sweep.
+    evidence: f32,
 }
 
-/// Some adjacent rows, and what their last pass added to the columns' sums.
+/// Some adjacent nodes, and their messages.
 struct Task<'a> {
-    rows: std::ops::Range<usize>,
-    messages: &'a mut [Messages],
+    first: usize,
+    own: &'a mut [Own],
+    responsibilities: &'a mut [f32],
+    availabilities: &'a mut [f32],
+    /// The last pass's positive responsibilities, with their targets.
     support: Vec<(u32, f32)>,
-    is_exemplar: Vec<bool>,
+    /// How many nodes the last pass made exemplars, or unmade.
+    flips: usize,
 }
 
-/// Passes messages on `graph`, in which each row's first edge leads to itself.
-pub fn propagate(graph: &Jagged<Edge>, schedule: Schedule, control: &Control) -> Result<Decision> {
-    let is_sound = |(row, edges): (u32, &[Edge])| {
-        edges.first().is_some_and(|own| own.to == row)
-            && edges.iter().all(|edge| (edge.to as usize) < graph.len())
-    };
-    ensure!(
-        (0..).zip(graph.iter()).all(is_sound),
-        "each row's edges must begin with itself and stay in the graph"
-    );
-    let mut messages = filled(Messages::default(), graph.items().len())?;
-    let mut tasks = divide(graph, &mut messages);
-    // For each k, r(k,k) + Σ over i ≠ k of max(0, r(i,k)).
-    let mut sums = vec![0.0; graph.len()];
-    let (mut exemplars, mut stable) = (Vec::new(), 0);
-    for _ in 0..=schedule.max_sweeps {
-        control.check()?;
-        tasks.par_iter_mut().for_each(|task| task.pass(graph, &sums, schedule.damping));
-        sums.fill(0.0);
-        for &(to, responsibility) in tasks.iter().flat_map(|task| &task.support) {
-            sums[to as usize] += responsibility;
+/// For each node k, Σ over i ≠ k of max(0, r(i,k)), and that plus r(k,k).
+struct Columns {
+    support: Vec<f32>,
+    totals: Vec<f32>,
+}
+
+/// Passes messages on `graph`, and advances `control` by at most `share`.
+pub fn propagate(
+    graph: &Graph,
+    preferences: &[f32],
+    schedule: Schedule,
+    share: f64,
+    control: &Control,
+) -> Result<Decision> {
+    let mut own: Vec<Own> =
+        preferences.iter().map(|&preference| Own { preference, ..Own::default() }).collect();
+    let mut responsibilities = Aligned::filled(0.0, graph.similarities.len())?;
+    let mut availabilities = Aligned::filled(0.0, graph.similarities.len())?;
+    let mut tasks = divide(graph, &mut own, &mut responsibilities, &mut availabilities);
+    let padded = graph.nodes().next_multiple_of(MAX_LANES);
+    let mut columns = Columns { support: vec![0.0; padded], totals: vec![0.0; padded] };
+    let mut watch = Watch::new(schedule, graph.nodes());
+    let (mut sweeps, mut converged) = (0, false);
+    loop {
+        tasks.par_iter_mut().try_for_each(|task| {
+            vectorize!(Isa::current(), simd => task.pass(simd, graph, &columns, watch.damping()));
+            control.check()
+        })?;
+        // The first pass finishes no sweep.
+        if sweeps > 0 {
+            let any = tasks.iter().flat_map(|task| &*task.own).any(|own| own.evidence > 0.0);
+            converged = watch.has_settled(tasks.iter().map(|task| task.flips).sum()) && any;
+            control.advance(share / schedule.max_sweeps as f64);
         }
-        let flags = tasks.iter().flat_map(|task| &task.is_exemplar);
-        let current: Vec<u32> =
-            (0..).zip(flags).filter_map(|(row, &flag)| flag.then_some(row)).collect();
-        stable = if current == exemplars { stable + 1 } else { 1 };
-        exemplars = current;
-        if stable >= schedule.stable_sweeps && !exemplars.is_empty() {
-            return Ok(Decision { exemplars, converged: true });
+        if converged || sweeps >= schedule.max_sweeps {
+            break;
         }
+        columns.sum(&tasks);
+        sweeps += 1;
     }
-    Ok(Decision { exemplars, converged: false })
+    let evidence = |node: &u32| own[*node as usize].evidence;
+    let mut exemplars: Vec<u32> =
+        (0..own.len() as u32).filter(|node| evidence(node) > 0.0).collect();
+    if exemplars.is_empty() {
+        exemplars.extend((0..own.len() as u32).max_by(|a, b| evidence(a).total_cmp(&evidence(b))));
+    }
+    Ok(Decision { exemplars, converged, sweeps })
 }
 
-fn divide<'a>(graph: &Jagged<Edge>, mut messages: &'a mut [Messages]) -> Vec<Task<'a>> {
+fn divide<'a>(
+    graph: &Graph,
+    mut own: &'a mut [Own],
+    mut responsibilities: &'a mut [f32],
+    mut availabilities: &'a mut [f32],
+) -> Vec<Task<'a>> {
+    fn take<'a, E>(items: &mut &'a mut [E], count: usize) -> &'a mut [E] {
+        items.split_off_mut(..count).unwrap_or_default()
+    }
     let (mut tasks, mut first) = (Vec::new(), 0);
-    for row in 0..graph.len() {
-        let edges = graph.span(row).end - graph.span(first).start;
-        if edges >= EDGES_PER_TASK || row + 1 == graph.len() {
-            let (own, rest) = messages.split_at_mut(edges);
+    for node in 0..graph.nodes() {
+        let edges = graph.span(node).end - graph.span(first).start;
+        if edges >= EDGES_PER_TASK || node + 1 == graph.nodes() {
             tasks.push(Task {
-                rows: first..row + 1,
-                messages: own,
+                first,
+                own: take(&mut own, node + 1 - first),
+                responsibilities: take(&mut responsibilities, edges),
+                availabilities: take(&mut availabilities, edges),
                 support: Vec::new(),
-                is_exemplar: Vec::new(),
+                flips: 0,
             });
-            (messages, first) = (rest, row + 1);
+            first = node + 1;
         }
     }
     tasks
 }
 
-impl Task<'_> {
-    fn pass(&mut self, graph: &Jagged<Edge>, sums: &[f32], damping: f32) {
-        self.support.clear();
-        self.is_exemplar.clear();
-        let damp = |old: f32, new: f32| damping * old + (1.0 - damping) * new;
-        let mut rest = &mut *self.messages;
-        for row in self.rows.clone() {
-            let edges = &graph[row];
-            let messages;
-            (messages, rest) = rest.split_at_mut(edges.len());
-            if let [own] = edges {
-                // Without edges a row must be its own exemplar, and is open to any that point to it.
-                self.support.push((own.to, 0.0));
-                self.is_exemplar.push(true);
-                continue;
+impl Columns {
+    fn sum(&mut self, tasks: &[Task]) {
+        self.support.fill(0.0);
+        for &(to, responsibility) in tasks.iter().flat_map(|task| &task.support) {
+            self.support[to as usize] += responsibility;
+        }
+        for task in tasks {
+            for (node, own) in (task.first..).zip(&*task.own) {
+                self.totals[node] = self.support[node] + own.responsibility;
             }
-
-            let own = &mut messages[0];
-            own.availability = damp(own.availability, sums[row] - own.responsibility);
-            self.is_exemplar.push(own.availability + own.responsibility > 0.0);
-            let (mut best, mut second) =
-                (own.availability + edges[0].similarity, f32::NEG_INFINITY);
-            for (edge, message) in edges[1..].iter().zip(&mut messages[1..]) {
-                let others = sums[edge.to as usize] - larger(message.responsibility, 0.0);
-                message.availability = damp(message.availability, smaller(others, 0.0));
-                let value = message.availability + edge.similarity;
-                second = larger(second, smaller(best, value));
-                best = larger(best, value);
-            }
-            for (edge, message) in edges.iter().zip(messages.iter_mut()) {
-                let rival =
-                    if message.availability + edge.similarity == best { second } else { best };
-                message.responsibility = damp(message.responsibility, edge.similarity - rival);
-            }
-            self.support.push((edges[0].to, messages[0].responsibility));
-            let supported = edges[1..]
-                .iter()
-                .zip(&messages[1..])
-                .filter(|(_, message)| message.responsibility > 0.0);
-            self.support.extend(supported.map(|(edge, message)| (edge.to, message.responsibility)));
         }
     }
 }
 
-// `f32::max` and `min` also handle NaN, which costs three instructions in place of one.
+impl Task<'_> {
+    #[inline(always)]
+    fn pass<S: Simd>(&mut self, simd: S, graph: &Graph, columns: &Columns, damping: f32) {
+        let lanes = lanes::<f32, S>(simd);
+        let (kept, fresh) = (splat(simd, damping), splat(simd, 1.0 - damping));
+        let (zero, nearly_zero) = (splat(simd, 0.0_f32), splat(simd, NEARLY_ZERO));
+        let damp = |old: f32, new: f32| damping * old + (1.0 - damping) * new;
+        let offset = graph.span(self.first).start;
+        let targets =
+            graph.targets.as_ref().map(|all| &all[offset..][..self.responsibilities.len()]);
+        // In a loop of their own, the cache misses overlap.
+        let gathered: Option<Vec<f32>> =
+            targets.map(|targets| targets.iter().map(|&to| columns.totals[to as usize]).collect());
+        self.support.clear();
+        self.flips = 0;
 
-#[inline(always)]
-fn larger(a: f32, b: f32) -> f32 {
-    if a > b { a } else { b }
-}
+        for (node, own) in (self.first..).zip(&mut *self.own) {
+            let similarities = &graph.similarities[graph.span(node)];
+            let edges = graph.span(node).start - offset..graph.span(node).end - offset;
+            let totals = gathered.as_ref().map_or(&columns.totals[..], |all| &all[edges.clone()]);
+            let responsibilities = &mut self.responsibilities[edges.clone()];
+            let availabilities = &mut self.availabilities[edges.clone()];
 
-#[inline(always)]
-fn smaller(a: f32, b: f32) -> f32 {
-    if a < b { a } else { b }
+            own.availability = damp(own.availability, columns.support[node].max(-NEARLY_ZERO));
+            let evidence = own.availability + own.responsibility + 2.0 * NEARLY_ZERO;
+            self.flips += usize::from((evidence > 0.0) != (own.evidence > 0.0));
+            own.evidence = evidence;
+
+            let mut top = TopTwo::above(simd, ABSENT);
+            for at in (0..similarities.len()).step_by(lanes) {
+                let others =
+                    load(simd, &totals[at..]) - load(simd, &responsibilities[at..]).max(zero);
+                let a = load(simd, &availabilities[at..]) * kept + others.min(nearly_zero) * fresh;
+                a.store_slice(&mut availabilities[at..][..lanes]);
+                top.push(a + load(simd, &similarities[at..]));
+            }
+            let (best_other, second) = top.finish();
+            own.responsibility = damp(own.responsibility, own.preference - best_other);
+
+            let own_value = own.availability + own.preference;
+            let best = splat(simd, best_other.max(own_value));
+            let second = splat(simd, second.max(best_other.min(own_value)));
+            for at in (0..similarities.len()).step_by(lanes) {
+                let s = load(simd, &similarities[at..]);
+                let rival =
+                    (load(simd, &availabilities[at..]) + s).simd_eq(best).select(second, best);
+                let r = load(simd, &responsibilities[at..]) * kept + (s - rival) * fresh;
+                r.store_slice(&mut responsibilities[at..][..lanes]);
+                let mut positive = r.simd_gt(zero).to_bitmask();
+                while positive != 0 {
+                    let edge = at + positive.trailing_zeros() as usize;
+                    let to = targets.map_or(edge as u32, |targets| targets[edges.start + edge]);
+                    self.support.push((to, responsibilities[edge]));
+                    positive &= positive - 1;
+                }
+            }
+        }
+    }
 }

@@ -1,36 +1,68 @@
-//! Affinity propagation on a neighbour graph, level by level. Nothing is n × n.
-//!
-//! On a graph a row can only choose a neighbour, so a low preference cannot give coarse clusters.
-//! Each level therefore caps the preference at what its edges can serve, and the next level
-//! clusters the exemplars, each weighing as much as its members. Similarity is −‖x − y‖².
+//! Affinity propagation: messages on all pairs or on levels of graphs, and then a local search.
 
+mod costs;
+mod exchange;
+mod graph;
+mod levels;
 mod messages;
-
-pub use messages::{Decision, Edge, Schedule, propagate};
+mod problem;
+mod schedule;
 
 use rand::prelude::*;
 
-use super::Space;
-use super::kmeans::average;
+use self::costs::Care;
+pub use self::costs::{Link, Similarity};
+use self::exchange::{Count, Exchange};
+pub use self::graph::Graph;
+use self::levels::Level;
+pub use self::messages::{Decision, propagate};
+use self::problem::{Assignment, Problem};
+pub use self::schedule::Schedule;
 use crate::error::ensure;
-use crate::matrix::{Matrix, group_repeats};
-use crate::neighbors::{Algorithm, Index, Metric, Want};
-use crate::{Control, Jagged, Result};
+use crate::{Control, Result};
 
-/// A level's preference is at least this many times the similarity of a row's farthest edge.
-const PREFERENCE_CAP: f64 = 2.0;
-/// Random noise of this relative size on each similarity breaks ties, which make messages swing.
-const JITTER: f64 = 1e-6;
+/// The local search ends after this many rounds, or after one that gains less than this share.
+const ROUNDS: usize = 30;
+const LEAST_GAIN: f64 = 1e-3;
+/// Messages that converge to a result this much dearer than the local search's were caught in a tie.
+const FAILURE: f64 = 0.1;
+/// The search for a price ends after this many trials, or within this share of the count.
+const TRIALS: usize = 3;
+const NEAR_ENOUGH: f64 = 0.1;
+/// The first price tried, as a share of the cost of one among as many random clusters.
+const FIRST_PRICE: f64 = 0.25;
+/// The number of clusters falls about as this power of the price.
+const ELASTICITY: f64 = 0.7;
+
+/// What decides the number of clusters.
+#[derive(Clone, Copy, Debug)]
+pub enum Goal<'a> {
+    /// Each row's similarity to itself. Lower gives fewer clusters.
+    Preferences(&'a [f64]),
+    /// That many, or as many as there are distinct rows, or as few as a sparse table allows.
+    Clusters(usize),
+}
+
+/// What follows the messages, and the move of each exemplar to its cluster's medoid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Polish {
+    /// Nothing.
+    Never,
+    /// The local search, if the messages have failed. Otherwise the result is the published one.
+    Rescue,
+    /// The local search.
+    Always,
+}
 
 /// How to cluster.
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
-    /// The similarity of a row to itself, for a row of weight one. Lower gives fewer clusters.
-    pub preference: f64,
-    /// The edges from each row. With as many as there are rows, all pairs pass messages.
+    /// The edges from each row. With as many as there are other rows, all pairs pass messages.
     pub neighbors: usize,
     /// The messages' schedule on each level.
     pub schedule: Schedule,
+    /// What follows the messages.
+    pub polish: Polish,
 }
 
 /// Clusters around exemplars.
@@ -40,120 +72,151 @@ pub struct Clusters {
     pub exemplars: Vec<u32>,
     /// Each row's place in `exemplars`.
     pub labels: Vec<u32>,
+    /// The weighted sum of the other rows' similarities to their exemplars.
+    pub similarity: f64,
+    /// The preference that was found for [`Goal::Clusters`].
+    pub preference: Option<f64>,
     /// Whether the messages converged on every level.
     pub converged: bool,
+    /// The most sweeps on any level.
+    pub sweeps: usize,
 }
 
-/// Clusters the rows of `matrix`, whose similarities are multiplied by their positive `weights`.
+/// Clusters rows, whose similarities to others count `weights` times.
 pub fn cluster(
-    matrix: Matrix,
+    similarity: Similarity,
     weights: &[f64],
+    goal: Goal,
     settings: Settings,
     rng: &mut impl Rng,
     control: &Control,
 ) -> Result<Clusters> {
-    ensure!(matrix.rows() > 0 && weights.len() == matrix.rows(), "each row needs a weight");
-    ensure!(weights.iter().all(|&weight| weight > 0.0), "the weights must be positive");
+    let len = similarity.rows();
+    let (preferences, count) = match goal {
+        Goal::Preferences(preferences) => (preferences.to_vec(), None),
+        Goal::Clusters(count) => (vec![0.0; len], Some(count)),
+    };
     ensure!(
-        settings.neighbors > 0 && settings.preference.is_finite(),
-        "the preference must be finite, with at least one neighbour"
+        weights.len() == len && preferences.len() == len,
+        "each row needs a weight and a preference"
     );
-    let all = matrix.all_rows();
-    let space = Space::new(matrix, &all)?;
-    let repeats = group_repeats(matrix, &all, |_| 0);
-    let mut rows: Vec<u32> = repeats.iter().map(|rows| rows[0]).collect();
-    let mut masses: Vec<f64> =
-        repeats.iter().map(|rows| rows.iter().map(|&row| weights[row as usize]).sum()).collect();
-    let mut converged = true;
-    loop {
-        let (graph, is_capped) = level_graph(matrix, &rows, &masses, settings, rng, control)?;
-        let decision = propagate(&graph, settings.schedule, control)?;
-        converged &= decision.converged;
-        let shrank = decision.exemplars.len() < rows.len();
-        if !decision.exemplars.is_empty() {
-            rows = decision.exemplars.iter().map(|&place| rows[place as usize]).collect();
-        }
-        if is_capped && shrank && !decision.exemplars.is_empty() {
-            let labels = space.assign(matrix, &rows, control)?.0;
-            masses = vec![0.0; rows.len()];
-            for (&label, weight) in labels.iter().zip(weights) {
-                masses[label as usize] += weight;
-            }
-            (rows, masses) = rows.into_iter().zip(masses).filter(|&(_, mass)| mass > 0.0).unzip();
-        } else {
-            let exemplars = medoids(matrix, weights, &space.assign(matrix, &rows, control)?.0);
-            return Ok(Clusters {
-                labels: space.assign(matrix, &exemplars, control)?.0,
-                exemplars,
-                converged,
-            });
+    ensure!(weights.iter().any(|&weight| weight > 0.0), "some row must have weight");
+    ensure!(preferences.iter().all(|value| value.is_finite()), "the preferences must be finite");
+    ensure!(settings.neighbors > 0 && count != Some(0), "there must be neighbours and clusters");
+    if let Similarity::Table(table) = similarity {
+        ensure!(table.columns() == len, "the table of similarities must be square");
+    }
+
+    let mut problem = Problem::new(similarity, weights, preferences);
+    let level = Level::first(&problem, settings.neighbors, control)?;
+    control.advance(0.2);
+    let count = count.map(|count| count.min(problem.rows.len()));
+    let (decision, preference) = if let Some(count) = count {
+        let (decision, price) =
+            search_price(&mut problem, &level, count, settings.schedule, rng, control)?;
+        (decision, Some(problem.set_price(price)))
+    } else {
+        (level.climb(&problem, settings.schedule, 0.5, rng, control)?, None)
+    };
+    drop(level);
+
+    let first = problem.assign(decision.exemplars, &problem.rows, Care::Rough, control)?;
+    let mut exemplars = problem.medoids(&first, control)?;
+    if settings.polish != Polish::Never {
+        let plain = problem.assign(exemplars.clone(), &problem.rows, Care::Rough, control)?;
+        let before = problem.total(&plain);
+        let (polished, after) =
+            polish(&problem, plain, count.map_or(Count::Free, Count::Exactly), rng, control)?;
+        let has_failed = !decision.converged || before - after > FAILURE * before.abs();
+        if settings.polish == Polish::Always || has_failed {
+            exemplars = polished;
         }
     }
+
+    let all: Vec<u32> = (0..len as u32).collect();
+    let Assignment { exemplars, labels } = problem.assign(exemplars, &all, Care::Exact, control)?;
+    let served = all.iter().zip(&labels).map(|(&row, &label)| (row, exemplars[label as usize]));
+    let served = served.filter(|&(row, exemplar)| row != exemplar && weights[row as usize] > 0.0);
+    let similarity = served
+        .map(|(row, exemplar)| weights[row as usize] * similarity.between(row, exemplar))
+        .sum();
+    let Decision { converged, sweeps, .. } = decision;
+    Ok(Clusters { exemplars, labels, similarity, preference, converged, sweeps })
 }
 
-/// The graph among `rows`, and whether it had to raise any preference.
-fn level_graph(
-    matrix: Matrix,
-    rows: &[u32],
-    masses: &[f64],
-    settings: Settings,
+/// The messages' decision nearest to `count` exemplars, and its price: a secant search on logarithms.
+fn search_price(
+    problem: &mut Problem,
+    level: &Level,
+    count: usize,
+    schedule: Schedule,
     rng: &mut impl Rng,
     control: &Control,
-) -> Result<(Jagged<Edge>, bool)> {
-    let degree = settings.neighbors.saturating_add(1).min(rows.len());
-    let own = crate::matrix::OwnedMatrix::select(matrix, rows);
-    let own = own.view();
-    let found = Index::build(own, Metric::Euclidean, Algorithm::Auto, control)?.search(
-        own,
-        own,
-        &own.all_rows(),
-        Want::Nearest(degree),
-        control,
-    )?;
-    let neighbors: Vec<_> = found.iter().flatten().copied().collect();
-    // Only ratios matter, and these keep float32 in range.
-    let largest = neighbors
+) -> Result<(Decision, f64)> {
+    let mut random: Vec<u32> = problem.rows.sample(rng, count).copied().collect();
+    random.sort_unstable();
+    problem.set_price(0.0);
+    let links = problem.costs.nearest(&random, &problem.rows, 1, Care::Rough, control)?;
+    let served = links
         .iter()
-        .map(|neighbor| neighbor.distance.powi(2))
-        .fold(f64::MIN_POSITIVE, f64::max);
-    let unit = largest * masses.iter().sum::<f64>();
-    ensure!(
-        unit.is_finite(),
-        "the distances are not finite: the data contains large values and needs to be scaled"
-    );
-    let (mut graph, mut is_capped) = (Jagged::default(), false);
-    for ((own, neighbors), mass) in (0..).zip(neighbors.chunks_exact(degree)).zip(masses) {
-        let mut preference = settings.preference;
-        let cap = -PREFERENCE_CAP * mass * neighbors[degree - 1].distance.powi(2);
-        if degree < rows.len() && preference < cap {
-            (preference, is_capped) = (cap, true);
+        .zip(&problem.weights)
+        .filter_map(|(links, weight)| Some(weight * f64::from(links.first()?.cost)));
+    let mut price = (FIRST_PRICE * served.sum::<f64>() / count as f64).max(f64::EPSILON);
+
+    let miss = |decision: &Decision| (decision.exemplars.len() as f64 / count as f64).ln();
+    let mut attempt = |price: f64| {
+        problem.set_price(price);
+        level.climb(problem, schedule, 0.5 / TRIALS as f64, rng, control)
+    };
+    let mut best = (attempt(price)?, price);
+    let (mut last_miss, mut elasticity) = (miss(&best.0), ELASTICITY);
+    for _ in 1..TRIALS {
+        if last_miss.abs() <= NEAR_ENOUGH {
+            break;
         }
-        let mut edge = |to: u32, similarity: f64| {
-            // Below −2 units, one cluster is best whatever the preference.
-            let scaled = (similarity / unit).clamp(-2.0, 2.0);
-            Edge { to, similarity: (scaled * (1.0 + JITTER * rng.random_range(-1.0..1.0))) as f32 }
-        };
-        graph.push(edge(own, preference));
-        let others = neighbors.iter().filter(|neighbor| neighbor.index != own);
-        graph.push_list(
-            others.map(|neighbor| edge(neighbor.index, -mass * neighbor.distance.powi(2))),
-        );
+        let step = last_miss / elasticity;
+        price *= step.exp();
+        let decision = attempt(price)?;
+        elasticity = ((last_miss - miss(&decision)) / step).clamp(ELASTICITY / 3.0, 2.0);
+        last_miss = miss(&decision);
+        if last_miss.abs() < miss(&best.0).abs() {
+            best = (decision, price);
+        }
     }
-    Ok((graph, is_capped))
+    Ok(best)
 }
 
-/// The best exemplar of each cluster, ascending: under squared distances, the row nearest its mean.
-fn medoids(matrix: Matrix, weights: &[f64], labels: &[u32]) -> Vec<u32> {
-    let clustering = average(matrix, &matrix.all_rows(), weights, labels);
-    let means = clustering.centres.view();
-    let mut best = vec![(f64::INFINITY, None); means.rows()];
-    for (row, &label) in (0..).zip(&clustering.labels) {
-        let distance = matrix.row(row).squared_distance(means.row(label));
-        if distance < best[label as usize].0 {
-            best[label as usize] = (distance, Some(row));
+/// Exchanges exemplars and moves them to medoids while that pays. Returns them, and the objective.
+fn polish(
+    problem: &Problem,
+    mut best: Assignment,
+    count: Count,
+    rng: &mut impl Rng,
+    control: &Control,
+) -> Result<(Vec<u32>, f64)> {
+    let miss = |assignment: &Assignment| match count {
+        Count::Free => 0,
+        Count::Exactly(count) => assignment.exemplars.len().abs_diff(count),
+    };
+    let (mut total, mut rounds) = (problem.total(&best), 0);
+    while rounds < ROUNDS {
+        let exemplars = Exchange::new(problem, &best, count, rng, control)?.run(control)?;
+        let exchanged = problem.assign(exemplars, &problem.rows, Care::Rough, control)?;
+        let next = problem.assign(
+            problem.medoids(&exchanged, control)?,
+            &problem.rows,
+            Care::Rough,
+            control,
+        )?;
+        let (next_total, is_nearer) = (problem.total(&next), miss(&next) < miss(&best));
+        let gain = if miss(&next) > miss(&best) { 0.0 } else { total - next_total };
+        if is_nearer || gain > 0.0 {
+            (best, total) = (next, next_total);
+        }
+        if !is_nearer {
+            rounds = if gain > LEAST_GAIN * total.abs() { rounds + 1 } else { ROUNDS };
+            control.advance(0.3 / ROUNDS as f64);
         }
     }
-    let mut exemplars: Vec<u32> = best.into_iter().filter_map(|(_, row)| row).collect();
-    exemplars.sort_unstable();
-    exemplars
+    Ok((best.exemplars, total))
 }

@@ -117,7 +117,7 @@ struct Candidates {
 impl Candidates {
     fn update_threshold(&mut self, frame: &Frame) {
         let limit =
-            self.collector.gauge.sum(self.collector.reach + self.error) / frame.squared_unit();
+            self.collector.gauge.sum(self.collector.reach + self.error) / frame.unit().powi(2);
         let threshold = -(limit + frame.distance_error::<f32>(self.norm, limit));
         self.threshold = if threshold.is_nan() { f32::NEG_INFINITY } else { threshold as f32 };
     }
