@@ -3,6 +3,7 @@
 import argparse
 from importlib.metadata import version
 
+import cluster_tables
 import curves
 import exact_tables
 import granular_tables
@@ -31,6 +32,11 @@ TABLES = {
         neighbor_tables.auto,
         neighbor_tables.tree_growth,
         neighbor_tables.metric_learning,
+        cluster_tables.affinity,
+        cluster_tables.all_pairs,
+        cluster_tables.affinity_growth,
+        cluster_tables.cluster_counts,
+        cluster_tables.kmeans,
         tool_tables.native_files,
         tool_tables.start_up,
         tool_tables.tuning,

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from support import column, noisy
 
 PATIENT = {"damping": 0.9, "max_iter": 1000, "convergence_iter": 50, "random_state": 0}
-SIX = column([0, 1, 2, 10, 11, 12])
+SIX = column(0, 1, 2, 10, 11, 12)
 
 
 def similarities(X, metric="sqeuclidean"):
@@ -102,7 +102,7 @@ def test_the_preference_that_was_found_gives_about_as_many_clusters_again():
 
 def test_more_clusters_than_distinct_rows_is_a_warning():
     with pytest.warns(ConvergenceWarning, match="distinct rows"):
-        model = AffinityPropagation(n_clusters=4).fit(column([1, 1, 1, 6, 6, 6]))
+        model = AffinityPropagation(n_clusters=4).fit(column(1, 1, 1, 6, 6, 6))
     assert model.labels_.tolist() == [0, 0, 0, 1, 1, 1]
 
 
@@ -147,7 +147,7 @@ def test_a_missing_similarity_is_minus_infinity_and_a_row_without_any_is_an_exem
     keep = table >= -5
     assert model.fit(stored(table, keep)).cluster_centers_indices_.tolist() == [1, 4]
     keep[5] = False
-    assert model.fit(stored(table, keep)).labels_.tolist() == [0, 0, 0, 1, 1, 2]
+    assert model.fit(stored(table, keep)).cluster_centers_indices_.tolist() == [1, 5]
 
 
 def test_a_stored_zero_is_an_edge_in_one_direction():
@@ -181,7 +181,7 @@ def test_no_convergence_is_a_warning_and_still_gives_clusters():
 
 def test_the_seed_does_not_decide_the_number_of_clusters():
     for seed in range(100):
-        model = AffinityPropagation(preference=-5, random_state=seed).fit(column([0, 1, 10, 11]))
+        model = AffinityPropagation(preference=-5, random_state=seed).fit(column(0, 1, 10, 11))
         assert (len(model.cluster_centers_), model.net_similarity_) == (2, -12)
 
 

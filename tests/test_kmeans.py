@@ -43,14 +43,14 @@ def test_sparse_rows_threads_and_scale_change_nothing():
 
 
 def test_an_empty_cluster_takes_the_farthest_row():
-    model = KMeans(3, init=[[0], [10], [999]]).fit(column([0, 1, 10, 11, 30]))
+    model = KMeans(3, init=[[0], [10], [999]]).fit(column(0, 1, 10, 11, 30))
     np.testing.assert_allclose(model.cluster_centers_, [[0.5], [10.5], [30]])
 
 
 @pytest.mark.parametrize("init", ["k-means++", "random"])
 def test_fewer_distinct_rows_than_clusters(init):
     with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(2\)"):
-        model = KMeans(4, init=init, random_state=0).fit(column([1, 1, 1, 6, 6, 6]))
+        model = KMeans(4, init=init, random_state=0).fit(column(1, 1, 1, 6, 6, 6))
     assert model.inertia_ == 0
     assert set(model.cluster_centers_.ravel()) == {1, 6}
 

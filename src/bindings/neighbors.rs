@@ -89,7 +89,7 @@ impl Index {
                 .par_chunks_mut(CHUNK * k)
                 .zip(lists.indices.par_chunks_mut(CHUNK * k));
             chunks.enumerate().for_each(|(chunk, (distances, indices))| {
-                copy(&found, chunk * CHUNK, distances, indices)
+                copy(&found, chunk * CHUNK, distances, indices);
             });
             Ok(lists)
         };

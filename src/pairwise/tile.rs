@@ -64,7 +64,7 @@ pub(super) fn sweep<T: Real, S: Simd>(
         Layout::Differences => sweep_dense::<T, S, Difference>(simd, points, sources, stripe, sink),
         Layout::Products => sweep_dense::<T, S, Product>(simd, points, sources, stripe, sink),
         Layout::Bits | Layout::Words => {
-            sweep_dense::<T, S, DifferingBits>(simd, points, sources, stripe, sink)
+            sweep_dense::<T, S, DifferingBits>(simd, points, sources, stripe, sink);
         }
         Layout::Sparse => sweep_sparse(simd, points, sources, stripe, sink),
     }

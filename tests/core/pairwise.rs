@@ -19,7 +19,7 @@ fn check_products<T: Real>(frame: &Arc<Frame>, values: &Array2<f64>, roundings: 
     let mut expected =
         reference_block(frame.kernel(), &values.slice(s![..streamed.len(), ..]).to_owned(), values);
     if frame.kernel() == Kernel::Distance {
-        expected /= frame.squared_unit();
+        expected /= frame.unit().powi(2);
     }
     let tolerance = roundings
         * T::ROUNDING

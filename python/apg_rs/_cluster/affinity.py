@@ -162,12 +162,15 @@ class AffinityPropagation(ClusterMixin, BaseEstimator):
 
     @property
     def affinity_matrix_(self) -> Any:
-        if getattr(self, "_similarities", None) is None:
+        similarities: Similarities | None = getattr(self, "_similarities", None)
+        if similarities is None:
             raise AttributeError(
                 f"affinity_matrix_ is only available after a fit on up to {ALL_PAIRS_ROWS} rows."
             )
-        assert self._similarities is not None
-        return self._similarities.table(job(self.n_jobs))
+        table = similarities.table(job(self.n_jobs))
+        if similarities.metric:
+            np.fill_diagonal(table, self.preference_)
+        return table
 
     def fit(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows. A row's similarities to the others count `sample_weight` times."""

@@ -206,7 +206,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             if self.init == "k-means++":
                 trials = 2 + int(math.log(k))
                 return k, trials, state.random_sample(1 + (k - 1) * trials)
-            size = min(k, np.count_nonzero(weights))
+            size = min(k, int(np.count_nonzero(weights)))
             drawn = state.choice(len(weights), size, replace=False, p=weights / weights.sum())
             return to_core(X[np.resize(drawn, k)])
         given = self.init(X, k, random_state=state) if callable(self.init) else self.init

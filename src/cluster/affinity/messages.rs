@@ -112,18 +112,15 @@ fn divide<'a>(
     mut responsibilities: &'a mut [f32],
     mut availabilities: &'a mut [f32],
 ) -> Vec<Task<'a>> {
-    fn take<'a, E>(items: &mut &'a mut [E], count: usize) -> &'a mut [E] {
-        items.split_off_mut(..count).unwrap_or_default()
-    }
     let (mut tasks, mut first) = (Vec::new(), 0);
     for node in 0..graph.nodes() {
         let edges = graph.span(node).end - graph.span(first).start;
         if edges >= EDGES_PER_TASK || node + 1 == graph.nodes() {
             tasks.push(Task {
                 first,
-                own: take(&mut own, node + 1 - first),
-                responsibilities: take(&mut responsibilities, edges),
-                availabilities: take(&mut availabilities, edges),
+                own: own.split_off_mut(..node + 1 - first).unwrap_or_default(),
+                responsibilities: responsibilities.split_off_mut(..edges).unwrap_or_default(),
+                availabilities: availabilities.split_off_mut(..edges).unwrap_or_default(),
                 support: Vec::new(),
                 flips: 0,
             });
