@@ -55,6 +55,9 @@ _PASSAGES = {
             Give tied votes to the class with the most confidence, and not to the first.
         random_state : int or RandomState, optional
             Draws the folds for `probability`. Nothing else is random.""",
+    "dask": """
+        `fit` also takes a Dask array or DataFrame, whose rows then stay where they are. It uses the
+        active `distributed.Client`, or Dask's local scheduler, and never hands over.""",
     "granular": """
         kernel : {"rbf", "linear"}, default="rbf"
         $gamma

@@ -73,6 +73,11 @@ def to_core(X: Rows) -> CoreRows:
     return np.require(X, np.float32 if X.dtype == np.float32 else np.float64, ("C", "A", "E"))
 
 
+def borrowable(values: Floats) -> Floats:
+    """`values`, or a copy if they are misaligned, as arrays that come off the network can be."""
+    return np.require(values, np.float64, ("C", "A"))
+
+
 def from_core(rows: CoreRows) -> Rows:
     """The inverse of `to_core`."""
     if isinstance(rows, tuple):
@@ -88,6 +93,13 @@ def stack(parts: list[Rows]) -> Rows:
 
 def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     """One finite weight for each row, none negative and not all zero."""
+    weights = read_weights(sample_weight, n_rows)
+    require_weight(weights)
+    return weights
+
+
+def read_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
+    """The same for some of the rows, which may all have the weight zero."""
     if sample_weight is None:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):
@@ -95,13 +107,20 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     weights: Floats = check_array(
         sample_weight, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"
     )
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    check_weight_shape(weights.shape, n_rows)
     if weights.min() < 0:
         raise ValueError("Negative values in sample_weight are not allowed.")
+    return weights
+
+
+def check_weight_shape(shape: tuple[int, ...], n_rows: int) -> None:
+    if shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {shape}, but X has {n_rows} rows.")
+
+
+def require_weight(weights: Floats) -> None:
     if weights.max() == 0:
         raise ValueError("Every sample_weight is zero: at least one weight must be positive.")
-    return weights
 
 
 def check_targets(y: ArrayLike) -> Floats:
@@ -114,6 +133,13 @@ def check_targets(y: ArrayLike) -> Floats:
 
 def encode_labels(y: ArrayLike) -> tuple[Labels, Indices]:
     """The sorted classes, and each row's place among them."""
+    classes, codes = distinct_labels(y)
+    check_classes(classes)
+    return classes, codes
+
+
+def distinct_labels(y: ArrayLike) -> tuple[Labels, Indices]:
+    """The same for some of the rows, which may all be of one class."""
     labels = column_or_1d(y, warn=True)
     if labels.dtype.kind not in "biuU":
         check_classification_targets(labels)
@@ -123,21 +149,22 @@ def encode_labels(y: ArrayLike) -> tuple[Labels, Indices]:
             f"y has {len(classes)} different labels, past the limit of {MAX_CLASSES} classes. "
             "If they are quantities, use a regression model such as SVR or APGSVR."
         )
+    return classes, np.searchsorted(classes, labels).astype(np.uint32)
+
+
+def check_classes(classes: Labels) -> None:
     if len(classes) < 2:
         raise ValueError("The number of classes has to be greater than one; got 1 class.")
-    codes = np.searchsorted(classes, labels).astype(np.uint32)
-    return classes, codes
 
 
 def weigh_classes(
-    class_weight: dict[Any, float] | str | None, classes: Labels, codes: Indices, weights: Floats
+    class_weight: dict[Any, float] | str | None, classes: Labels, counts: Indices, totals: Floats
 ) -> Floats:
-    """A factor for each class. At least two classes must be left with weight."""
-    totals = np.bincount(codes, weights, len(classes))
+    """A factor for each class, given its rows and their weight. Two must be left with weight."""
     factors = np.ones(len(classes))
     if class_weight == "balanced":
         # As in scikit-learn's SVMs, classes are balanced by their rows and not by their weights.
-        factors = len(codes) / (len(classes) * np.bincount(codes))
+        factors = counts.sum() / (len(classes) * counts)
     elif isinstance(class_weight, dict):
         names = classes.tolist()
         unnamed = [name for name in names if name not in class_weight]

@@ -57,7 +57,7 @@ class Timetable:
     """One fit's threads, time and progress bar, shared out among its calls into the core."""
 
     def __init__(self, n_jobs: int | None, max_time: float | None, report: Report | None) -> None:
-        self._threads = thread_count(n_jobs)
+        self.threads = thread_count(n_jobs)
         self._seconds = max_time or math.inf
         self._report = report
         self._started = time.perf_counter()
@@ -75,11 +75,11 @@ class Timetable:
 
     def untimed(self) -> Job:
         """A job for short work that must finish."""
-        return Job(self._threads)
+        return Job(self.threads)
 
     def until(self, share: float, report: Report | None = None) -> Job:
         """A job that ends when this share of the time has passed."""
-        return Job(self._threads, self.remaining(share), report)
+        return Job(self.threads, self.remaining(share), report)
 
     def part(self, begin: float, end: float) -> Job:
         """A job that has the time, and moves the bar, between these two shares."""

@@ -1,6 +1,6 @@
 """What to learn from the rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,13 @@ class Task(NamedTuple):
     targets: Floats | None = None
     nu: float | None = None
     epsilon: float = 0.0
+
+    @staticmethod
+    def joined(parts: list["Task"]) -> "Task":
+        """One task on the rows of all `parts`, which all have labels or all have targets."""
+        field = "targets" if parts[0].labels is None else "labels"
+        values: Any = np.concatenate([getattr(part, field) for part in parts])
+        return parts[0]._replace(**{field: values})
 
     def take(self, rows: Indices | slice) -> "Task":
         """The same task on some of the rows."""

@@ -10,7 +10,8 @@ import scipy.sparse as sp
 from apg_rs import _core
 from apg_rs._backends.passes import Basis, Pass, Sampler
 from apg_rs._backends.sampling import class_boosts, highest, priorities
-from apg_rs._inputs import from_core, to_core
+from apg_rs._inputs import from_core, stack, to_core
+from apg_rs._kernel import Moments
 from apg_rs._model import KernelModel
 from apg_rs._task import Task
 from apg_rs._types import CoreRows, Floats, Indices, Rows
@@ -47,6 +48,14 @@ class InMemory:
     task: Task
     bounds: Floats
 
+    @classmethod
+    def joined(cls, parts: list["InMemory"]) -> "InMemory":
+        """The rows of all `parts`, which pose the same task."""
+        task = Task.joined([part.task for part in parts])
+        return cls(
+            stack([part.X for part in parts]), task, np.hstack([part.bounds for part in parts])
+        )
+
     def __len__(self) -> int:
         return len(self.bounds)
 
@@ -73,6 +82,9 @@ class InMemory:
     def scaled(self, factors: Floats) -> "InMemory":
         """The same rows, with each bound times its factor."""
         return replace(self, bounds=self.bounds * factors)
+
+    def moments(self) -> Moments:
+        return Moments.of(self.X)
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         odds = self.odds(class_boosts(self.class_totals()))

@@ -7,7 +7,7 @@ import numpy as np
 
 from apg_rs import _core
 from apg_rs._inputs import to_core
-from apg_rs._kernel import Kernel
+from apg_rs._kernel import Kernel, Moments
 from apg_rs._types import Floats, Rows
 
 if TYPE_CHECKING:
@@ -48,6 +48,9 @@ class Backend(Protocol):
     @property
     def values_per_row(self) -> int:
         """How many values an average row stores."""
+
+    def moments(self) -> Moments:
+        """Those of all values of the rows."""
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         """A source of samples, each of which begins with the rows of the smaller ones."""

@@ -9,25 +9,20 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from apg_rs._backends import Backend, InMemory
+from apg_rs._backends.intake import Terms, take_in
 from apg_rs._calibration import Calibration, own_pairs
 from apg_rs._docs import documented
 from apg_rs._estimator import KernelEstimator
 from apg_rs._granular.doubling import Doubling, Outcome
 from apg_rs._granular.goals import Classes, Goal, Values
-from apg_rs._inputs import (
-    check_sample_weight,
-    check_targets,
-    check_training_rows,
-    encode_labels,
-    weigh_classes,
-)
+from apg_rs._inputs import weigh_classes
 from apg_rs._jobs import Timetable, job
-from apg_rs._kernel import Kernel, resolve_gamma
+from apg_rs._kernel import Kernel
+from apg_rs._lazy import LazyScore, lazily
 from apg_rs._parameters import POSITIVE, InvalidParameterError, generator, one_of
 from apg_rs._svm.held_out import FOLDS, calibrate
 from apg_rs._svm.solver import warn_unless_converged
-from apg_rs._task import Task, scale_bounds
-from apg_rs._types import Data, Floats, Labels, Rows, Seed
+from apg_rs._types import Data, Floats, Labels, Seed
 
 #: Rows that calibrate a granular model. It has too few centres to have learnt them by heart.
 _CALIBRATION_ROWS, _CALIBRATION_VALUES = 4096, 200_000
@@ -45,16 +40,11 @@ class _Granular(KernelEstimator):
     max_granules: int | None
     random_state: Seed
 
-    def _check_training_input(self, X: Data, y: ArrayLike) -> tuple[Rows, Any]:
-        # A mapped file is read in pieces, so it keeps its type and order.
-        return check_training_rows(
-            self, X, y, **({"dtype": "numeric"} if isinstance(X, np.memmap) else {})
-        )
-
     def _refine(
-        self, goal: Goal, rows: InMemory, rng: np.random.Generator, time: Timetable
+        self, goal: Goal, rows: Backend, rng: np.random.Generator, time: Timetable
     ) -> Outcome:
-        gamma = resolve_gamma(self.gamma, rows.X) if self.kernel == "rbf" else 0.0
+        gamma = self.gamma if self.kernel == "rbf" else 0.0
+        gamma = rows.moments().gamma(gamma) if isinstance(gamma, str) else float(gamma)
         kernel = Kernel(str(self.kernel), gamma)
         return Doubling(goal, kernel, rows, self.max_granules, rng, time).run()
 
@@ -68,11 +58,13 @@ class _Granular(KernelEstimator):
 
 
 @documented
-class APGSVC(ClassifierMixin, _Granular):
+class APGSVC(LazyScore, ClassifierMixin, _Granular):
     """The granular SVM: a kernel classifier over a few centres, fitted to all rows.
 
     Its time grows in proportion to the rows. Where the exact SVM is the cheaper way to the same
     accuracy, on small data or with a narrow kernel, it hands over to that.
+
+    $dask
 
     Parameters
     ----------
@@ -121,29 +113,30 @@ class APGSVC(ClassifierMixin, _Granular):
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X` and their labels `y`. A weight of 2 counts a row twice."""
-        with self._fitting(**_RULES) as time:
-            X, y = self._check_training_input(X, y)
-            weights = check_sample_weight(sample_weight, X.shape[0])
-            self.classes_, codes = encode_labels(y)
-            count = len(self.classes_)
+        with self._fitting(**_RULES) as time, take_in(self, X, y, sample_weight, time) as data:
+            classes, counts, totals = data.census
+            assert classes is not None
+            self.classes_, count = classes, len(classes)
             if self.max_granules is not None and self.max_granules < count:
                 raise InvalidParameterError(
                     f"max_granules is {self.max_granules}, but must be at least "
                     f"the number of classes, {count}."
                 )
-            factors = weigh_classes(self.class_weight, self.classes_, codes, weights)
-            rows = InMemory(X, Task(codes, count), scale_bounds(self.C, weights * factors[codes]))
+            factors = weigh_classes(self.class_weight, classes, counts, totals)
+            rows = data.posed(Terms(self.C, classes, factors))
             rng = generator(self.random_state)
             outcome = self._refine(Classes(count), rows, rng, time)
             self._calibration = _calibrate(outcome, rows, factors, rng, time)
         self._keep(outcome)
         return self
 
+    @lazily
     def decision_function(self, X: Data) -> Floats:
         """With two classes each row's score for `classes_[1]`, and with more a column for each."""
         values = self._evaluate(X)
         return values[:, 0] if len(self.classes_) == 2 else self._model.scores(values)
 
+    @lazily
     def predict(self, X: Data) -> Labels:
         """Each row's class: the one with the largest score."""
         rows = self._check_input(X)
@@ -152,6 +145,7 @@ class APGSVC(ClassifierMixin, _Granular):
         ]
         return labels
 
+    @lazily
     def predict_proba(self, X: Data) -> Floats:
         """The probability of each class. A row's likeliest is the one that `predict` gives."""
         values = self._evaluate(X)
@@ -194,11 +188,13 @@ def _calibrate(
 
 
 @documented
-class APGSVR(RegressorMixin, _Granular):
+class APGSVR(LazyScore, RegressorMixin, _Granular):
     """The granular SVM for regression: a kernel model over a few centres, fitted to all rows.
 
     Its time grows in proportion to the rows. Where the exact SVM is the cheaper way to the same
     accuracy, on small data or with a narrow kernel, it hands over to that.
+
+    $dask
 
     Parameters
     ----------
@@ -247,14 +243,13 @@ class APGSVR(RegressorMixin, _Granular):
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X` and their targets `y`. A weight of 2 counts a row twice."""
-        with self._fitting(**_RULES) as time:
-            X, y = self._check_training_input(X, y)
-            bounds = scale_bounds(self.C, check_sample_weight(sample_weight, X.shape[0]))
-            rows = InMemory(X, Task(targets=check_targets(y), epsilon=self.epsilon), bounds)
+        with self._fitting(**_RULES) as time, take_in(self, X, y, sample_weight, time) as data:
+            rows = data.posed(Terms(self.C, None, np.ones(1), self.epsilon))
             outcome = self._refine(Values(self.epsilon), rows, generator(self.random_state), time)
         self._keep(outcome)
         return self
 
+    @lazily
     def predict(self, X: Data) -> Floats:
         """Each row's value."""
         return self._evaluate(X)[:, 0]

@@ -12,6 +12,7 @@ from apg_rs._docs import documented
 from apg_rs._estimator import KernelChoice
 from apg_rs._inputs import check_sample_weight, encode_labels, weigh_classes
 from apg_rs._jobs import job
+from apg_rs._lazy import LazyScore, lazily
 from apg_rs._parameters import generator
 from apg_rs._svm.base import ExactSVM
 from apg_rs._svm.held_out import FOLDS, calibrate
@@ -28,7 +29,7 @@ def _has_probabilities(estimator: "_Classifier") -> bool:
     return True
 
 
-class _Classifier(ClassifierMixin, ExactSVM):
+class _Classifier(LazyScore, ClassifierMixin, ExactSVM):
     class_weight: dict[Any, float] | str | None
     probability: bool
     decision_function_shape: str
@@ -45,7 +46,8 @@ class _Classifier(ClassifierMixin, ExactSVM):
             X, y = self._check_training_input(X, y)
             weights = check_sample_weight(sample_weight, X.shape[0])
             self.classes_, codes = encode_labels(y)
-            self.class_weight_ = weigh_classes(self.class_weight, self.classes_, codes, weights)
+            counts, totals = np.bincount(codes), np.bincount(codes, weights).astype(np.float64)
+            self.class_weight_ = weigh_classes(self.class_weight, self.classes_, counts, totals)
             task, bounds = self._pose(codes, weights * self.class_weight_[codes])
             share = _MODEL_SHARE if self.probability else 1.0
             problem, solution = self._solve(X, task, bounds, time.part(0.0, share))
@@ -56,6 +58,7 @@ class _Classifier(ClassifierMixin, ExactSVM):
         self._keep(problem, solution)
         return self
 
+    @lazily
     def decision_function(self, X: Data) -> Floats:
         """Each row's scores.
 
@@ -67,6 +70,7 @@ class _Classifier(ClassifierMixin, ExactSVM):
             return values[:, 0]
         return self._model.scores(values) if self.decision_function_shape == "ovr" else values
 
+    @lazily
     def predict(self, X: Data) -> Labels:
         """Each row's class."""
         rows = self._check_input(X)
@@ -75,6 +79,7 @@ class _Classifier(ClassifierMixin, ExactSVM):
         return labels
 
     @available_if(_has_probabilities)
+    @lazily
     def predict_proba(self, X: Data) -> Floats:
         """The probability of each class. A row's likeliest is the one that `predict` gives."""
         values = self._evaluate(X)
@@ -86,6 +91,7 @@ class _Classifier(ClassifierMixin, ExactSVM):
         return self._calibration.probabilities(self._model, values, codes)
 
     @available_if(_has_probabilities)
+    @lazily
     def predict_log_proba(self, X: Data) -> Floats:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):

@@ -10,6 +10,7 @@ from apg_rs._docs import documented
 from apg_rs._estimator import KernelChoice
 from apg_rs._inputs import check_sample_weight
 from apg_rs._jobs import job
+from apg_rs._lazy import lazily
 from apg_rs._svm.base import ExactSVM
 from apg_rs._task import Task
 from apg_rs._types import Data, Floats, Indices
@@ -80,14 +81,17 @@ class OneClassSVM(OutlierMixin, ExactSVM):
         self._keep(problem, solution)
         return self
 
+    @lazily
     def decision_function(self, X: Data) -> Floats:
         """Each row's score: positive inside the region, and negative outside."""
         return self._evaluate(X)[:, 0]
 
+    @lazily
     def score_samples(self, X: Data) -> Floats:
         """Each row's score before the offset is taken off."""
         return self.decision_function(X) + self.offset_
 
+    @lazily
     def predict(self, X: Data) -> Indices:
         """1 for each row inside the region, and -1 for each outside."""
         rows = self._check_input(X)

@@ -8,12 +8,13 @@ from sklearn.base import RegressorMixin
 from apg_rs._docs import documented
 from apg_rs._estimator import KernelChoice
 from apg_rs._inputs import check_sample_weight, check_targets
+from apg_rs._lazy import LazyScore, lazily
 from apg_rs._svm.base import ExactSVM
 from apg_rs._task import Task, scale_bounds
 from apg_rs._types import Data, Floats
 
 
-class _Regressor(RegressorMixin, ExactSVM):
+class _Regressor(LazyScore, RegressorMixin, ExactSVM):
     C: float
 
     def _pose(self, targets: Floats) -> Task:
@@ -28,6 +29,7 @@ class _Regressor(RegressorMixin, ExactSVM):
         self._keep(*solved)
         return self
 
+    @lazily
     def predict(self, X: Data) -> Floats:
         """Each row's value."""
         return self._evaluate(X)[:, 0]

@@ -15,6 +15,7 @@ from apg_rs._estimator import KernelEstimator
 from apg_rs._inputs import check_training_rows, encode_labels
 from apg_rs._jobs import job
 from apg_rs._kernel import Kernel, resolve_gamma
+from apg_rs._lazy import LazyScore, lazily
 from apg_rs._parameters import BOOLEAN, POSITIVE, generator, number
 from apg_rs._svm.solver import warn_unless_converged
 from apg_rs._task import Task
@@ -35,7 +36,7 @@ _RANGES = {
 }
 
 
-class _Published(ClassifierMixin, KernelEstimator):
+class _Published(LazyScore, ClassifierMixin, KernelEstimator):
     kernel, max_time, verbose = "rbf", None, False
 
     def __init__(
@@ -93,10 +94,12 @@ class _Published(ClassifierMixin, KernelEstimator):
         self.dual_coef_, self.intercept_ = loop.model.coefficients, loop.model.intercepts
         warn_unless_converged(loop.status)
 
+    @lazily
     def decision_function(self, X: Data) -> Floats:
         """Each row's score for `classes_[1]`."""
         return self._evaluate(X)[:, 0]
 
+    @lazily
     def predict(self, X: Data) -> Labels:
         """Each row's class."""
         rows = self._check_input(X)

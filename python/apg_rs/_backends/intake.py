@@ -1,0 +1,112 @@
+"""From the arguments of `fit` to a backend.
+
+Each chunk of rows is checked by itself, where it lies. Rows in memory are one chunk.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import is_classifier
+
+from apg_rs._backends.memory import InMemory
+from apg_rs._backends.passes import Backend
+from apg_rs._inputs import (
+    borrowable,
+    check_classes,
+    check_targets,
+    check_training_rows,
+    distinct_labels,
+    read_weights,
+    require_weight,
+)
+from apg_rs._jobs import Timetable
+from apg_rs._lazy import is_lazy
+from apg_rs._task import Task, scale_bounds
+from apg_rs._types import Data, Floats, Indices, Labels, Rows
+
+
+class Census(NamedTuple):
+    """The classes, and the rows and the weight of each. For regression all rows are of one."""
+
+    classes: Labels | None
+    counts: Indices
+    totals: Floats
+
+    @classmethod
+    def pooled(cls, parts: list[Self]) -> Self:
+        """That of all chunks, which must leave something to learn."""
+        classes, places = None, np.zeros(len(parts), np.intp)
+        if own := [part.classes for part in parts if part.classes is not None]:
+            classes, codes = distinct_labels(np.concatenate(own))
+            check_classes(classes)
+            places = codes.astype(np.intp)
+        counts = np.bincount(places, np.concatenate([part.counts for part in parts]))
+        totals = np.bincount(places, np.concatenate([part.totals for part in parts]))
+        require_weight(totals.astype(np.float64))
+        return cls(classes, counts.astype(np.int64), totals.astype(np.float64))
+
+
+class Terms(NamedTuple):
+    """What all chunks must agree on."""
+
+    C: float
+    #: The classes of all rows, and a factor on the weight of each.
+    classes: Labels | None
+    factors: Floats
+    epsilon: float = 0.0
+
+
+class Chunk(NamedTuple):
+    """Checked rows. `y` has their targets, or their places among the chunk's own `classes`."""
+
+    X: Rows
+    y: Any
+    weights: Floats
+    classes: Labels | None
+
+    @classmethod
+    def check(cls, estimator: Any, X: Data, y: ArrayLike, weights: ArrayLike | None) -> Self:
+        # A mapped file is read in pieces, so it keeps its type and order.
+        options = {"dtype": "numeric"} if isinstance(X, np.memmap) else {}
+        X, y = check_training_rows(estimator, X, y, **options)
+        classes, y = distinct_labels(y) if is_classifier(estimator) else (None, check_targets(y))
+        return cls(X, y, read_weights(weights, X.shape[0]), classes)
+
+    def census(self) -> Census:
+        if self.classes is None:
+            return Census(None, np.array([len(self.y)]), self.weights.sum(keepdims=True))
+        totals = np.bincount(self.y, self.weights).astype(np.float64)
+        return Census(self.classes, np.bincount(self.y), totals)
+
+    def posed(self, terms: Terms) -> InMemory:
+        if terms.classes is None or self.classes is None:
+            task, weights = Task(targets=borrowable(self.y), epsilon=terms.epsilon), self.weights
+        else:
+            codes = np.searchsorted(terms.classes, self.classes).astype(np.uint32)[self.y]
+            task, weights = Task(codes, len(terms.classes)), self.weights * terms.factors[codes]
+        return InMemory(self.X, task, scale_bounds(terms.C, weights))
+
+
+class Intake(NamedTuple):
+    """All checked rows."""
+
+    census: Census
+    posed: Callable[[Terms], Backend]
+
+
+@contextmanager
+def take_in(
+    estimator: Any, X: Data, y: ArrayLike, weights: ArrayLike | None, time: Timetable
+) -> Iterator[Intake]:
+    """Check the input, and record its columns on `estimator`. A cluster holds it for the block."""
+    if is_lazy(X):
+        from apg_rs._backends.on_dask import spread_out
+
+        with spread_out(estimator, X, y, weights, time) as intake:
+            yield intake
+    else:
+        chunk = Chunk.check(estimator, X, y, weights)
+        yield Intake(Census.pooled([chunk.census()]), chunk.posed)

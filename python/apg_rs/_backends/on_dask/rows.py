@@ -1,0 +1,154 @@
+"""Passes over chunks that stay where they are. Each chunk's task is a pass of `InMemory`."""
+
+import copy
+import threading
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import dask
+import numpy as np
+
+from apg_rs._backends.intake import Census, Chunk, Terms
+from apg_rs._backends.memory import InMemory
+from apg_rs._backends.on_dask.scheduler import Scheduler
+from apg_rs._backends.passes import Basis, Pass, Sampler
+from apg_rs._backends.sampling import class_boosts, highest, priorities
+from apg_rs._core import Job
+from apg_rs._inputs import borrowable
+from apg_rs._jobs import TRAINING_SHARE, Timetable
+from apg_rs._kernel import Kernel, Moments
+from apg_rs._lazy import task_job
+from apg_rs._types import Floats, Indices, Rows
+
+#: The core chooses how to encode rows from this many of them.
+_ENCODING_ROWS = 255
+#: A priority's band is its float without these last bits. There are 16 bands to a doubling, so a
+#: sample that ends with a whole band has at most 6% more rows than it needs.
+_BAND_BITS = 48
+
+
+@dataclass(frozen=True, eq=False)
+class OnDask:
+    """`chunks` are handles of `Chunk`s, which have `sizes` rows."""
+
+    scheduler: Scheduler
+    chunks: list[Any]
+    sizes: list[int]
+    values_per_row: int
+    census: Census
+    time: Timetable
+    terms: Terms
+
+    def __len__(self) -> int:
+        return sum(self.sizes)
+
+    @property
+    def classes(self) -> int:
+        return 0 if self.terms.classes is None else len(self.terms.classes)
+
+    def moments(self) -> Moments:
+        return Moments.pooled(self.scheduler.each(_moments, self.chunks))
+
+    def sampler(self, rng: np.random.Generator) -> Sampler:
+        """The same samples as `InMemory` would draw, however the rows are chunked."""
+        boosts = class_boosts(self.terms.C * self.terms.factors * self.census.totals)
+        stream: Any = rng.bit_generator
+        lottery = _Lottery(self.terms, boosts, copy.deepcopy(stream))
+        stream.advance(len(self))
+        offsets = list(accumulate(self.sizes[:-1], initial=0))
+        tally: Counter[int] = Counter()
+        for own in self.scheduler.each(lottery.tally, self.chunks, offsets):
+            tally.update(dict(own.tolist()))
+        bands = sorted(tally, reverse=True)
+        reached = np.cumsum([tally[band] for band in bands])
+
+        def sample(size: int) -> tuple[InMemory, Floats]:
+            # The row after the sample's last is needed too: its priority is the threshold.
+            lowest = bands[min(int(np.searchsorted(reached, size + 1)), len(bands) - 1)]
+            parts = self.scheduler.each(partial(lottery.draw, lowest), self.chunks, offsets)
+            drawn = InMemory.joined([rows for rows, _ in parts])
+            ranks = np.concatenate([ranks for _, ranks in parts])
+            rows, counts = highest(ranks, drawn.odds(boosts), size)
+            return drawn.take(rows), counts
+
+        return sample
+
+    def loss_and_gradient(self, basis: Basis) -> Pass:
+        parcel = _Parcel(basis.kernel, basis.centres, basis.sample[:_ENCODING_ROWS].copy())
+        shared = self.scheduler.keep([dask.delayed(parcel, traverse=False)]) * len(self.chunks)
+
+        def run(job: Job, width: float, signs: Floats, parameters: Floats) -> tuple[Floats, Floats]:
+            task = partial(_gradient, self.terms, self.time.threads, width, signs, parameters)
+            seconds = self.time.remaining(TRAINING_SHARE)
+            lines = self.scheduler.total(task, self.chunks, shared, seconds=seconds)
+            return lines[:, 0], lines[:, 1:]
+
+        return run
+
+
+def _moments(chunk: Chunk) -> Moments:
+    return Moments.of(chunk.X)
+
+
+@dataclass(frozen=True, eq=False)
+class _Lottery:
+    """A row's priority comes from its place in one random stream, so no priority is stored."""
+
+    terms: Terms
+    boosts: Floats
+    stream: Any
+
+    def tally(self, chunk: Chunk, offset: int) -> Indices:
+        """A line for each band, with the number of rows in it. Rows without weight are in none."""
+        _, ranks = self._rank(chunk, offset)
+        return np.column_stack(np.unique(_bands(ranks[ranks > 0]), return_counts=True))
+
+    def draw(self, lowest: int, chunk: Chunk, offset: int) -> tuple[InMemory, Floats]:
+        """The rows in the band `lowest` or above it, and their priorities."""
+        rows, ranks = self._rank(chunk, offset)
+        drawn = np.flatnonzero((_bands(ranks) >= lowest) & (ranks > 0))
+        return rows.take(drawn), ranks[drawn]
+
+    def _rank(self, chunk: Chunk, offset: int) -> tuple[InMemory, Floats]:
+        rows, stream = chunk.posed(self.terms), copy.deepcopy(self.stream)
+        stream.advance(offset)
+        return rows, priorities(rows.odds(self.boosts), np.random.Generator(stream))
+
+
+def _bands(ranks: Floats) -> Indices:
+    return ranks.view(np.int64) >> _BAND_BITS
+
+
+class _Parcel:
+    """What a worker needs to pack a basis, which it does once for all its chunks and passes."""
+
+    def __init__(self, kernel: Kernel, centres: Rows, sample: Rows) -> None:
+        self._contents, self._lock = (kernel, centres, sample), threading.Lock()
+        self._basis: Basis | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._contents
+
+    def open(self, job: Job) -> Basis:
+        with self._lock:
+            self._basis = self._basis or Basis.pack(*self._contents, job)
+            return self._basis
+
+
+def _gradient(
+    terms: Terms,
+    threads: int,
+    width: float,
+    signs: Floats,
+    parameters: Floats,
+    chunk: Chunk,
+    parcel: _Parcel,
+) -> Floats:
+    """A line for each output: the loss, and then its gradient."""
+    job = task_job(threads)
+    # A cache would be memory that Dask neither sees nor can spill.
+    evaluate = chunk.posed(terms).loss_and_gradient(parcel.open(job), cache_bytes=0)
+    return np.column_stack(evaluate(job, width, signs, borrowable(parameters)))

@@ -1,0 +1,179 @@
+"""Running a function on every chunk: on the active client's cluster, or else in this process.
+
+Chunks and shared values are results of tasks, and are never scattered. So Dask can make them again
+if their worker dies.
+"""
+
+import math
+import time
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from typing import Any, TypeVar
+
+import dask
+from dask.base import get_scheduler
+from dask.callbacks import Callback
+from dask.delayed import Delayed
+from dask.utils import parse_timedelta
+
+_Result = TypeVar("_Result")
+
+#: The seconds in which a scheduler must answer before any work is sent to it.
+ANSWER_SECONDS = 5
+#: While waiting for a result, the seconds between two calls to see that the scheduler is there.
+_WATCH_SECONDS = 1
+#: The most partial results that one task, or the client, adds up.
+_FAN_IN = 16
+
+
+class Scheduler(ABC):
+    """A handle stands for a value that is, or will be, somewhere among the workers."""
+
+    @abstractmethod
+    def keep(self, tasks: list[Delayed]) -> list[Any]:
+        """Handles of values that many passes will use."""
+
+    @abstractmethod
+    def compute(self, tasks: list[Delayed]) -> list[Any]:
+        """The values of `tasks`."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Give up all values, and all work that is not done."""
+
+    @abstractmethod
+    def _map(self, function: Callable[..., Any], *arguments: list[Any]) -> list[Any]:
+        """Handles of the results, as from the built-in `map`."""
+
+    @abstractmethod
+    def _gather(self, handles: list[Any], deadline: float = math.inf) -> list[Any]:
+        """Their values, or at the deadline a `TimeoutError`."""
+
+    def each(self, function: Callable[..., _Result], *arguments: list[Any]) -> list[_Result]:
+        return self._collect(self._map(function, *arguments), math.inf)
+
+    def total(self, function: Callable[..., Any], *arguments: list[Any], seconds: float) -> Any:
+        """The sum of the results, over a tree that depends on nothing but their number."""
+        handles = self._map(function, *arguments)
+        while len(handles) > _FAN_IN:
+            starts = range(0, len(handles), _FAN_IN)
+            handles = self._map(sum, [handles[start : start + _FAN_IN] for start in starts])
+        return sum(self._collect(handles, seconds))
+
+    def _collect(self, handles: list[Any], seconds: float) -> list[Any]:
+        """The loop takes a `TimeoutError` for the end of `max_time`, so a task's own is changed."""
+        deadline = time.monotonic() + seconds
+        try:
+            return self._gather(handles, deadline)
+        except TimeoutError as error:
+            if time.monotonic() < deadline:
+                raise OSError(f"Making a chunk of the rows timed out: {error}") from error
+            raise
+
+
+class _Local(Scheduler):
+    """Nothing is kept, since all rows may not fit here. Each pass makes the chunks anew."""
+
+    def keep(self, tasks: list[Delayed]) -> list[Any]:
+        return tasks
+
+    def compute(self, tasks: list[Delayed]) -> list[Any]:
+        return self._gather(tasks)
+
+    def close(self) -> None:
+        """Dask's local schedulers hold nothing, and start no task after an error."""
+
+    def _map(self, function: Callable[..., Any], *arguments: list[Any]) -> list[Any]:
+        return list(map(dask.delayed(function), *arguments))
+
+    def _gather(self, handles: list[Any], deadline: float = math.inf) -> list[Any]:
+        watch = Callback(pretask=lambda *_: _seconds_until(deadline))
+        callbacks = [*Callback.active, watch._callback]
+        return list(dask.compute(*handles, callbacks=callbacks, optimize_graph=False))
+
+
+class _Cluster(Scheduler):
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self._kept: list[Any] = []
+        #: The tasks of the pass that is under way.
+        self._running: list[Any] = []
+        if not self._call_scheduler(ANSWER_SECONDS):
+            warnings.warn("The Dask cluster has no workers. Waiting for one.", stacklevel=2)
+
+    def keep(self, tasks: list[Delayed]) -> list[Any]:
+        futures: list[Any] = self._client.compute(tasks, optimize_graph=False)
+        self._kept += futures
+        return futures
+
+    def compute(self, tasks: list[Delayed]) -> list[Any]:
+        self._running = self._client.compute(tasks, optimize_graph=False)
+        return self._gather(self._running)
+
+    def close(self) -> None:
+        _release(self._running)
+        _release(self._kept)
+
+    def _map(self, function: Callable[..., Any], *arguments: list[Any]) -> list[Any]:
+        # With priority, a chunk is used as soon as it is made, and before it can be spilled.
+        futures: list[Any] = self._client.map(function, *arguments, pure=False, priority=1)
+        self._running += futures
+        return futures
+
+    def _gather(self, handles: list[Any], deadline: float = math.inf) -> list[Any]:
+        try:
+            for future in handles:
+                self._await(future, deadline)
+            return list(self._client.gather(handles))
+        except CancelledError:
+            self._call_scheduler(ANSWER_SECONDS)
+            raise
+        finally:
+            _release(self._running)
+
+    def _await(self, future: Any, deadline: float) -> None:
+        # A scheduler that is under way may be busy, and gets as long as Dask's workers give it.
+        patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+        while not future.done():
+            seconds = min(_WATCH_SECONDS, _seconds_until(deadline))
+            try:
+                future.exception(timeout=seconds)
+            except TimeoutError:
+                self._call_scheduler(patience)
+        if future.status in ("error", "cancelled"):
+            future.result()
+
+    def _call_scheduler(self, seconds: float) -> dict[str, int]:
+        """Each worker's threads."""
+        client = self._client
+        try:
+            threads: dict[str, int] = client.sync(client.scheduler.ncores, callback_timeout=seconds)
+        except OSError:
+            raise no_answer(client.scheduler.address, seconds) from None
+        return threads
+
+
+def active_scheduler() -> Scheduler:
+    """The one that `dask.compute` would use."""
+    client = getattr(get_scheduler(), "__self__", None)
+    return _Cluster(client) if hasattr(client, "scheduler_info") else _Local()
+
+
+def no_answer(address: str, seconds: float) -> ConnectionError:
+    return ConnectionError(
+        f"The Dask scheduler at {address} did not answer within {seconds:g} seconds."
+    )
+
+
+def _release(futures: list[Any]) -> None:
+    """This does not wait for the scheduler, and works although a traceback holds the futures."""
+    while futures:
+        futures.pop().release()
+
+
+def _seconds_until(deadline: float) -> float:
+    if (seconds := deadline - time.monotonic()) <= 0:
+        raise TimeoutError
+    return seconds
