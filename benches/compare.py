@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 import cluster_tables
 import curves
+import dask_tables
 import exact_tables
 import granular_tables
 import neighbor_tables
@@ -28,6 +29,9 @@ TABLES = {
         granular_tables.scaling,
         granular_tables.memory,
         exact_tables.covtype,
+        dask_tables.dask_speed,
+        dask_tables.dask_memory,
+        dask_tables.dask_bytes,
         neighbor_tables.neighbors,
         neighbor_tables.auto,
         neighbor_tables.tree_growth,

@@ -30,7 +30,7 @@ def local_cluster(workers=2, threads=1):
 
 @contextmanager
 def using(client):
-    with client.as_current(), dask.config.set(scheduler=client):
+    with client.as_current(), dask.config.set(scheduler="distributed"):
         yield client
 
 

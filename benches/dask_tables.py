@@ -1,0 +1,149 @@
+"""The granular SVM on a Dask cluster of processes on this machine, beside the fit in memory."""
+
+import resource
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest import mock
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import psutil
+from apg_rs import APGSVC
+from apg_rs._backends.on_dask.scheduler import Scheduler
+from distributed import Client, LocalCluster, wait
+from measure import in_own_process, load, mean, run, table
+from workloads import WORKLOADS, noisy_rows
+
+#: covtype-smooth is cut into this many chunks, and a Parquet file has this many rows.
+CHUNKS, FILE_ROWS = 8, 250_000
+
+Rows = Iterator[list[Any]]
+
+
+@contextmanager
+def _cluster(workers: int, **options: Any) -> Iterator[Client]:
+    options |= {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 40}
+    with (
+        LocalCluster(n_workers=workers, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        # The workers import the package here, and not in the first fit that is timed.
+        client.run(lambda: APGSVC.__name__)
+        yield client
+
+
+def _placed(client: Client, values: np.ndarray) -> da.Array:
+    """Chunks that are on the workers already, as the rows in memory are in memory already."""
+    parts = np.array_split(values, CHUNKS)
+    wait(futures := client.scatter(parts))
+    pairs = zip(futures, parts, strict=True)
+    return da.concatenate([da.from_delayed(held, own.shape, own.dtype) for held, own in pairs])
+
+
+def dask_speed(slow: bool) -> None:
+    data, parameters = load("covtype-smooth"), WORKLOADS["covtype-smooth"].parameters
+
+    def rows() -> Rows:
+        for cap in (500, 1000, 2500) if slow else (1000,):
+            models = [APGSVC(max_granules=cap, random_state=at, **parameters) for at in range(3)]
+            runs = [[run(model, data, repeats=1) for model in models]]
+            for workers in (2, 1):
+                with _cluster(workers) as client:
+                    lazy = data._replace(X=_placed(client, data.X), y=_placed(client, data.y))
+                    runs.append([run(model, lazy, repeats=1) for model in models])
+            here, two, one = (mean(own, "fit") for own in runs)
+            last = [np.mean([r.model.history_[-1]["seconds"] for r in own]) for own in runs]
+            scores = (f"{mean(own, 'score'):.2f}" for own in runs[:2])
+            yield [f"{cap:,}", *scores, here, two, one, two / here, one / two, last[2] / last[1]]
+
+    table(
+        "covtype-smooth on workers of one thread",
+        "`max_granules` | score in memory | on Dask | seconds in memory | 2 workers | 1 worker | "
+        "2 workers / memory | 1 worker / 2 | the same, all-rows refit alone",
+        rows(),
+    )
+
+
+def _frame(rows: int, seed: int) -> pd.DataFrame:
+    X, y = noisy_rows(rows, seed=seed)
+    # Float32 values would shrink to half in Parquet.
+    X = X + np.random.default_rng(seed).uniform(-1e-6, 1e-6, X.shape)
+    return pd.DataFrame(X).add_prefix("x").assign(y=y)
+
+
+def _peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def _fit_folder(folder: str, cap: int | None) -> list[Any]:
+    with _cluster(2, memory_limit="1GB") as client:
+        frame, workers = dd.read_parquet(folder), set(client.nthreads())
+        started = time.perf_counter()
+        model = APGSVC(max_granules=cap, random_state=0).fit(frame.drop(columns="y"), frame["y"])
+        seconds = time.perf_counter() - started
+        restarts, peaks = len(workers - set(client.nthreads())), client.run(_peak_megabytes)
+    test = _frame(100_000, seed=2**31)
+    accuracy = f"{100 * model.score(test.drop(columns='y'), test['y']):.2f}"
+    last = model.history_[-1]["seconds"]
+    return [f"{len(model.centers_):,}", seconds, last, accuracy, restarts, max(peaks.values())]
+
+
+def dask_memory(slow: bool) -> None:
+    def rows() -> Rows:
+        files = (20_000_000 if slow else 2_000_000) // FILE_ROWS
+        with TemporaryDirectory() as folder:
+            for at in range(files):
+                _frame(FILE_ROWS, at).to_parquet(Path(folder, f"{at:03}.parquet"))
+            for cap in (1000, None):
+                cells, peak = in_own_process(_fit_folder, folder, cap)
+                yield [f"{files * FILE_ROWS:,}", cap or "default", *cells, peak]
+
+    table(
+        "Rows of 20 float64 columns in Parquet, on 2 workers limited to 1 GB each",
+        "rows | `max_granules` | centres | seconds | of which all-rows refit | accuracy | "
+        "workers restarted | worker's peak, MB | peak of client and scheduler, MB",
+        rows(),
+    )
+
+
+def _metered(method: Callable[..., Any], passes: dict[str, list[int]]) -> Callable[..., Any]:
+    """A scheduler's `method`, which also notes the bytes that each call puts on the loopback."""
+
+    def sent() -> int:
+        return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+
+    def call(scheduler: Scheduler, function: Any, *arguments: Any, **options: Any) -> Any:
+        before, result = sent(), method(scheduler, function, *arguments, **options)
+        passes[getattr(function, "func", function).__name__].append(sent() - before)
+        return result
+
+    return call
+
+
+def dask_bytes(slow: bool) -> None:
+    def row(count: int, chunks: int, cap: int) -> list[Any]:
+        X = da.random.default_rng(0).normal(size=(count, 20), chunks=(count // chunks, 20))
+        passes: dict[str, list[int]] = defaultdict(list)
+        meters = {name: _metered(getattr(Scheduler, name), passes) for name in ("each", "total")}
+        with mock.patch.multiple(Scheduler, **meters):
+            model = APGSVC(max_granules=cap, random_state=0).fit(X, X[:, 0] * X[:, 1] > 0)
+        kilobytes = [max(passes[name]) / 1000 for name in ("_describe", "tally", "draw")]
+        kilobytes.append(np.median(passes["_gradient"]) / 1000)
+        trips = len(passes["_gradient"]), sum(map(len, passes.values()))
+        return [f"{count:,}", chunks, f"{len(model.centers_):,}", *kilobytes, *trips]
+
+    cases = [(400_000, 8, 500), (4_000_000, 8, 500), (400_000, 80, 500), (400_000, 8, 2000)]
+    with _cluster(2):
+        table(
+            "Kilobytes on all connections in one pass, with 20 columns and 2 workers",
+            "rows | chunks | centres | check | tally | largest sample | gradient | "
+            "gradient passes | all passes",
+            (row(*case) for case in cases),
+        )
