@@ -68,6 +68,10 @@ def _halves(old: Any, now: Any, first: Any) -> np.ndarray:
     return np.minimum(old(now, first), 2)
 
 
+def _half_gamma(model: Any) -> Any:
+    return clone(model).set_params(gamma=model.gamma / 2)
+
+
 def _exemplars_by_majority(rows: Any, *others: Any) -> Granulation:
     centres, _, granules = affinity_propagation(rows, *others)
     return Granulation.by_majority(rows, centres, granules.membership)
@@ -83,6 +87,7 @@ VARIANTS: dict[str, dict[str, Change]] = {
         "T: twice as large": _parameters(para=0.1),
         "exemplars get their granule's majority label": _rules(granulate=_exemplars_by_majority),
         "each class granulated apart": _parameters(by_class=True),
+        "the kernel's parameter is σ: half the gamma": _half_gamma,
     },
     "GSVM": {"twice the granules": _parameters(n_granules=200)},
     "DGSVM": {"one round": _rules(rounds=1), "T: twice as large": _parameters(para=0.1)},

@@ -70,6 +70,13 @@ def _accuracy(runs: list[Trial]) -> str:
     return f"{_mean(runs):.1f}" + f" ± {_spread(runs):.1f}" * (len(runs) > 1)
 
 
+def _verdict(own: list[Trial], rival: list[Trial], errors: float) -> int:
+    """1 if `own` leads by over so many standard errors of the paired runs, -1 if it so trails."""
+    leads = np.subtract(*([one.accuracy for one in runs] for runs in (own, rival)))
+    lead, error = round(leads.mean(), 9), leads.std(ddof=1) / np.sqrt(len(leads))
+    return int(np.sign(lead)) if abs(lead) > errors * error else 0
+
+
 def print_results(results: Results, setting: str) -> None:
     cells: dict[str, Callable[[list[Trial]], Any]] = {
         "Test accuracy in percent": _accuracy,
@@ -98,11 +105,16 @@ def print_claims(results: Results, setting: str) -> None:
                 for runs in map(methods.get, CLASSIC)
             )
             yield [name, *leads, f"{_mean(own, 'size') / len(splits(name)[0].y):.1%}", *speeds]
-        wins = (
-            sum(_mean(methods["APG_SVM"]) > _mean(methods[rival]) for methods in results.values())
-            for rival in rivals
-        )
-        yield ["**ahead on**", *(f"{count} of {len(results)}" for count in wins), "", "", ""]
+        for title, errors in (("ahead : behind", 0), ("by over two standard errors", 2)):
+            verdicts = (
+                [
+                    _verdict(methods["APG_SVM"], methods[rival], errors)
+                    for methods in results.values()
+                ]
+                for rival in rivals
+            )
+            tallies = (f"{own.count(1)} : {own.count(-1)}" for own in verdicts)
+            yield [f"**{title}**", *tallies, "", "", ""]
 
     leads, speeds = (f"over {rival}" for rival in rivals), (f"× {name}" for name in CLASSIC)
     headings = " | ".join(["data", *leads, "share of the rows", *speeds])
