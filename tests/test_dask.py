@@ -27,8 +27,9 @@ from support import curved, noisy
 ROWS = 6000
 UNEVEN = (0, 1, 2500, 0, 499, 3000, 0)
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals")
-classifier = partial(APGSVC, max_granules=60, random_state=0)
-regressor = partial(APGSVR, max_granules=60, random_state=0)
+# The last bit of gamma="scale" depends on the chunks, and can lead a solver along another path.
+classifier = partial(APGSVC, gamma=0.25, max_granules=60, random_state=0)
+regressor = partial(APGSVR, gamma=0.25, max_granules=60, random_state=0)
 
 
 @pytest.fixture(scope="module")
@@ -131,9 +132,13 @@ def test_other_kinds_of_chunk(client, form):
     np.testing.assert_allclose(values, make().fit(X, y).decision_function(X), atol=0.01)
 
 
-def test_the_gamma_of_constant_chunks_is_one():
-    X, y = da.full((700, 3), 0.1, chunks=(99, 3)), np.arange(700) % 2
-    assert classifier().fit(X, y)._model.kernel.gamma == 1
+def test_gamma_comes_from_all_chunks():
+    def gamma(X):
+        return classifier(gamma="scale").fit(chunked(X), np.arange(ROWS) % 2)._model.kernel.gamma
+
+    X = 1e6 + np.sort(noisy(ROWS)[0], axis=0)
+    assert gamma(X) == pytest.approx(1 / (2 * X.var()), rel=1e-8)
+    assert gamma(np.full((ROWS, 3), 0.1)) == 1
 
 
 def test_there_is_no_hand_over():
@@ -199,9 +204,9 @@ def broken(values, value):
 def test_bad_input_is_the_same_error_as_in_memory(client, spoil):
     arguments = spoil(*noisy(ROWS))
     with pytest.raises(ValueError, match=r"\w") as expected:
-        classifier().fit(*arguments)
+        classifier(gamma="scale").fit(*arguments)
     with pytest.raises(ValueError, match=r"\w") as found:
-        classifier().fit(
+        classifier(gamma="scale").fit(
             *(None if each is None else da.from_array(each, 999) for each in arguments)
         )
     assert str(found.value) == str(expected.value)
