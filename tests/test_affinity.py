@@ -54,8 +54,10 @@ def test_an_asymmetric_table_with_a_preference_for_each_row_gives_scikit_learns_
     table = similarities(rng.normal(size=(90, 2))) - rng.random((90, 90)) + rng.normal(size=(90, 1))
     options = PATIENT | {"affinity": "precomputed", "preference": rng.uniform(-9, -6, 90)}
     expected = cluster.AffinityPropagation(**options).fit(table).labels_
-    for form in (table, table.astype(np.float32), sp.csr_array(table)):
-        np.testing.assert_array_equal(AffinityPropagation(**options).fit(form).labels_, expected)
+    model = AffinityPropagation(**options)
+    for form in (table, table.astype(np.float32)):
+        np.testing.assert_array_equal(model.fit(form).labels_, expected)
+    assert model.net_similarity_ <= model.fit(sp.csr_array(table)).net_similarity_ + 1e-4
 
 
 @pytest.mark.parametrize("affinity", ["euclidean", "manhattan", "cosine", "precomputed"])
@@ -86,7 +88,7 @@ def test_small_weighted_problems_end_near_the_optimum(seed):
     assert reached >= 1.2 * optimum(table, 0.0, [3], weights)
 
 
-@pytest.mark.parametrize("n_neighbors", [None, 8])
+@pytest.mark.parametrize("n_neighbors", [None, 8, 400])
 @pytest.mark.parametrize("n_clusters", [1, 2, 10, 100, 399, 400])
 def test_n_clusters_gives_exactly_that_many(n_clusters, n_neighbors):
     model = AffinityPropagation(n_clusters=n_clusters, n_neighbors=n_neighbors, random_state=0)

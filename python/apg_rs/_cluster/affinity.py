@@ -71,8 +71,8 @@ class AffinityPropagation(ClusterMixin, BaseEstimator):
     max_iter : int, default=200
         The most sweeps on each level.
     convergence_iter : int, default=15
-        The messages have converged when the exemplars stay for so many sweeps. On a graph, one row
-        in a thousand may still change.
+        The messages have converged when the exemplars stay for so many sweeps. On a graph, two rows
+        and one in a thousand may still change.
     copy : bool, default=True
         Accepted as in scikit-learn, and without effect: the input is never changed.
     preference : float or array of shape (n_samples,), optional
@@ -87,8 +87,9 @@ class AffinityPropagation(ClusterMixin, BaseEstimator):
     n_clusters : int, optional
         Find exactly so many clusters, in place of giving a preference.
     n_neighbors : int, optional
-        The edges from each row. The default is all pairs up to 4,096 rows, all stored entries of a
-        sparse table, and otherwise 32. Above 12 columns and 20,000 rows the graph is approximate.
+        The edges from each row. The default is all stored entries of a sparse table, all pairs of
+        up to 4,096 rows without `n_clusters`, and otherwise 32. Above 12 columns and 20,000 rows
+        the graph is approximate.
     random_state : int or RandomState, optional
         Breaks ties, and draws the candidates of the local search.
     n_jobs : int, optional
@@ -188,7 +189,7 @@ class AffinityPropagation(ClusterMixin, BaseEstimator):
         preference = self._preference(similarities, rng)
 
         with progress_bar(type(self).__name__, self.verbose) as report:
-            is_published = self.n_clusters is None and neighbors >= count - 1
+            is_published = not (self.n_clusters or similarities.is_graph or neighbors < count - 1)
             exemplars, labels, similarity, found, converged, sweeps = _core.affinity_propagation(
                 Timetable(self.n_jobs, None, report).part(0, 1),
                 to_core(metric.prepare(X) if metric else X),
@@ -233,9 +234,9 @@ class AffinityPropagation(ClusterMixin, BaseEstimator):
 
     def _degree(self, similarities: Similarities) -> int:
         """The edges from each row, unless they cannot fit in memory."""
-        count = similarities.X.shape[0]
-        is_graph = similarities.metric is None and sp.issparse(similarities.X)
-        default = count if is_graph or count <= ALL_PAIRS_ROWS else NEIGHBORS
+        count, is_graph = similarities.X.shape[0], similarities.is_graph
+        is_small = count <= ALL_PAIRS_ROWS and not self.n_clusters
+        default = count if is_graph or is_small else NEIGHBORS
         degree = min(int(self.n_neighbors or default), count)
         size = count * degree * (_BYTES_PER_PAIR if degree >= count - 1 else _BYTES_PER_EDGE)
         if not is_graph and size > psutil.virtual_memory().total:

@@ -22,6 +22,11 @@ class Similarities(NamedTuple):
     metric: Metric | None
 
     @property
+    def is_graph(self) -> bool:
+        """Whether only some pairs have a similarity."""
+        return self.metric is None and sp.issparse(self.X)
+
+    @property
     def unit(self) -> int:
         """How many of the core's units make a similarity of 1."""
         return self.metric.unit(self.X.shape[1]) if self.metric else 1

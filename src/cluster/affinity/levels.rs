@@ -17,8 +17,6 @@ use crate::{Control, Result};
 const PRICE_CAP: f64 = 2.0;
 /// Random noise of this relative size on each price breaks ties, which make messages swing.
 const JITTER: f64 = 1e-5;
-/// Later steps mend a capped level's exemplars, so this share of its nodes need not settle.
-const TOLERANCE: f64 = 1e-3;
 
 /// Some rows, each standing for a mass of others, and the graph among them.
 pub(super) struct Level {
@@ -55,16 +53,12 @@ impl Level {
     pub fn climb(
         &self,
         problem: &Problem,
-        mut schedule: Schedule,
+        schedule: Schedule,
         share: f64,
         rng: &mut impl Rng,
         control: &Control,
     ) -> Result<Decision> {
         let (preferences, is_capped) = self.preferences(problem, rng);
-        let asked = schedule;
-        if self.graph.targets.is_some() {
-            schedule.tolerance = TOLERANCE;
-        }
         let mut decision = propagate(&self.graph, &preferences, schedule, share / 2.0, control)?;
         for exemplar in &mut decision.exemplars {
             *exemplar = self.rows[*exemplar as usize];
@@ -75,7 +69,7 @@ impl Level {
             return Ok(decision);
         }
         let above = self.above(&problem.costs, decision.exemplars, control)?;
-        let top = above.climb(problem, asked, share / 2.0, rng, control)?;
+        let top = above.climb(problem, schedule, share / 2.0, rng, control)?;
         Ok(Decision {
             exemplars: top.exemplars,
             converged: decision.converged && top.converged,

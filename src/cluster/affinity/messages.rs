@@ -78,7 +78,7 @@ pub fn propagate(
     let mut tasks = divide(graph, &mut own, &mut responsibilities, &mut availabilities);
     let padded = graph.nodes().next_multiple_of(MAX_LANES);
     let mut columns = Columns { support: vec![0.0; padded], totals: vec![0.0; padded] };
-    let mut watch = Watch::new(schedule, graph.nodes());
+    let mut watch = Watch::new(schedule, graph);
     let (mut sweeps, mut converged) = (0, false);
     loop {
         tasks.par_iter_mut().try_for_each(|task| {

@@ -141,7 +141,9 @@ impl<'a> Problem<'a> {
                 |best: (f64, u32), next: (f64, u32)| if next.0 < best.0 { next } else { best };
             Ok(totals.into_iter().fold(total(exemplar)?, better).1)
         };
-        if let Similarity::Rows(matrix, Metric::Euclidean) = self.costs.similarity && members.len() > LEAST_MEDOID_TRIALS {
+        if let Similarity::Rows(matrix, Metric::Euclidean) = self.costs.similarity
+            && members.len() > LEAST_MEDOID_TRIALS
+        {
             // Σ w‖x − y‖² is the total weight times ‖mean − y‖², plus a constant.
             let mut mean = OwnedMatrix::like(matrix);
             mean.push_mean(matrix, members.iter().copied());

@@ -1,5 +1,7 @@
 //! When the messages have settled, and when they swing and need more damping.
 
+use super::graph::Graph;
+
 /// A window lasts this many times the 1 / (1 − damping) sweeps in which a message moves.
 const WINDOW: f32 = 8.0;
 /// Messages swing if a window has at least this share of the last one's flips.
@@ -7,6 +9,9 @@ const STALL: f64 = 0.6;
 /// Or if this share of all nodes flips in an average sweep.
 const STORM: f64 = 0.05;
 const MAX_DAMPING: f32 = 0.95;
+/// On a sparse graph a few nodes can circle for ever, whatever the damping, and the local search
+/// settles them. So this share of the nodes, and two more, may flip in a sweep that counts as stable.
+const TOLERANCE: f64 = 1e-3;
 
 /// When to stop, and how fast to move.
 #[derive(Clone, Copy, Debug)]
@@ -17,14 +22,13 @@ pub struct Schedule {
     pub max_sweeps: usize,
     /// The messages have converged when the exemplars stay the same for this many sweeps.
     pub stable_sweeps: usize,
-    /// The share of the nodes that may flip in a sweep that still counts as the same.
-    pub tolerance: f64,
 }
 
 /// Follows the flips: the nodes that become exemplars in a sweep, or cease to be.
 pub(super) struct Watch {
     schedule: Schedule,
     nodes: f64,
+    tolerated_flips: usize,
     sweeps: usize,
     stable: usize,
     /// The sweeps and the flips of this window so far, and the flips of the last.
@@ -33,10 +37,16 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub fn new(schedule: Schedule, nodes: usize) -> Self {
+    pub fn new(schedule: Schedule, graph: &Graph) -> Self {
+        let nodes = graph.nodes() as f64;
         Self {
             schedule,
-            nodes: nodes as f64,
+            nodes,
+            tolerated_flips: if graph.targets.is_some() {
+                2 + (TOLERANCE * nodes) as usize
+            } else {
+                0
+            },
             sweeps: 0,
             stable: 0,
             window: (0, 0),
@@ -51,8 +61,7 @@ impl Watch {
     /// Takes note of a sweep, and tells whether the exemplars have stayed the same for long enough.
     pub fn has_settled(&mut self, flips: usize) -> bool {
         self.sweeps += 1;
-        let is_same = flips as f64 <= self.schedule.tolerance * self.nodes;
-        self.stable = if is_same { self.stable + 1 } else { 1 };
+        self.stable = if flips <= self.tolerated_flips { self.stable + 1 } else { 1 };
         self.window = (self.window.0 + 1, self.window.1 + flips);
         if self.window.0 as f32 * (1.0 - self.damping()) >= WINDOW {
             self.end_window();
