@@ -5,6 +5,9 @@ use foldhash::HashMap;
 use super::{Matrix, Storage};
 use crate::simd::{Isa, vectorize};
 
+/// So many scattered rows are touched before any is added, so that their cache misses overlap.
+const BATCH: usize = 64;
+
 /// A float64 matrix that owns its values.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OwnedMatrix {
@@ -55,8 +58,14 @@ impl OwnedMatrix {
             let start = self.values.len();
             self.values.resize(start + self.columns, 0.0);
             let mean = &mut self.values[start..];
-            vectorize!(Isa::current(), _simd => for (row, share) in shares {
-                row.add_to(share, mean);
+            let (mut shares, mut batch) = (shares.peekable(), Vec::with_capacity(BATCH));
+            vectorize!(Isa::current(), _simd => while shares.peek().is_some() {
+                batch.extend(shares.by_ref().take(BATCH));
+                let ends = batch.iter().map(|(row, _)| row.get(0) + row.get(self.columns as u32 - 1));
+                std::hint::black_box(ends.sum::<f64>());
+                for (row, share) in batch.drain(..) {
+                    row.add_to(share, mean);
+                }
             });
         }
     }

@@ -109,12 +109,14 @@ impl<'a> KMeans<'a> {
 
     /// Gives each cluster without weight one of the rows that are farthest from their centres.
     fn refill(&self, centres: Matrix, bounds: &mut Bounds, is_stale: &mut [bool]) {
-        let mut is_empty = vec![true; centres.rows()];
-        for (&label, &weight) in bounds.labels.iter().zip(self.weights) {
-            is_empty[label as usize] &= weight == 0.0;
-        }
-        if !is_empty.contains(&true) {
-            return;
+        let (mut is_empty, mut left) = (vec![true; centres.rows()], centres.rows());
+        for (&label, _) in
+            bounds.labels.iter().zip(self.weights).filter(|(_, weight)| **weight > 0.0)
+        {
+            left -= usize::from(std::mem::take(&mut is_empty[label as usize]));
+            if left == 0 {
+                return;
+            }
         }
         let distances = self.squared_distances(centres, &bounds.labels);
         let mut far: Vec<usize> = (0..self.rows.len())
