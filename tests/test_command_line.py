@@ -192,7 +192,7 @@ def test_published_files_are_read_as_they_are(name, target, rows, least):
     ("command", "cause"),
     [
         ("fit nowhere.csv -t kind -o old", "'nowhere.csv': No such file"),
-        ("fit . -t kind -o old", "Is a directory"),
+        ("fit . -t kind -o old", "has no file whose name ends in .parquet"),
         ("fit data.csv -t kind", "--out"),
         ("fit data.csv -o old", "Set --target to one of the columns: 'height', 'soil'"),
         ("fit data.csv -t kind -o data.csv", "would be overwritten"),

@@ -1,21 +1,22 @@
 """`apg fit` and `apg tune`: score a model on rows that it has not seen, and then fit it to all."""
 
 import time
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from apg_rs._cli import dataset
 from apg_rs._cli.dataset import Dataset
-from apg_rs._cli.learners import adjusted, choose_estimator, search
+from apg_rs._cli.learners import adjusted, choose_estimator, for_cluster, search
 from apg_rs._cli.options import Grid, Learner, Reading, Results, Roles, gather
 from apg_rs._cli.outputs import check_outputs
 from apg_rs._cli.report import describe, show, telling
-from apg_rs._cli.scores import score_for
+from apg_rs._cli.scores import Score, score_for
 from apg_rs._estimator import KernelEstimator
 from apg_rs._io import format_of, libsvm, save
 from apg_rs._io.tables import ClassTarget, TableModel
-from apg_rs._types import Indices
 
 _MOST_HELD_OUT = 0.9
 
@@ -25,16 +26,43 @@ def run(flags: dict[str, Any], grid: Grid | None = None) -> None:
     reading, learner = gather(Reading, flags), gather(Learner, flags)
     results = gather(Results, flags)
     check_outputs(results, reading.data)
+    if not 0 <= results.holdout <= _MOST_HELD_OUT:
+        raise ValueError(f"--holdout must be from 0 to {_MOST_HELD_OUT}.")
     notices: list[str] = []
-    with telling(notices):
-        data = dataset.read(reading, gather(Roles, flags), notices)
+    with ExitStack() as stack:
+        read = dataset.read
+        if reading.scheduler is not None:
+            learner = for_cluster(learner)
+            from apg_rs._cli import cluster, spread
+
+            workers = stack.enter_context(cluster.connected(reading.scheduler, reading.data))
+            read = partial(spread.read, workers)
+        with telling(notices):
+            data = read(reading, gather(Roles, flags), notices)
+        model, score, found = _learn(data, learner, grid, results, notices)
+    if results.out:
+        save(model, results.out)
+    summary = {"data": str(reading.data), "format": data.format} | describe(model)
+    summary |= {"out": results.out and str(results.out), "notices": notices}
+    show(summary | {"seconds": time.perf_counter() - started}, results.as_json)
+    if results.plot:
+        from apg_rs._cli.figures import draw_fit
+
+        draw_fit(results.plot, model.estimator, data.at_hand(), score, found)
+
+
+def _learn(
+    data: Dataset, learner: Learner, grid: Grid | None, results: Results, notices: list[str]
+) -> tuple[TableModel, Score, Any]:
+    """The model, its score on the held-out rows, and the search if there was one."""
     estimator = choose_estimator(learner, data)
     if results.out:
         _check_format(format_of(results.out), estimator, data)
-    train, test = _hold_out(data, results.holdout, learner.seed)
-    if getattr(estimator, "n_neighbors", 0) > len(train):
-        raise ValueError(f"Set --neighbors to at most the {len(train):,} rows to train on.")
-    if results.plot and not len(test) and not isinstance(estimator, KernelEstimator):
+    test = data.held_out(results.holdout, learner.seed)
+    train, held = ~test, int(test.sum())
+    if getattr(estimator, "n_neighbors", 0) > (rest := len(data.y) - held):
+        raise ValueError(f"Set --neighbors to at most the {rest:,} rows to train on.")
+    if results.plot and not held and not isinstance(estimator, KernelEstimator):
         raise ValueError("There is nothing to plot: knn has only its held-out score.")
     report: dict[str, Any] = {"rows": len(data.y)}
 
@@ -51,25 +79,17 @@ def run(flags: dict[str, Any], grid: Grid | None = None) -> None:
             "best": found.best_params_,
         }
     score = score_for(data.target)
-    if len(test):
+    if held:
         estimator = adjusted(estimator, max_time=learner.max_time and learner.max_time / 2)
         trial = adjusted(estimator).fit(data.X[train], data.y[train])
-        score.add(data.y[test].astype(np.float64), trial.predict(data.X[test]))
+        for truth, answers in data.answered(trial, test):
+            score.add(truth.astype(np.float64), answers)
     report["held_out"] = score.summary()
 
     final = adjusted(estimator, probability=True).fit(data.X, data.y)
     # The machine that predicts has its own cores.
     final.set_params(n_jobs=None)
-    model = TableModel(data.columns, data.target, final, report)
-    if results.out:
-        save(model, results.out)
-    summary = {"data": str(reading.data), "format": data.format} | describe(model)
-    summary |= {"out": results.out and str(results.out), "notices": notices}
-    show(summary | {"seconds": time.perf_counter() - started}, results.as_json)
-    if results.plot:
-        from apg_rs._cli.figures import draw_fit
-
-        draw_fit(results.plot, final, data, score, found)
+    return TableModel(data.columns, data.target, final, report), score, found
 
 
 def _check_format(format: str, estimator: Any, data: Dataset) -> None:
@@ -80,15 +100,3 @@ def _check_format(format: str, estimator: Any, data: Dataset) -> None:
         data.columns.libsvm_index()
         if isinstance(data.target, ClassTarget):
             libsvm.whole_numbers(np.array(data.target.labels))
-
-
-def _hold_out(data: Dataset, share: float, seed: int) -> tuple[Indices, Indices]:
-    """The rows to train on and to score on. Each class gives that share, rounded down."""
-    if not 0 <= share <= _MOST_HELD_OUT:
-        raise ValueError(f"--holdout must be from 0 to {_MOST_HELD_OUT}.")
-    strata = data.y if isinstance(data.target, ClassTarget) else np.zeros(len(data.y), np.intp)
-    order = np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
-    groups = np.split(order, np.cumsum(np.bincount(strata))[:-1])
-    is_held = np.zeros(len(strata), bool)
-    is_held[np.concatenate([rows[: int(share * len(rows))] for rows in groups])] = True
-    return np.flatnonzero(~is_held), np.flatnonzero(is_held)

@@ -1,6 +1,7 @@
 """From the flags to an estimator, and to the search for its C and gamma."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,13 @@ def choose_estimator(learner: Learner, data: Dataset) -> Any:
     return adjusted(
         estimator, n_jobs=learner.threads, random_state=learner.seed, verbose=shows_progress()
     )
+
+
+def for_cluster(learner: Learner) -> Learner:
+    """The other models need all rows in one place."""
+    if (learner.model or _default_model(learner, _EXACT_ROWS + 1)) != ModelName.granular:
+        raise ValueError("--scheduler fits only the granular model, with the rbf or linear kernel.")
+    return replace(learner, model=ModelName.granular)
 
 
 def _default_model(learner: Learner, rows: int) -> ModelName:

@@ -36,7 +36,8 @@ Data = Annotated[
     Path,
     Argument(
         metavar="DATA",
-        help="CSV, TSV, Parquet or LIBSVM's text. Text may be compressed, or - for standard input.",
+        help="CSV, TSV, LIBSVM's text, or a file or folder of Parquet. Text may be compressed, "
+        "or - for standard input.",
     ),
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file: ours, or LIBSVM's.")]
@@ -84,6 +85,10 @@ Balanced = Annotated[bool, _flag("--balanced", help="Give rare classes as much w
 MaxGranules = Annotated[int | None, _flag(help="The most centres in a granular model.", min=1)]
 MaxTime = Annotated[float | None, _flag(metavar="SECONDS", help="The budget for training.")]
 Threads = Annotated[int | None, _flag(help="The default is all cores.", min=1, max=4096)]
+Scheduler = Annotated[
+    str | None,
+    _flag(metavar="ADDRESS", help="Work on this Dask cluster, whose workers read the Parquet."),
+]
 Seed = Annotated[int, _flag(help="Draws every sample. The default is 0.", min=0, max=2**32 - 1)]
 
 Costs = Annotated[str | None, _flag("-C", "--cost", metavar="LIST", help="Such as 1,10,100.")]
@@ -116,6 +121,7 @@ class Reading:
     decimal_comma: bool
     no_header: bool
     missing: list[str] | None
+    scheduler: str | None = None
 
 
 @dataclass(frozen=True)

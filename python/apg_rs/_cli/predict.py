@@ -19,12 +19,12 @@ from apg_rs._cli.options import Reading, Results
 from apg_rs._cli.outputs import check_outputs
 from apg_rs._cli.report import show, telling
 from apg_rs._cli.scores import ClassScore, score_for
-from apg_rs._cli.sources import LibsvmText, open_data
-from apg_rs._cli.tables import Delimited, Parquet
+from apg_rs._cli.sources import LibsvmText, Source, Table, open_data, open_parquet
 from apg_rs._io.atomic import replacing
 from apg_rs._io.tables import CategoryColumn, Gaps, NamedColumns, NumberedColumns, TableModel
 from apg_rs._io.tables.cells import Cells, Notation, Vocabulary, counted, locate
-from apg_rs._types import Rows
+from apg_rs._lazy import task_threads
+from apg_rs._types import Floats, Rows
 
 #: The most values that encoded rows, or their outputs, take at once.
 _BATCH_VALUES = 1 << 21
@@ -48,43 +48,70 @@ class _Batch(NamedTuple):
     kept: list[Cells]
 
 
+class _Answers(NamedTuple):
+    """For a batch: the kept cells, the model's answers, and any probabilities and true targets."""
+
+    kept: list[Cells]
+    answers: Any
+    probabilities: Floats | None
+    truth: Floats | None
+
+
+@dataclass(frozen=True)
+class _Oracle:
+    """All that it takes to answer for a source, here or on a worker."""
+
+    model: TableModel
+    request: Request
+    notation: Notation
+
+    def answer(self, source: Source, gaps: Gaps) -> Iterator[_Answers]:
+        if isinstance(source, LibsvmText):
+            batches = _libsvm_batches(source, self.model, self.request, gaps)
+        else:
+            batches = _table_batches(source, self.model, self.request, self.notation, gaps)
+        for model, rows, cells, kept in batches:
+            answers, before = model.answers(rows), gaps.rows - rows.shape[0]
+            truth = None if cells is None else model.target.encode(cells, self.notation, before)
+            odds = model.estimator.predict_proba(rows) if self.request.probabilities else None
+            yield _Answers(kept, answers, odds, truth)
+
+
 def run(request: Request, reading: Reading, results: Results) -> None:
     check_outputs(results, request.model, reading.data)
     model = _load(request)
     if request.probabilities and not hasattr(model.estimator, "predict_proba"):
         raise ValueError("This model gives no probabilities.")
-    table = model.columns if isinstance(model.columns, NamedColumns) else NamedColumns([], [])
-    notation = Notation((*table.missing, *(reading.missing or ())), reading.decimal_comma)
+    marks = model.columns.missing if isinstance(model.columns, NamedColumns) else []
+    notation = Notation((*marks, *(reading.missing or ())), reading.decimal_comma)
     headings = [*(request.keep or ()), "prediction"]
     if request.probabilities:
         headings += [f"probability_{label}" for label in model.classes_]
     gaps, score = Gaps(), score_for(model.target)
-    notices: list[str] = []
+    remarks: list[str] = []
 
-    with open_data(reading, notation, table.names) as source, _csv_writer(results.out) as writer:
-        if isinstance(source, LibsvmText):
-            batches = _libsvm_batches(source, model, request, gaps)
-        else:
-            batches = _table_batches(source, model, request, notation, gaps)
+    opened = _here if reading.scheduler is None else _on_cluster
+    with (
+        opened(reading, _Oracle(model, request, notation), gaps, remarks) as batches,
+        _csv_writer(results.out) as writer,
+    ):
         # The heading waits for the first rows, so that a file which is refused prints nothing.
         pending = [_as_text(np.array(headings, object))]
-        for batch in batches:
-            answers = batch.model.answers(batch.rows)
-            if batch.truth is not None:
-                score.add(
-                    model.target.encode(batch.truth, notation, gaps.rows - len(answers)), answers
-                )
-            columns = list(map(_as_text, [*batch.kept, model.target.decode(answers)]))
-            if request.probabilities:
-                columns += batch.model.estimator.predict_proba(batch.rows).T.tolist()
+        for kept, answers, probabilities, truth in batches:
+            if truth is not None:
+                score.add(truth, answers)
+            columns = list(map(_as_text, [*kept, model.target.decode(answers)]))
+            if probabilities is not None:
+                columns += probabilities.T.tolist()
             writer.writerows([*pending, *zip(*columns, strict=True)])
             pending = []
         if results.plot and not score.summary():
             raise ValueError("--plot needs the target, which no row of the data has.")
         writer.writerows(pending)
 
+    notices: list[str] = []
     with telling(notices):
-        notices += [*source.notices(), *gaps.notices()]
+        notices += [*remarks, *gaps.notices()]
     problems = list(gaps.warnings())
     if isinstance(score, ClassScore) and (unknown := int(score.confusion[-1].sum())):
         problems.append(
@@ -100,11 +127,48 @@ def run(request: Request, reading: Reading, results: Results) -> None:
         draw_score(results.plot, score)
 
 
+@contextmanager
+def _here(
+    reading: Reading, oracle: _Oracle, gaps: Gaps, remarks: list[str]
+) -> Iterator[Iterator[_Answers]]:
+    columns = oracle.model.columns
+    wanted = columns.names if isinstance(columns, NamedColumns) else []
+    with open_data(reading, oracle.notation, wanted) as source:
+        yield oracle.answer(source, gaps)
+    remarks += source.notices()
+
+
+@contextmanager
+def _on_cluster(
+    reading: Reading, oracle: _Oracle, gaps: Gaps, remarks: list[str]
+) -> Iterator[Iterator[_Answers]]:
+    from apg_rs._cli.cluster import connected
+
+    def batches() -> Iterator[_Answers]:
+        for own, own_gaps in cluster.stream(_answer_file, cluster.files, cluster.share(oracle)):
+            gaps.add(own_gaps)
+            yield from own
+
+    with connected(str(reading.scheduler), reading.data) as cluster:
+        yield batches()
+
+
+def _answer_file(file: Path, oracle: _Oracle) -> tuple[list[_Answers], Gaps]:
+    _use_threads(oracle.model, task_threads(None))
+    gaps = Gaps()
+    with open_parquet(file) as source:
+        return list(oracle.answer(source, gaps)), gaps
+
+
+def _use_threads(model: TableModel, threads: int | None) -> None:
+    if hasattr(model.estimator, "n_jobs"):
+        model.estimator.n_jobs = threads
+
+
 def _load(request: Request, n_features: int | None = None) -> TableModel:
     loaded, first_index = _io.read(request.model, n_features)
     model = loaded if isinstance(loaded, TableModel) else TableModel.around(loaded, first_index)
-    if hasattr(model.estimator, "n_jobs"):
-        model.estimator.n_jobs = request.threads
+    _use_threads(model, request.threads)
     return model
 
 
@@ -133,7 +197,7 @@ def _libsvm_batches(
 
 
 def _table_batches(
-    source: Delimited | Parquet, model: TableModel, request: Request, notation: Notation, gaps: Gaps
+    source: Table, model: TableModel, request: Request, notation: Notation, gaps: Gaps
 ) -> Iterator[_Batch]:
     names = source.names
     truth = locate([request.target], names) if request.target else []

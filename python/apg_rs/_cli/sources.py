@@ -18,6 +18,7 @@ from typing import Any, TextIO
 import duckdb
 import numpy as np
 
+from apg_rs._cli.folders import ParquetFolder, naming
 from apg_rs._cli.options import Reading
 from apg_rs._cli.tables import Delimited, Parquet
 from apg_rs._cli.terminal import shows_progress
@@ -70,7 +71,8 @@ class LibsvmText:
             first_line += len(lines)
 
 
-Source = Delimited | Parquet | LibsvmText
+Table = Delimited | Parquet | ParquetFolder
+Source = Table | LibsvmText
 
 
 @contextmanager
@@ -78,16 +80,17 @@ def open_data(reading: Reading, notation: Notation, wanted: Sequence[str]) -> It
     """The file, which can be read once. The `wanted` columns show where a table's header is."""
     with ExitStack() as stack:
         path = reading.data
+        if str(path) != "-" and path.is_dir():
+            report = stack.enter_context(progress_bar("Reading", shows_progress()))
+            yield ParquetFolder(stack.enter_context(_database()), path, report)
+            return
         file: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
         start = file.peek(len(container.MAGIC))
         for magic, verdict in _REFUSED.items():
             if start.startswith(magic):
                 raise ValueError(f"{str(path)!r} is {verdict}.")
         report = stack.enter_context(progress_bar("Reading", shows_progress() and path.is_file()))
-        # Nothing is downloaded, and the many small queries have no use for more threads.
-        settings: Any = {"autoinstall_known_extensions": False, "threads": 1, "temp_directory": ""}
-        database = stack.enter_context(duckdb.connect(config=settings))
-        database.execute("SET enable_progress_bar = false")
+        database = stack.enter_context(_database())
         if start.startswith(b"PAR1"):
             yield Parquet(database, path, report)
             return
@@ -105,6 +108,19 @@ def open_data(reading: Reading, notation: Notation, wanted: Sequence[str]) -> It
             yield Delimited(
                 database, scratch, pieces, notation, None if reading.no_header else wanted
             )
+
+
+@contextmanager
+def open_parquet(file: Path) -> Iterator[Parquet]:
+    """One of a folder's files by itself. Errors name it."""
+    with naming(file), _database() as database:
+        yield Parquet(database, file, None)
+
+
+def _database() -> duckdb.DuckDBPyConnection:
+    # Nothing is downloaded, and the many small queries have no use for more threads.
+    settings: Any = {"autoinstall_known_extensions": False, "threads": 1, "temp_directory": ""}
+    return duckdb.connect(config=settings).execute("SET enable_progress_bar = false")
 
 
 def _decoded(file: Any, encoding: str) -> TextIO:

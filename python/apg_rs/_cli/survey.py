@@ -19,6 +19,8 @@ _MOST_CATEGORIES = 100
 #: A column with this share of different values, and more than a few, names rows.
 _IDENTIFYING_SHARE, _FEW = 0.9, 10
 _IDENTIFYING_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|row)$|^unnamed|^column 1$)|[a-z]I[dD]$")
+#: What pandas and Dask call an index without a name, when they write Parquet.
+_FRAME_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 #: A number with a currency, a unit, brackets or separators.
 _DRESSED_NUMBER = re.compile(
     r"[-+−(<>~$€£¥\s]*\d+([.,'\s]\d{3})*([.,]\d+)?(e[-+]?\d+)?\s?([^\W\d_]{1,4}|[-)%$€£¥°].?)?",
@@ -95,6 +97,8 @@ class Survey:
             return None
 
     def _judge(self, name: str, cells: Cells) -> NumberColumn | CategoryColumn:
+        if _FRAME_INDEX.fullmatch(name):
+            raise _Useless("is a data frame's index")
         if cells.dtype == object:
             counts = self._categories(cells)
             present = {text: count for text, count in counts.items() if text}

@@ -36,6 +36,10 @@ class Scheduler(ABC):
         """Handles of values that many passes will use."""
 
     @abstractmethod
+    def release(self, handles: list[Any]) -> None:
+        """Give up values that were kept."""
+
+    @abstractmethod
     def compute(self, tasks: list[Delayed]) -> list[Any]:
         """The values of `tasks`."""
 
@@ -79,6 +83,9 @@ class _Local(Scheduler):
     def keep(self, tasks: list[Delayed]) -> list[Any]:
         return tasks
 
+    def release(self, handles: list[Any]) -> None:
+        """They hold no values."""
+
     def compute(self, tasks: list[Delayed]) -> list[Any]:
         return self._gather(tasks)
 
@@ -107,6 +114,9 @@ class _Cluster(Scheduler):
         futures: list[Any] = self._client.compute(tasks, optimize_graph=False)
         self._kept += futures
         return futures
+
+    def release(self, handles: list[Any]) -> None:
+        _release(handles.copy())
 
     def compute(self, tasks: list[Delayed]) -> list[Any]:
         self._running = self._client.compute(tasks, optimize_graph=False)

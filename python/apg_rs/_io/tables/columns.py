@@ -27,6 +27,18 @@ class Gaps:
     examples: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     unknown_indices: int = 0
 
+    def add(self, other: Self) -> None:
+        """Count the rows of another file too."""
+        self.rows += other.rows
+        self.filled += other.filled
+        self.unseen += other.unseen
+        self.unknown_indices += other.unknown_indices
+        for name, examples in other.examples.items():
+            self.exemplify(name, examples)
+
+    def exemplify(self, name: str, unseen: list[str]) -> None:
+        self.examples[name] = list(dict.fromkeys(self.examples[name] + unseen))[:_EXAMPLES]
+
     def notices(self) -> Iterator[str]:
         if self.filled:
             yield (
@@ -93,8 +105,7 @@ class CategoryColumn:
         out[known, places[codes[known]]] = 1.0
         if len(known) < len(codes):
             gaps.unseen[self.name] += len(codes) - len(known)
-            examples = gaps.examples[self.name] + [texts[at] for at in np.flatnonzero(places < 0)]
-            gaps.examples[self.name] = list(dict.fromkeys(examples))[:_EXAMPLES]
+            gaps.exemplify(self.name, [texts[at] for at in np.flatnonzero(places < 0)])
 
 
 @dataclass
