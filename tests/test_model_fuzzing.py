@@ -1,6 +1,6 @@
 """Files that were changed at random, and given right checksums.
 
-Loading gives a `ValueError` or a model. That model answers or raises, and the core never panics.
+Loading gives a `ValueError` or a model. That model answers, or raises a `ValueError` too.
 """
 
 import copy
@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from apg_rs import load, save
 from model_bytes import pack, unpack
-from specimens import MAKERS, QUERIES, answers, specimen
+from specimens import MAKERS, answers, specimen
 from terminal import write
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -64,9 +64,9 @@ def is_refused(content):
     except ValueError as error:
         refusal = str(error)
     else:
-        # A panic is not an Exception.
-        with suppress(Exception):
-            answers(model, QUERIES)
+        # As in scikit-learn, n_neighbors=None is allowed in `fit`, and a TypeError in a query.
+        with suppress(TypeError if getattr(model, "n_neighbors", 1) is None else ValueError):
+            answers(model)
         return False
     assert refusal.startswith("'changed' ")
     return True

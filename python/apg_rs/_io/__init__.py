@@ -131,7 +131,7 @@ def read(path: Path, n_features: int | None = None) -> tuple[Any, int | None]:
     with _blaming(f"{name} is not a valid model file"):
         header, arrays = container.read(content)
         model = rebuild(header["model"], arrays)
-        require(schema.is_model(schema.name_of(type(model))), "it holds no model")
+        require(schema.is_model(header["model"].get("kind")), "it holds no model")
         return model, None
 
 

@@ -3,7 +3,8 @@
 Whatever native code would trust, or would size an allocation by, is checked here first.
 """
 
-from typing import Any
+from types import UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 import scipy.sparse as sp
@@ -31,6 +32,21 @@ def _is_finite(value: Any, dimensions: int) -> bool:
     return _is_array(value, dimensions, "f") and bool(np.isfinite(value).all())
 
 
+def check_fields(record: Any) -> None:
+    """Each field of a record has the type that its class declares."""
+    for name, hint in get_type_hints(type(record)).items():
+        require(_has_type(getattr(record, name), hint), f"{name!r} has the wrong type")
+
+
+def _has_type(value: Any, hint: Any) -> bool:
+    origin, arguments = get_origin(hint) or hint, get_args(hint)
+    if origin in (Union, UnionType):
+        return any(_has_type(value, each) for each in arguments)
+    if origin is list:
+        return isinstance(value, list) and all(_has_type(each, *arguments) for each in value)
+    return origin is Any or isinstance(value, origin)
+
+
 def sparse_rows(
     make: type, columns: int, starts: NDArray[Any], indices: NDArray[Any], values: NDArray[Any]
 ) -> Rows:
@@ -51,10 +67,10 @@ def sparse_rows(
 
 
 def check_kernel(kernel: Kernel) -> None:
+    check_fields(kernel)
     rules = zip(("kernel", "gamma", "coef0", "degree"), kernel, strict=True)
     require(
-        all(RULES[name].accepts(value) for name, value in rules)
-        and not isinstance(kernel.gamma, str),
+        all(RULES[name].accepts(value) for name, value in rules),
         "the kernel's parameters are out of range",
     )
 

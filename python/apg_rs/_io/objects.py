@@ -2,14 +2,18 @@
 
 import math
 import warnings
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 from apg_rs._io import schema
-from apg_rs._io.consistency import sparse_rows
+from apg_rs._io.consistency import require, sparse_rows
 
 #: Parameters that may be code, and that no prediction needs.
 _DISPENSABLE = ("callback", "cv", "scoring")
@@ -55,21 +59,31 @@ class Flattener:
                 f"{where} is of type {type(value).__name__}. A model file holds only apg_rs's own "
                 "classes, arrays and plain data."
             )
+        is_template = isinstance(value, BaseEstimator) and not _is_fitted(value)
+        own = value.get_params(deep=False) if is_template else schema.KINDS[name].state(value)
         state = {}
-        for key, item in schema.KINDS[name].state(value).items():
+        for key, item in own.items():
             if key in _DISPENSABLE and not isinstance(item, int | np.integer | str | None):
                 warnings.warn(
                     f"{where}.{key} is not saved, and loads as its default.", stacklevel=2
                 )
             else:
                 state[key] = self.flatten(item, f"{where}.{key}")
-        return {"kind": name, "state": state}
+        return {"unfitted" if is_template else "kind": name, "state": state}
 
     def _number(self, array: NDArray[Any]) -> int:
         if id(array) not in self._numbers:
             self._numbers[id(array)] = len(self.arrays)
             self.arrays.append(array)
         return self._numbers[id(array)]
+
+
+def _is_fitted(estimator: BaseEstimator) -> bool:
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return False
+    return True
 
 
 def rebuild(node: Any, arrays: list[NDArray[Any]]) -> Any:
@@ -95,11 +109,18 @@ def rebuild(node: Any, arrays: list[NDArray[Any]]) -> Any:
             return _random_state(*rebuild(items, arrays))
         case {"csr_array": list(parts)} | {"csr_matrix": list(parts)}:
             return sparse_rows(_SPARSE[next(iter(node))], *rebuild(parts, arrays))
-        case {"kind": str(name), "state": dict(state)}:
+        case {"kind": str(name), "state": dict(state)} | {
+            "unfitted": str(name),
+            "state": dict(state),
+        }:
             if name not in schema.KINDS:
                 raise ValueError(f"it has the unknown kind {name!r}, perhaps of a newer apg_rs")
             state = {key: rebuild(item, arrays) for key, item in state.items()}
-            return schema.KINDS[name].restore(state)
+            kind = schema.KINDS[name]
+            if "unfitted" in node:
+                require(isinstance(kind, schema.Model), f"{name!r} is not an estimator")
+                return resolve_name(kind.home)(**state)
+            return kind.restore(state)
     raise ValueError(f"it has a value of the unknown form {list(node)}")
 
 

@@ -25,7 +25,7 @@ class Record(NamedTuple):
 
     home: str
     fields: str
-    check: Callable[[Any], None] | None = None
+    check: Callable[[Any], None] | None = consistency.check_fields
 
     def state(self, instance: Any) -> State:
         attributes = inspect.signature(type(instance)).parameters
@@ -84,6 +84,14 @@ def _svm(cls: type, parameters: State, attributes: State, parts: State) -> Any:
     return svm
 
 
+def _search(cls: type, parameters: State, attributes: State, parts: State) -> Any:
+    search = _estimator(cls, parameters, attributes, parts)
+    require(isinstance(search.best_params_, dict), "the search has no result")
+    if search.refit:
+        consistency.check_svm(search.best_estimator_)
+    return search
+
+
 def _tree(cls: type, parameters: State, attributes: State, parts: State) -> Any:
     return cls(parts["rows"], **parameters)
 
@@ -120,7 +128,8 @@ KINDS: dict[str, Record | Model] = {
     **_models("NearestNeighbors", _neighbors, rows="_search.rows"),
     **_models("KNeighborsClassifier", _neighbors, rows="_search.rows", codes="_codes"),
     **_models("KNeighborsRegressor", _neighbors, rows="_search.rows", targets="_targets"),
-    **_models("NCA LMNN KernelSearchCV"),
+    **_models("NCA LMNN"),
+    **_models("KernelSearchCV", _search),
     "kernel": Record("apg_rs._kernel:Kernel", "name gamma coef0 degree", consistency.check_kernel),
     "kernel_model": Record(
         "apg_rs._model:KernelModel",
@@ -133,6 +142,7 @@ KINDS: dict[str, Record | Model] = {
     "level": Record(
         "apg_rs.paper._levels:Level",
         "centers labels membership radius mixing_degree distance split_factor",
+        None,
     ),
     "table_model": Record(f"{_TABLES}:TableModel", "columns target estimator report"),
     "named_columns": Record(f"{_TABLES}:NamedColumns", "columns missing"),

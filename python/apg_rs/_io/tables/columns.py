@@ -161,10 +161,11 @@ class NumberedColumns:
     scales: Floats | None = None
 
     def __post_init__(self) -> None:
+        scales = self.scales
         require(
             self.first_index in (0, 1)
             and 0 < self.width <= MAX_INDEX + 1
-            and (self.scales is None or self.scales.shape == (self.width,)),
+            and (scales is None or (scales.shape == (self.width,) and scales.dtype == np.float64)),
             "the numbered columns are out of range",
         )
 
