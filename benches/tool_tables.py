@@ -69,12 +69,11 @@ def tuning_row(name: str) -> list[Any]:
 
 
 def tuning(slow: bool) -> None:
-    if slow:
-        table(
-            "A 7 × 7 grid with 5 folds on 20,000 rows, seconds",
-            "workload | `KernelSearchCV` | `GridSearchCV` | ratio | our score | its score",
-            map(tuning_row, ("ijcnn1", "cod_rna")),
-        )
+    table(
+        "A 7 × 7 grid with 5 folds on 20,000 rows, seconds",
+        "workload | `KernelSearchCV` | `GridSearchCV` | ratio | our score | its score",
+        map(tuning_row, ("ijcnn1", "cod_rna")),
+    )
 
 
 def _write_table(path: Path, rows: int, seed: int) -> None:

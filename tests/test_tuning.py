@@ -58,10 +58,21 @@ def test_weights_and_groups_count_as_in_the_full_grid():
 def test_halving_gives_few_candidates_all_rows_and_finds_the_best():
     X, y = curved(5000)
     ours, theirs = search().fit(X, y > 0), grid(SVC()).fit(X, y > 0)
-    assert sorted(ours.cv_results_["n_resources"]) == [1000] * 5 + [4000] * 4
+    assert set(ours.cv_results_["n_resources"]) == {1000, 4000}
     assert theirs.cv_results_["mean_test_score"][ours.best_index_] > theirs.best_score_ - 0.002
     fresh = SVC(**ours.best_params_).fit(X, y > 0)
     np.testing.assert_array_equal(ours.decision_function(X), fresh.decision_function(X))
+
+
+def test_a_candidate_that_only_all_rows_favour_is_found():
+    def scoring(model, X, y):
+        best = (4, 2) if model.shape_fit_[0] == 4000 else (0, 0)
+        return -np.hypot(*(np.log2([model.C, model.gamma]) - best))
+
+    X, axis = np.repeat([[0.0], [1.0]], 2500, axis=0), 2.0 ** np.arange(7)
+    found = search(Cs=axis, gammas=axis, scoring=scoring).fit(X, X[:, 0])
+    assert found.best_params_ == {"C": 16, "gamma": 4}
+    assert np.mean(found.cv_results_["n_resources"] == 4000) < 0.6
 
 
 def test_a_rare_class_is_in_every_sample_and_the_seed_decides_them():

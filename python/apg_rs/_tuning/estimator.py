@@ -66,7 +66,8 @@ class KernelSearchCV(MetaEstimatorMixin, BaseEstimator):
     """Choose an SVM's C and gamma by cross-validation, with successive halving and warm starts.
 
     All candidates are tried on samples of the rows. The best quarter go on to four times as many,
-    until the last few are cross-validated on all. Small data has only that last rung.
+    until the last few are cross-validated on all. The leader's neighbours in the grid then join
+    them, until none is better. On small data, every candidate gets all rows.
 
     Parameters
     ----------

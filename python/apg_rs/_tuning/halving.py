@@ -2,6 +2,10 @@
 
 See Jamieson and Talwalkar, "Non-stochastic best arm identification and hyperparameter
 optimization", AISTATS 2016. Here a rung has more folds than the last, as well as more rows.
+
+Few rows favour a smoother model than all rows do, so the best candidate may be dropped early. The
+search therefore ends by climbing: it scores the leader's neighbours in the grid on all rows, until
+the leader has none that is better.
 """
 
 import itertools
@@ -9,6 +13,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +25,7 @@ from apg_rs._types import Floats, Indices, Labels, Rows
 
 #: Each rung has this many times the rows of the last, and this many times fewer candidates.
 _FACTOR = 4
-#: The last rung has at least this many candidates: more rows favour a narrower kernel.
+#: The last rung starts with at least this many candidates.
 _FINALISTS = 4
 #: Fewer training rows, in all or for each class on average, say too little of a candidate.
 _LEAST_ROWS, _LEAST_ROWS_PER_CLASS = 900, 50
@@ -71,20 +76,28 @@ class Search:
         reached, rows = np.zeros((2, count), np.intp)
         strata = self._strata()
         rungs = plan(count, len(folds), min(len(train) for train, _ in folds), strata.max() + 1)
-        ranking = np.arange(count)
-        for number, rung in enumerate(rungs):
-            alive = np.sort(ranking[: rung.candidates])
+        ranking, number, last = np.arange(count), 0, len(rungs) - 1
+        alive, steps = ranking, 0
+        while len(alive):
+            rung = rungs[number]
             samples = [self._sample(fold, rung.share, strata) for fold in folds[: rung.folds]]
             scores = np.zeros((len(samples), len(alive)))
             fits = itertools.chain.from_iterable(self._scores(alive, each) for each in samples)
             for done, (place, score) in enumerate(fits):
                 scores[done // len(alive), place] = score
                 if report:
-                    report((number + done / scores.size) / len(rungs))
+                    # How long the climb takes is not known, so each step gets half of the rest.
+                    report(1 - 0.5 ** (steps + done / scores.size))
             means[alive], spreads[alive] = scores.mean(axis=0), scores.std(axis=0)
             reached[alive], rows[alive] = number, len(samples[0][0])
             # A stable sort gives ties to the smaller C and gamma, and puts NaN last.
-            ranking = np.lexsort((-means, -reached))
+            ranking, steps = np.lexsort((-means, -reached)), steps + 1
+            if number < last:
+                number += 1
+                alive = np.sort(ranking[: rungs[number].candidates])
+            else:
+                is_near = np.abs(self._places - self._places[ranking[0]]).max(axis=1) <= 1
+                alive = np.flatnonzero(is_near & (reached < last))
         return {
             "params": self.candidates,
             **{
@@ -97,6 +110,12 @@ class Search:
             "iter": reached,
             "n_resources": rows,
         }
+
+    @cached_property
+    def _places(self) -> Indices:
+        """Each candidate's place in the grid, along C and then along any gamma."""
+        axes = np.array([list(each.values()) for each in self.candidates]).T
+        return np.column_stack([np.unique(axis, return_inverse=True)[1] for axis in axes])
 
     def _strata(self) -> Indices:
         if not is_classifier(self.estimator):
@@ -121,7 +140,7 @@ class Search:
         """Each candidate's place in `alive` and its score. Each fit starts from the last."""
         (X, y, weights), (X_test, y_test, test_weights) = (self._take(rows) for rows in fold)
         model = self._for_ranking()
-        for place in _snake([self.candidates[each] for each in alive]):
+        for place in _snake(self._places[alive]):
             with warnings.catch_warnings():
                 # A candidate that does not converge is judged by what it reached.
                 warnings.simplefilter("ignore", ConvergenceWarning)
@@ -142,8 +161,7 @@ class Search:
         )
 
 
-def _snake(candidates: list[dict[str, Any]]) -> list[int]:
+def _snake(places: Indices) -> list[int]:
     """An order in which each candidate is near the last: up along C, and down at the next gamma."""
-    lines = np.unique([each.get("gamma", 0) for each in candidates], return_inverse=True)[1]
-    Cs = np.array([each["C"] for each in candidates])
+    Cs, lines = places[:, 0], np.unique(places[:, 1:].sum(axis=1), return_inverse=True)[1]
     return list(np.lexsort((np.where(lines % 2, -Cs, Cs), lines)))
