@@ -58,6 +58,8 @@ MAKERS = {
         name: lambda name=name: getattr(paper, name)(n_granules=10, **SEEDED).fit(X, SIGNS)
         for name in ("APG_SVM", "GSVM", "DGSVM", "HGSVM")
     },
+    "AffinityPropagation": lambda: apg_rs.AffinityPropagation(n_clusters=5, **SEEDED).fit(X),
+    "KMeans": lambda: apg_rs.KMeans(3, **SEEDED).fit(X),
     "KDTree": lambda: apg_rs.KDTree(X.astype(np.float32), p=np.inf),
     "CoverTree": lambda: apg_rs.CoverTree(X, metric="manhattan"),
     "NearestNeighbors": lambda: apg_rs.NearestNeighbors(metric="cosine").fit(sp.csr_array(X)),

@@ -155,6 +155,12 @@ def test_the_command_predicts_with_a_model_from_python(has_names):
     assert columns_of(result.stdout) == {"prediction": expected}
 
 
+def test_the_command_writes_clusters_as_whole_numbers():
+    model = apg_rs.KMeans(3, random_state=0).fit(frame(TRAIN)[NUMBERS])
+    apg_rs.save(model, "model.apg")
+    assert columns_of(predict(TRAIN).stdout)["prediction"] == list(map(str, model.labels_))
+
+
 @pytest.mark.parametrize(("target", "output"), [("kind", "label"), ("crop", "prediction")])
 def test_onnx_holds_the_scaling_the_categories_and_the_filling(target, output):
     fit(plants(), target=target)

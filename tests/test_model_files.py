@@ -1,5 +1,6 @@
 """Saving and loading: the same bits back, a reason for every bad file, and no half-written one."""
 
+import json
 import os
 import stat
 import tracemalloc
@@ -8,15 +9,16 @@ from pathlib import Path
 import apg_rs
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import sklearn.svm
 from apg_rs import SVC, SVR, KNeighborsClassifier, load, paper, save
 from model_bytes import pack, unpack
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
-from specimens import MAKERS, SIGNS, VALUES, WORDS, X, answers, specimen
+from specimens import FOLDER, MAKERS, SIGNS, VALUES, WORDS, X, answers, specimen
 from support import curved
-from terminal import refusal, write
+from terminal import apg, refusal, write
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
@@ -38,7 +40,7 @@ def assert_comes_back(model, queries=MANY):
 
 def test_every_public_class_has_a_specimen():
     names = {name for name in (*apg_rs.__all__, *paper.__all__) if name[0].isupper()}
-    assert names - {"AffinityPropagation", "KMeans", "Level"} <= MAKERS.keys()
+    assert names - {"Level"} <= MAKERS.keys()
 
 
 @pytest.mark.parametrize("name", MAKERS)
@@ -62,6 +64,7 @@ def test_a_loaded_model_gives_the_same_bits(name):
         (KNeighborsClassifier(), np.column_stack([SIGNS, VALUES > 1])),
         (KNeighborsClassifier(metric="minkowski", metric_params={"w": np.arange(1, 4)}), WORDS),
         (KNeighborsClassifier(metric="canberra"), WORDS),
+        (apg_rs.KMeans(2, init=X[:2].tolist()), None),
     ],
 )
 def test_unusual_parameters_and_labels_come_back(model, y):
@@ -70,8 +73,33 @@ def test_unusual_parameters_and_labels_come_back(model, y):
     np.testing.assert_array_equal(load("model").predict(MANY), model.predict(MANY), strict=False)
 
 
-def test_a_precomputed_kernel_comes_back():
+def test_models_of_precomputed_tables_come_back():
     assert_comes_back(SVC(kernel="precomputed").fit(X @ X.T, WORDS), MANY @ X.T)
+    clusters = apg_rs.AffinityPropagation(affinity="precomputed", random_state=0).fit(X @ X.T)
+    save(clusters, "model")
+    np.testing.assert_array_equal(load("model").labels_, clusters.labels_)
+
+
+def test_sparse_exemplars_come_back():
+    model = apg_rs.AffinityPropagation(affinity="cosine", random_state=0)
+    assert_comes_back(model.fit(sp.csr_array(X)))
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_the_files_of_earlier_releases_give_their_answers(name):
+    recorded = json.loads((FOLDER / "answers.json").read_text())[name]
+    found = answers(load(FOLDER / f"{name}.apg"))
+    assert recorded
+    for method, values in recorded.items():
+        if found[method].dtype.kind == "f":
+            np.testing.assert_allclose(found[method], values, rtol=1e-6, atol=1e-9)
+        else:
+            assert found[method].tolist() == values
+    assert json.loads(apg("info", FOLDER / f"{name}.apg", "--json").stdout)["model"]["class"]
+
+
+def test_no_file_of_an_earlier_release_goes_untested():
+    assert {path.stem for path in FOLDER.glob("*.apg")} == MAKERS.keys()
 
 
 def test_a_loaded_model_can_be_fitted_again():
@@ -156,7 +184,9 @@ def test_what_cannot_be_saved_leaves_the_old_file(make, error, cause):
     assert [path.read_text() for path in Path().iterdir()] == ["old"]
 
 
-def test_a_splitter_is_left_out_with_a_warning():
+def test_code_that_no_prediction_needs_is_left_out_with_a_warning():
+    with pytest.warns(UserWarning, match="model.init is not saved"):
+        assert_comes_back(apg_rs.KMeans(2, init=lambda X, k, random_state: X[:k]).fit(X))
     search = apg_rs.KernelSearchCV(Cs=[1], gammas=[1], cv=KFold(2)).fit(X, SIGNS)
     with pytest.warns(UserWarning, match="model.cv is not saved"):
         assert assert_comes_back(search).cv == 5

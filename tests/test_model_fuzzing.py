@@ -7,7 +7,6 @@ import copy
 import os
 import random
 import re
-import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from model_bytes import pack, unpack
 from specimens import MAKERS, answers, specimen
 from terminal import write
 
-pytestmark = pytest.mark.usefixtures("in_empty_folder")
+pytestmark = [pytest.mark.usefixtures("in_empty_folder"), pytest.mark.filterwarnings("ignore")]
 
 ROUNDS = int(os.environ.get("APG_RS_FUZZ_ROUNDS", 150))
 NUMBERS = [0, 1, -1, 2, 3, 1000, 2**31, 2**63, 10**400, 0.5, 1e308]
@@ -76,12 +75,11 @@ def is_refused(content):
 def test_our_reader(name):
     save(specimen(name), "model")
     content, rng, verdicts = Path("model").read_bytes(), random.Random(0), set()
-    with warnings.catch_warnings(action="ignore"):
-        for _ in range(ROUNDS):
-            header, arrays = unpack(content)
-            for change in rng.choices([change_value, change_array], k=rng.randint(1, 2)):
-                change(header, arrays, rng)
-            verdicts.add(is_refused(pack(header, arrays)))
+    for _ in range(ROUNDS):
+        header, arrays = unpack(content)
+        for change in rng.choices([change_value, change_array], k=rng.randint(1, 2)):
+            change(header, arrays, rng)
+        verdicts.add(is_refused(pack(header, arrays)))
     assert verdicts == {False, True}
 
 

@@ -57,7 +57,9 @@ def test_weights_and_groups_count_as_in_the_full_grid():
 
 def test_halving_gives_few_candidates_all_rows_and_finds_the_best():
     X, y = curved(5000)
-    ours, theirs = search().fit(X, y > 0), grid(SVC()).fit(X, y > 0)
+    Cs = [0.001, 0.01, *CS]
+    ours = search(Cs=Cs).fit(X, y > 0)
+    theirs = GridSearchCV(SVC(), {"C": Cs, "gamma": GAMMAS}).fit(X, y > 0)
     assert set(ours.cv_results_["n_resources"]) == {1000, 4000}
     assert theirs.cv_results_["mean_test_score"][ours.best_index_] > theirs.best_score_ - 0.002
     fresh = SVC(**ours.best_params_).fit(X, y > 0)

@@ -14,8 +14,9 @@ from sklearn.base import is_classifier
 from apg_rs._calibration import Calibration
 from apg_rs._inputs import MAX_COLUMNS
 from apg_rs._kernel import Kernel
+from apg_rs._metric import Metric
 from apg_rs._model import KernelModel
-from apg_rs._parameters import RULES
+from apg_rs._parameters import POSITIVE, RULES
 from apg_rs._types import Rows
 
 
@@ -30,6 +31,10 @@ def _is_array(value: Any, dimensions: int, kinds: str) -> bool:
 
 def _is_finite(value: Any, dimensions: int) -> bool:
     return _is_array(value, dimensions, "f") and bool(np.isfinite(value).all())
+
+
+def _are_rows(value: Any) -> bool:
+    return _is_finite(value.data, 1) if sp.issparse(value) else _is_finite(value, 2)
 
 
 def check_fields(record: Any) -> None:
@@ -89,9 +94,7 @@ def check_kernel_model(model: KernelModel) -> None:
     if model.kernel.name == "precomputed":
         has_vectors = _is_array(vectors, 1, "iu") and (vectors >= 0).all()
     else:
-        has_vectors = (
-            _is_finite(vectors.data, 1) if sp.issparse(vectors) else _is_finite(vectors, 2)
-        )
+        has_vectors = _are_rows(vectors)
     require(
         has_vectors and _is_finite(model.coefficients, 2) and _is_finite(model.intercepts, 1),
         "the vectors, coefficients and intercepts are not arrays of finite numbers",
@@ -134,6 +137,23 @@ def check_estimator(estimator: Any) -> None:
         require(
             _is_finite(own["components_"], 2) and own["components_"].shape[1] == width,
             "the map does not have the estimator's columns",
+        )
+
+
+def check_clusters(estimator: Any) -> None:
+    require(_is_array(estimator.labels_, 1, "i"), "the labels are not whole numbers")
+    affinity = getattr(estimator, "affinity", "euclidean")
+    if affinity != "precomputed":
+        centres = estimator.cluster_centers_
+        require(
+            POSITIVE.accepts(getattr(estimator, "p", 2)) and Metric.named(affinity),
+            "the metric is unknown",
+        )
+        require(
+            _are_rows(centres)
+            and centres.shape[0]
+            and centres.shape[1] == estimator.n_features_in_,
+            "the centres are not finite rows with the estimator's columns",
         )
 
 

@@ -16,7 +16,7 @@ from apg_rs._io import schema
 from apg_rs._io.consistency import require, sparse_rows
 
 #: Parameters that may be code, and that no prediction needs.
-_DISPENSABLE = ("callback", "cv", "scoring")
+_DISPENSABLE = ("callback", "cv", "init", "scoring")
 _SPARSE = {"csr_array": sp.csr_array, "csr_matrix": sp.csr_matrix}
 _TWISTER_WORDS = 624
 
@@ -63,7 +63,8 @@ class Flattener:
         own = value.get_params(deep=False) if is_template else schema.KINDS[name].state(value)
         state = {}
         for key, item in own.items():
-            if key in _DISPENSABLE and not isinstance(item, int | np.integer | str | None):
+            is_splitter = key == "cv" and not isinstance(item, int | np.integer | None)
+            if key in _DISPENSABLE and (callable(item) or is_splitter):
                 warnings.warn(
                     f"{where}.{key} is not saved, and loads as its default.", stacklevel=2
                 )

@@ -13,6 +13,8 @@ from operator import attrgetter
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
+from sklearn.base import BaseEstimator
+
 from apg_rs._io import consistency
 from apg_rs._io.consistency import require
 from apg_rs._parameters import check_parameters
@@ -87,9 +89,16 @@ def _svm(cls: type, parameters: State, attributes: State, parts: State) -> Any:
 def _search(cls: type, parameters: State, attributes: State, parts: State) -> Any:
     search = _estimator(cls, parameters, attributes, parts)
     require(isinstance(search.best_params_, dict), "the search has no result")
+    require(isinstance(search.estimator, BaseEstimator | None), "the search has no estimator")
     if search.refit:
         consistency.check_svm(search.best_estimator_)
     return search
+
+
+def _clusters(cls: type, parameters: State, attributes: State, parts: State) -> Any:
+    estimator = _estimator(cls, parameters, attributes, parts)
+    consistency.check_clusters(estimator)
+    return estimator
 
 
 def _tree(cls: type, parameters: State, attributes: State, parts: State) -> Any:
@@ -128,6 +137,7 @@ KINDS: dict[str, Record | Model] = {
     **_models("NearestNeighbors", _neighbors, rows="_search.rows"),
     **_models("KNeighborsClassifier", _neighbors, rows="_search.rows", codes="_codes"),
     **_models("KNeighborsRegressor", _neighbors, rows="_search.rows", targets="_targets"),
+    **_models("AffinityPropagation KMeans", _clusters),
     **_models("NCA LMNN"),
     **_models("KernelSearchCV", _search),
     "kernel": Record("apg_rs._kernel:Kernel", "name gamma coef0 degree", consistency.check_kernel),

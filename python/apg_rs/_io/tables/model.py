@@ -49,8 +49,9 @@ class ValueTarget:
     """The estimator learns (y − centre) / scale."""
 
     name: str
-    centre: float = 0.0
-    scale: float = 1.0
+    #: Whole numbers by default, so that the numbers of clusters stay whole.
+    centre: float = 0
+    scale: float = 1
 
     def encode(self, cells: Cells, notation: Notation, rows_before: int = 0) -> Floats:
         """Each row's scaled value, or NaN for none."""
