@@ -72,8 +72,8 @@ def all_pairs(slow: bool) -> None:
             fit, "scikit-learn", name, 3000, options
         )
         _, idle = in_own_process(fit, "ours", name, 50, DENSE)
-        same = f"{100 * np.isin(ours.cluster_centers_indices_, theirs.cluster_centers_indices_).mean():.0f}%"
-        return name, seconds, their_seconds / seconds, peak - idle, their_peak - idle, same
+        same = np.isin(ours.cluster_centers_indices_, theirs.cluster_centers_indices_).mean()
+        return name, seconds, their_seconds / seconds, peak - idle, their_peak - idle, f"{same:.0%}"
 
     table(
         "All pairs of 3,000 rows",

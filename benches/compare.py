@@ -9,6 +9,7 @@ import dask_tables
 import exact_tables
 import granular_tables
 import neighbor_tables
+import process_tables
 import tool_tables
 from apg_rs import _core
 from apg_rs._jobs import thread_count
@@ -46,6 +47,8 @@ TABLES = {
         tool_tables.tuning,
         tool_tables.streaming,
         tool_tables.model_files,
+        process_tables.ctrl_c,
+        process_tables.repeated_fits,
     )
 }
 

@@ -207,7 +207,6 @@ def test_all_pairs_that_cannot_fit_are_refused_with_the_way_out():
 @pytest.mark.parametrize(
     ("options", "X", "cause"),
     [
-        ({"n_clusters": 2, "preference": -1}, SIX, "not both"),
         ({"preference": [1, 2]}, SIX, "shape"),
         ({"affinity": "precomputed"}, SIX, "square"),
         ({"affinity": "rbf"}, SIX, "affinity"),
@@ -219,3 +218,9 @@ def test_all_pairs_that_cannot_fit_are_refused_with_the_way_out():
 def test_bad_input_names_its_cause(options, X, cause):
     with pytest.raises(ValueError, match=cause):
         AffinityPropagation(**options).fit(X)
+
+
+def test_n_clusters_overrules_a_preference():
+    with pytest.warns(UserWarning, match="preference is ignored"):
+        model = AffinityPropagation(n_clusters=2, preference=0, random_state=0).fit(SIX)
+    assert model.cluster_centers_indices_.tolist() == [1, 4]

@@ -84,7 +84,6 @@ def test_weights_equal_repeated_rows(make):
     [
         ([0, 0, 0, 0], "zero"),
         ([1, np.nan, 1, 1], "NaN"),
-        ([1, -1, 1, 1], "Negative"),
         ([1, 1], "shape"),
     ],
 )
@@ -92,6 +91,15 @@ def test_weights_equal_repeated_rows(make):
 def test_degenerate_weights_are_refused(make, weights, cause):
     with pytest.raises(ValueError, match=cause):
         make().fit(column(0, 1, 2, 3), [0, 0, 1, 1], sample_weight=weights)
+
+
+@pytest.mark.parametrize("make", ALL)
+def test_a_negative_weight_counts_as_zero(make):
+    X, y = noisy(40)
+    weights = np.where(np.arange(40) % 4, 1.0, -2.0)
+    with pytest.warns(UserWarning, match="count as zero"):
+        found = make().fit(X, y, sample_weight=weights).predict(X)
+    np.testing.assert_array_equal(found, make().fit(X, y, weights.clip(0)).predict(X))
 
 
 @pytest.mark.parametrize("make", ALL)

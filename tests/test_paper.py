@@ -12,16 +12,10 @@ from apg_rs._task import Task
 from apg_rs.paper import _formulas as formulas
 from apg_rs.paper._granulation import kernel_kmeans, nearness_to_means
 from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import column, curved, noisy
 from workloads import DATA
 
 METHODS = [paper.APG_SVM, paper.GSVM, paper.DGSVM, paper.HGSVM]
-
-
-@parametrize_with_checks([method() for method in METHODS])
-def test_estimator_checks(estimator, check):
-    check(estimator)
 
 
 def measures(size, radius, mixing_degree, distance):

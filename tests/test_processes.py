@@ -3,81 +3,72 @@
 import multiprocessing
 import os
 import pickle
-import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import joblib
 import numpy as np
 import pytest
-from apg_rs import APGSVC, APGSVR, SVC, SVR, _core
+from apg_rs import SVC, KernelSearchCV, _core
 from apg_rs._jobs import thread_count
+from catalogue import each, fit, outputs
+from interrupts import LONG_WORK, interrupt_after
+from sklearn.base import clone
 from support import curved, noisy
 
-MAKERS = [
-    SVC,
-    SVR,
-    partial(SVC, probability=True, random_state=0),
-    partial(APGSVC, max_granules=200, random_state=0),
-    partial(APGSVR, max_granules=200, random_state=0),
-]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGINT")
 
 
-def fitted_scores(make, n_jobs, columns=4):
-    X, target = curved(5000 if columns == 4 else 1500, columns)
-    model = make(n_jobs=n_jobs).fit(X, np.digitize(target, [-0.5, 0.5]))
-    return getattr(model, "predict_proba", getattr(model, "decision_function", model.predict))(X)
+def fitted_outputs(make, n_jobs, columns=4):
+    X, values = curved(5000 if columns == 4 else 1500, columns)
+    model = make()
+    if isinstance(model, KernelSearchCV):
+        model.set_params(estimator=SVC(n_jobs=n_jobs))
+    else:
+        model.set_params(n_jobs=n_jobs)
+    fit(model, X, values)
+    return model.predict_proba(X) if hasattr(model, "predict_proba") else outputs(model, X)
 
 
 @pytest.mark.parametrize("columns", [4, 140])
-@pytest.mark.parametrize("make", MAKERS)
+@each()
 def test_any_number_of_threads_gives_the_same_bits(make, columns):
-    alone = fitted_scores(make, 1, columns)
+    alone = fitted_outputs(make, 1, columns)
     for n_jobs in (2, 7):
-        np.testing.assert_array_equal(fitted_scores(make, n_jobs, columns), alone)
+        np.testing.assert_array_equal(fitted_outputs(make, n_jobs, columns), alone)
 
 
 @posix_only
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("make", [MAKERS[0], MAKERS[3]])
-def test_a_forked_child_gives_the_same_answer(make):
-    expected = fitted_scores(make, 2)
+@each()
+def test_a_forked_child_gives_the_same_bits(make):
+    expected = fitted_outputs(make, 2)
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        np.testing.assert_array_equal(pool.apply_async(fitted_scores, (make, 2)).get(120), expected)
+        found = pool.apply_async(fitted_outputs, (make, 2)).get(120)
+    np.testing.assert_array_equal(found, expected)
 
 
 @posix_only
-@pytest.mark.parametrize("work", ["exact", "granular", "predict"])
-def test_ctrl_c_ends_long_work_and_the_estimator_lives_on(work):
-    # Left alone, each of these takes minutes.
-    X, y = noisy(400_000, 30)
-    model = APGSVC(max_granules=8192, gamma=1.0) if work == "granular" else SVC(gamma=1.0)
-    call = partial(model.fit, X, y)
-    if work == "predict":
-        call = partial(model.fit(X[:8000], y[:8000]).decision_function, np.tile(X, (5, 1)))
-    # A process that was started in the background inherits SIGINT as ignored.
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = threading.Timer(0.4, os.kill, (os.getpid(), signal.SIGINT))
-    timer.start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            call()
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, previous)
-    assert model.fit(X[:200], y[:200]).score(X[:200], y[:200]) > 0.6
+@pytest.mark.parametrize("name", LONG_WORK)
+def test_ctrl_c_ends_long_work_and_the_estimator_lives_on(name):
+    model, work = LONG_WORK[name]()
+    with pytest.raises(KeyboardInterrupt), interrupt_after(0.4):
+        work()
+    X, values = curved(200)
+    expected = outputs(fit(clone(model), X, values), X)
+    np.testing.assert_array_equal(outputs(fit(model, X, values), X), expected)
 
 
-def test_one_model_serves_many_python_threads():
-    X, y = noisy(3000)
-    model = SVC().fit(X, y)
+@each()
+def test_one_model_serves_many_python_threads(make):
+    X, values = curved(1200)
+    model = fit(make(), X, values)
     with ThreadPoolExecutor(6) as threads:
-        parts = list(threads.map(model.decision_function, np.split(X, 12)))
-    np.testing.assert_array_equal(np.concatenate(parts), model.decision_function(X))
+        parts = list(threads.map(partial(outputs, model), np.split(X, 12)))
+    expected = [outputs(model, part) for part in np.split(X, 12)]
+    np.testing.assert_array_equal(parts, expected)
 
 
 def test_thread_limits_are_respected(monkeypatch):
@@ -88,20 +79,20 @@ def test_thread_limits_are_respected(monkeypatch):
     assert (thread_count(None), thread_count(3)) == (1, 3)
 
 
-@pytest.mark.parametrize("make", MAKERS)
+@each()
 def test_pickles_and_read_only_memory(make, tmp_path):
-    X, y = noisy(700, 3)
-    model = make().fit(X, y)
-    expected = model.predict(X)
+    X, values = curved(700, 3)
+    model = fit(make(), X, values)
+    expected = outputs(model, X)
     X = np.asfortranarray(X)
     X.flags.writeable = False
     joblib.dump(model, tmp_path / "model")
     mapped = joblib.load(tmp_path / "model", mmap_mode="r")
-    for copy in (pickle.loads(pickle.dumps(model)), mapped, make().fit(X, y)):
-        np.testing.assert_array_equal(copy.predict(X), expected)
+    for copy in (pickle.loads(pickle.dumps(model)), mapped, fit(make(), X, values)):
+        np.testing.assert_array_equal(outputs(copy, X), expected)
 
 
-@pytest.mark.parametrize("make", [SVC, MAKERS[3]])
+@each(where=lambda model: "verbose" in model.get_params())
 def test_verbose_draws_a_bar_on_standard_error(make, capsys):
     make().fit(*noisy(300))
     assert capsys.readouterr() == ("", "")

@@ -4,12 +4,15 @@ import subprocess
 import sys
 
 import apg_rs
+import pytest
 from apg_rs._cli import app
+from catalogue import PUBLIC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from typer.testing import CliRunner
 
 ESTIMATORS = [
-    *(getattr(apg_rs, name)() for name in apg_rs.__all__ if "SV" in name),
+    *(kind() for kind in PUBLIC if kind is not apg_rs.KernelSearchCV),
+    *(apg_rs.KernelSearchCV(svm, Cs=[1, 10], gammas=[0.1], cv=2) for svm in (None, apg_rs.SVR())),
     apg_rs.SVC(probability=True),
     apg_rs.APGSVC(max_granules=60),
     apg_rs.APGSVR(max_granules=200),
@@ -21,11 +24,14 @@ def expected_failures(estimator):
     failures = {
         f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
     }
+    if isinstance(estimator, apg_rs.KMeans | apg_rs.AffinityPropagation):
+        failures = dict.fromkeys(failures, "repeated rows draw another start, and break ties apart")
     if isinstance(estimator, apg_rs.NuSVC):
         failures["check_class_weight_classifiers"] = "weights of 1000 to 0.0001 make nu infeasible"
     return failures
 
 
+@pytest.mark.filterwarnings("ignore:preference is ignored", "ignore:Number of distinct clusters")
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)

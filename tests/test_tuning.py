@@ -8,7 +8,6 @@ import sklearn.svm
 from apg_rs import APGSVC, SVC, SVR, KernelSearchCV, NuSVC
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, GroupKFold
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import curved
 
 CS, GAMMAS = [0.1, 3.0, 30.0], [0.01, 0.3, 5.0]
@@ -131,14 +130,3 @@ def test_a_failed_search_leaves_no_old_answer():
         found.fit(X, y > 99)
     with pytest.raises(NotFittedError):
         found.predict(X)
-
-
-@parametrize_with_checks(
-    [KernelSearchCV(estimator, Cs=[1, 10], gammas=[0.1], cv=2) for estimator in (None, SVR())],
-    expected_failed_checks=lambda _: {
-        f"check_sample_weight_equivalence_on_{kind}_data": "it asks for more digits than tol gives"
-        for kind in ("dense", "sparse")
-    },
-)
-def test_estimator_checks(estimator, check):
-    check(estimator)

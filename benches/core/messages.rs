@@ -29,7 +29,8 @@ pub fn bench(criterion: &mut Criterion) {
     }
     let graph = Graph::sparse(&links, &vec![1.0; ROWS], DEGREE).unwrap();
     let preferences = vec![-0.01; ROWS];
-    let schedule = Schedule { damping: 0.7, max_sweeps: SWEEPS, stable_sweeps: usize::MAX };
+    let schedule =
+        Schedule { damping: 0.7, adapts: true, max_sweeps: SWEEPS, stable_sweeps: usize::MAX };
     let mut group = criterion.benchmark_group("messages");
     group.sample_size(10).throughput(Throughput::Elements((ROWS * DEGREE * SWEEPS) as u64));
     group.bench_function("50,000 rows, 32 neighbours", |bencher| {

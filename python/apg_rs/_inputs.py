@@ -1,5 +1,6 @@
 """Checking what users pass to `fit` and `predict`, and handing it to the core."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,8 @@ def read_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     )
     check_weight_shape(weights.shape, n_rows)
     if weights.min() < 0:
-        raise ValueError("Negative values in sample_weight are not allowed.")
+        warnings.warn("Negative values in sample_weight count as zero.", stacklevel=4)
+        return np.maximum(weights, 0.0)
     return weights
 
 
@@ -120,7 +122,7 @@ def check_weight_shape(shape: tuple[int, ...], n_rows: int) -> None:
 
 def require_weight(weights: Floats) -> None:
     if weights.max() == 0:
-        raise ValueError("Every sample_weight is zero: at least one weight must be positive.")
+        raise ValueError("Invalid input - all samples have zero or negative weights.")
 
 
 def check_targets(y: ArrayLike) -> Floats:
@@ -174,5 +176,7 @@ def weigh_classes(
         if not (np.isfinite(factors) & (factors >= 0)).all():
             raise ValueError("class_weight must hold finite numbers of at least 0.")
     if np.count_nonzero(totals * factors) < 2:
-        raise ValueError("Only one class has rows with a positive weight; at least two must.")
+        raise ValueError(
+            "Invalid input - all samples with positive weights belong to the same class."
+        )
     return factors

@@ -55,7 +55,7 @@ pub fn affinity_propagation<'py>(
         "rescue" => Polish::Rescue,
         _ => Polish::Always,
     };
-    let schedule = Schedule { damping, max_sweeps, stable_sweeps };
+    let schedule = Schedule { damping, adapts: true, max_sweeps, stable_sweeps };
     let settings = Settings { neighbors, schedule, polish };
     let found = job.run(py, |control| {
         cluster(similarity, weights, goal, settings, &mut Pcg64::seed_from_u64(seed), control)

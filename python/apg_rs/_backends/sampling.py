@@ -19,7 +19,9 @@ def class_boosts(totals: Floats) -> Floats:
     evened = np.divide(
         1 / np.count_nonzero(shares), shares, np.zeros_like(shares), where=shares > 0
     )
-    return np.asarray((1 + evened) / totals.sum())
+    # The last bits depend on how the rows are chunked, and the samples must not.
+    digits, exponents = np.frexp((1 + evened) / totals.sum())
+    return np.asarray(np.ldexp(np.round(digits, 6), exponents))
 
 
 def priorities(odds: Floats, rng: np.random.Generator) -> Floats:

@@ -44,7 +44,7 @@ class Spread(Dataset):
         return is_held
 
     def answered(self, estimator: Any, rows: Mask) -> Iterator[tuple[Labels, Labels]]:
-        sides = self.y[rows], estimator.predict(self.X[rows])
+        sides: tuple[Any, Any] = self.y[rows], estimator.predict(self.X[rows])
         handles = (self.cluster.scheduler.keep(list(side.to_delayed())) for side in sides)
         return self.cluster.stream(_pair, *handles)
 
@@ -78,7 +78,8 @@ def read(cluster: Cluster, reading: Reading, roles: Roles, notices: list[str]) -
     cluster.scheduler.release(sheets)
     for own in tallies:
         gaps.add(own)
-    notices += [*gaps.notices(), *dataset.target_notices(target, gaps.rows, sum(sizes))]
+    class_sizes = np.sum(sizes, axis=0)
+    notices += [*gaps.notices(), *dataset.target_notices(target, gaps.rows, class_sizes)]
 
     drawn = encode(reading.data, sample)
     here = Dataset(first.format, columns, target, drawn.X, drawn.y)

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import psutil
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -69,7 +68,7 @@ class AffinityPropagation(ClusterMixin, BaseEstimator):
     damping : float, default=0.5
         The share of a message that is kept in each sweep. It rises by itself if messages swing.
     max_iter : int, default=200
-        The most sweeps on each level.
+        The most sweeps on each level. All pairs get as many again if the damping has to rise.
     convergence_iter : int, default=15
         The messages have converged when the exemplars stay for so many sweeps. On a graph, two rows
         and one in a thousand may still change.
@@ -224,13 +223,12 @@ class AffinityPropagation(ClusterMixin, BaseEstimator):
     def predict(self, X: Data) -> Indices:
         """The cluster of each row's nearest exemplar."""
         check_is_fitted(self)
+        rows = check_rows(self, X, for_core=False)
         metric, work = Metric.named(self.affinity, self.p), job(self.n_jobs)
         if metric is None:
             raise ValueError("Predict method is not supported when affinity='precomputed'.")
-        rows = check_rows(self, X, for_core=False)
-        return Search.build(self.cluster_centers_, metric, "auto", work).nearest(rows, 1, work)[1][
-            :, 0
-        ]
+        search = Search.build(self.cluster_centers_, metric, "auto", work)
+        return search.nearest(rows, 1, work)[1][:, 0]
 
     def _degree(self, similarities: Similarities) -> int:
         """The edges from each row, unless they cannot fit in memory."""
@@ -250,7 +248,7 @@ class AffinityPropagation(ClusterMixin, BaseEstimator):
         """The preference that was given, or the median similarity. Unused with `n_clusters`."""
         if self.n_clusters is not None:
             if self.preference is not None:
-                raise ValueError("Give n_clusters or preference, not both: each decides the other.")
+                warnings.warn("preference is ignored, since n_clusters decides it.", stacklevel=3)
             return 0.0
         if self.preference is None:
             sample = similarities.sample(rng, job(self.n_jobs))

@@ -230,8 +230,7 @@ def _mean_variance(X: Rows) -> float:
     if sp.issparse(X):
         return float(mean_variance_axis(X, axis=0)[1].mean())
     if X.size > _VARIANCE_VALUES:
-        X = X[
-            np.random.default_rng(0).integers(len(X), size=max(_VARIANCE_VALUES // X.shape[1], 64))
-        ]
+        size = max(_VARIANCE_VALUES // X.shape[1], 64)
+        X = X[np.random.default_rng(0).integers(len(X), size=size)]
     with np.errstate(over="ignore"):
         return float(X.var(axis=0, dtype=np.float64).mean())

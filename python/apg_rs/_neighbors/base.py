@@ -15,7 +15,7 @@ from apg_rs._inputs import canonical, check_rows
 from apg_rs._jobs import job
 from apg_rs._metric import NAMES, Metric
 from apg_rs._neighbors.search import Lists, Search, check_count
-from apg_rs._neighbors.table import MetricChoice, Table, is_known
+from apg_rs._neighbors.table import MetricChoice, Table, is_known, takes_sparse
 from apg_rs._parameters import (
     ABOVE_ZERO,
     CALLABLE,
@@ -71,9 +71,21 @@ class Neighbors(BaseEstimator):
 
     def _check_training_input(self, X: Data, y: Any = "no_validation", **options: Any) -> Any:
         check_parameters(self, **_RULES)
+        if isinstance(X, Neighbors):
+            X = X._queries(None)
+        elif hasattr(X, "query_radius"):
+            X = np.asarray(X.data)
         # A fit that fails must not leave the old rows behind new labels.
         self.__dict__.pop("_search", None)
+        self._check_table_format(X)
         return validate_data(self, X, y, order="C", **self._input_options(), **options)
+
+    def _check_table_format(self, X: Data) -> None:
+        if self.metric == "precomputed" and sp.issparse(X) and X.format in ("bsr", "dia", "dok"):
+            raise TypeError(
+                f"The {X.format} format is not supported due to its handling of explicit zeros, "
+                "which are distances here. Use csr."
+            )
 
     def _input_options(self) -> dict[str, Any]:
         finite = "allow-nan" if self.metric == "nan_euclidean" else True
@@ -82,6 +94,8 @@ class Neighbors(BaseEstimator):
     def _index(self, X: Rows) -> None:
         """Index a copy of checked rows."""
         rows, parameters = canonical(X.copy()), dict(self.metric_params or {})
+        if "p" in parameters and self.p is not None:
+            warnings.warn("The p in metric_params overrides p.", SyntaxWarning, stacklevel=3)
         p = parameters.get("p", self.p)
         if self.metric == "minkowski":
             if not ABOVE_ZERO.accepts(p):
@@ -100,6 +114,11 @@ class Neighbors(BaseEstimator):
 
     def _native(self, rows: Rows, metric: Metric) -> Search:
         algorithm = "cover_tree" if self.algorithm == "ball_tree" else self.algorithm
+        if metric.name == "minkowski" and metric.p < 1 and algorithm not in ("auto", "brute"):
+            raise ValueError(
+                f'algorithm="{self.algorithm}" does not support 0 < p < 1 for the Minkowski metric. '
+                'To resolve this problem either set p >= 1 or algorithm="brute".'
+            )
         if sp.issparse(rows) and algorithm not in ("auto", "brute"):
             warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=4)
             algorithm = "brute"
@@ -107,10 +126,15 @@ class Neighbors(BaseEstimator):
 
     def _tabled(self, rows: Rows, parameters: dict[str, Any]) -> Table:
         # scikit-learn's ball tree takes such metrics, so that name must keep working.
-        if self.algorithm in ("kd_tree", "cover_tree") and self.metric != "minkowski":
+        is_object = isinstance(self.metric, DistanceMetric)
+        if self.algorithm in ("kd_tree", "cover_tree") and not is_object:
             raise ValueError(
-                f"Metric {self.metric!r} not valid for algorithm={self.algorithm!r}. "
-                f"Use algorithm='auto' or 'brute', or one of {', '.join(NAMES)}."
+                f"Metric {self.metric!r} not valid for algorithm={self.algorithm!r}. Use "
+                f"algorithm='auto' or 'brute', or one of {', '.join(NAMES)} without metric_params."
+            )
+        if sp.issparse(rows) and isinstance(self.metric, str) and not takes_sparse(self.metric):
+            raise ValueError(
+                f"Metric {self.metric!r} not valid for sparse input. Make the rows dense."
             )
         if self.metric == "precomputed":
             check_non_negative(rows, "precomputed distance matrix.")
@@ -126,6 +150,7 @@ class Neighbors(BaseEstimator):
         check_is_fitted(self)
         if X is None:
             return self._search.rows
+        self._check_table_format(X)
         return check_rows(self, X, for_core=False, dtype="numeric", **self._input_options())
 
     def _nearest(self, X: Data | None, k: int) -> tuple[Floats, Indices]:
@@ -165,7 +190,8 @@ class Neighbors(BaseEstimator):
     def _graph(self, lists: Lists, mode: str) -> Any:
         if mode not in ("connectivity", "distance"):
             raise ValueError(
-                f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}"'
+                'Unsupported mode, must be one of "connectivity", or "distance" but got '
+                f'"{mode}" instead.'
             )
         values = lists.distances if mode == "distance" else np.ones(len(lists.indices))
         kind = sp.csr_array if get_config().get("sparse_interface") == "sparray" else sp.csr_matrix

@@ -73,6 +73,8 @@ class NearestNeighbors(Neighbors):
 
         They are always sorted. Without `X`, they are for the training rows, each without itself.
         """
+        if sort_results and not return_distance:
+            raise ValueError("return_distance must be True with sort_results, as in scikit-learn.")
         lists = self._within(X, radius)
         indices = lists.split(lists.indices)
         return (lists.split(lists.distances), indices) if return_distance else indices

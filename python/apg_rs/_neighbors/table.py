@@ -86,3 +86,8 @@ def is_known(name: str) -> bool:
     from scipy.spatial import distance
 
     return name == "precomputed" or name in PAIRWISE_DISTANCE_FUNCTIONS or name in distance.__all__
+
+
+def takes_sparse(name: str) -> bool:
+    """Whether `pairwise_distances` computes the metric of this name between sparse rows."""
+    return name in ("precomputed", "cosine", "euclidean", "l2", "manhattan", "cityblock", "l1")

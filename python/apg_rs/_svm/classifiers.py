@@ -73,8 +73,8 @@ class _Classifier(LazyScore, ClassifierMixin, ExactSVM):
     @lazily
     def predict(self, X: Data) -> Labels:
         """Each row's class."""
-        rows = self._check_input(X)
-        codes = self._model.classify(rows, job(self.n_jobs), break_ties=self._breaks_ties())
+        break_ties, rows = self._breaks_ties(), self._check_input(X)
+        codes = self._model.classify(rows, job(self.n_jobs), break_ties=break_ties)
         labels: Labels = self.classes_[codes]
         return labels
 

@@ -116,7 +116,13 @@ pub fn cluster(
             search_price(&mut problem, &level, count, settings.schedule, rng, control)?;
         (decision, Some(problem.set_price(price)))
     } else {
-        (level.climb(&problem, settings.schedule, 0.5, rng, control)?, None)
+        let mut climb = |schedule| level.climb(&problem, schedule, 0.25, rng, control);
+        // More damping can lead to other exemplars, so the published result gets its chance first.
+        let published = (settings.polish == Polish::Rescue)
+            .then(|| climb(Schedule { adapts: false, ..settings.schedule }))
+            .transpose()?
+            .filter(|decision| decision.converged);
+        (published.map_or_else(|| climb(settings.schedule), Ok)?, None)
     };
     drop(level);
 

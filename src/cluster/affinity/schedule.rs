@@ -18,6 +18,8 @@ const TOLERANCE: f64 = 1e-3;
 pub struct Schedule {
     /// The share of each message that is kept from the last sweep, at the start.
     pub damping: f32,
+    /// Whether the damping rises when the messages swing.
+    pub adapts: bool,
     /// The most sweeps.
     pub max_sweeps: usize,
     /// The messages have converged when the exemplars stay the same for this many sweeps.
@@ -63,7 +65,7 @@ impl Watch {
         self.sweeps += 1;
         self.stable = if flips <= self.tolerated_flips { self.stable + 1 } else { 1 };
         self.window = (self.window.0 + 1, self.window.1 + flips);
-        if self.window.0 as f32 * (1.0 - self.damping()) >= WINDOW {
+        if self.schedule.adapts && self.window.0 as f32 * (1.0 - self.damping()) >= WINDOW {
             self.end_window();
         }
         self.stable >= self.schedule.stable_sweeps && self.sweeps > self.schedule.stable_sweeps

@@ -6,11 +6,11 @@
 use std::sync::Arc;
 
 use super::projection::Projection;
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, group_repeats};
 use crate::neighbors::collector::Collector;
 use crate::neighbors::metric::Gauge;
 use crate::pairwise::{Frame, Kernel, Panels, Points};
-use crate::{Control, Result};
+use crate::{Control, Jagged, Result};
 
 /// A query's candidates are all settled once this many wait, which bounds their memory.
 const MAX_WAITING: usize = 4096;
@@ -19,6 +19,8 @@ const MAX_WAITING: usize = 4096;
 pub(in crate::neighbors) struct Screen {
     projection: Option<Projection>,
     frame: Arc<Frame>,
+    /// Equal rows tie, so no screen could tell them apart. Each group is packed once.
+    groups: Jagged<u32>,
     panels: Panels<f32>,
 }
 
@@ -43,8 +45,10 @@ impl Screen {
         } else {
             Points::encode(&Arc::new(frame), data, &all)?
         };
-        let panels = Panels::pack(&points, &all)?;
-        Ok(Self { projection, frame: Arc::clone(points.frame()), panels })
+        let groups = group_repeats(data, &all, |_| 0);
+        let firsts: Vec<u32> = groups.iter().map(|group| group[0]).collect();
+        let panels = Panels::pack(&points, &firsts)?;
+        Ok(Self { projection, frame: Arc::clone(points.frame()), groups, panels })
     }
 
     pub(super) fn search(
@@ -80,20 +84,20 @@ impl Screen {
         for candidates in &mut all {
             candidates.update_threshold(&self.frame);
         }
-        let mut visit = |slot: usize, index: usize, value: f32| {
+        let mut visit = |slot: usize, group: usize, value: f32| {
             let candidates = &mut all[slot];
-            candidates.waiting.push((value, index as u32));
+            candidates.waiting.push((value, group as u32));
             if candidates.waiting.len() >= candidates.due {
                 let is_full = candidates.due >= MAX_WAITING;
                 let count = if is_full { usize::MAX } else { candidates.collector.k };
-                candidates.settle(count, &self.frame, data, queries);
+                candidates.settle(count, self, data, queries);
             }
             candidates.threshold
         };
         self.panels.screen(&points, &slots, &mut visit, control)?;
         let finish = |mut candidates: Candidates| {
             control.check()?;
-            candidates.settle(usize::MAX, &self.frame, data, queries);
+            candidates.settle(usize::MAX, self, data, queries);
             Ok(candidates.collector)
         };
         all.into_iter().map(finish).collect()
@@ -107,7 +111,7 @@ struct Candidates {
     /// The query's squared length, encoded, and the error of projecting it.
     norm: f64,
     error: f64,
-    /// (minus the screen's squared distance, row)
+    /// (minus the screen's squared distance, group of equal rows)
     waiting: Vec<(f32, u32)>,
     /// How many may wait until the likeliest are settled.
     due: usize,
@@ -123,7 +127,7 @@ impl Candidates {
     }
 
     /// Measures up to `count` of the likeliest rows, and drops those that they rule out.
-    fn settle(&mut self, count: usize, frame: &Frame, data: Matrix, queries: Matrix) {
+    fn settle(&mut self, count: usize, screen: &Screen, data: Matrix, queries: Matrix) {
         let mut waiting = std::mem::take(&mut self.waiting);
         let by_value = |&(value, _): &(f32, u32)| value.abs().to_bits();
         let count = count.min(waiting.len());
@@ -131,13 +135,14 @@ impl Candidates {
             waiting.select_nth_unstable_by_key(count, by_value);
         }
         waiting[..count].sort_unstable_by_key(by_value);
-        for (value, index) in waiting.drain(..count) {
+        for (value, group) in waiting.drain(..count) {
             if value < self.threshold {
                 break;
             }
-            let distance = self.collector.metric.distance(data.row(index), queries.row(self.row));
-            if self.collector.offer(index, distance) {
-                self.update_threshold(frame);
+            let rows = &screen.groups[group as usize];
+            let distance = self.collector.metric.distance(data.row(rows[0]), queries.row(self.row));
+            if rows.iter().take_while(|&&row| self.collector.offer(row, distance)).count() > 0 {
+                self.update_threshold(&screen.frame);
             }
         }
         waiting.retain(|&(value, _)| value >= self.threshold);

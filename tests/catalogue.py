@@ -1,0 +1,67 @@
+"""Every public estimator, and one way to fit and to ask them all."""
+
+from functools import partial
+
+import apg_rs
+import numpy as np
+import pytest
+from apg_rs import paper
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import get_tags
+
+PUBLIC = [
+    kind
+    for home in (apg_rs, paper)
+    for kind in (getattr(home, name) for name in home.__all__ if name != "plot")
+    if hasattr(kind, "fit")
+]
+
+#: Settings that keep a fit short, or take it along the estimator's own path.
+_SETTINGS = {
+    "APGSVC": {"max_granules": 200},
+    "APGSVR": {"max_granules": 200},
+    "AffinityPropagation": {"n_neighbors": 16},
+    "KernelSearchCV": {"Cs": [1, 8], "gammas": [0.01, 0.1], "cv": 2},
+    "LMNN": {"max_iter": 8},
+    "NCA": {"max_iter": 4},
+    "NuSVC": {"nu": 0.6},
+    "SVC": {"probability": True},
+} | {name: {"C": 10, "gamma": "scale"} for name in ("APG_SVM", "GSVM", "DGSVM", "HGSVM")}
+
+
+def _maker(kind):
+    seed = {"random_state": 0} if "random_state" in kind().get_params() else {}
+    return partial(kind, **seed, **_SETTINGS.get(kind.__name__, {}))
+
+
+MAKERS = {kind.__name__: _maker(kind) for kind in PUBLIC}
+
+
+def each(*names, where=lambda model: True):
+    """Parametrizes a test's `make` over these estimators, or over all that suit it."""
+    chosen = [name for name in names or MAKERS if where(MAKERS[name]())]
+    return pytest.mark.parametrize("make", [MAKERS[name] for name in chosen], ids=chosen)
+
+
+def takes_labels(model):
+    return get_tags(model).target_tags.required and not is_regressor(model)
+
+
+def targets_for(model, values):
+    """`values` for a regressor, and otherwise as many classes as suit the model, up to three."""
+    if is_regressor(model):
+        return values
+    is_binary = is_classifier(model) and not get_tags(model).classifier_tags.multi_class
+    return np.digitize(values, [0] if is_binary else [-0.5, 0.5])
+
+
+def fit(model, X, values):
+    return model.fit(X, targets_for(model, values))
+
+
+def outputs(model, X):
+    """The finest answer that the model gives for each row."""
+    for name in ("decision_function", "predict_proba", "transform", "predict"):
+        if hasattr(model, name):
+            return getattr(model, name)(X)
+    return np.hstack(model.kneighbors(X))
