@@ -30,19 +30,3 @@ macro_rules! ensure {
     };
 }
 pub(crate) use ensure;
-
-/// `vec![value; len]` for sizes that the input decides: a refusal is an error, not an abort.
-pub(crate) fn filled<T: Clone>(value: T, len: usize) -> Result<Vec<T>> {
-    let mut values = Vec::new();
-    values
-        .try_reserve_exact(len)
-        .map_err(|_| Error::OutOfMemory(len.saturating_mul(size_of::<T>())))?;
-    values.resize(len, value);
-    Ok(values)
-}
-
-/// A row-major array of zeros, for shapes that the input decides.
-pub(crate) fn zeros(shape: (usize, usize)) -> Result<ndarray::Array2<f64>> {
-    let len = shape.0.saturating_mul(shape.1);
-    ndarray::Array2::from_shape_vec(shape, filled(0.0, len)?).map_err(|_| Error::OutOfMemory(len))
-}

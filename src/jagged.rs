@@ -2,8 +2,8 @@
 
 use std::ops::{Index, Range};
 
-use crate::error::filled;
-use crate::{Error, Result};
+use crate::Result;
+use crate::memory::{filled, reserve};
 
 /// A list of lists: the rows of a sparse matrix, the edges of a graph, the members of granules.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,8 +22,7 @@ impl<E> Jagged<E> {
     /// No lists, and room for so many items: a refusal of memory is an error.
     pub fn with_room(items: usize) -> Result<Self> {
         let mut lists = Self::default();
-        let bytes = items.saturating_mul(size_of::<E>());
-        lists.items.try_reserve_exact(items).map_err(|_| Error::OutOfMemory(bytes))?;
+        reserve(&mut lists.items, items)?;
         Ok(lists)
     }
 
@@ -55,8 +54,7 @@ impl<E> Jagged<E> {
 
     /// Adds a list whose length the input decides: a refusal of memory is an error.
     pub fn try_push_list(&mut self, list: impl ExactSizeIterator<Item = E>) -> Result<()> {
-        let bytes = (self.items.len() + list.len()) * size_of::<E>();
-        self.items.try_reserve(list.len()).map_err(|_| Error::OutOfMemory(bytes))?;
+        reserve(&mut self.items, list.len())?;
         self.push_list(list);
         Ok(())
     }

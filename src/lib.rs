@@ -12,6 +12,7 @@ mod error;
 pub mod granule;
 mod jagged;
 pub mod matrix;
+pub mod memory;
 pub mod metric_learning;
 pub mod neighbors;
 pub mod pairwise;

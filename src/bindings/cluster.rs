@@ -57,7 +57,7 @@ pub fn affinity_propagation<'py>(
     };
     let schedule = Schedule { damping, adapts: true, max_sweeps, stable_sweeps };
     let settings = Settings { neighbors, schedule, polish };
-    let found = job.run(py, |control| {
+    let found = job.run(py, Some(rows), |control| {
         cluster(similarity, weights, goal, settings, &mut Pcg64::seed_from_u64(seed), control)
     })?;
     let (exemplars, labels) = (found.exemplars.into_pyarray(py), found.labels.into_pyarray(py));
@@ -87,7 +87,7 @@ pub fn kmeans<'py>(
         PyStart::Centres(centres) => (Some(centres.view()?), 0, 0, &[][..]),
         PyStart::Draws(k, trials, draws) => (None, *k, *trials, draws.as_slice()?),
     };
-    let (inertia, found) = job.run(py, |control| {
+    let (inertia, found) = job.run(py, Some(matrix), |control| {
         let (rows, mut draws) = (matrix.all_rows(), draws.iter().copied());
         let kmeans = KMeans::new(matrix, &rows, weights)?;
         let found = if let Some(centres) = given {
@@ -116,7 +116,7 @@ pub fn assign<'py>(
     centres: PyMatrix<'py>,
 ) -> PyResult<(Array<'py, u32>, Array<'py, f64>)> {
     let (rows, centres) = (rows.view()?, centres.view()?);
-    let (nearest, distances) = job.run(py, |control| {
+    let (nearest, distances) = job.run(py, Some(rows), |control| {
         Space::new(rows, &rows.all_rows())?.assign(centres, &centres.all_rows(), control)
     })?;
     Ok((nearest.into_pyarray(py), distances.into_pyarray(py)))
@@ -135,6 +135,7 @@ pub fn split_granules<'py>(
 ) -> PyResult<(Bound<'py, PyAny>, Array<'py, u32>)> {
     let (rows, granules, weights, factors) =
         (rows.view()?, granules.as_slice()?, weights.as_slice()?, factors.as_slice()?);
-    let parts = job.run(py, |control| split(rows, granules, weights, factors, seed, control))?;
+    let parts =
+        job.run(py, Some(rows), |control| split(rows, granules, weights, factors, seed, control))?;
     Ok((to_python(py, parts.centres)?, parts.parents.into_pyarray(py)))
 }

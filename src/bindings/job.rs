@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use pyo3::prelude::*;
 
 use super::pool::pool;
-use crate::{Control, Result};
+use crate::matrix::Matrix;
+use crate::{Control, Result, memory};
 
 /// How often the calling thread looks for signals and reports progress.
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
@@ -38,12 +39,16 @@ impl Job {
 
 impl Job {
     /// Runs `work` on the pool. If a signal handler raises, the work is cancelled and awaited.
+    ///
+    /// `rows` are those of which it keeps something for each, if there are any.
     pub fn run<R: Send>(
         &self,
         py: Python<'_>,
+        rows: Option<Matrix>,
         work: impl FnOnce(&Control) -> Result<R> + Send,
     ) -> PyResult<R> {
         let pool = pool(py, self.threads)?;
+        memory::keep_free(rows.map_or(0, |rows| rows.working_bytes()))?;
         let control = &Control::default().until(self.deadline);
         py.detach(|| {
             let (sender, receiver) = sync_channel(1);

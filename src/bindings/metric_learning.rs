@@ -14,7 +14,7 @@ pub fn nca_loss<'py>(
     class_sizes: Vec<usize>,
 ) -> PyResult<(f64, Bound<'py, PyArray2<f64>>)> {
     let mapped = mapped.as_array();
-    let (loss, gradient) = job.run(py, |control| nca::loss(mapped, &class_sizes, control))?;
+    let (loss, gradient) = job.run(py, None, |control| nca::loss(mapped, &class_sizes, control))?;
     Ok((loss, gradient.into_pyarray(py)))
 }
 
@@ -29,6 +29,6 @@ pub fn lmnn_loss<'py>(
 ) -> PyResult<(f64, Bound<'py, PyArray2<f64>>)> {
     let (mapped, targets, rivals) = (mapped.as_array(), targets.as_array(), rivals.as_array());
     let (loss, gradient) =
-        job.run(py, |control| lmnn::loss(mapped, targets, rivals, push, control))?;
+        job.run(py, None, |control| lmnn::loss(mapped, targets, rivals, push, control))?;
     Ok((loss, gradient.into_pyarray(py)))
 }

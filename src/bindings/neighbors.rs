@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::arrays::{Array, PyMatrix};
 use super::job::Job;
-use crate::error::filled;
+use crate::memory::filled;
 use crate::neighbors::{self, Algorithm, Found, Metric, Want};
 use crate::{Control, Result};
 
@@ -61,7 +61,8 @@ impl Index {
         let known = ALGORITHMS.iter().find(|(name, _)| *name == algorithm);
         let &(_, algorithm) = known
             .ok_or_else(|| PyValueError::new_err(format!("unknown algorithm {algorithm:?}")))?;
-        job.run(py, |control| neighbors::Index::build(data, metric, algorithm, control)).map(Self)
+        job.run(py, Some(data), |control| neighbors::Index::build(data, metric, algorithm, control))
+            .map(Self)
     }
 
     #[getter]
@@ -93,7 +94,7 @@ impl Index {
             });
             Ok(lists)
         };
-        let lists = job.run(py, work)?;
+        let lists = job.run(py, Some(queries), work)?;
         Ok((lists.distances.into_pyarray(py), lists.indices.into_pyarray(py)))
     }
 
@@ -114,7 +115,7 @@ impl Index {
             copy(&found, 0, &mut lists.distances, &mut lists.indices);
             Ok((lists, found.iter().map(|list| list.len() as isize).collect::<Vec<_>>()))
         };
-        let (lists, counts) = job.run(py, work)?;
+        let (lists, counts) = job.run(py, Some(queries), work)?;
         Ok((
             lists.distances.into_pyarray(py),
             lists.indices.into_pyarray(py),
@@ -133,7 +134,7 @@ pub fn distances<'py>(
     metric: PyMetric,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
     let (rows, others, metric) = (rows.view()?, others.view()?, metric.get()?);
-    let table = job.run(py, |control| metric.table(rows, others, control))?;
+    let table = job.run(py, None, |control| metric.table(rows, others, control))?;
     table.into_pyarray(py).reshape([rows.rows(), others.rows()])
 }
 

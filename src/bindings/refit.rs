@@ -44,7 +44,7 @@ impl Basis {
         ridge: f64,
     ) -> PyResult<Self> {
         let (kernel, centres, sample) = (kernel.get()?, centres.view()?, sample.view()?);
-        job.run(py, |control| {
+        job.run(py, None, |control| {
             Ok(Self(if kernel.is_radial() {
                 Precision::Single(
                     refit::Basis::new(kernel, centres, sample, ridge, control)?.into(),
@@ -65,7 +65,7 @@ impl Basis {
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
         let parameters = parameters.as_array();
         Ok(job
-            .run(py, |_| either!(&self.0, basis => basis.penalty_gradient(parameters)))?
+            .run(py, None, |_| either!(&self.0, basis => basis.penalty_gradient(parameters)))?
             .into_pyarray(py))
     }
 
@@ -80,7 +80,7 @@ impl Basis {
     ) -> PyResult<(Cholesky, Bound<'py, PyArray1<f64>>)> {
         let (matrix, rows, curvatures, pulls) =
             (matrix.view()?, rows.as_slice()?, curvatures.as_slice()?, pulls.as_slice()?);
-        let (factor, pull) = job.run(py, |control| either!(&self.0, basis => basis.hessian(matrix, rows, curvatures, pulls, control)))?;
+        let (factor, pull) = job.run(py, None, |control| either!(&self.0, basis => basis.hessian(matrix, rows, curvatures, pulls, control)))?;
         Ok((Cholesky(factor), pull.into_pyarray(py)))
     }
 }
@@ -143,7 +143,7 @@ impl Design {
             Loss { targets, bounds: bounds.as_slice()?, width },
             parameters.as_array(),
         );
-        let (losses, gradient) = job.run(py, |control| either!(&self.0, design => design.loss_and_gradient(matrix, loss, parameters, control)))?;
+        let (losses, gradient) = job.run(py, None, |control| either!(&self.0, design => design.loss_and_gradient(matrix, loss, parameters, control)))?;
         Ok((losses.into_pyarray(py), gradient.into_pyarray(py)))
     }
 }

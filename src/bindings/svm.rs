@@ -93,8 +93,9 @@ pub fn train_svm<'py>(
         None => None,
     };
     let settings = Settings { tol, max_steps, cache_bytes };
-    let fit =
-        job.run(py, |control| svm::train(rows, kernel, task, bounds, start, settings, control))?;
+    let fit = job.run(py, Some(rows), |control| {
+        svm::train(rows, kernel, task, bounds, start, settings, control)
+    })?;
     let status = match fit.status {
         Status::Converged => "converged",
         Status::Imprecise => "imprecise",
@@ -129,7 +130,7 @@ impl Expansion {
     ) -> PyResult<Self> {
         let (kernel, vectors, coefficients) =
             (kernel.get()?, vectors.view()?, coefficients.as_array());
-        job.run(py, |control| {
+        job.run(py, Some(vectors), |control| {
             svm::Expansion::new(
                 kernel,
                 vectors,
@@ -153,8 +154,11 @@ impl Expansion {
         let work = |control: &Control| self.0.evaluate(rows, signs_only, control);
         let is_tiny =
             rows.rows() <= self.0.rows_per_task() && rows.rows() as f64 * self.0.cost() < TINY_CALL;
-        let values =
-            if is_tiny { py.detach(|| work(&Control::default()))? } else { job.run(py, work)? };
+        let values = if is_tiny {
+            py.detach(|| work(&Control::default()))?
+        } else {
+            job.run(py, None, work)?
+        };
         Ok(values.into_pyarray(py))
     }
 }

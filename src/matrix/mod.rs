@@ -16,6 +16,9 @@ use crate::simd::{Isa, vectorize};
 
 /// Rows and columns are numbered in 32 bits, and a problem may have two variables for each row.
 const MAX_LEN: usize = i32::MAX as usize;
+/// Found by fitting under ever lower caps on memory.
+const BYTES_PER_ROW: usize = 160;
+const BYTES_PER_ENTRY: usize = 32;
 
 /// A borrowed matrix whose structure has been checked.
 #[derive(Clone, Copy, Debug)]
@@ -86,6 +89,15 @@ impl<'a> Matrix<'a> {
     /// Whether only the non-zero entries are stored.
     pub fn is_sparse(&self) -> bool {
         matches!(self.storage, Storage::Sparse { .. })
+    }
+
+    /// The most that work on these rows holds in ordinary vectors. See [`memory`](crate::memory).
+    pub fn working_bytes(&self) -> usize {
+        let entries = match self.storage {
+            Storage::Sparse { values, .. } => values.len(),
+            _ => 0,
+        };
+        BYTES_PER_ROW * self.rows + BYTES_PER_ENTRY * entries
     }
 
     /// The numbers of all rows, for the functions that take a selection.

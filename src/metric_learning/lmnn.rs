@@ -9,8 +9,9 @@
 use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
-use crate::error::{ensure, zeros};
+use crate::error::ensure;
 use crate::matrix::{Matrix, Row};
+use crate::memory::zeros;
 use crate::simd::{Isa, vectorize};
 use crate::{Control, Result};
 

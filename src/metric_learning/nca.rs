@@ -15,8 +15,9 @@ use fearless_simd::prelude::*;
 use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, ArrayView2, Axis, s};
 
-use crate::error::{ensure, filled, zeros};
+use crate::error::ensure;
 use crate::matrix::Matrix;
+use crate::memory::{filled, zeros};
 use crate::pairwise::{Frame, Kernel, Panels, Points};
 use crate::simd::{Isa, Real, lanes, load, splat, unroll, vectorize};
 use crate::{Control, Result};
@@ -82,6 +83,7 @@ struct Problem<'a> {
 impl Problem<'_> {
     /// Σ p(i), and `extended` times (w + wᵀ), over some lines of w. Halving fixes the sums' order.
     fn sum(&self, rows: Range<usize>) -> Result<(f64, Array2<f64>)> {
+        self.control.check()?;
         if rows.len() > TASK_ROWS {
             let middle = rows.start + (rows.len() / 2).next_multiple_of(LINES);
             let (first, second) =

@@ -6,8 +6,8 @@ use fearless_simd::prelude::*;
 use super::collector::Collector;
 use super::metric::Gauge;
 use crate::Result;
-use crate::error::filled;
 use crate::matrix::{Matrix, PARTIAL_SUMS, Row};
+use crate::memory::filled;
 use crate::simd::{Isa, MAX_LANES, Vector, lanes, load, splat, vectorize};
 
 /// Adding this to a word leaves its bits in the low end of the mantissa.

@@ -2,6 +2,8 @@
 
 use super::Metric;
 use super::metric::Gauge;
+use crate::Result;
+use crate::memory::reserve;
 
 /// Up to this k a sorted list is fastest. Beyond it, the list is cut back whenever it has doubled.
 const SORTED: usize = 64;
@@ -45,6 +47,8 @@ pub(super) struct Collector {
     found: Vec<Neighbor>,
     /// Only rows before this one can enter.
     last: Neighbor,
+    /// An error if `found` could not grow.
+    room: Result<()>,
 }
 
 impl Collector {
@@ -56,8 +60,17 @@ impl Collector {
         };
         let (found, last) =
             (Vec::with_capacity(k.min(SORTED)), Neighbor { distance, index: u32::MAX });
-        let mut collector =
-            Self { metric, gauge: metric.gauge(), reach: 0.0, limit: 0.0, k, width, found, last };
+        let mut collector = Self {
+            metric,
+            gauge: metric.gauge(),
+            reach: 0.0,
+            limit: 0.0,
+            k,
+            width,
+            found,
+            last,
+            room: Ok(()),
+        };
         collector.end_at(last);
         collector
     }
@@ -102,6 +115,10 @@ impl Collector {
     }
 
     fn append(&mut self, candidate: Neighbor) {
+        if let Err(error) = reserve(&mut self.found, 1) {
+            (self.room, self.found) = (Err(error), Vec::new());
+            return self.end_at(Neighbor { distance: 0.0, index: 0 });
+        }
         self.found.push(candidate);
         if self.found.len() == self.k || self.found.len() / 2 == self.k {
             let last = *self.found.select_nth_unstable_by_key(self.k - 1, Neighbor::key).1;
@@ -111,11 +128,12 @@ impl Collector {
     }
 
     /// The neighbours, nearest first.
-    pub fn finish(mut self) -> Vec<Neighbor> {
+    pub fn finish(mut self) -> Result<Vec<Neighbor>> {
+        self.room?;
         if self.k > SORTED {
             self.found.sort_unstable_by_key(Neighbor::key);
             self.found.truncate(self.k);
         }
-        self.found
+        Ok(self.found)
     }
 }

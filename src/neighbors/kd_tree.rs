@@ -9,8 +9,8 @@ use rayon::prelude::*;
 
 use super::block::{Block, Probe};
 use super::metric::Gauge;
-use crate::error::filled;
 use crate::matrix::Matrix;
+use crate::memory::filled;
 use crate::pairwise::partition::{Cell, partition};
 use crate::simd::Isa;
 use crate::{Control, Result};

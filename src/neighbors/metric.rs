@@ -7,8 +7,9 @@ use std::ops::Add;
 
 use rayon::prelude::*;
 
-use crate::error::{ensure, filled};
+use crate::error::ensure;
 use crate::matrix::{Matrix, Row};
+use crate::memory::filled;
 use crate::simd::{Isa, vectorize};
 use crate::{Control, Result};
 

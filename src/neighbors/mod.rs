@@ -160,7 +160,7 @@ impl Index {
             let mut lists = Jagged::default();
             for collector in filled {
                 control.check()?;
-                lists.try_push_list(collector.finish().into_iter())?;
+                lists.try_push_list(collector.finish()?.into_iter())?;
             }
             Ok(lists)
         };

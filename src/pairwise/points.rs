@@ -7,8 +7,8 @@ use rayon::prelude::*;
 
 use super::partition::partition;
 use super::{Frame, Layout};
-use crate::error::filled;
 use crate::matrix::{Matrix, Row};
+use crate::memory::filled;
 use crate::simd::{MAX_LANES, Real, lanes, load, vectorize};
 use crate::{Control, Jagged, Result};
 

@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use crate::Result;
-use crate::error::filled;
+use crate::memory::filled;
 
 const CACHE_LINE: usize = 64;
 

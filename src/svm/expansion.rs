@@ -10,8 +10,9 @@ use std::sync::Arc;
 use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
-use crate::error::{ensure, zeros};
+use crate::error::ensure;
 use crate::matrix::Matrix;
+use crate::memory::zeros;
 use crate::pairwise::{Frame, Kernel, Panels, Points};
 use crate::simd::{Aligned, Real};
 use crate::{Control, Result};

@@ -116,8 +116,8 @@ class Neighbors(BaseEstimator):
         algorithm = "cover_tree" if self.algorithm == "ball_tree" else self.algorithm
         if metric.name == "minkowski" and metric.p < 1 and algorithm not in ("auto", "brute"):
             raise ValueError(
-                f'algorithm="{self.algorithm}" does not support 0 < p < 1 for the Minkowski metric. '
-                'To resolve this problem either set p >= 1 or algorithm="brute".'
+                f'algorithm="{self.algorithm}" does not support 0 < p < 1 for the Minkowski '
+                'metric. To resolve this problem either set p >= 1 or algorithm="brute".'
             )
         if sp.issparse(rows) and algorithm not in ("auto", "brute"):
             warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=4)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::costs::{Costs, LARGEST, Link};
-use crate::error::filled;
+use crate::memory::filled;
 use crate::simd::{Aligned, MAX_LANES};
 use crate::{Control, Jagged, Result};
 

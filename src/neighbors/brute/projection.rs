@@ -4,8 +4,8 @@ use ndarray::linalg::general_mat_mul;
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 use rayon::prelude::*;
 
-use crate::error::zeros;
 use crate::matrix::{Matrix, Row, spread_sample};
+use crate::memory::zeros;
 use crate::{Control, Result};
 
 /// With fewer rows, or more columns, finding the directions costs more than it saves.

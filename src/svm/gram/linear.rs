@@ -3,8 +3,8 @@
 use rayon::prelude::*;
 
 use super::{Gram, Product};
-use crate::error::filled;
 use crate::matrix::Matrix;
+use crate::memory::filled;
 use crate::pairwise::Points;
 use crate::simd::Real;
 use crate::{Control, Result};

@@ -6,8 +6,9 @@ use ndarray::{Array2, ArrayView2, s};
 use rayon::prelude::*;
 
 use super::cholesky::{Cholesky, add_outer};
-use crate::error::{ensure, zeros};
+use crate::error::ensure;
 use crate::matrix::{Matrix, Row};
+use crate::memory::zeros;
 use crate::pairwise::{Frame, Kernel, Panels, Points};
 use crate::simd::{Aligned, Real};
 use crate::{Control, Result};

@@ -7,8 +7,9 @@ use ndarray::{Array2, ArrayView2, s};
 use rayon::prelude::*;
 
 use super::{Basis, Loss};
-use crate::error::{ensure, zeros};
+use crate::error::ensure;
 use crate::matrix::Matrix;
+use crate::memory::zeros;
 use crate::pairwise::Points;
 use crate::simd::{Aligned, Isa, Real, lanes, load, splat, vectorize};
 use crate::{Control, Result};
