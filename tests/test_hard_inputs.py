@@ -1,4 +1,4 @@
-"""Inputs on which other SVM libraries have hung, crashed or answered wrongly."""
+"""Inputs on which other libraries have hung, crashed or answered wrongly."""
 
 import warnings
 from functools import partial
@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from apg_rs import APGSVC, APGSVR, SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from catalogue import MAKERS, each, outputs, takes_labels
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import f1_score
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 from support import column, noisy
 
 # A cap rules out the hand-over, so these take the granular path on the smallest data too.
@@ -16,10 +19,10 @@ GRANULAR_SVC = partial(APGSVC, max_granules=64, random_state=0)
 GRANULAR_SVR = partial(APGSVR, max_granules=64, random_state=0)
 CLASSIFIERS = [SVC, NuSVC, APGSVC, GRANULAR_SVC]
 ALL = [*CLASSIFIERS, SVR, NuSVR, OneClassSVM, APGSVR, GRANULAR_SVR]
-
-
-def scores(model, X):
-    return getattr(model, "decision_function", model.predict)(X)
+#: The SVMs above, and all other estimators.
+EVERY = [*ALL, *(make for make in MAKERS.values() if make.func not in ALL)]
+WEIGHTED = [make for make in EVERY if has_fit_parameter(make(), "sample_weight")]
+SPARSE = [make for make in EVERY if get_tags(make()).input_tags.sparse]
 
 
 @pytest.mark.parametrize("make", [SVC, APGSVC])
@@ -76,33 +79,33 @@ def test_weights_equal_repeated_rows(make):
     options = {"gamma": 0.7} | ({"tol": 1e-12} if "tol" in make().get_params() else {})
     weighted = make(**options).fit(X, y, sample_weight=weights)
     repeated = make(**options).fit(X.repeat(weights, axis=0), y.repeat(weights))
-    np.testing.assert_allclose(scores(weighted, X), scores(repeated, X), atol=1e-9)
+    np.testing.assert_allclose(outputs(weighted, X), outputs(repeated, X), atol=1e-9)
 
 
 @pytest.mark.parametrize(
     ("weights", "cause"),
     [
-        ([0, 0, 0, 0], "zero"),
-        ([1, np.nan, 1, 1], "NaN"),
+        ([0] * 30, "zero"),
+        ([1, np.nan] * 15, "NaN"),
         ([1, 1], "shape"),
     ],
 )
-@pytest.mark.parametrize("make", ALL)
+@pytest.mark.parametrize("make", WEIGHTED)
 def test_degenerate_weights_are_refused(make, weights, cause):
     with pytest.raises(ValueError, match=cause):
-        make().fit(column(0, 1, 2, 3), [0, 0, 1, 1], sample_weight=weights)
+        make().fit(*noisy(30), sample_weight=weights)
 
 
-@pytest.mark.parametrize("make", ALL)
+@pytest.mark.parametrize("make", WEIGHTED)
 def test_a_negative_weight_counts_as_zero(make):
     X, y = noisy(40)
     weights = np.where(np.arange(40) % 4, 1.0, -2.0)
     with pytest.warns(UserWarning, match="count as zero"):
         found = make().fit(X, y, sample_weight=weights).predict(X)
-    np.testing.assert_array_equal(found, make().fit(X, y, weights.clip(0)).predict(X))
+    np.testing.assert_array_equal(found, make().fit(X, y, sample_weight=weights.clip(0)).predict(X))
 
 
-@pytest.mark.parametrize("make", ALL)
+@pytest.mark.parametrize("make", SPARSE)
 def test_untidy_sparse_input_reads_as_the_dense_array(make):
     X, y = noisy(120, 5)
     X[np.abs(X) < 0.5] = 0
@@ -113,9 +116,10 @@ def test_untidy_sparse_input_reads_as_the_dense_array(make):
     )
     indices, data = tidy.indices[order].repeat(2).astype(np.int64), tidy.data[order].repeat(2) / 2
     untidy = sp.csr_array((data.copy(), indices.copy(), 2 * tidy.indptr.astype(np.int64)), X.shape)
-    expected = scores(make(gamma=0.3).fit(X, y), X)
-    np.testing.assert_allclose(scores(make(gamma=0.3).fit(untidy, y), X), expected, atol=1e-4)
-    np.testing.assert_allclose(scores(make(gamma=0.3).fit(X, y), untidy), expected, atol=1e-9)
+    make = partial(make, gamma=0.3) if "gamma" in make().get_params() else make
+    expected = outputs(make().fit(X, y), X)
+    np.testing.assert_allclose(outputs(make().fit(untidy, y), X), expected, atol=1e-4)
+    np.testing.assert_allclose(outputs(make().fit(X, y), untidy), expected, atol=1e-9)
     np.testing.assert_array_equal(untidy.indices, indices)
     np.testing.assert_array_equal(untidy.data, data)
 
@@ -154,7 +158,7 @@ def test_equal_rows_with_opposite_labels():
 def test_constant_rows_have_gamma_one(make):
     model = make().fit(np.full((7, 3), 0.1), [0, 1, 0, 1, 0, 1, 1])
     assert model._model.kernel.gamma == 1
-    assert np.isfinite(scores(model, [[0.1, 0.2, 0.3]])).all()
+    assert np.isfinite(outputs(model, [[0.1, 0.2, 0.3]])).all()
 
 
 @pytest.mark.parametrize("make", CLASSIFIERS)
@@ -171,35 +175,69 @@ def test_an_offset_changes_no_label(make):
     np.testing.assert_array_equal(shifted.predict(X + 1.7e9)[clear], plain.predict(X)[clear])
 
 
-@pytest.mark.parametrize("make", ALL)
+@pytest.mark.parametrize("make", EVERY)
 def test_bad_rows_are_refused_by_cause(make):
     X, y = noisy(30)
     with pytest.raises(NotFittedError):
-        make().predict(X)
+        outputs(make(), X)
     model = make().fit(X, y)
     for value, cause in [(np.nan, "NaN"), (np.inf, "infinity")]:
         spoilt = np.where(np.arange(30)[:, None] == 17, value, X)
-        for call in (partial(make().fit, y=y), model.predict):
+        for call in (partial(make().fit, y=y), partial(outputs, model)):
             with pytest.raises(ValueError, match=cause):
                 call(spoilt)
     with pytest.raises(ValueError, match="0 sample"):
         make().fit(X[:0], y[:0])
     with pytest.raises(ValueError, match="3 features"):
-        model.predict(np.zeros((2, 3)))
+        outputs(model, np.zeros((2, 3)))
+
+
+#: These only compare distances, or scale the rows themselves.
+SCALE_FREE = ["KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors", "NCA", "LMNN"]
+
+
+@each(*SCALE_FREE)
+def test_huge_values_are_harmless(make):
+    X, y = noisy(30)
+    assert np.isfinite(outputs(make().fit(X * 1e300, y), X * 1e300)).all()
+
+
+@pytest.mark.parametrize("make", [m for m in EVERY if type(m()).__name__ not in SCALE_FREE])
+def test_huge_values_are_refused(make):
+    X, y = noisy(30)
     with pytest.raises(ValueError, match="scaled"):
         make().fit(X * 1e300, y)
 
 
-@pytest.mark.parametrize("make", CLASSIFIERS)
-def test_bad_labels_are_refused_by_cause(make):
+@pytest.mark.parametrize("make", EVERY)
+def test_the_callers_arrays_may_change_after_the_fit(make):
+    X, y = noisy(60)
+    queries, model = X.copy(), make().fit(X, y)
+    X[:], y[:] = 0, False
+    expected = outputs(make().fit(*noisy(60)), queries)
+    np.testing.assert_array_equal(outputs(model, queries), expected)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("distinct", [1, 2])
+@each()
+def test_many_equal_rows_with_mixed_labels(make, distinct):
+    X, y = np.full((3000, 3), 0.1) + np.arange(3000)[:, None] % distinct, np.arange(3000) % 5 < 2
+    assert np.isfinite(outputs(make().fit(X, y), X[:9] + 0.1)).all()
+
+
+@each(where=takes_labels)
+def test_labels_that_are_no_classes_are_refused(make):
     X, y = noisy(30)
-    for labels, cause in [
-        (y[:20], "inconsistent"),
-        (np.ones(30), "1 class"),
-        (X[:, 0], "continuous"),
-    ]:
+    for labels, cause in [(y[:20], "inconsistent"), (X[:, 0], "continuous")]:
         with pytest.raises(ValueError, match=cause):
             make().fit(X, labels)
+
+
+@pytest.mark.parametrize("make", CLASSIFIERS)
+def test_one_class_is_refused(make):
+    with pytest.raises(ValueError, match="1 class"):
+        make().fit(noisy(30)[0], np.ones(30))
 
 
 @pytest.mark.parametrize("make", ALL)

@@ -11,6 +11,8 @@ use crate::simd::{Isa, Real};
 const SAMPLE: usize = 255;
 /// Up to this width the exponential dominates, so the exact form of the distance costs little.
 const NARROW: usize = 16;
+/// On fewer columns, products save no more steps than their correction takes.
+const LEAST_HURRIED: usize = 5;
 /// A sparse step costs about this many dense ones, for it shares no load between rows.
 const SPARSE_STEP_COST: f64 = 2.5;
 /// Past this mean squared length of scaled rows, ‖x‖² + ‖y‖² − 2x·y cancels too many bits.
@@ -154,6 +156,16 @@ impl Frame {
             self.layout = Layout::Bits;
             self.head = (0..matrix.columns() as u32).collect();
             self.has_tail = false;
+        }
+        self
+    }
+
+    /// Prefers products, which take half the steps, for callers that allow for [`Self::roundings`].
+    #[must_use]
+    pub fn hurrying(mut self) -> Self {
+        let pays = self.head.len() >= LEAST_HURRIED && self.mean_norm <= CANCELLING_NORM;
+        if self.layout == Layout::Differences && pays {
+            self.layout = Layout::Products;
         }
         self
     }

@@ -12,6 +12,7 @@ pub mod partition;
 mod points;
 mod products;
 mod reach;
+mod tail;
 mod tile;
 
 pub use frame::{Frame, Layout};

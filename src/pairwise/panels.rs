@@ -1,13 +1,11 @@
 //! Rows transposed to lie across the vector lanes: the side of a product that stays in cache.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::points::Entry;
 use super::reach::Bounds;
+use super::tail::Tail;
 use super::tile::VECTORS;
 use super::{Frame, Layout, Points};
 use crate::Result;
@@ -19,8 +17,6 @@ const STRIPE: usize = 256;
 const TAILED_STRIPE: usize = 1024;
 /// But short enough that there are about this many for the threads to share.
 const LEAST_STRIPES: usize = 4;
-/// Tail columns that are looked up together.
-const LOOKUPS: usize = 32;
 /// Leaving out fewer constant columns than this does not repay narrowing the streamed rows.
 const LEAST_CONSTANT: usize = 12;
 
@@ -46,14 +42,6 @@ pub(super) struct Stripe<T> {
     /// If many columns are constant within the stripe, the others. The panels then hold only
     /// those, and a column of zeros for the distance that the constant ones add.
     pub varying: Option<Vec<u32>>,
-}
-
-/// A stripe's entries in rare columns, as an inverted index.
-#[derive(Debug, Default)]
-pub(super) struct Tail<T> {
-    spans: HashMap<u32, Range<u32>>,
-    /// (row within the stripe, value)
-    postings: Vec<Entry<T>>,
 }
 
 impl<T: Real> Panels<T> {
@@ -133,52 +121,8 @@ impl<T: Real> Stripe<T> {
                 }
             }
         }
-        let tail = if frame.has_tail { Tail::index(points, rows, factor) } else { Tail::default() };
+        let tail =
+            if frame.has_tail { Tail::index(points, rows, factor)? } else { Tail::default() };
         Ok(Self { len: rows.len(), padded_len, values, norms, tail, bounds, varying })
-    }
-}
-
-impl<T: Real> Tail<T> {
-    fn index(points: &Points<T>, rows: &[u32], factor: T) -> Self {
-        let entries = || {
-            (0..).zip(rows).flat_map(|(at, &row)| {
-                points.tails[row as usize].iter().map(move |entry| (at, entry))
-            })
-        };
-        let mut spans: HashMap<u32, Range<u32>> = HashMap::default();
-        for (_, &(column, _)) in entries() {
-            spans.entry(column).or_default().end += 1;
-        }
-        let mut total = 0;
-        for span in spans.values_mut() {
-            let count = span.end;
-            *span = total..total;
-            total += count;
-        }
-        let mut postings = vec![(0, T::ZERO); total as usize];
-        for (at, &(column, value)) in entries() {
-            let span = spans.entry(column).or_default();
-            postings[span.end as usize] = (at, factor * value);
-            span.end += 1;
-        }
-        Self { spans, postings }
-    }
-
-    /// Adds the dot product of `entries` with each row's tail to that row's place in `sums`.
-    pub fn add_products(&self, entries: &[Entry<T>], sums: &mut [T]) {
-        // Looking several columns up before using any lets their cache misses overlap.
-        for entries in entries.chunks(LOOKUPS) {
-            let mut lists = [&self.postings[..0]; LOOKUPS];
-            for (list, (column, _)) in lists.iter_mut().zip(entries) {
-                if let Some(span) = self.spans.get(column) {
-                    *list = &self.postings[span.start as usize..span.end as usize];
-                }
-            }
-            for (list, (_, value)) in lists.iter().zip(entries) {
-                for &(at, other) in *list {
-                    sums[at as usize] += other * value;
-                }
-            }
-        }
     }
 }

@@ -167,6 +167,20 @@ fn squared_length<T: Real>(values: impl Iterator<Item = T>) -> T {
     T::of(values.map(|value| value.wide() * value.wide()).sum())
 }
 
+/// Separate sums let the compiler use vectors.
+#[inline(always)]
+fn dense_squared_length<T: Real>(values: &[T]) -> T {
+    let (chunks, rest) = values.as_chunks::<8>();
+    let mut sums = [0.0; 8];
+    for chunk in chunks {
+        for (sum, value) in sums.iter_mut().zip(chunk) {
+            *sum += value.wide() * value.wide();
+        }
+    }
+    let whole = if chunks.is_empty() { 0.0 } else { sums.iter().sum() };
+    T::of(rest.iter().fold(whole, |sum, value| sum + value.wide() * value.wide()))
+}
+
 fn encode_dense<T: Real>(
     frame: &Frame,
     matrix: Matrix,
@@ -188,12 +202,10 @@ fn encode_dense<T: Real>(
                     *word = T::with_bits(value as u64);
                 }
             } else {
-                let mut squares = 0.0;
                 for ((out, value), shift) in out.iter_mut().zip(values).zip(&frame.shift) {
                     *out = encode_value(frame, value - shift);
-                    squares += out.wide() * out.wide();
                 }
-                *norm = T::of(squares);
+                *norm = dense_squared_length(out);
             }
         }
     });

@@ -84,7 +84,7 @@ impl Expansion {
 
         let frame = Frame::fit(kernel, vectors, &all);
         let rough_frame =
-            Arc::new(frame.clone().packing_bits(vectors, &all).skipping(f32::ROUNDING));
+            Arc::new(frame.clone().packing_bits(vectors, &all).hurrying().skipping(f32::ROUNDING));
         if rough_frame.skips() {
             for (rows, _) in &mut plans {
                 let order =
