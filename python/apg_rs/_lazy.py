@@ -22,6 +22,9 @@ from apg_rs._types import Data
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
+#: Where no limit is set, a worker is taken to have this many bytes.
+_ASSUMED_MEMORY = 4 << 30
+
 
 def is_lazy(data: Data) -> bool:
     """Whether it is a Dask array, DataFrame or Series."""
@@ -53,6 +56,12 @@ def task_threads(n_jobs: int | None) -> int:
     """
     worker = _worker()
     return int(worker.state.nthreads) if worker else thread_count(n_jobs)
+
+
+def spare_bytes() -> int:
+    """For a worker's caches, which Dask neither sees nor can spill: a sixteenth of its limit."""
+    worker = _worker()
+    return int((worker and worker.memory_manager.memory_limit) or _ASSUMED_MEMORY) // 16
 
 
 def task_job(n_jobs: int | None) -> Job:

@@ -107,13 +107,14 @@ impl<'a> Matrix<'a> {
 
     /// Whether every value in some `rows` passes `test`, which should hold for zero.
     pub fn all(&self, rows: &[u32], test: impl Fn(f64) -> bool) -> bool {
-        let mut passed = true;
         vectorize!(Isa::current(), _simd => {
+            // Declared in here, it stays in a register, and the loop can use vectors.
+            let mut passed = true;
             for &row in rows {
                 self.row(row).for_each(|_, value| passed &= test(value));
             }
-        });
-        passed
+            passed
+        })
     }
 
     /// One row.

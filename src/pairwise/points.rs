@@ -155,11 +155,13 @@ impl Points<f64> {
     }
 }
 
+/// Scales a shifted value.
 #[inline(always)]
-fn encode_value<T: Real>(frame: &Frame, shifted: f64) -> T {
+fn encoder<T: Real>(frame: &Frame) -> impl Fn(f64) -> T + Copy {
     // A row this far out has a radial kernel value of zero with every ordinary row either way.
     let limit = if frame.kernel.is_radial() { T::LARGEST } else { f64::INFINITY };
-    T::of((shifted * frame.scale).clamp(-limit, limit))
+    let scale = frame.scale;
+    move |shifted| T::of((shifted * scale).clamp(-limit, limit))
 }
 
 #[inline(always)]
@@ -191,6 +193,7 @@ fn encode_dense<T: Real>(
     let depth = dense.len() / rows.len().max(1);
     let mut raw = vec![0.0; matrix.columns()];
     vectorize!(frame.isa, simd => {
+        let encode = encoder::<T>(frame);
         for ((&row, out), norm) in rows.iter().zip(dense.chunks_exact_mut(depth.max(1))).zip(norms) {
             let values = matrix.row(row).dense(&mut raw);
             if frame.layout == Layout::Bits {
@@ -203,7 +206,7 @@ fn encode_dense<T: Real>(
                 }
             } else {
                 for ((out, value), shift) in out.iter_mut().zip(values).zip(&frame.shift) {
-                    *out = encode_value(frame, value - shift);
+                    *out = encode(value - shift);
                 }
                 *norm = dense_squared_length(out);
             }
@@ -220,6 +223,7 @@ fn encode_sparse<T: Real>(
     let (mut heads, mut tails) = (Jagged::default(), Jagged::default());
     let mut raw = vec![0.0; frame.head.len()];
     vectorize!(frame.isa, simd => {
+        let encode = encoder::<T>(frame);
         for (at, &row) in rows.iter().enumerate() {
             let row = matrix.row(row);
             let values = if frame.has_tail {
@@ -232,7 +236,7 @@ fn encode_sparse<T: Real>(
                 let mut differing = differing_bits(simd, values, shifts);
                 while differing != 0 {
                     let bit = differing.trailing_zeros();
-                    heads.push((first + bit, encode_value(frame, values[bit as usize] - shifts[bit as usize])));
+                    heads.push((first + bit, encode(values[bit as usize] - shifts[bit as usize])));
                     differing &= differing - 1;
                 }
             }
@@ -266,7 +270,7 @@ fn split_tail<T: Real>(frame: &Frame, row: Row, head: &mut [f64], tails: &mut Ja
         if value != 0.0 {
             match frame.head.binary_search(&(column as u32)) {
                 Ok(slot) => head[slot] = value,
-                Err(_) => tails.push((column as u32, encode_value(frame, value))),
+                Err(_) => tails.push((column as u32, encoder(frame)(value))),
             }
         }
     });

@@ -131,10 +131,17 @@ class InMemory:
         )
         return from_core(centres), parents
 
-    def loss_and_gradient(self, basis: Basis, cache_bytes: int = _CACHE_BYTES) -> Pass:
+    def loss_and_gradient(self, basis: Basis) -> Pass:
+        return self.pass_with(self.designs(basis, _CACHE_BYTES))
+
+    def designs(self, basis: Basis, cache_bytes: int) -> list[_core.Design]:
+        """What the core keeps of these rows between passes. It holds no reference to them."""
         parts = self._parts()
         budget = cache_bytes // len(parts)
-        designs = [_core.Design(basis.packed, len(self.bounds[part]), budget) for part in parts]
+        return [_core.Design(basis.packed, len(self.bounds[part]), budget) for part in parts]
+
+    def pass_with(self, designs: list[_core.Design]) -> Pass:
+        parts = self._parts()
 
         def run(
             job: _core.Job, width: float, signs: Floats, parameters: Floats

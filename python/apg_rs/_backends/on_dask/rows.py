@@ -16,11 +16,11 @@ from apg_rs._backends.memory import InMemory
 from apg_rs._backends.on_dask.scheduler import Scheduler
 from apg_rs._backends.passes import Basis, Pass, Sampler
 from apg_rs._backends.sampling import class_boosts, highest, priorities
-from apg_rs._core import Job
+from apg_rs._core import Design, Job
 from apg_rs._inputs import borrowable
 from apg_rs._jobs import TRAINING_SHARE, Timetable
 from apg_rs._kernel import Kernel, Moments
-from apg_rs._lazy import task_job
+from apg_rs._lazy import spare_bytes, task_job
 from apg_rs._types import Floats, Indices, Rows
 
 #: The core chooses how to encode rows from this many of them.
@@ -79,11 +79,12 @@ class OnDask:
     def loss_and_gradient(self, basis: Basis) -> Pass:
         parcel = _Parcel(basis.kernel, basis.centres, basis.sample[:_ENCODING_ROWS].copy())
         shared = self.scheduler.keep([dask.delayed(parcel, traverse=False)]) * len(self.chunks)
+        places = list(range(len(self.chunks)))
 
         def run(job: Job, width: float, signs: Floats, parameters: Floats) -> tuple[Floats, Floats]:
             task = partial(_gradient, self.terms, self.time.threads, width, signs, parameters)
             seconds = self.time.remaining(TRAINING_SHARE)
-            lines = self.scheduler.total(task, self.chunks, shared, seconds=seconds)
+            lines = self.scheduler.total(task, self.chunks, places, shared, seconds=seconds)
             return lines[:, 0], lines[:, 1:]
 
         return run
@@ -128,14 +129,21 @@ class _Parcel:
     def __init__(self, kernel: Kernel, centres: Rows, sample: Rows) -> None:
         self._contents, self._lock = (kernel, centres, sample), threading.Lock()
         self._basis: Basis | None = None
+        self._designs: dict[int, list[Design]] = {}
+        self._cached_bytes = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._contents
 
-    def open(self, job: Job) -> Basis:
+    def open(self, place: int, rows: InMemory, job: Job) -> list[Design]:
+        """For the chunk at `place`. The first chunks to come get a cache of their own size."""
         with self._lock:
             self._basis = self._basis or Basis.pack(*self._contents, job)
-            return self._basis
+            if place not in self._designs:
+                size = min(8 * len(rows) * rows.values_per_row, spare_bytes() - self._cached_bytes)
+                self._designs[place] = rows.designs(self._basis, max(size, 0))
+                self._cached_bytes += size
+            return self._designs[place]
 
 
 def _gradient(
@@ -145,10 +153,10 @@ def _gradient(
     signs: Floats,
     parameters: Floats,
     chunk: Chunk,
+    place: int,
     parcel: _Parcel,
 ) -> Floats:
     """A line for each output: the loss, and then its gradient."""
-    job = task_job(threads)
-    # A cache would be memory that Dask neither sees nor can spill.
-    evaluate = chunk.posed(terms).loss_and_gradient(parcel.open(job), cache_bytes=0)
+    job, rows = task_job(threads), chunk.posed(terms)
+    evaluate = rows.pass_with(parcel.open(place, rows, job))
     return np.column_stack(evaluate(job, width, signs, borrowable(parameters)))
