@@ -195,7 +195,7 @@ def broken(values, value):
         lambda X, y: (X, None),
         lambda X, y: (X[:0], y[:0]),
         lambda X, y: (X * 1e200, y),
-        lambda X, y: (X, y, broken(y, -1)),
+        lambda X, y: (X, y, broken(y, np.nan)),
         lambda X, y: (X, y, 0 * y),
         lambda X, y: (X, y, 1 * y),
         lambda X, y: (X, y, y[1:]),
