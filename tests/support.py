@@ -2,7 +2,10 @@
 
 import numpy as np
 import scipy.sparse as sp
+import sklearn
 from sklearn.metrics.pairwise import pairwise_kernels
+
+IS_OLDEST_PEER = sklearn.__version__.startswith("1.6.")
 
 
 def noisy(n, d=2):

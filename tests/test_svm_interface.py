@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits, load_iris
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
-from support import curved, dense, dual, multipliers, noisy
+from support import IS_OLDEST_PEER, curved, dense, dual, multipliers, noisy
 
 NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 
@@ -41,6 +41,9 @@ def test_attributes_match(name, count, kernel, container):
     )
     ours, theirs = (getattr(home, name)(**options).fit(X, y) for home in (apg_rs, sklearn.svm))
     names = ["support_", "support_vectors_", "dual_coef_", "intercept_", "n_support_", "shape_fit_"]
+    if IS_OLDEST_PEER and sp.issparse(X):
+        # Without classes, it miscounts sparse support vectors.
+        names.remove("n_support_")
     for attribute in names + ["coef_"] * (kernel == "linear"):
         found, expected = getattr(ours, attribute), getattr(theirs, attribute)
         assert sp.issparse(found) == sp.issparse(expected), attribute

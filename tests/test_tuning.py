@@ -8,7 +8,7 @@ import sklearn.svm
 from apg_rs import APGSVC, SVC, SVR, KernelSearchCV, NuSVC
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, GroupKFold
-from support import curved
+from support import IS_OLDEST_PEER, curved
 
 CS, GAMMAS = [0.1, 3.0, 30.0], [0.01, 0.3, 5.0]
 
@@ -47,6 +47,7 @@ def test_small_data_gets_the_scores_of_the_full_grid(name, edges, scoring, layou
     assert ours.score(X, y) == pytest.approx(theirs.score(X, y), abs=0.003)
 
 
+@pytest.mark.skipif(IS_OLDEST_PEER, reason="its GridSearchCV scores without the weights")
 def test_weights_and_groups_count_as_in_the_full_grid():
     X, y = curved(500)
     extras = {"sample_weight": np.where(y > 0, 3.0, 0.5), "groups": np.argsort(X[:, 0]) // 50}
