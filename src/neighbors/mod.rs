@@ -146,7 +146,7 @@ impl Index {
             }
         }
         let order = match &self.structure {
-            Structure::Tree(tree) => tree.order(self.metric.gauge(), queries, rows),
+            Structure::Tree(tree) => tree.order(self.metric.gauge(), queries, rows, control)?,
             Structure::Brute(_) => (0..rows.len() as u32).collect(),
         };
         let task = |places: &[u32]| {

@@ -9,6 +9,7 @@ use super::kd_tree::KdTree;
 use super::metric::Gauge;
 use super::{Metric, Want};
 use crate::matrix::{Matrix, OwnedMatrix, spread_sample};
+use crate::memory::filled;
 use crate::{Control, Result};
 
 /// Fewer queries than this share too few leaves to be worth ordering.
@@ -75,10 +76,15 @@ impl Tree {
     }
 
     /// The places in `rows`, ordered so that successive queries find their leaves in the cache.
-    pub fn order(&self, gauge: Gauge, queries: Matrix, rows: &[u32]) -> Vec<u32> {
-        let places = 0..rows.len() as u32;
+    pub fn order(
+        &self,
+        gauge: Gauge,
+        queries: Matrix,
+        rows: &[u32],
+        control: &Control,
+    ) -> Result<Vec<u32>> {
         if rows.len() < ORDERED_QUERIES {
-            return places.collect();
+            return Ok((0..rows.len() as u32).collect());
         }
         let key = |buffer: &mut Vec<f64>, place: u32| {
             let query = queries.row(rows[place as usize]);
@@ -88,10 +94,16 @@ impl Tree {
             };
             u64::from(home) << 32 | u64::from(place)
         };
-        let mut keys: Vec<u64> =
-            places.into_par_iter().map_init(|| vec![0.0; queries.columns()], key).collect();
+        let mut keys = filled(0, rows.len())?;
+        keys.par_chunks_mut(ORDERED_QUERIES).enumerate().try_for_each(|(chunk, keys)| {
+            let mut buffer = vec![0.0; queries.columns()];
+            for (place, out) in ((chunk * ORDERED_QUERIES) as u32..).zip(keys) {
+                *out = key(&mut buffer, place);
+            }
+            control.check()
+        })?;
         keys.par_sort_unstable();
-        keys.into_iter().map(|key| key as u32).collect()
+        Ok(keys.into_iter().map(|key| key as u32).collect())
     }
 
     /// Fills a collector for each of some `rows` of `queries`.
