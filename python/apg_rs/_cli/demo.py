@@ -24,11 +24,8 @@ def run(rows: int) -> None:
     console.print(
         f"{thread_count(None)} threads, {_core.instruction_set()} vectors", highlight=False
     )
-    _compare(
-        console,
-        "Handwritten digits (UCI, as shipped with scikit-learn)",
-        *load_digits(return_X_y=True),
-    )
+    title = "Handwritten digits (UCI, as shipped with scikit-learn)"
+    _compare(console, title, *load_digits(return_X_y=True), granules=None)
     X, y = make_classification(
         round(rows / (1 - _TEST_SHARE)),
         n_features=12,
@@ -37,15 +34,15 @@ def run(rows: int) -> None:
         flip_y=0.2,
         random_state=0,
     )
-    _compare(console, "Generated clusters with noisy labels", X, y)
+    _compare(console, "Generated clusters with noisy labels", X, y, granules=_GRANULES)
 
 
-def _compare(console: Console, title: str, X: Floats, y: Labels) -> None:
+def _compare(console: Console, title: str, X: Floats, y: Labels, granules: int | None) -> None:
     X, X_test, y, y_test = train_test_split(X, y, test_size=_TEST_SHARE, random_state=0)
     models: dict[str, Any] = {
         "scikit-learn SVC": sklearn.svm.SVC(cache_size=1000),
         "apg_rs SVC": SVC(),
-        "apg_rs APGSVC": APGSVC(max_granules=_GRANULES, random_state=0),
+        "apg_rs APGSVC": APGSVC(max_granules=granules, random_state=0),
     }
     table = Table("model", title=f"{title}: {len(X):,} rows")
     for heading in ("fit (s)", "speed-up", "accuracy", "model size"):
@@ -69,5 +66,6 @@ def _compare(console: Console, title: str, X: Floats, y: Labels) -> None:
 
 def _size(model: Any) -> str:
     if isinstance(model, APGSVC):
-        return f"{len(model.centers_):,} centres"
+        is_exact = model.history_[-1]["stage"] == "exact"
+        return f"{len(model.centers_):,} {'vectors, handed over' if is_exact else 'centres'}"
     return f"{len(model.support_):,} vectors"
