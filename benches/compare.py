@@ -21,6 +21,7 @@ TABLES = {
         exact_tables.fit,
         exact_tables.predict,
         exact_tables.warm_start,
+        exact_tables.vectors,
         granular_tables.capped,
         granular_tables.nystroem,
         granular_tables.rare_classes,

@@ -1,11 +1,12 @@
 """The exact SVMs beside scikit-learn and scikit-learn-intelex."""
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from apg_rs import SVC
-from measure import Run, best_time, exact, geometric_mean, load, score, table
+from apg_rs import SVC, _core
+from measure import Run, best_time, exact, geometric_mean, in_own_process, load, score, table
 from sklearn.metrics.pairwise import rbf_kernel
 from workloads import TWO_CLASS, WORKLOADS
 
@@ -119,3 +120,16 @@ def covtype(slow: bool) -> None:
 
     if slow:
         table("covtype", "library | rows | seconds | accuracy", rows())
+
+
+def _our_seconds(vectors: str) -> list[float]:
+    os.environ["APG_RS_SIMD"] = vectors
+    runs = [exact("ours", name) for name in TWO_CLASS]
+    return [geometric_mean([getattr(run, field) for run in runs]) for field in ("fit", "predict")]
+
+
+def vectors(slow: bool) -> None:
+    if _core.instruction_set() == "avx512":
+        wide, narrow = (in_own_process(_our_seconds, name)[0] for name in ("avx512", "avx2"))
+        title = "Times as long with AVX2 as with AVX-512, on the two-class sets"
+        table(title, "`fit` | `predict`", [np.divide(narrow, wide).tolist()])

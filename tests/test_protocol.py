@@ -24,8 +24,12 @@ def expected_failures(estimator):
     failures = {
         f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
     }
-    if isinstance(estimator, apg_rs.KMeans | apg_rs.AffinityPropagation):
-        failures = dict.fromkeys(failures, "repeated rows draw another start, and break ties apart")
+    if isinstance(estimator, apg_rs.KMeans):
+        failures = dict.fromkeys(failures, "the check shuffles the rows, which draws another start")
+    if isinstance(estimator, apg_rs.AffinityPropagation):
+        failures = dict.fromkeys(
+            failures, "the check shuffles the rows, which numbers the clusters"
+        )
     if isinstance(estimator, apg_rs.NuSVC):
         failures["check_class_weight_classifiers"] = "weights of 1000 to 0.0001 make nu infeasible"
     return failures
