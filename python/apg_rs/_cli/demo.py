@@ -25,7 +25,8 @@ def run(rows: int) -> None:
         f"{thread_count(None)} threads, {_core.instruction_set()} vectors", highlight=False
     )
     title = "Handwritten digits (UCI, as shipped with scikit-learn)"
-    _compare(console, title, *load_digits(return_X_y=True), granules=None)
+    X, y = load_digits(return_X_y=True)
+    _compare(console, title, X, y, granules=None)
     X, y = make_classification(
         round(rows / (1 - _TEST_SHARE)),
         n_features=12,
