@@ -3,6 +3,7 @@
 import argparse
 from importlib.metadata import version
 
+import blas  # isort: skip
 import cluster_tables
 import curves
 import dask_tables
@@ -65,6 +66,7 @@ def main() -> None:
         f"{name} {version(name)}" for name in ("scikit-learn", "scikit-learn-intelex")
     )
     print(f"{thread_count(None)} threads, {_core.instruction_set()}; {peers}")
+    print(f"BLAS: {blas.describe()}")
     for name in arguments.tables or TABLES:
         TABLES[name](arguments.slow)
 

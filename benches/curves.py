@@ -37,7 +37,7 @@ class RandomCentres(ClassifierMixin, BaseEstimator):
         model = train_on_exemplars(goal, Kernel("rbf", self.gamma), centres, sample, work)
         for data, tolerance in [(sample, 1e-2), (rows, 3e-4)]:
             start = Start(model, sample, sample.evaluate(model, work))
-            model = refit(goal, centres, data, start, tolerance, rng, work)
+            model, _ = refit(goal, centres, data, start, tolerance, rng, work)
         self.model_ = model
         return self
 

@@ -23,6 +23,17 @@ def rows_and_queries(name: str) -> tuple[np.ndarray, np.ndarray]:
         return tuple(np.split(np.random.default_rng(0).random((1_200_000, 3)), [1_000_000]))
     if name == "covtype-10d":
         return tuple(np.split(covtype_10d()[:550_000], [500_000]))
+    if name == "normal-384d":
+        rows = np.random.default_rng(0).standard_normal((63_000, 384), dtype=np.float32)
+        return tuple(np.split(rows, [60_000]))
+    if name == "haversine":
+        places = np.random.default_rng(0).uniform(-1, 1, (220_000, 2))
+        return tuple(
+            np.split(np.column_stack([np.arcsin(places[:, 0]), np.pi * places[:, 1]]), [200_000])
+        )
+    if name == "mnist-1000":
+        X, Q = rows_and_queries("mnist")
+        return X, Q[:1000]
     data = load(name.removesuffix("-bits"))
     if name == "mnist-bits":
         return np.packbits(data.X > 0.5, axis=1), np.packbits(data.X_test > 0.5, axis=1)
@@ -30,8 +41,8 @@ def rows_and_queries(name: str) -> tuple[np.ndarray, np.ndarray]:
     return data.X.astype(dtype), data.X_test.astype(dtype)
 
 
-def ours(X: np.ndarray, Q: np.ndarray, algorithm: str) -> np.ndarray:
-    metric = "packed_hamming" if X.dtype == np.uint8 else "euclidean"
+def ours(X: np.ndarray, Q: np.ndarray, algorithm: str, metric: str = "euclidean") -> np.ndarray:
+    metric = "packed_hamming" if X.dtype == np.uint8 else metric
     return apg_rs.NearestNeighbors(algorithm=algorithm, metric=metric).fit(X).kneighbors(Q, K)[0]
 
 
@@ -51,12 +62,14 @@ def faiss(X: np.ndarray, Q: np.ndarray) -> np.ndarray:
     return distances if is_bits else np.sqrt(distances)
 
 
-def ball_tree(X: np.ndarray, Q: np.ndarray) -> np.ndarray:
-    search = sklearn.neighbors.NearestNeighbors(algorithm="ball_tree", n_jobs=thread_count(None))
+def ball_tree(X: np.ndarray, Q: np.ndarray, metric: str = "euclidean") -> np.ndarray:
+    search = sklearn.neighbors.NearestNeighbors(
+        algorithm="ball_tree", metric=metric, n_jobs=thread_count(None)
+    )
     return search.fit(X).kneighbors(Q, K)[0]
 
 
-PEERS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+PEERS: dict[str, Callable[..., np.ndarray]] = {
     "cKDTree": lambda X, Q: cKDTree(X).query(Q, K, workers=thread_count(None))[0],
     "pykdtree": pykdtree,
     "faiss": faiss,
@@ -67,8 +80,9 @@ PEERS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 def neighbors(slow: bool) -> None:
     def row(name: str, algorithm: str, *peers: str) -> list[Any]:
         X, Q = rows_and_queries(name)
-        own, distances = best_time(lambda: ours(X, Q, algorithm))
-        timed = {peer: best_time(partial(PEERS[peer], X, Q)) for peer in peers}
+        metric = [name] if name == "haversine" else []
+        own, distances = best_time(lambda: ours(X, Q, algorithm, *metric))
+        timed = {peer: best_time(partial(PEERS[peer], X, Q, *metric)) for peer in peers}
         peer, (theirs, expected) = min(timed.items(), key=lambda item: item[1][0])
         error = f"{np.abs(distances - expected).max():.0e}"
         return [name, algorithm, own, peer, theirs, theirs / own, error]
@@ -77,7 +91,10 @@ def neighbors(slow: bool) -> None:
         ("uniform-3d", "kd_tree", "cKDTree", "pykdtree"),
         ("covtype-10d", "kd_tree", "cKDTree", "pykdtree"),
         ("mnist", "brute", "faiss"),
+        ("mnist-1000", "brute", "faiss"),
+        ("normal-384d", "brute", "faiss"),
         ("mnist-bits", "brute", "faiss"),
+        ("haversine", "cover_tree", "BallTree"),
         ("letter", "cover_tree", "BallTree"),
         *([("covtype-10d", "cover_tree", "BallTree")] if slow else []),
     ]

@@ -21,7 +21,7 @@ def unpack(content):
     return header, arrays
 
 
-def pack(header, arrays, version=1):
+def pack(header, arrays, version=2):
     """A file with right checksums, whatever it holds."""
     body = text = json.dumps(header).encode()
     for array in arrays:

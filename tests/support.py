@@ -1,5 +1,8 @@
 """Small data sets, and an SVM's optimality worked out again in plain float64."""
 
+import signal
+from contextlib import contextmanager
+
 import numpy as np
 import scipy.sparse as sp
 import sklearn
@@ -27,6 +30,22 @@ def column(*values):
 
 def dense(matrix):
     return matrix.toarray() if sp.issparse(matrix) else np.asarray(matrix)
+
+
+@contextmanager
+def alarm(seconds):
+    """A handler of the user's own raises a `TimeoutError` after so long."""
+
+    def ring(*_):
+        raise TimeoutError("the user's own limit")
+
+    previous = signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
 
 
 def multipliers(model, n_rows):

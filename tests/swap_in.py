@@ -1,6 +1,7 @@
 """A pytest plugin that puts our classes in place of scikit-learn's, for scikit-learn's own tests.
 
-It writes each test's name, its outcome and whether it fitted one of ours to `--outcomes FILE`.
+It writes to `--outcomes FILE` each test's module and name, whether it called `fit` on one of ours,
+and its error, which is None if it passed.
 """
 
 import json
@@ -8,6 +9,7 @@ from functools import wraps
 from pathlib import Path
 
 import apg_rs
+import pytest
 import sklearn.cluster
 import sklearn.neighbors
 import sklearn.svm
@@ -27,7 +29,7 @@ OUR_NAMES = {"NeighborhoodComponentsAnalysis": "NCA"}
 
 class Record:
     def __init__(self, path):
-        self.path, self.lines, self.has_fitted = path, [], False
+        self.path, self.outcomes, self.has_fitted = path, [], False
 
     def watch(self, fit):
         @wraps(fit)
@@ -37,15 +39,19 @@ class Record:
 
         return watched
 
-    def pytest_runtest_logreport(self, report):
+    def pytest_runtest_setup(self):
+        self.has_fitted = False
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item, call):
+        report = yield
         if report.failed or (report.when == "call" and report.passed):
-            name = report.head_line.partition("[")[0]
-            self.lines.append([name, report.passed, self.has_fitted])
-        if report.when == "teardown":
-            self.has_fitted = False
+            error = call.excinfo.exconly() if report.failed else None
+            self.outcomes.append([item.path.stem, item.originalname, self.has_fitted, error])
+        return report
 
     def pytest_sessionfinish(self):
-        self.path.write_text(json.dumps(self.lines))
+        self.path.write_text(json.dumps(self.outcomes))
 
 
 def pytest_addoption(parser):

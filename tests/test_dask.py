@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from functools import partial
 
 import dask
@@ -19,10 +20,11 @@ import scipy.sparse as sp
 from apg_rs import APGSVC, APGSVR, SVC, SVR, NuSVC, NuSVR, OneClassSVM, paper
 from apg_rs._backends.on_dask import scheduler as schedulers
 from clusters import eventually, is_idle, local_cluster, relay_to, using, whenever
+from dask.callbacks import Callback
 from distributed import Client
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics.pairwise import rbf_kernel
-from support import curved, noisy
+from support import alarm, curved, noisy
 
 ROWS = 6000
 UNEVEN = (0, 1, 2500, 0, 499, 3000, 0)
@@ -310,7 +312,7 @@ def test_a_chunk_that_times_out_is_not_taken_for_max_time():
         return rows
 
     (X, y), reads = noisy(ROWS), itertools.count()
-    with pytest.raises(OSError, match="the store is slow"):
+    with pytest.raises(TimeoutError, match="the store is slow"):
         classifier().fit(da.from_array(X).map_blocks(read, meta=X[:0]), y)
 
 
@@ -402,3 +404,63 @@ def test_all_else_works_without_dask():
         "print(model.predict([[7]]))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "['b']"
+
+
+def quadrants(rows=4000):
+    X = np.random.default_rng(0).normal(size=(rows, 2))
+    table = pd.DataFrame(X, columns=["a", "b"]).assign(y=X[:, 0] * X[:, 1] > 0)
+    return table.assign(key=np.arange(rows) % 97, weight=1.0 * (np.arange(rows) % 3 > 0))
+
+
+REORDERINGS = {
+    "shuffle": lambda frame: frame.shuffle("key"),
+    "merge": lambda frame: frame.merge(dd.from_dict({"key": range(97)}, 8), on="key"),
+    "set_index": lambda frame: frame.set_index("key"),
+    "a function": lambda frame: frame.map_partitions(lambda part: part.sample(frac=1)),
+}
+
+
+@pytest.mark.parametrize("name", REORDERINGS)
+def test_rows_keep_their_labels_though_each_run_reorders_them(anywhere, name):
+    table, columns = quadrants(), ["a", "b"]
+    # The rows without weight have the wrong label.
+    spoilt = table.assign(y=table.y == (table.weight > 0))
+    with dask.config.set(num_workers=8):
+        frame = REORDERINGS[name](dd.from_pandas(spoilt, 8))
+        model = classifier(C=10).fit(frame[columns], frame.y, frame.weight)
+        score = model.score(frame[columns], frame.y, frame.weight)
+    assert model.score(table[columns], table.y) > 0.98
+    assert score == pytest.approx(model.score(table[columns], table.y, table.weight))
+
+
+def test_columns_of_one_array_keep_together_though_each_run_reorders_them(anywhere):
+    table = quadrants()[["a", "b", "y"]].to_numpy(float)
+    lazy = da.from_array(table, (500, 3)).map_blocks(
+        lambda rows: np.random.default_rng().permutation(rows), meta=table[:0]
+    )
+    assert classifier(C=10).fit(lazy[:, :2], lazy[:, 2]).score(table[:, :2], table[:, 2]) > 0.98
+
+
+def test_arrays_from_two_shuffles_get_a_warning(anywhere):
+    frame = dd.from_pandas(quadrants(400), 4).shuffle("key")
+    with pytest.warns(UserWarning, match="same Dask shuffle"):
+        classifier().fit(frame[["a", "b"]].values, frame.y.values)
+
+
+def test_only_the_columns_in_use_are_read(tmp_path):
+    dd.from_pandas(quadrants(), 2).to_parquet(tmp_path)
+    frame, seen = dd.read_parquet(tmp_path), set()
+    with Callback(posttask=lambda key, result, *_: seen.update(getattr(result, "columns", ()))):
+        classifier().fit(frame[["a", "b"]], frame.y)
+    assert {"a", "b"} <= seen <= {"a", "b", "y"}
+
+
+@posix_only
+def test_a_signal_handlers_timeout_is_raised_while_waiting_for_the_cluster(client):
+    def slow(rows):
+        time.sleep(1.5)
+        return rows
+
+    X, y = noisy(500)
+    with pytest.raises(TimeoutError, match="the user's"), alarm(0.7):
+        classifier().fit(da.from_array(X).map_blocks(slow, meta=X[:0]), y)

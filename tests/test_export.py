@@ -1,5 +1,6 @@
 """LIBSVM's model files against LIBSVM's own programs, and ONNX files against onnxruntime."""
 
+import itertools
 import shutil
 import subprocess
 
@@ -8,9 +9,11 @@ import onnx
 import onnxruntime
 import pytest
 import scipy.sparse as sp
+import sklearn.svm
 from apg_rs import APGSVC, APGSVR, SVC, SVR, NuSVC, NuSVR, OneClassSVM, load, save
 from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.datasets import dump_svmlight_file
+from sklearn.datasets import dump_svmlight_file, load_iris
+from sklearn.metrics import get_scorer
 from support import curved
 
 needs_libsvm = pytest.mark.skipif(not shutil.which("svm-predict"), reason="no libsvm-tools")
@@ -72,17 +75,24 @@ def svm_predict(model_path, data_path, probabilities=False):
     return table[:, 0], dict(zip(map(int, labels), table[:, 1:].T, strict=True))
 
 
-def assert_as_svm_predict(model, folder, classes, zero_based=False):
+def header_of(path):
+    """A LIBSVM model's lines before its vectors."""
+    lines = (line.split() for line in path.read_text().partition("\nSV")[0].splitlines())
+    return {key: words if "type" in key else np.array(words, float) for key, *words in lines}
+
+
+def assert_as_svm_predict(model, folder, classes, zero_based=False, name="model"):
     data = write_text(folder / "test", X[TEST], targets(classes)[TEST], zero_based)
-    predicted, _ = svm_predict(folder / "model", data)
+    predicted, _ = svm_predict(folder / name, data)
     np.testing.assert_allclose(model.predict(X[TEST]), predicted, rtol=0, atol=1e-9)
     if getattr(model, "probability", False):
-        predicted, theirs = svm_predict(folder / "model", data, probabilities=True)
+        predicted, theirs = svm_predict(folder / name, data, probabilities=True)
         theirs = np.column_stack([theirs[label] for label in model.classes_])
-        # Elsewhere ours are pooled to agree with the label. LIBSVM couples to about 0.005.
-        agree = predicted == model.predict(X[TEST])
-        assert agree.mean() > 0.5
-        np.testing.assert_allclose(model.predict_proba(X[TEST])[agree], theirs[agree], atol=0.005)
+        # Elsewhere a fitted model's are pooled to agree with the label. LIBSVM couples to 0.005.
+        is_pooled = hasattr(model, "support_") and not model.class_weight
+        same = predicted == model.predict(X[TEST]) if is_pooled else slice(None)
+        assert len(predicted[same]) > len(predicted) / 2
+        np.testing.assert_allclose(model.predict_proba(X[TEST])[same], theirs[same], atol=0.005)
 
 
 @needs_libsvm
@@ -107,6 +117,7 @@ def test_svm_predict_agrees_with_an_exported_model(model, classes, layout, tmp_p
         ("-t 0", 4, 1),
         ("-t 3 -g 0.05 -r -0.5", 2, 1),
         ("-s 2 -n 0.2", 0, 1),
+        ("-b 1 -w-4 9", 2, 1),
         ("-s 3 -b 1", 0, 1),
         ("-s 4", 0, 1),
     ],
@@ -118,7 +129,79 @@ def test_a_model_of_svm_train_is_imported(options, classes, sign, zero_based, tm
     model = load(tmp_path / "model")
     assert_as_svm_predict(model, tmp_path, classes, zero_based)
     save(model, tmp_path / "model.apg")
-    np.testing.assert_array_equal(load(tmp_path / "model.apg").predict(X), model.predict(X))
+    again = load(tmp_path / "model.apg")
+    np.testing.assert_array_equal(again.predict(X), model.predict(X))
+    assert model.n_support_.sum() == model.support_vectors_.shape[0]
+    if classes:
+        np.testing.assert_array_equal(model.classes_, np.unique(sign * targets(classes)))
+    save(again, tmp_path / "again", format="libsvm")
+    np.testing.assert_equal(*(header_of(tmp_path / name) for name in ("again", "model")))
+    assert_as_svm_predict(model, tmp_path, classes, zero_based=False, name="again")
+
+
+def trained_by_libsvm(folder, rows, y, *options):
+    data = write_text(folder / "train", rows, y)
+    subprocess.run(["svm-train", "-q", *options, data, folder / "model"], check=True)
+    return load(folder / "model", n_features=rows.shape[1])
+
+
+@needs_libsvm
+def test_classes_that_libsvm_met_in_reverse_are_sorted(tmp_path):
+    rows, y = load_iris(return_X_y=True)
+    model = trained_by_libsvm(tmp_path, rows[::-1], y[::-1], "-b", "1")
+    assert model.classes_.tolist() == [0, 1, 2]
+    assert get_scorer("roc_auc_ovr")(model, rows, y) > 0.99
+    theirs = sklearn.svm.SVC(gamma=0.25, decision_function_shape="ovo").fit(rows, y)
+    model.decision_function_shape = "ovo"
+    np.testing.assert_allclose(
+        model.decision_function(rows), theirs.decision_function(rows), atol=0.01
+    )
+    np.testing.assert_allclose(model.n_support_, theirs.n_support_, atol=1)
+
+
+@needs_libsvm
+@pytest.mark.parametrize("labels", [[0, 1], [1, 0], [2, 0, 1], [1, 2, 0], [3, 1, 0, 2]])
+def test_outputs_of_zero_are_settled_as_by_libsvm(labels, tmp_path):
+    model = trained_by_libsvm(tmp_path, np.eye(len(labels)), np.array(labels), "-t", "0")
+    rows = np.array(list(itertools.product([0.0, 1.0], repeat=len(labels))))
+    expected, _ = svm_predict(tmp_path / "model", write_text(tmp_path / "test", rows, rows[:, 0]))
+    np.testing.assert_array_equal(model.predict(rows), expected)
+    np.testing.assert_array_equal(run_onnx(model, rows, tmp_path)["label"], expected)
+
+
+@needs_libsvm
+def test_tied_votes_are_settled_as_by_libsvm(tmp_path):
+    y = np.random.default_rng(0).integers(7, size=len(X))
+    model = trained_by_libsvm(tmp_path, X[TRAIN], y[TRAIN])
+    expected, _ = svm_predict(tmp_path / "model", write_text(tmp_path / "test", X, y))
+    assert (np.round(model.decision_function(X)).argmax(axis=1) != expected).sum() > 10
+    np.testing.assert_array_equal(model.predict(X), expected)
+    np.testing.assert_array_equal(run_onnx(model, X, tmp_path)["label"], expected)
+
+
+@needs_libsvm
+@pytest.mark.parametrize("probability", "01")
+def test_a_model_of_one_class_always_gives_it(probability, tmp_path):
+    model = trained_by_libsvm(tmp_path, X[:9], np.full(9, 7), "-b", probability)
+    save(model, tmp_path / "model.apg")
+    model = load(tmp_path / "model.apg")
+    assert model.predict(X[:3]).tolist() == [7] * 3
+    assert run_onnx(model, X[:3], tmp_path)["label"].tolist() == [7] * 3
+    if model.probability:
+        assert model.predict_proba(X[:2]).tolist() == [[1], [1]]
+    save(model, tmp_path / "again.libsvm")
+    np.testing.assert_equal(*(header_of(tmp_path / name) for name in ("again.libsvm", "model")))
+
+
+def test_the_density_marks_of_one_class_are_kept_until_a_new_fit(tmp_path):
+    marks, path = np.linspace(-1, 1, 10), tmp_path / "model.libsvm"
+    save(OneClassSVM().fit(X[:30]), path)
+    line = f"prob_density_marks {' '.join(map(str, marks))}"
+    path.write_text(path.read_text().replace("\nSV", f"\n{line}\nSV"))
+    save(model := load(path), path)
+    np.testing.assert_array_equal(header_of(path)["prob_density_marks"], marks)
+    save(model.fit(X[:30]), path)
+    assert "prob_density_marks" not in header_of(path)
 
 
 @needs_libsvm

@@ -233,3 +233,19 @@ def test_the_descent_minimises_a_quadratic():
         error = descent.trial - optimum
         descent.observe(1 + error @ hessian @ error / 2, hessian @ error)
     np.testing.assert_allclose(descent.best, optimum, atol=1e-5)
+
+
+def primal(model, X, y):
+    """The SVM's objective at this model, which has gamma 0.5."""
+    vectors = getattr(model, "centers_", getattr(model, "support_vectors_", None))
+    beta, margins = model.dual_coef_[0], np.where(y, 1, -1) * model.decision_function(X)
+    return beta @ rbf_kernel(vectors, gamma=0.5) @ beta / 2 + model.C * (1 - margins).clip(0).sum()
+
+
+def test_a_hard_refit_converges_or_warns():
+    X = noisy(1500)[0]
+    y = X[:, 0] * X[:, 1] > 0
+    model = APGSVC(C=1000, gamma=0.5, max_granules=64, random_state=0).fit(X, y)
+    assert primal(model, X, y) < 1.05 * primal(SVC(C=1000, gamma=0.5).fit(X, y), X, y)
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
+        model.set_params(C=1e7).fit(X, y)

@@ -133,7 +133,7 @@ def test_a_change_of_any_byte_is_called_a_change():
 
 def test_a_newer_file_is_called_newer():
     header, arrays = unpack(content_of(specimen("SVC")))
-    assert "newer apg_rs" in refusal("info", write(pack(header, arrays, version=2), "model"))
+    assert "newer apg_rs" in refusal("info", write(pack(header, arrays, version=3), "model"))
     header["model"]["state"]["novelty"] = 1
     with pytest.raises(ValueError, match="parameter 'novelty', perhaps of a newer"):
         load(write(pack(header, arrays), "model"))

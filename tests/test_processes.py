@@ -92,6 +92,7 @@ def test_pickles_and_read_only_memory(make, tmp_path):
         np.testing.assert_array_equal(outputs(copy, X), expected)
 
 
+@pytest.mark.filterwarnings("ignore:(NCA|LMNN) did not converge")
 @each(where=lambda model: "verbose" in model.get_params())
 def test_verbose_draws_a_bar_on_standard_error(make, capsys):
     make().fit(*noisy(300))

@@ -181,3 +181,20 @@ def test_one_class_scores_are_offset():
     ours, theirs = (home.OneClassSVM(tol=1e-8).fit(X) for home in (apg_rs, sklearn.svm))
     np.testing.assert_allclose(ours.score_samples(2 * X), theirs.score_samples(2 * X), atol=1e-4)
     np.testing.assert_array_equal(ours.predict(2 * X), theirs.predict(2 * X))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_scikit_learns_own_parameters_are_accepted(name):
+    X, y = classes(2)
+    model = getattr(apg_rs, name)(**getattr(sklearn.svm, name)().get_params()).fit(X, y)
+    assert not hasattr(model, "predict_proba")
+    np.testing.assert_array_equal(model.predict(X), getattr(apg_rs, name)().fit(X, y).predict(X))
+
+
+def test_a_fold_that_runs_out_of_steps_is_not_kept_quiet():
+    X, y = noisy(1000)
+    model = apg_rs.SVC(warm_start=True, random_state=0).fit(X, y)
+    # The model starts at its optimum, and so needs no step. Its folds do.
+    assert model.set_params(max_iter=1).fit(X, y).fit_status_ == 0
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        model.set_params(probability=True).fit(X, y)

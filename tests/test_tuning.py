@@ -1,5 +1,7 @@
 """`KernelSearchCV`, against `GridSearchCV` over scikit-learn's own SVMs."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ import scipy.sparse as sp
 import sklearn.svm
 from apg_rs import APGSVC, SVC, SVR, KernelSearchCV, NuSVC
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
 from support import IS_OLDEST_PEER, curved
 
 CS, GAMMAS = [0.1, 3.0, 30.0], [0.01, 0.3, 5.0]
@@ -131,3 +133,55 @@ def test_a_failed_search_leaves_no_old_answer():
         found.fit(X, y > 99)
     with pytest.raises(NotFittedError):
         found.predict(X)
+
+
+SCORINGS = [None, "balanced_accuracy", "f1_macro", "neg_log_loss", "roc_auc_ovr"]
+
+
+@pytest.mark.parametrize("scoring", SCORINGS)
+@pytest.mark.parametrize("class_weight", [None, "balanced", {"rare": 5}])
+@pytest.mark.parametrize(("others", "rare_rows"), [("ab", 1), ("ab", 3), ("aa", 1), ("aa", 2)])
+def test_a_class_with_fewer_rows_than_folds(others, rare_rows, class_weight, scoring):
+    X, values = curved(90)
+    y = np.where(np.arange(90) < rare_rows, "rare", np.take(list(others), values > 0))
+    estimator = SVC(class_weight=class_weight, probability=True, random_state=0)
+    with pytest.warns(UserWarning, match=r"\w"):
+        found = search(estimator, Cs=[1e-3, 10], gammas=[0.3], scoring=scoring).fit(X, y)
+    assert "rare" in found.classes_
+    if others == "ab":
+        assert np.isfinite(found.best_score_)
+        assert found.best_params_["C"] == 10 or scoring in SCORINGS[3:]
+
+
+def test_a_fold_that_lacks_a_class_scores_as_in_the_full_grid():
+    X, values = curved(200)
+    y = np.where(np.arange(200) < 6, 2, values > 0)
+    with pytest.warns(UserWarning, match=r"no row of the classes \[2\]"):
+        ours = search(cv=KFold(4)).fit(X, y)
+    assert_alike(ours, grid(sklearn.svm.SVC(), cv=KFold(4)).fit(X, y))
+
+
+@pytest.mark.parametrize("cv", [GroupKFold(3), 3])
+def test_groups_and_weights_are_routed(cv):
+    X, y = curved(150)
+    extras = {"sample_weight": np.where(y > 0, 3.0, 0.5), "groups": np.arange(150) // 10}
+    with sklearn.config_context(enable_metadata_routing=True):
+        inner = search(SVC().set_fit_request(sample_weight=True), cv=cv)
+        inner.set_score_request(sample_weight=False)
+        options = {"cv": GroupKFold(2), "return_estimator": True, "return_indices": True}
+        outer = cross_validate(inner, X, y > 0, params=extras, **options)
+    rows = outer["indices"]["train"][0]
+    given = {name: values[rows] for name, values in extras.items() if cv != 3 or name != "groups"}
+    expected = search(cv=cv).fit(X[rows], y[rows] > 0, **given)
+    assert outer["estimator"][0].best_score_ == expected.best_score_
+
+
+def test_a_search_does_not_silence_other_threads():
+    class Watched(SVC):
+        def fit(self, X, y):
+            seen.append(list(warnings.filters))
+            return super().fit(X, y)
+
+    seen, (X, y) = [], curved(60)
+    search(Watched(max_iter=1), refit=False).fit(X, y > 0)
+    assert seen[0] == warnings.filters

@@ -62,7 +62,7 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
-        return import_module("importlib.metadata").version(__name__)
+        return import_module(f"{__name__}._pickling").current_version()
     if name in _SUBMODULES:
         return import_module(f"{__name__}.{name}")
     if name not in _HOMES:

@@ -1,4 +1,4 @@
-"""Class probabilities from decision values, made to agree with the predicted class.
+"""Class probabilities from decision values.
 
 Each output gets a sigmoid, as in Platt, "Probabilistic outputs for support vector machines"
 (1999). Pairs of classes are coupled by the second method of Wu, Lin and Weng, "Probability
@@ -29,6 +29,9 @@ class Calibration:
 
     slopes: Floats
     offsets: Floats
+    #: Whether a row's likeliest class is made to be the predicted one. Class weights move the
+    #: decision away from the likeliest class on purpose, so with them it must not be.
+    agrees: bool = True
 
     @classmethod
     def fit(
@@ -49,8 +52,8 @@ class Calibration:
             *_fit_sigmoids(values.ravel(), positive.ravel(), weights, outputs.ravel(), n_outputs)
         )
 
-    def probabilities(self, model: KernelModel, values: Floats, predicted: Indices) -> Floats:
-        """A column for each class. Each row's largest is that of its `predicted` class."""
+    def probabilities(self, model: KernelModel, values: Floats, break_ties: bool) -> Floats:
+        """A column for each class, from the model's outputs."""
         logits = values * self.slopes + self.offsets
         if values.shape[1] == 1:
             probabilities = expit(np.hstack([-logits, logits]))
@@ -61,7 +64,14 @@ class Calibration:
             step = max(1, _COUPLING_VALUES // n_classes**2)
             chunks = np.split(expit(logits), range(step, len(logits), step))
             probabilities = np.vstack([_couple(chunk, n_classes) for chunk in chunks])
-        return _make_agree(probabilities, predicted)
+        if not self.agrees:
+            return np.asarray(probabilities)
+        return _make_agree(probabilities, model.choose(values, break_ties=break_ties))
+
+
+def are_even(class_weights: Floats) -> bool:
+    """Whether these class weights leave the decision where it would be without them."""
+    return bool(np.ptp(class_weights) == 0)
 
 
 def own_pairs(values: Floats, codes: Indices, n_classes: int) -> Floats:

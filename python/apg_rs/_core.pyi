@@ -12,6 +12,7 @@ from apg_rs._types import CoreRows, Floats, Indices
 __all__ = [
     "Basis",
     "Cholesky",
+    "DeadlineError",
     "Design",
     "Expansion",
     "Index",
@@ -21,13 +22,17 @@ __all__ = [
     "distances",
     "instruction_set",
     "kmeans",
+    "left_in_container",
     "lmnn_loss",
     "nca_loss",
     "split_granules",
     "train_svm",
 ]
 
+class DeadlineError(Exception): ...
+
 def instruction_set() -> str: ...
+def left_in_container() -> int | None: ...
 
 @final
 class Job:

@@ -13,12 +13,13 @@ from apg_rs._inputs import check_rows
 from apg_rs._jobs import Timetable, job, progress_bar
 from apg_rs._model import KernelModel
 from apg_rs._parameters import Rule, check_parameters
+from apg_rs._pickling import Versioned
 from apg_rs._types import Data, Floats, Rows
 
 KernelChoice = str | Callable[[Any, Any], Any]
 
 
-class KernelEstimator(BaseEstimator):
+class KernelEstimator(Versioned, BaseEstimator):
     """An estimator whose fitted state is a kernel model."""
 
     kernel: KernelChoice

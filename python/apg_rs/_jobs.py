@@ -2,14 +2,18 @@
 
 import math
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
+from typing import Any
 
 import joblib
+import psutil
 from threadpoolctl import ThreadpoolController
 
+from apg_rs import _core
 from apg_rs._core import Job
 
 #: Receives the share of the work that is done, from 0 to 1.
@@ -19,22 +23,47 @@ Report = Callable[[float], None]
 TRAINING_SHARE = 0.92
 
 
-@cache
-def _cores() -> int:
-    """The cores that this process may use, within its affinity and its CPU quota."""
-    return int(joblib.cpu_count())
-
-
 def thread_count(n_jobs: int | None) -> int:
     """The threads for `n_jobs`: that many, or for None and -1 all cores, for -2 all but one.
 
-    "All" stops at `OMP_NUM_THREADS`, which is also how joblib's workers learn their share.
+    "All" stops at the caller's affinity, the CPU quota, `OMP_NUM_THREADS` (by which joblib's
+    workers learn their share) and `threadpoolctl.threadpool_limits`.
     """
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+    cores = _cores(allowed)
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    cores = min(_cores(), int(limit)) if limit.isdecimal() and int(limit) > 0 else _cores()
+    if limit.isdecimal() and int(limit) > 0:
+        cores = min(cores, int(limit))
+    # `threadpool_limits` sets every OpenMP library, where one package would set only its own.
+    cores = min(cores, max((library.num_threads for library in _openmp()), default=cores))
     return max(1, cores + 1 + int(n_jobs or -1))
+
+
+@cache
+def _cores(allowed: int | None) -> int:
+    """The count takes reading files, so it is kept for each number of `allowed` cores."""
+    return int(joblib.cpu_count())
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    # This loads scikit-learn's OpenMP and the BLAS of NumPy and SciPy.
+    import sklearn  # noqa: F401
+
+    return ThreadpoolController()
+
+
+@cache
+def _openmp() -> list[Any]:
+    return list(_libraries().select(user_api="openmp").lib_controllers)
+
+
+def memory_limit() -> int:
+    """The most bytes that this process could get: the machine's, or what its container leaves."""
+    total, left = psutil.virtual_memory().total, _core.left_in_container()
+    return int(total if left is None else min(total, left))
 
 
 def job(n_jobs: int | None) -> Job:
@@ -42,15 +71,30 @@ def job(n_jobs: int | None) -> Job:
     return Job(thread_count(n_jobs))
 
 
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
+class _OneBlasThread:
+    """For small products between calls into the core, which BLAS's idle threads would slow.
+
+    BLAS has one setting for the process. So the first fit to enter lowers it, and the last to leave
+    restores it, in whatever order they do.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limits = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limits.enter_context(_libraries().select(user_api="blas").limit(limits=1))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limits.close()
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
-    """For small products between calls into the core, which BLAS's idle threads would slow."""
-    limit: AbstractContextManager[object] = _libraries().limit(limits=1, user_api="blas")
-    return limit
+one_blas_thread = _OneBlasThread()
 
 
 class Timetable:

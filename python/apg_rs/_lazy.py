@@ -59,9 +59,12 @@ def task_threads(n_jobs: int | None) -> int:
 
 
 def spare_bytes() -> int:
-    """For a worker's caches, which Dask neither sees nor can spill: a sixteenth of its limit."""
+    """For a worker's caches, which Dask neither sees nor can spill: a sixteenth of its limit.
+
+    Without a worker, each pass makes the chunks anew, and nothing about them can be kept.
+    """
     worker = _worker()
-    return int((worker and worker.memory_manager.memory_limit) or _ASSUMED_MEMORY) // 16
+    return int(worker.memory_manager.memory_limit or _ASSUMED_MEMORY) // 16 if worker else 0
 
 
 def task_job(n_jobs: int | None) -> Job:
@@ -91,13 +94,7 @@ def lazily(method: _Method) -> _Method:
 def _map_rows(estimator: Any, name: str, X: Data) -> Any:
     import dask.array
 
-    check_is_fitted(estimator)
-    # One row shows the answers' type and width, and whether the columns are the right ones.
-    empty = getattr(estimator, name)(_row_like(X, estimator))[:0]
-    # The copy is safe from a later fit. As one task, it goes to each worker once.
-    model = copy.copy(estimator)
-    vars(model).pop("history_", None)
-    shared, answer = dask.delayed(model, traverse=False), partial(_answer, name, empty)
+    answer, shared, empty = _answering(estimator, name, X)
     if is_frame(X):
         return X.map_partitions(answer, shared, meta=empty, enforce_metadata=False)
     axes = dict(zip("k", empty.shape[1:], strict=False))
@@ -105,6 +102,19 @@ def _map_rows(estimator: Any, name: str, X: Data) -> Any:
     return dask.array.blockwise(
         answer, ("i", *axes), *inputs, new_axes=axes, concatenate=True, meta=empty, token=name
     )
+
+
+def _answering(estimator: Any, name: str, X: Data) -> tuple[Any, Any, Any]:
+    """A function of rows and a model that calls this method, that model, and an empty answer."""
+    import dask
+
+    check_is_fitted(estimator)
+    # One row shows the answers' type and width, and whether the columns are the right ones.
+    empty = getattr(estimator, name)(_row_like(X, estimator))[:0]
+    # The copy is safe from a later fit. As one task, it goes to each worker once.
+    model = copy.copy(estimator)
+    vars(model).pop("history_", None)
+    return partial(_answer, name, empty), dask.delayed(model, traverse=False), empty
 
 
 def _row_like(X: Data, estimator: Any) -> Data:
@@ -130,10 +140,12 @@ class LazyScore:
 
     def score(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy, or for regression R². For Dask input, a value for each row is gathered."""
-        predicted = self.predict(X)  # type: ignore[attr-defined]
+        if is_lazy(X):
+            from apg_rs._backends.on_dask import gather_answers
+
+            answer, shared, _ = _answering(self, "predict", X)
+            predicted, y, sample_weight = gather_answers(answer, shared, X, y, sample_weight)
+        else:
+            predicted = self.predict(X)  # type: ignore[attr-defined]
         metric = accuracy_score if is_classifier(self) else r2_score
-        return float(metric(_here(y), _here(predicted), sample_weight=_here(sample_weight)))
-
-
-def _here(values: Data) -> Data:
-    return values.compute() if is_lazy(values) else values
+        return float(metric(y, predicted, sample_weight=sample_weight))

@@ -24,6 +24,10 @@ class KernelModel:
     first. `coefficients` has a line for each output, unless `class_sizes` asks for LIBSVM's layout:
     vectors grouped by class, and a line for each other class.
 
+    A tied vote goes to the first class, and an output of 0 to the one that it is not positive for.
+    LIBSVM does the same by the order of the labels in its file. `tie_order` lists the classes in
+    that order.
+
     For a precomputed kernel, `vectors` holds the numbers of the columns that count.
     """
 
@@ -33,6 +37,7 @@ class KernelModel:
     intercepts: Floats
     paired_classes: int | None = None
     class_sizes: Indices | None = None
+    tie_order: Indices | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """The fields, without what is cached: its layout depends on the CPU."""
@@ -58,7 +63,7 @@ class KernelModel:
         for start in range(0, X.shape[0], step):
             chunk = X[start : start + step]
             votes = self.votes(self.evaluate(chunk, job, signs_only=True))
-            classes.append(votes.argmax(axis=1))
+            classes.append(self._winners(votes))
             if break_ties:
                 tied = np.flatnonzero((votes == votes.max(axis=1, keepdims=True)).sum(axis=1) > 1)
                 classes[-1][tied] = self.choose(self.evaluate(chunk[tied], job), break_ties=True)
@@ -67,14 +72,30 @@ class KernelModel:
     def choose(self, values: Floats, *, break_ties: bool = False) -> Indices:
         """Each row's class: by the sign of one output, by the pairs' votes, or by the largest."""
         if len(self.intercepts) == 1:
-            return (values[:, 0] > 0).astype(np.intp)
-        by_votes = self.paired_classes and not break_ties
-        return np.asarray((self.votes(values) if by_votes else self.scores(values)).argmax(axis=1))
+            return np.asarray(values[:, 0] > self.thresholds[0], np.intp)
+        if self.paired_classes and not break_ties:
+            return self._winners(self.votes(values))
+        return np.asarray(self.scores(values).argmax(axis=1))
+
+    def _winners(self, votes: Floats) -> Indices:
+        order = self.tie_order
+        return np.asarray(
+            votes.argmax(axis=1) if order is None else order[votes[:, order].argmax(1)]
+        )
+
+    @cached_property
+    def thresholds(self) -> Floats:
+        """What each output must exceed: 0, or the next number below if 0 itself counts."""
+        if self.tie_order is None:
+            return np.zeros(len(self.intercepts))
+        places = np.argsort(self.tie_order)
+        positive, negative = np.triu_indices(len(places), 1) if self.paired_classes else ([1], [0])
+        return np.where(places[positive] > places[negative], np.nextafter(0.0, -1.0), 0.0)
 
     def votes(self, values: Floats) -> Floats:
         """How many of its pairs each class wins."""
         # A class starts with every pair in which it comes second, and loses those the first wins.
-        return np.asarray(self._net(values > 0) + np.arange(self._sides.shape[0]))
+        return np.asarray(self._net(values > self.thresholds) + np.arange(self._sides.shape[0]))
 
     def scores(self, values: Floats) -> Floats:
         """A column for each class: the outputs, or the votes with ties broken by confidence."""
@@ -107,7 +128,15 @@ class KernelModel:
 
     def directions(self) -> Rows:
         """For the linear kernel, each output's w = Σⱼ βⱼ vⱼ. Sparse if the vectors are."""
-        return canonical(self.weights @ self.vectors)
+        vectors = self.vectors
+        if not sp.issparse(vectors):
+            return self.weights @ vectors
+        # SciPy's product takes memory for every column, so it gets only those in use.
+        used, places = np.unique(vectors.indices, return_inverse=True)
+        narrow = sp.csr_array((vectors.data, places, vectors.indptr), (vectors.shape[0], len(used)))
+        sums = canonical(self.weights @ narrow)
+        shape = (sums.shape[0], vectors.shape[1])
+        return sp.csr_array((sums.data, used[sums.indices], sums.indptr), shape)
 
     def _pack(self, job: Job) -> Expansion:
         vectors, coefficients = self.vectors, self.coefficients

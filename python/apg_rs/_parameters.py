@@ -67,7 +67,7 @@ RULES = {
         number("an integer other than 0, at most 4096", lambda n: n != 0 and n <= 4096, Integral)
     ),
     "nu": number("a number above 0 and at most 1", lambda value: 0 < value <= 1),
-    "probability": BOOLEAN,
+    "probability": Rule(BOOLEAN.description, BOOLEAN.otherwise(one_of("deprecated")).accepts),
     "random_state": NONE.otherwise(
         number("an integer from 0 to 2**32 - 1", lambda value: 0 <= value < 2**32, Integral)
     ).otherwise(Rule("a RandomState", lambda value: isinstance(value, np.random.RandomState))),

@@ -7,7 +7,8 @@ use pyo3::prelude::*;
 
 use super::pool::pool;
 use crate::matrix::Matrix;
-use crate::{Control, Result, memory};
+use crate::memory::Headroom;
+use crate::{Control, Result};
 
 /// How often the calling thread looks for signals and reports progress.
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
@@ -48,7 +49,7 @@ impl Job {
         work: impl FnOnce(&Control) -> Result<R> + Send,
     ) -> PyResult<R> {
         let pool = pool(py, self.threads)?;
-        memory::keep_free(rows.map_or(0, |rows| rows.working_bytes()))?;
+        let _headroom = Headroom::keep(rows.map_or(0, |rows| rows.working_bytes()))?;
         let control = &Control::default().until(self.deadline);
         py.detach(|| {
             let (sender, receiver) = sync_channel(1);

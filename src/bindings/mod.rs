@@ -10,10 +10,17 @@ mod pool;
 mod refit;
 mod svm;
 
-use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyTimeoutError, PyValueError};
+use pyo3::exceptions::{PyException, PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::Error;
+
+pyo3::create_exception!(
+    apg_rs._core,
+    DeadlineError,
+    PyException,
+    "A job's deadline has passed. This is no `TimeoutError`, which a user's signal handler may raise."
+);
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
@@ -22,7 +29,7 @@ impl From<Error> for PyErr {
             Error::Invalid(_) => PyValueError::new_err(message),
             Error::OutOfMemory(_) => PyMemoryError::new_err(message),
             Error::Cancelled => PyKeyboardInterrupt::new_err(message),
-            Error::OutOfTime => PyTimeoutError::new_err(message),
+            Error::OutOfTime => DeadlineError::new_err(message),
         }
     }
 }
@@ -33,6 +40,7 @@ mod _core {
 
     #[pymodule_export]
     use super::{
+        DeadlineError,
         cluster::{affinity_propagation, assign, kmeans, split_granules},
         job::Job,
         metric_learning::{lmnn_loss, nca_loss},
@@ -40,6 +48,12 @@ mod _core {
         refit::{Basis, Cholesky, Design},
         svm::{Expansion, train_svm},
     };
+
+    /// The bytes that a container's limit on memory leaves, if there is one.
+    #[pyfunction]
+    fn left_in_container() -> Option<usize> {
+        crate::memory::left_in_container()
+    }
 
     /// The name of the vector instruction set in use.
     #[pyfunction]

@@ -38,6 +38,22 @@ impl OwnedMatrix {
         copy
     }
 
+    /// A copy with only the columns in use, if `source` has more columns than stored values.
+    pub fn without_empty_columns(source: Matrix) -> Option<Self> {
+        let Storage::Sparse { starts, indices, values } = source.storage else { return None };
+        (source.columns() > values.len()).then(|| {
+            let mut used = indices.to_vec();
+            used.sort_unstable();
+            used.dedup();
+            let place = |index: &i32| used.partition_point(|other| other < index) as i32;
+            Self {
+                columns: used.len().max(1),
+                values: values.to_vec(),
+                sparsity: Some((starts.to_vec(), indices.iter().map(place).collect())),
+            }
+        })
+    }
+
     /// Appends the mean of some (row, weight) of `source`. The weights' sum must be positive.
     pub fn push_mean(&mut self, source: Matrix, members: impl Iterator<Item = (u32, f64)> + Clone) {
         let total: f64 = members.clone().map(|(_, weight)| weight).sum();

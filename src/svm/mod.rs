@@ -8,6 +8,7 @@ mod problem;
 pub mod refit;
 mod run;
 pub mod solver;
+mod tolerance;
 mod train;
 
 pub use expansion::Expansion;

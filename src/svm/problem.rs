@@ -138,6 +138,17 @@ impl Problem {
         }
     }
 
+    /// The most that Σ|β| can be. Infinite if that does not bound the solution, or nothing can move.
+    pub fn capacity(&self) -> f64 {
+        let capacity = if self.is_homogeneous() {
+            let total = |bound: fn(&Variable) -> f64| self.variables.iter().map(bound).sum::<f64>();
+            2.0 * total(|variable| variable.upper).min(total(|variable| -variable.lower))
+        } else {
+            self.sums.iter().map(|sum| sum.abs()).sum()
+        };
+        if self.normalised || capacity == 0.0 { f64::INFINITY } else { capacity }
+    }
+
     /// Whether every multiple of a feasible β keeps the sums.
     pub fn is_homogeneous(&self) -> bool {
         self.sums == [0.0]

@@ -13,6 +13,7 @@ use super::gram::{Cached, Gram, Linear, Precomputed};
 use super::precision::{Audit, is_promising, kernel_size};
 use super::problem::Problem;
 use super::run::{Run, Solution, Status};
+use super::tolerance::{kernel_range, target_range};
 use crate::error::ensure;
 use crate::matrix::Matrix;
 use crate::memory::{filled, zeros};
@@ -116,7 +117,9 @@ pub fn train(
     // Preparation can be cancelled, but has no partial result to return at a deadline.
     let untimed = control.until(None);
     untimed.check()?;
-    let mut job = Job { matrix, task, distinct, bounds, settings, control };
+    let unit = task.unit(&distinct.rows, bounds);
+    let kernel_range = kernel_range(kernel, matrix, &distinct.rows, &untimed)?;
+    let mut job = Job { matrix, task, distinct, bounds, settings, unit, kernel_range, control };
     let frame = kernel.map(|kernel| Arc::new(job.frame(kernel)));
     if let Some(frame) = frame.as_ref().filter(|frame| frame.skips()) {
         job.distinct.sort_spatially(frame, matrix, &untimed)?;
@@ -148,6 +151,17 @@ impl Task<'_> {
         };
         ensure!(len == rows, "there are {rows} rows but {len} targets");
         Ok(())
+    }
+
+    /// What `tol` is a share of, at most 1: the margin, the targets' range or the largest weight.
+    fn unit(self, rows: &[u32], bounds: &[f64]) -> f64 {
+        match self {
+            Self::Classify { .. } => 1.0,
+            Self::Regress { targets, .. } | Self::NuRegress { targets, .. } => {
+                target_range(targets, rows).min(1.0)
+            }
+            Self::OneClass { .. } => bounds.iter().copied().fold(0.0, f64::max).min(1.0),
+        }
     }
 
     fn classes(self) -> usize {
@@ -190,12 +204,19 @@ struct Job<'a> {
     distinct: Distinct,
     bounds: &'a [f64],
     settings: Settings,
+    /// See [`tolerance`](super::tolerance).
+    unit: f64,
+    kernel_range: f64,
     control: &'a Control,
 }
 
 impl Job<'_> {
+    fn tol(&self) -> f64 {
+        self.settings.tol * self.unit
+    }
+
     fn frame(&self, kernel: Kernel) -> Frame {
-        let negligible = SKIPPED_SHARE_OF_TOL * self.settings.tol / self.bounds.iter().sum::<f64>();
+        let negligible = SKIPPED_SHARE_OF_TOL * self.tol() / self.bounds.iter().sum::<f64>();
         let rows = &self.distinct.rows;
         Frame::fit(kernel, self.matrix, rows)
             .packing_bits(self.matrix, rows)
@@ -269,7 +290,7 @@ impl Job<'_> {
             let points = Points::<f32>::encode(frame, self.matrix, rows)?;
             let typical_bound =
                 self.distinct.bounds.iter().sum::<f64>() / self.matrix.rows() as f64;
-            if is_promising(&points, typical_bound, self.settings.tol) {
+            if is_promising(&points, typical_bound, self.tol()) {
                 let norms = (0..rows.len() as u32).map(|point| points.norm(point)).collect();
                 let audit = Audit { matrix: self.matrix, rows, frame, norms };
                 self.solve(&*self.gram(points)?, Some(&audit), solutions)?;
@@ -278,7 +299,7 @@ impl Job<'_> {
         if solutions.iter().any(|solution| solution.status.is_none()) {
             let points = Points::encode_exactly(frame, self.matrix, rows)?;
             let norm = points.max_norm();
-            let cancels = points.frame().has_cancelled::<f64>(norm, self.settings.tol);
+            let cancels = points.frame().has_cancelled::<f64>(norm, self.tol());
             let in_range =
                 norm.sqrt() < f64::LARGEST && kernel_size(frame, norm).sqrt() < f64::LARGEST;
             ensure!(
@@ -296,7 +317,7 @@ impl Job<'_> {
     fn gram<T: Real>(&self, points: Points<T>) -> Result<Box<dyn Gram<T> + '_>> {
         let frame = points.frame();
         Ok(if frame.kernel() == Kernel::Linear {
-            Box::new(Linear { points, matrix: self.matrix, rows: &self.distinct.rows })
+            Box::new(Linear::new(points, self.matrix, &self.distinct.rows))
         } else if frame.is_wide() && !frame.skips() {
             Box::new(Cached::new(points, &self.distinct.classes, self.settings.cache_bytes)?)
         } else {
@@ -327,14 +348,16 @@ impl Job<'_> {
             let now = Instant::now();
             let deadline =
                 self.control.deadline().map(|end| now + end.saturating_duration_since(now) / turns);
+            let problem = self.pose(*pair)?;
+            let tol = self.settings.tol * self.unit.min(problem.capacity() * self.kernel_range);
             let run = Run {
                 gram,
                 audit,
-                settings: self.settings,
+                settings: Settings { tol, ..self.settings },
                 control: &self.control.until(deadline),
                 share,
             };
-            run.improve(self.pose(*pair)?, solution)
+            run.improve(problem, solution)
         };
         if at_once == 1 {
             open.iter_mut().try_for_each(solve)

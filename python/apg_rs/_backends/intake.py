@@ -6,6 +6,7 @@ Each chunk of rows is checked by itself, where it lies. Rows in memory are one c
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
+from uuid import UUID, uuid4
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,6 +67,8 @@ class Chunk(NamedTuple):
     y: Any
     weights: Floats
     classes: Labels | None
+    #: Tells these rows from those of the same chunk made again, which may be in another order.
+    identity: UUID
 
     @classmethod
     def check(cls, estimator: Any, X: Data, y: ArrayLike, weights: ArrayLike | None) -> Self:
@@ -73,7 +76,7 @@ class Chunk(NamedTuple):
         options = {"dtype": "numeric"} if isinstance(X, np.memmap) else {}
         X, y = check_training_rows(estimator, X, y, **options)
         classes, y = distinct_labels(y) if is_classifier(estimator) else (None, check_targets(y))
-        return cls(X, y, read_weights(weights, X.shape[0]), classes)
+        return cls(X, y, read_weights(weights, X.shape[0]), classes, uuid4())
 
     def census(self) -> Census:
         if self.classes is None:

@@ -29,9 +29,14 @@ def priorities(odds: Floats, rng: np.random.Generator) -> Floats:
     return odds / (1 - rng.random(len(odds)))
 
 
-def highest(priorities: Floats, odds: Floats, size: int) -> tuple[Indices, Floats]:
-    """The `size` rows of highest priority, in order, and how many rows each stands for."""
-    threshold = np.partition(priorities, -size - 1)[-size - 1] if size < len(priorities) else 0.0
+def highest(
+    priorities: Floats, odds: Floats, size: int, floor: float = 0.0
+) -> tuple[Indices, Floats]:
+    """The `size` rows of highest priority, in order, and how many rows each stands for.
+
+    Rows whose priority is below `floor` have been left out already.
+    """
+    threshold = np.partition(priorities, -size - 1)[-size - 1] if size < len(priorities) else floor
     rows = np.flatnonzero(priorities > threshold)
     rows = rows[np.argsort(-priorities[rows])]
     return rows, np.maximum(1.0, threshold / odds[rows])

@@ -5,7 +5,6 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-import psutil
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -15,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from apg_rs import _core
 from apg_rs._cluster.similarities import Similarities
 from apg_rs._inputs import check_rows, check_sample_weight, check_training_rows, to_core
-from apg_rs._jobs import Timetable, job, progress_bar
+from apg_rs._jobs import Timetable, job, memory_limit, progress_bar
 from apg_rs._metric import Metric
 from apg_rs._neighbors.search import Search
 from apg_rs._parameters import (
@@ -30,6 +29,7 @@ from apg_rs._parameters import (
     generator,
     number,
 )
+from apg_rs._pickling import Versioned
 from apg_rs._types import Data, Floats, Indices, Seed
 
 #: Up to this many rows, all pairs pass messages by default. Above it, so many neighbours do.
@@ -40,9 +40,11 @@ _BYTES_PER_PAIR, _BYTES_PER_EDGE = 12, 16
 
 _RULES = {
     "affinity": Rule(
-        "'precomputed' or a metric that NearestNeighbors computes itself, such as 'euclidean'",
+        "'precomputed' or a metric that NearestNeighbors computes itself, other than 'haversine'",
         lambda value: (
-            isinstance(value, str) and (value == "precomputed" or bool(Metric.named(value)))
+            isinstance(value, str)
+            and value != "haversine"
+            and (value == "precomputed" or bool(Metric.named(value)))
         ),
     ),
     "convergence_iter": COUNT,
@@ -56,7 +58,7 @@ _RULES = {
 }
 
 
-class AffinityPropagation(ClusterMixin, BaseEstimator):
+class AffinityPropagation(ClusterMixin, Versioned, BaseEstimator):
     """Clustering around exemplars, which are rows of the data, with no n × n array.
 
     Up to 4,096 rows, messages pass between all pairs, and the result is scikit-learn's. On more,
@@ -237,10 +239,10 @@ class AffinityPropagation(ClusterMixin, BaseEstimator):
         default = count if is_graph or is_small else NEIGHBORS
         degree = min(int(self.n_neighbors or default), count)
         size = count * degree * (_BYTES_PER_PAIR if degree >= count - 1 else _BYTES_PER_EDGE)
-        if not is_graph and size > psutil.virtual_memory().total:
+        if not is_graph and size > memory_limit():
             raise MemoryError(
-                f"Messages from {count:,} rows to {degree:,} each need {size / 1e9:,.0f} GB, more "
-                f"than this machine has. Leave n_neighbors unset, or set it to about {NEIGHBORS}."
+                f"Messages from {count:,} rows to {degree:,} each need {size / 1e9:,.1f} GB, more "
+                f"than there is room for. Leave n_neighbors unset, or set it to about {NEIGHBORS}."
             )
         return degree
 

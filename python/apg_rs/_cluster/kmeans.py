@@ -32,6 +32,7 @@ from apg_rs._parameters import (
     check_parameters,
     one_of,
 )
+from apg_rs._pickling import Versioned
 from apg_rs._types import CoreRows, Data, Floats, Indices, Rows, Seed
 
 _RULES = {
@@ -47,7 +48,9 @@ _RULES = {
 _VARIANCE_VALUES = 1 << 21
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class KMeans(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Versioned, BaseEstimator
+):
     """k-means clustering. The same `random_state` draws the same start as in scikit-learn.
 
     Parameters

@@ -14,15 +14,22 @@ _LEAST_LENGTH = 1e-6
 
 
 class Descent:
-    """Proposes `trial` points and is told their values. `best` is the lowest so far."""
+    """Proposes `trial` points and is told their values. `best` is the lowest so far.
+
+    It ends within `tolerance` of the value, or at a value below `negligible`, which counts as 0.
+    """
 
     def __init__(
-        self, start: Floats, precondition: Callable[[Floats], Floats], tolerance: float
+        self,
+        start: Floats,
+        precondition: Callable[[Floats], Floats],
+        tolerance: float,
+        negligible: float = 0.0,
     ) -> None:
         self.best = start
-        self.done = False
+        self.done = self.has_converged = False
         self._precondition = precondition
-        self._tolerance = tolerance
+        self._tolerance, self._negligible = tolerance, negligible
         self._search = self._run()
         self.trial = next(self._search)
 
@@ -39,7 +46,9 @@ class Descent:
             direction = -self._inverse_hessian_times(gradient, history)
             slope = float(direction @ gradient)
             # A quadratic model expects the step to win half its slope. At first it is not trusted.
-            if not -slope / 2 > self._tolerance * value * (1.0 if history else 0.1):
+            least_gain = self._tolerance * value * (1.0 if history else 0.1)
+            if value < self._negligible or not -slope / 2 > least_gain:
+                self.has_converged = True
                 return
             length = 1.0
             while True:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from apg_rs._backends import Backend, InMemory
+from apg_rs._core import DeadlineError
 from apg_rs._granular import granules as steps
 from apg_rs._granular import handover
 from apg_rs._granular.goals import Goal
@@ -41,6 +42,7 @@ _WIDE_RADIUS, _NARROW_RADIUS, _SHRINKING = 1.0, 0.5, 0.9
 _LINEAR_RANGE = 1e3
 #: The share of the objective to which a round, and the last refit, are solved.
 _ROUND_TOLERANCE, _FINAL_TOLERANCE = 1e-2, 3e-4
+_FINAL_ATTEMPTS = 5
 
 
 class Outcome(NamedTuple):
@@ -131,11 +133,11 @@ class Doubling(Loop):
 
     def _retrain(self, centres: Rows, parents: Indices) -> Trained:
         start, job = self._start, self.time.until(TRAINING_SHARE)
-        model = refit(self.goal, centres, start.sample, start, _ROUND_TOLERANCE, self.rng, job)
+        model, _ = refit(self.goal, centres, start.sample, start, _ROUND_TOLERANCE, self.rng, job)
         return Trained(model, len(start.sample))
 
     def _goes_on(self) -> bool:
-        """Whether another round would pay. A `TimeoutError` if it would, but time is short."""
+        """Whether another round would pay. A `DeadlineError` if it would, but time is short."""
         done, rounds_left = len(self.history), self._rounds_that_will_pay()
         if rounds_left == 0:
             return False
@@ -145,7 +147,7 @@ class Doubling(Loop):
             return False
         # A round takes about four times as long as the last, and the last refit needs as much.
         if 8 * self.history[-1]["seconds"] > self.time.remaining():
-            raise TimeoutError
+            raise DeadlineError
         return True
 
     def _rounds_that_will_pay(self) -> int:
@@ -169,11 +171,19 @@ class Doubling(Loop):
         return int(self.kernel.name == "rbf" and is_uncovered)
 
     def _refit_on_all_rows(self, sample: InMemory) -> None:
-        """For as long as there is time."""
+        """For as long as there is time. Each attempt takes its Hessian where the last ended."""
         goal, model, job = self.goal, self.model, self.time.until(TRAINING_SHARE)
-        with suppress(TimeoutError):
-            start = Start(model, sample, sample.evaluate(model, job))
-            model = refit(goal, model.vectors, self.rows, start, _FINAL_TOLERANCE, self.rng, job)
+        with suppress(DeadlineError):
+            for _ in range(_FINAL_ATTEMPTS):
+                start = Start(model, sample, sample.evaluate(model, job))
+                model, has_converged = refit(
+                    goal, model.vectors, self.rows, start, _FINAL_TOLERANCE, self.rng, job
+                )
+                if has_converged:
+                    break
+            else:
+                self.status = "out_of_passes"
+        if model is not self.model:
             self._record("all rows", Trained(model, len(self.rows)))
 
     def _favours_exact(self, centres: float) -> bool:

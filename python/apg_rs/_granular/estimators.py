@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from apg_rs._backends import Backend, InMemory
 from apg_rs._backends.intake import Terms, take_in
-from apg_rs._calibration import Calibration, own_pairs
+from apg_rs._calibration import Calibration, are_even, own_pairs
 from apg_rs._docs import documented
 from apg_rs._estimator import KernelEstimator
 from apg_rs._granular.doubling import Doubling, Outcome
@@ -126,8 +126,9 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
             rows = data.posed(Terms(self.C, classes, factors))
             rng = generator(self.random_state)
             outcome = self._refine(Classes(count), rows, rng, time)
-            self._calibration = _calibrate(outcome, rows, factors, rng, time)
-        self._keep(outcome)
+            calibration, status = _calibrate(outcome, rows, factors, rng, time)
+            self._calibration = replace(calibration, agrees=are_even(factors))
+        self._keep(outcome._replace(status=status))
         return self
 
     @lazily
@@ -147,16 +148,17 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
 
     @lazily
     def predict_proba(self, X: Data) -> Floats:
-        """The probability of each class. A row's likeliest is the one that `predict` gives."""
+        """The probability of each class.
+
+        A row's likeliest is the one that `predict` gives, unless `class_weight` moves that.
+        """
         values = self._evaluate(X)
-        return self._calibration.probabilities(
-            self._model, values, self._model.choose(values, break_ties=True)
-        )
+        return self._calibration.probabilities(self._model, values, break_ties=True)
 
 
 def _calibrate(
     outcome: Outcome, rows: Backend, factors: Floats, rng: np.random.Generator, time: Timetable
-) -> Calibration:
+) -> tuple[Calibration, str]:
     """`factors` are the classes' weights, which move the boundary but not the probabilities."""
     count = rows.classes
     if outcome.exact is None:
@@ -166,7 +168,7 @@ def _calibrate(
         codes, values = sample.codes, sample.evaluate(model, time.untimed())
         values = own_pairs(values, codes, count) if pairs else values
         weights = counts * sample.bounds / factors[codes]
-        return Calibration.fit(values, codes, weights, count, pairs=pairs)
+        return Calibration.fit(values, codes, weights, count, pairs=pairs), outcome.status
 
     # The support vectors alone give the same model, and the other rows only need to be represented.
     problem, solution = outcome.exact

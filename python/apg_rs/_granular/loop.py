@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple, TypedDict
 import numpy as np
 
 from apg_rs._backends import Granules, InMemory
+from apg_rs._core import DeadlineError
 from apg_rs._inputs import stack
 from apg_rs._jobs import TRAINING_SHARE, Timetable
 from apg_rs._model import KernelModel
@@ -69,7 +70,7 @@ class Loop(ABC):
                 centres, parents = self._split(choice)
                 split = int(np.count_nonzero(np.bincount(parents) > 1))
                 self._record("split", self._retrain(centres, parents), split)
-        except TimeoutError:
+        except DeadlineError:
             self.status = "out_of_time"
         return self.model
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from apg_rs import _core
 from apg_rs._backends import Backend, Basis, InMemory, Pass
+from apg_rs._core import DeadlineError
 from apg_rs._granular.descent import Descent
 from apg_rs._granular.goals import Goal
 from apg_rs._model import KernelModel
@@ -18,7 +19,7 @@ from apg_rs._types import Floats, Rows
 
 #: Rows in the Hessian, for each centre.
 HESSIAN_ROWS = 4
-#: The most passes over the rows for one refit.
+#: The most passes over the rows for one refit. After more, its Hessian is out of date.
 _MAX_PASSES = 40
 #: Outputs are fitted in groups whose Hessians take at most this much memory.
 _HESSIAN_BYTES = 1 << 29
@@ -41,10 +42,10 @@ def refit(
     tolerance: float,
     rng: np.random.Generator,
     job: _core.Job,
-) -> KernelModel:
-    """The model over `centres` that fits `rows`, to `tolerance` of its objective.
+) -> tuple[KernelModel, bool]:
+    """The model over `centres` that fits `rows`, and whether to `tolerance` of its objective.
 
-    At the job's deadline this is the best so far, or a `TimeoutError` if there is none yet.
+    At the job's deadline this is the best so far, or a `DeadlineError` if there is none yet.
     """
     old, sample = start.model, start.sample
     basis = Basis.pack(old.kernel, centres, sample.X, job)
@@ -55,6 +56,8 @@ def refit(
         * (sample.bounds / width)[:, None]
     )
     at_centres = old.evaluate(centres, job) - old.intercepts
+    # An output that no row opposes has the minimum 0, and can never come within a share of that.
+    negligible = 1e-9 * width * min(width, float(sample.bounds.mean()))
     evaluate = rows.loss_and_gradient(basis)
 
     def begin(output: int) -> Descent:
@@ -66,23 +69,25 @@ def refit(
         else:
             # The function over the new centres that is nearest the old, by the Hessian's measure.
             parameters = hessian.solve(pull + np.append(at_centres[:, output], 0.0))
-        return Descent(parameters, hessian.solve, tolerance)
+        return Descent(parameters, hessian.solve, tolerance, negligible)
 
     outputs = np.arange(len(goal.signs))
     group_size = max(1, _HESSIAN_BYTES // (8 * (size + 1) ** 2))
-    lines = []
+    lines, has_converged = [], True
     for group in np.split(outputs, range(group_size, len(outputs), group_size)):
         descents = {int(output): begin(output) for output in group}
-        with suppress(TimeoutError):
+        with suppress(DeadlineError):
             _descend(descents, goal, basis.packed, evaluate, width, job)
         lines += [descent.best for descent in descents.values()]
+        has_converged &= all(descent.has_converged for descent in descents.values())
     parameters = np.array(lines)
-    return replace(
+    model = replace(
         old,
         vectors=centres,
         coefficients=parameters[:, :-1].copy(),
         intercepts=parameters[:, -1].copy(),
     )
+    return model, has_converged
 
 
 def _curvatures(distances: Floats) -> Floats:

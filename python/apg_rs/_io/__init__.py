@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import apg_rs
-from apg_rs._io import container, libsvm, schema
+from apg_rs._io import container, libsvm, migrations, schema
 from apg_rs._io.atomic import replacing
 from apg_rs._io.consistency import require
 from apg_rs._io.exportable import Exportable
@@ -19,6 +19,15 @@ from apg_rs._io.objects import Flattener, rebuild
 __all__ = ["load", "save"]
 
 _SUFFIXES = {".libsvm": "libsvm", ".onnx": "onnx"}
+#: What values of the wrong type or size lead to. Other errors may be a signal handler's.
+_FAULTS_OF_DATA = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
 
 
 def save(
@@ -127,11 +136,12 @@ def read(path: Path, n_features: int | None = None) -> tuple[Any, int | None]:
             return libsvm.read(content, n_features)
     if n_features is not None:
         raise ValueError("n_features is only for LIBSVM's models.")
-    container.verify(content, name)
+    version = container.verify(content, name)
     with _blaming(f"{name} is not a valid model file"):
         header, arrays = container.read(content)
         model = rebuild(header["model"], arrays)
         require(schema.is_model(header["model"].get("kind")), "it holds no model")
+        migrations.upgrade(model, version)
         return model, None
 
 
@@ -140,8 +150,6 @@ def _blaming(verdict: str) -> Iterator[None]:
     """Any value in a file may have any type, and whatever fails on that is the file's fault."""
     try:
         yield
-    except (MemoryError, ImportError):
-        raise
-    except Exception as error:
+    except _FAULTS_OF_DATA as error:
         cause = error if isinstance(error, ValueError) else repr(error)
         raise ValueError(f"{verdict}: {str(cause).rstrip('.')}.") from error

@@ -81,6 +81,7 @@ def check_kernel(kernel: Kernel) -> None:
 
 
 def check_calibration(calibration: Calibration) -> None:
+    check_fields(calibration)
     slopes, offsets = calibration.slopes, calibration.offsets
     require(
         _is_finite(slopes, 1) and _is_finite(offsets, 1) and len(slopes) == len(offsets),
@@ -114,6 +115,15 @@ def check_kernel_model(model: KernelModel) -> None:
             and sum(sizes.tolist()) == vectors.shape[0],
             "the classes' numbers of vectors do not add up",
         )
+    require(
+        model.tie_order is None
+        or (
+            _is_array(model.tie_order, 1, "i")
+            and sorted(model.tie_order.tolist()) == list(range(classes or 2))
+            and (classes or outputs == 1)
+        ),
+        "the order of ties does not list each class once",
+    )
     require(
         lines > 0 and model.coefficients.shape == (lines, vectors.shape[0]),
         "the coefficients do not fit the vectors and the intercepts",
@@ -166,8 +176,11 @@ def check_svm(estimator: Any) -> None:
         "the vectors do not have the estimator's columns",
     )
     if is_classifier(estimator):
+        # LIBSVM can make a model of one class, which never chooses a second.
+        is_constant = outputs == 1 and not vectors.shape[0] and model.intercepts[0] < 0
+        count = model.paired_classes or max(outputs, 2)
         require(
-            estimator.classes_.shape == (model.paired_classes or max(outputs, 2),),
+            estimator.classes_.shape in ((count,), (count - is_constant,)),
             "the classes do not fit the model's outputs",
         )
     calibration = getattr(estimator, "_calibration", None)

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 #: As in PNG, these bytes do not survive a transfer as text.
 MAGIC = b"\x89APG\r\n\x1a\n"
-VERSION = 1
+VERSION = 2
 
 #: The magic, the version, and the lengths of the header and of the whole file.
 _FIELDS = struct.Struct("<8sIQQ")
@@ -63,8 +63,8 @@ def _crc(fields: bytes) -> bytes:
     return zlib.crc32(fields).to_bytes(4, "little")
 
 
-def verify(content: bytearray, name: str) -> None:
-    """Raise unless `content` is a whole and unchanged model file, of a version that we know."""
+def verify(content: bytearray, name: str) -> int:
+    """The format's version. Raises unless we know it, and the file is whole and unchanged."""
     if not MAGIC.startswith(content[: len(MAGIC)]):
         raise ValueError(f"{name} is not an apg_rs model file, or its first bytes were altered.")
     if len(content) < _PREAMBLE_BYTES:
@@ -81,6 +81,7 @@ def verify(content: bytearray, name: str) -> None:
             f"{name} is from a newer apg_rs: it has format version {version}, and this release "
             f"reads up to {VERSION}. Upgrade apg_rs."
         )
+    return int(version)
 
 
 def read(content: bytearray) -> tuple[dict[str, Any], list[NDArray[Any]]]:

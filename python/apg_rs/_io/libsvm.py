@@ -17,12 +17,14 @@ from sklearn.base import is_classifier, is_outlier_detector
 from apg_rs._calibration import Calibration
 from apg_rs._inputs import MAX_CLASSES
 from apg_rs._io import svmlight
+from apg_rs._io.class_order import reordered, sort_classes
 from apg_rs._io.consistency import check_kernel, check_kernel_model, check_svm, require
 from apg_rs._io.exportable import Exportable
 from apg_rs._kernel import Kernel
 from apg_rs._model import KernelModel
 from apg_rs._svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
-from apg_rs._types import Floats, Labels
+from apg_rs._svm.base import LIBSVM_ATTRIBUTES
+from apg_rs._types import Floats, Indices, Labels
 
 MAGIC = b"svm_type"
 
@@ -48,20 +50,15 @@ _LABELS = range(-(2**31), 2**31)
 def write(file: BinaryIO, source: Exportable) -> None:
     """Write a model, or raise with the reason why this format cannot express it."""
     first_index = source.columns.libsvm_index() if source.columns else 1
-    model, calibration, classes = source.model, source.calibration, source.classes
-    header: dict[str, Any] = {}
+    model, classes = source.model, source.classes
+    header: dict[str, Any] = {
+        line: getattr(source.estimator, name)
+        for name, line in LIBSVM_ATTRIBUTES.items()
+        if hasattr(source.estimator, name)
+    }
     if classes is not None:
-        header["label"] = whole_numbers(classes)
-        if len(classes) == 2:
-            header["label"].reverse()
-            model = _grouped_by_sign(model)
-        elif not model.paired_classes:
-            model, calibration = _as_pairs(model), None
-        elif source.breaks_ties:
-            raise ValueError(
-                "LIBSVM's format gives tied votes to the first class, and this model gives them "
-                "to the most confident. Export it to ONNX, or use the exact SVC without break_ties."
-            )
+        model, calibration, order = _in_libsvm_layout(source)
+        header["label"] = np.array(whole_numbers(classes))[order]
         if calibration:
             header |= {"probA": -calibration.slopes, "probB": -calibration.offsets}
         header["nr_sv"] = model.class_sizes
@@ -79,6 +76,27 @@ def write(file: BinaryIO, source: Exportable) -> None:
     lines = ([key, *np.ravel(values).tolist()] for key, values in header.items())
     for words in itertools.chain(lines, _vector_lines(model, first_index)):
         file.write(f"{' '.join(map(str, words))}\n".encode())
+
+
+def _in_libsvm_layout(source: Exportable) -> tuple[KernelModel, Calibration | None, Indices]:
+    """A classifier's model and calibration, and the order in which they have its classes."""
+    assert source.classes is not None
+    model, calibration, order = source.model, source.calibration, np.arange(len(source.classes))
+    if len(order) == 1:
+        model = replace(model, intercepts=np.empty(0), class_sizes=np.zeros(1, np.intp))
+        calibration = calibration and Calibration(np.empty(0), np.empty(0))
+    elif len(order) == 2:
+        model, order = _grouped_by_sign(model), order[::-1]
+    elif not model.paired_classes:
+        model, calibration = _as_pairs(model), None
+    elif source.breaks_ties:
+        raise ValueError(
+            "LIBSVM's format gives tied votes to the first class, and this model gives them "
+            "to the most confident. Export it to ONNX, or use the exact SVC without break_ties."
+        )
+    if model.tie_order is None:
+        return model, calibration, order
+    return *reordered(model, calibration, np.argsort(order)[model.tie_order]), model.tie_order
 
 
 def _type_of(estimator: Any) -> str:
@@ -160,8 +178,8 @@ def read(content: bytearray, n_features: int | None) -> tuple[Any, int]:
     settings = {key: header.numbers(key, 1, key == "degree").item() for key in parameters}
     estimator, kernel = make(kernel=name, **settings), Kernel(name, **settings)
     classes = header.numbers("nr_class", 1, whole=True).item()
-    most = MAX_CLASSES if is_classifier(estimator) else 2
-    require(2 <= classes <= most, f"nr_class is {classes}, and not from 2 to {most}")
+    least, most = (1, MAX_CLASSES) if is_classifier(estimator) else (2, 2)
+    require(least <= classes <= most, f"nr_class is {classes}, and not from {least} to {most}")
     pairs = classes * (classes - 1) // 2
 
     assert end is not None
@@ -172,14 +190,17 @@ def read(content: bytearray, n_features: int | None) -> tuple[Any, int]:
     vectors, first_index, estimator.n_features_in_ = _columns(rows, name, n_features)
     model = KernelModel(kernel, vectors, coefficients, -header.numbers("rho", pairs))
     if is_classifier(estimator):
-        model = _read_classes(estimator, header, model, classes)
-    elif is_outlier_detector(estimator):
+        _read_classes(estimator, header, model, classes)
+    else:
+        estimator._keep_model(model)
+        estimator.n_support_ = np.array([total], np.int32)
+        for attribute, line in LIBSVM_ATTRIBUTES.items():
+            if line in header:
+                setattr(estimator, attribute, header.numbers(line, len(header[line])))
+    if is_outlier_detector(estimator):
         estimator.offset_ = -model.intercepts
-    estimator.support_vectors_ = np.empty((0, 0)) if name == "precomputed" else vectors
-    estimator.dual_coef_, estimator.intercept_ = model.coefficients, model.intercepts
-    estimator._model = model
     check_kernel(kernel)
-    check_kernel_model(model)
+    check_kernel_model(estimator._model)
     check_svm(estimator)
     return estimator, first_index
 
@@ -211,7 +232,7 @@ def _read_vectors(lines: list[str], start: int, count: int) -> tuple[Floats, Any
         coefficients += words[:count]
         entries.append(" ".join(["0", *words[count:]]) if words else "")
     rows, _ = svmlight.parse(entries, start + 1)
-    return np.array(coefficients, np.float64).reshape(-1, count).T.copy(), rows
+    return np.array(coefficients, np.float64).reshape(rows.shape[0], count).T.copy(), rows
 
 
 def _columns(rows: Any, kernel: str, n_features: int | None) -> tuple[Any, int, int]:
@@ -230,20 +251,27 @@ def _columns(rows: Any, kernel: str, n_features: int | None) -> tuple[Any, int, 
     return svmlight.columns_from(rows, first_index, width), first_index, width
 
 
-def _read_classes(estimator: Any, header: _Header, model: KernelModel, count: int) -> KernelModel:
+def _read_classes(estimator: Any, header: _Header, model: KernelModel, count: int) -> None:
     labels, sizes = (header.numbers(key, count, whole=True) for key in ("label", "nr_sv"))
     require(len(set(labels)) == count, "a label is repeated")
-    # Two classes are sorted, with the second positive. More keep the file's order: it breaks ties.
-    sign = 1.0 if count > 2 or labels[0] > labels[1] else -1.0
-    estimator.classes_ = labels if count > 2 else np.sort(labels)
+    require(
+        sizes.min() >= 0 and sum(sizes.tolist()) == model.vectors.shape[0],
+        "the classes' numbers of vectors do not add up",
+    )
+    estimator.classes_ = labels
     estimator.probability, estimator._calibration = "probA" in header, None
     if estimator.probability:
         slopes, offsets = (
             -header.numbers(key, len(model.intercepts)) for key in ("probA", "probB")
         )
-        estimator._calibration = Calibration(slopes, sign * offsets)
-    if count > 2:
-        return replace(model, paired_classes=count, class_sizes=sizes)
-    return replace(
-        model, coefficients=sign * model.coefficients, intercepts=sign * model.intercepts
-    )
+        # The file does not say whether class weights moved the decision.
+        estimator._calibration = Calibration(slopes, offsets, agrees=False)
+    if count > 1:
+        estimator._model = replace(model, paired_classes=count, class_sizes=sizes)
+        sort_classes(estimator)
+        return
+    # Trained on one class, LIBSVM writes no function. A constant one always chooses that class.
+    estimator._keep_model(replace(model, coefficients=np.empty((1, 0)), intercepts=-np.ones(1)))
+    estimator.n_support_ = sizes.astype(np.int32)
+    if estimator.probability:
+        estimator._calibration = Calibration(np.zeros(1), np.zeros(1), agrees=False)

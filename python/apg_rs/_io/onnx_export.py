@@ -100,11 +100,15 @@ def _classify(source: Exportable, values: Tensor) -> None:
     decision, shape = values, [count]
     if count == 2:
         decision, shape = values.take(0, 1), []
-        winners = (decision > 0.0).cast(np.int64)
+        winners = (decision > model.thresholds[0]).cast(np.int64)
     elif model.paired_classes:
-        votes = (values > 0.0).cast(np.float64) @ model._sides.T + np.arange(float(count))
+        votes = (values > model.thresholds).cast(np.float64) @ model._sides.T + np.arange(
+            float(count)
+        )
         confidence = values @ model._sides.T
         decision = votes + confidence / ((confidence.apply("Abs") + 1.0) * 3.0)
+        if model.tie_order is not None:
+            votes = votes - np.argsort(model.tie_order) / count
         winners = (decision if source.breaks_ties else votes).argmax()
         if getattr(source.estimator, "decision_function_shape", None) == "ovo":
             decision, shape = values, [len(model.intercepts)]
@@ -118,7 +122,9 @@ def _classify(source: Exportable, values: Tensor) -> None:
     if source.calibration:
         logits = values * source.calibration.slopes + source.calibration.offsets
         odds = _couple(_expit(logits), count) if model.paired_classes else _expit(logits, count)
-        probabilities = _make_agree(odds / odds.sum(), winners, count)
+        probabilities = odds / odds.sum()
+        if source.calibration.agrees:
+            probabilities = _make_agree(probabilities, winners, count)
         graph.output("probabilities", probabilities, np.float32, count)
 
 

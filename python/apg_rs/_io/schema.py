@@ -23,18 +23,19 @@ State = dict[str, Any]
 
 
 class Record(NamedTuple):
-    """A private class. `fields` are the file's names for its constructor's arguments, in order."""
+    """A private class. `fields` are its constructor's arguments, which a file has by name."""
 
     home: str
     fields: str
     check: Callable[[Any], None] | None = consistency.check_fields
 
     def state(self, instance: Any) -> State:
-        attributes = inspect.signature(type(instance)).parameters
-        return dict(zip(self.fields.split(), attrgetter(*attributes)(instance), strict=True))
+        return {name: getattr(instance, name) for name in self.fields.split()}
 
     def restore(self, state: State) -> Any:
-        instance = resolve_name(self.home)(*(state[name] for name in self.fields.split()))
+        # Fields that are younger than the file take their defaults.
+        given = {name: state[name] for name in self.fields.split() if name in state}
+        instance = resolve_name(self.home)(**given)
         if self.check:
             self.check(instance)
         return instance
@@ -102,7 +103,8 @@ def _clusters(cls: type, parameters: State, attributes: State, parts: State) -> 
 
 
 def _tree(cls: type, parameters: State, attributes: State, parts: State) -> Any:
-    return cls(parts["rows"], **parameters)
+    metric_params = parameters.pop("metric_params", {})
+    return cls(parts["rows"], **parameters, **metric_params)
 
 
 def _neighbors(cls: type, parameters: State, attributes: State, parts: State) -> Any:
@@ -143,11 +145,11 @@ KINDS: dict[str, Record | Model] = {
     "kernel": Record("apg_rs._kernel:Kernel", "name gamma coef0 degree", consistency.check_kernel),
     "kernel_model": Record(
         "apg_rs._model:KernelModel",
-        "kernel vectors coefficients intercepts paired_classes class_sizes",
+        "kernel vectors coefficients intercepts paired_classes class_sizes tie_order",
         consistency.check_kernel_model,
     ),
     "calibration": Record(
-        "apg_rs._calibration:Calibration", "slopes offsets", consistency.check_calibration
+        "apg_rs._calibration:Calibration", "slopes offsets agrees", consistency.check_calibration
     ),
     "level": Record(
         "apg_rs.paper._levels:Level",

@@ -1,5 +1,6 @@
 """What NCA and LMNN share: the map to start from, descending from it, and applying the result."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ from scipy.optimize import minimize
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -24,6 +26,7 @@ from apg_rs._parameters import (
     check_parameters,
     one_of,
 )
+from apg_rs._pickling import Versioned
 from apg_rs._types import Data, Floats, Indices, Seed
 
 #: Maps the mapped rows to the loss, and to its gradient for those rows.
@@ -47,7 +50,7 @@ PASSAGES = {
         n_jobs : int, optional
             The number of threads. None and -1 mean all cores. It never changes the result.
         verbose : bool, default=False
-            Show a progress bar on standard error.""",
+            Show a progress bar on standard error, and warn if `max_iter` ends the descent.""",
     "map_attributes": """
         components_ : ndarray of shape (n_components, n_features)
             The map: a row x becomes `components_ @ x`.
@@ -63,7 +66,7 @@ _RULES = {
 }
 
 
-class LinearMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class LinearMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Versioned, BaseEstimator):
     """A transformer that learns `components_` from labelled rows."""
 
     callback: Callable[[Floats, int], object] | None
@@ -101,7 +104,7 @@ class LinearMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         rows, codes = X[order], codes[order]
         unit = _standardise(rows)
         given = earlier if self.warm_start and earlier is not None else self.init
-        with one_blas_thread(), progress_bar(type(self).__name__, self.verbose) as report:
+        with one_blas_thread, progress_bar(type(self).__name__, self.verbose) as report:
             if isinstance(given, str):
                 start = self._named_start(given, rows, codes)
             else:
@@ -109,6 +112,12 @@ class LinearMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             descent = Descent(self, rows, unit, report)
             self.components_ = self._learn(descent, start, codes, isinstance(given, str)) / unit
         self.n_iter_ = descent.iterations
+        # As in scikit-learn: these maps are usually stopped early, which does them no harm.
+        if self.verbose and not descent.has_converged:
+            message = (
+                f"{type(self).__name__} did not converge in max_iter={self.max_iter} iterations."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
     def transform(self, X: Data) -> Floats:
@@ -175,7 +184,7 @@ class Descent:
     """L-BFGS on the map, in one or more runs that share the estimator's `max_iter`."""
 
     def __init__(self, owner: LinearMap, rows: Floats, unit: float, report: Report | None) -> None:
-        self.rows, self.iterations = rows, 0
+        self.rows, self.iterations, self.has_converged = rows, 0, False
         self._owner, self._unit, self._report = owner, unit, report
 
     def run(self, loss: Loss, start: Floats, most: int) -> Floats:
@@ -197,6 +206,7 @@ class Descent:
             options=options,
         )
         self.iterations = max(self.iterations, before + 1)
+        self.has_converged = found.success or self.iterations < self._owner.max_iter
         return np.asarray(found.x.reshape(start.shape))
 
     def _count(self, flat: Floats) -> None:

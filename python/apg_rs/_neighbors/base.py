@@ -9,13 +9,13 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.metrics import DistanceMetric
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from apg_rs._inputs import canonical, check_rows
 from apg_rs._jobs import job
 from apg_rs._metric import NAMES, Metric
 from apg_rs._neighbors.search import Lists, Search, check_count
-from apg_rs._neighbors.table import MetricChoice, Table, is_known, takes_sparse
+from apg_rs._neighbors.table import METRIC, MetricChoice, Table, changes_metric
 from apg_rs._parameters import (
     ABOVE_ZERO,
     CALLABLE,
@@ -26,19 +26,13 @@ from apg_rs._parameters import (
     check_parameters,
     one_of,
 )
+from apg_rs._pickling import Versioned
 from apg_rs._types import Data, Floats, Indices, Rows
 
 _RULES = {
     "algorithm": one_of("auto", "kd_tree", "cover_tree", "ball_tree", "brute"),
     "leaf_size": COUNT,
-    "metric": Rule(
-        f"one of {', '.join(NAMES)}, precomputed, a metric of scikit-learn or SciPy, or a callable",
-        lambda value: (
-            callable(value)
-            or isinstance(value, DistanceMetric)
-            or (isinstance(value, str) and (bool(Metric.named(value)) or is_known(value)))
-        ),
-    ),
+    "metric": METRIC,
     "metric_params": NONE.otherwise(DICT),
     "n_neighbors": NONE.otherwise(COUNT),
     "p": NONE.otherwise(ABOVE_ZERO),
@@ -47,7 +41,7 @@ _RULES = {
 }
 
 
-class Neighbors(BaseEstimator):
+class Neighbors(Versioned, BaseEstimator):
     """An estimator whose fitted state is its training rows, indexed."""
 
     algorithm: str
@@ -97,12 +91,12 @@ class Neighbors(BaseEstimator):
         if "p" in parameters and self.p is not None:
             warnings.warn("The p in metric_params overrides p.", SyntaxWarning, stacklevel=3)
         p = parameters.get("p", self.p)
-        if self.metric == "minkowski":
+        if self.metric in ("minkowski", "p"):
             if not ABOVE_ZERO.accepts(p):
                 raise ValueError(f"p must be {ABOVE_ZERO.description}. Got {p!r} instead.")
             parameters["p"] = p
         metric = Metric.named(self.metric, p or 2.0)
-        if metric and all(name == "p" or value is None for name, value in parameters.items()):
+        if metric and not changes_metric(parameters):
             search: Search | Table = self._native(rows, metric)
             self.effective_metric_: MetricChoice = metric.name
             parameters = {"p": p} if metric.name == "minkowski" else {}
@@ -127,23 +121,12 @@ class Neighbors(BaseEstimator):
     def _tabled(self, rows: Rows, parameters: dict[str, Any]) -> Table:
         # scikit-learn's ball tree takes such metrics, so that name must keep working.
         is_object = isinstance(self.metric, DistanceMetric)
-        if self.algorithm in ("kd_tree", "cover_tree") and not is_object:
+        if self.algorithm == "kd_tree" and not is_object:
             raise ValueError(
                 f"Metric {self.metric!r} not valid for algorithm={self.algorithm!r}. Use "
                 f"algorithm='auto' or 'brute', or one of {', '.join(NAMES)} without metric_params."
             )
-        if sp.issparse(rows) and isinstance(self.metric, str) and not takes_sparse(self.metric):
-            raise ValueError(
-                f"Metric {self.metric!r} not valid for sparse input. Make the rows dense."
-            )
-        if self.metric == "precomputed":
-            check_non_negative(rows, "precomputed distance matrix.")
-            if rows.shape[0] != rows.shape[1]:
-                raise ValueError(
-                    f"Precomputed matrix must be square. Input is a {rows.shape[0]}x"
-                    f"{rows.shape[1]} matrix."
-                )
-        return Table(rows, self.metric, parameters)
+        return Table.build(rows, self.metric, parameters)
 
     def _queries(self, X: Data | None) -> Rows:
         """Checked rows, or for None the training rows."""

@@ -4,8 +4,9 @@ PASSAGES = {
     "metric": """
         metric : str, default="minkowski"
             "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "hamming" (the share of
-            the columns that differ) or "packed_hamming" (the number of bits that differ, in bytes
-            from `numpy.packbits`).
+            the columns that differ), "packed_hamming" (the number of bits that differ, in bytes
+            from `numpy.packbits`) or "haversine" (the angle between two of latitude and longitude,
+            all in radians).
         p : float, default=2
             The power of the "minkowski" metric.
         leaf_size : int
@@ -15,7 +16,11 @@ PASSAGES = {
     "tree": """
         X : array of shape (n_samples, n_features)
             The rows, which are copied. Results are ordered by distance, and then by index.
-        $metric""",
+        sample_weight : array of shape (n_samples,), optional
+            Accepted as in scikit-learn, where it changes no search either.
+        $metric
+        **metric_params
+            For scikit-learn's other metrics, which `CoverTree` takes too. Those are not fast.""",
     "search": """
         algorithm : {"auto", "kd_tree", "cover_tree", "brute"}, default="auto"
             It never changes the result. "ball_tree" is taken for "cover_tree".

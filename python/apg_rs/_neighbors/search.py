@@ -63,13 +63,14 @@ class Search:
 
     def within(self, queries: Rows, radii: Floats, job: Job) -> Lists:
         index, data, asked = self._prepare(queries, job)
-        radii = self.metric.core_radii(radii, self.rows.shape[1])
-        distances, indices, counts = index.within(job, data, asked, radii)
-        return Lists(self._in_own_units(distances), indices, counts)
+        core_radii = self.metric.core_radii(radii, self.rows.shape[1])
+        distances, indices, counts = index.within(job, data, asked, core_radii)
+        lists = Lists(self._in_own_units(distances), indices, counts)
+        is_converted = self.metric.in_core != self.metric
+        return lists.where(lists.distances <= radii[lists.queries]) if is_converted else lists
 
     def _in_own_units(self, distances: Floats) -> Floats:
-        unit = self.metric.unit(self.rows.shape[1])
-        return distances if unit == 1 else distances / unit
+        return self.metric.from_core(distances, self.rows.shape[1])
 
     def _prepare(self, queries: Rows, job: Job) -> tuple[Index, CoreRows, CoreRows]:
         packed = self._has_bits and _is_packable(queries, self.metric)
@@ -81,7 +82,8 @@ class Search:
 
     def _for_core(self, rows: Rows, packed: bool) -> tuple[CoreRows, Metric]:
         metric = Metric("packed_hamming") if packed else self.metric
-        return to_core(metric.prepare(np.packbits(rows != 0, axis=1) if packed else rows)), metric
+        prepared = metric.prepare(np.packbits(rows != 0, axis=1) if packed else rows)
+        return to_core(prepared), metric.in_core
 
     def _index(self, job: Job, packed: bool) -> tuple[Index, CoreRows]:
         built: dict[bool, tuple[Index, CoreRows]] = vars(self).setdefault("_built", {})

@@ -2,20 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.spatial import distance
 from sklearn.metrics import DistanceMetric, pairwise_distances
-from sklearn.metrics.pairwise import PAIRWISE_DISTANCE_FUNCTIONS
+from sklearn.neighbors import VALID_METRICS
 from sklearn.utils.validation import check_non_negative
 
 from apg_rs._core import Job
+from apg_rs._metric import NAMES
 from apg_rs._neighbors.search import Lists
+from apg_rs._parameters import Rule
 from apg_rs._types import Floats, Indices, Rows
 
 #: The most distances that are held at once.
 _BLOCK_VALUES = 1 << 22
+#: Those that `pairwise_distances` computes between sparse rows.
+_SPARSE_METRICS = ("cosine", "euclidean", "l2", "manhattan", "cityblock", "l1")
 
 MetricChoice: TypeAlias = str | Callable[..., float] | DistanceMetric
 
@@ -29,6 +34,31 @@ class Table:
     rows: Rows
     metric: MetricChoice
     parameters: dict[str, Any]
+
+    @classmethod
+    def build(cls, rows: Rows, metric: MetricChoice, parameters: dict[str, Any]) -> Self:
+        """Refuses now what a query would refuse."""
+        table = cls(rows, metric, parameters)
+        if metric == "precomputed":
+            check_non_negative(rows, "precomputed distance matrix.")
+            if rows.shape[0] != rows.shape[1]:
+                raise ValueError(
+                    f"Precomputed matrix must be square. Input is a {rows.shape[0]}x"
+                    f"{rows.shape[1]} matrix."
+                )
+        elif isinstance(metric, str):
+            if sp.issparse(rows) and metric not in _SPARSE_METRICS:
+                raise ValueError(
+                    f"Metric {metric!r} not valid for sparse input. Make the rows dense."
+                )
+            try:
+                cls(rows[:1], metric, parameters)._distances(rows[:1])
+            except TypeError as error:
+                raise ValueError(
+                    f"Metric {metric!r} does not work with the metric_params {list(parameters)}: "
+                    f"{error}"
+                ) from error
+        return table
 
     def nearest(self, queries: Rows, k: int, job: Job) -> tuple[Floats, Indices]:
         def limits(block: Floats, _: slice) -> Floats:
@@ -74,20 +104,33 @@ class Table:
     def _distances(self, queries: Rows) -> Any:
         if self.metric == "precomputed":
             return queries
-        if isinstance(self.metric, DistanceMetric):
-            return self.metric.pairwise(queries, self.rows)
+        metric = self.metric
+        if isinstance(metric, str) and _needs_distance_metric(metric, self.parameters):
+            metric = DistanceMetric.get_metric(metric, **self.parameters)
+        if isinstance(metric, DistanceMetric):
+            return metric.pairwise(queries, self.rows)
         return pairwise_distances(
-            queries, self.rows, self.metric, ensure_all_finite="allow-nan", **self.parameters
+            queries, self.rows, metric, ensure_all_finite="allow-nan", **self.parameters
         )
 
 
-def is_known(name: str) -> bool:
-    """Whether scikit-learn or SciPy has a metric of this name."""
-    from scipy.spatial import distance
-
-    return name == "precomputed" or name in PAIRWISE_DISTANCE_FUNCTIONS or name in distance.__all__
+def _needs_distance_metric(name: str, parameters: dict[str, Any]) -> bool:
+    """Whether only scikit-learn's trees take this form of a metric, and not its brute force."""
+    return name in ("p", "pyfunc", "sokalmichener") or (name == "mahalanobis" and "V" in parameters)
 
 
-def takes_sparse(name: str) -> bool:
-    """Whether `pairwise_distances` computes the metric of this name between sparse rows."""
-    return name in ("precomputed", "cosine", "euclidean", "l2", "manhattan", "cityblock", "l1")
+def changes_metric(parameters: dict[str, Any]) -> bool:
+    """Whether these `metric_params` make one of the core's metrics another, as weights do."""
+    return any(name != "p" and value is not None for name, value in parameters.items())
+
+
+def _is_metric(value: Any) -> bool:
+    if not isinstance(value, str):
+        return callable(value) or isinstance(value, DistanceMetric)
+    return any(value in names for names in (NAMES, *VALID_METRICS.values(), distance.__all__))
+
+
+METRIC = Rule(
+    f"one of {', '.join(NAMES)}, precomputed, a metric of scikit-learn or SciPy, or a callable",
+    _is_metric,
+)

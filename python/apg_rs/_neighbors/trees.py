@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
+from sklearn.metrics import DistanceMetric
 from sklearn.utils import check_array
 
 from apg_rs._docs import documenter
@@ -12,39 +13,50 @@ from apg_rs._jobs import job
 from apg_rs._metric import NAMES, Metric
 from apg_rs._neighbors.docs import PASSAGES
 from apg_rs._neighbors.search import Search, check_count, check_radii
+from apg_rs._neighbors.table import METRIC, MetricChoice, Table, changes_metric
 from apg_rs._parameters import ABOVE_ZERO, COUNT, check_parameters
+from apg_rs._pickling import Versioned
 from apg_rs._types import Data, Rows
 
 #: Counting holds at most this many neighbours at once, or those of `_LEAST_COUNTED` queries.
 _COUNTED_NEIGHBORS, _LEAST_COUNTED = 1 << 22, 64
 
 
-class _Tree:
+class _Tree(Versioned):
     _algorithm: ClassVar[str]
 
     def __init__(
         self,
         X: Data,
         leaf_size: int = 40,
-        metric: str = "minkowski",
+        metric: MetricChoice = "minkowski",
+        sample_weight: ArrayLike | None = None,
         *,
         p: float = 2,
         n_jobs: int | None = None,
+        **metric_params: Any,
     ) -> None:
         self.leaf_size, self.metric, self.p, self.n_jobs = leaf_size, metric, p, n_jobs
-        check_parameters(self, leaf_size=COUNT, p=ABOVE_ZERO)
-        known = Metric.named(metric, p)
-        if known is None:
-            raise ValueError(
-                f"{type(self).__name__} cannot serve the metric {metric!r}. Use one of "
-                f"{', '.join(NAMES)}, or use NearestNeighbors, which takes any metric."
-            )
-        if sp.issparse(X):
+        self.metric_params = metric_params
+        check_parameters(self, leaf_size=COUNT, p=ABOVE_ZERO, metric=METRIC)
+        if sp.issparse(X) or metric == "precomputed":
             raise TypeError(
-                f"{type(self).__name__} needs dense rows. For sparse ones, use NearestNeighbors."
+                f"{type(self).__name__} needs dense rows. For sparse ones, or for precomputed "
+                "distances, use NearestNeighbors."
             )
         rows = check_array(X, order="C", copy=True, input_name="X")
-        self._search = Search.build(rows, known, self._algorithm, job(n_jobs))
+        native = Metric.named(metric, p)
+        self._search: Search | Table
+        if native and not changes_metric(metric_params):
+            self._search = Search.build(rows, native, self._algorithm, job(n_jobs))
+        elif self._algorithm == "kd_tree" and not (native or isinstance(metric, DistanceMetric)):
+            raise ValueError(
+                f"KDTree cannot serve the metric {metric!r}. Use one of {', '.join(NAMES)}, or "
+                "use CoverTree or NearestNeighbors, which take any metric."
+            )
+        else:
+            power = {"p": p} if metric in ("minkowski", "p") else {}
+            self._search = Table.build(rows, metric, power | metric_params)
 
     @property
     def data(self) -> Rows:
@@ -53,8 +65,19 @@ class _Tree:
         view.flags.writeable = False
         return view
 
-    def query(self, X: Data, k: int = 1, return_distance: bool = True) -> Any:
-        """`(distances, indices)` of the `k` nearest rows, with a line for each row of `X`."""
+    def query(
+        self,
+        X: Data,
+        k: int = 1,
+        return_distance: bool = True,
+        dualtree: bool = False,
+        breadth_first: bool = False,
+        sort_results: bool = True,
+    ) -> Any:
+        """`(distances, indices)` of the `k` nearest rows, with a line for each row of `X`.
+
+        They are always sorted. The last three arguments are scikit-learn's, and have no effect.
+        """
         k, size = check_count(k, "k"), len(self._search.rows)
         if k > size:
             raise ValueError(f"k is {k}, but the tree has {size} rows. Use a k from 1 to {size}.")

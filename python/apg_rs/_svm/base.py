@@ -12,9 +12,14 @@ from apg_rs._core import Job
 from apg_rs._estimator import KernelEstimator
 from apg_rs._inputs import canonical, check_training_rows
 from apg_rs._kernel import Kernel, resolve_gamma
+from apg_rs._model import KernelModel
 from apg_rs._svm.solver import Multipliers, Problem, Solution, warn_unless_converged
 from apg_rs._task import Task
 from apg_rs._types import Data, Floats, Rows
+
+#: Lines of LIBSVM's model files that no method here uses, by the attribute that carries each back
+#: out: the scale of a regression's residuals, and the quantiles of one class's decision values.
+LIBSVM_ATTRIBUTES = {"probA_": "probA", "prob_density_marks_": "prob_density_marks"}
 
 
 class ExactSVM(KernelEstimator):
@@ -67,10 +72,7 @@ class ExactSVM(KernelEstimator):
         start = None
         if self.warm_start and self._previous and self._previous[:2] == (X.shape, task.classes):
             start = self._previous[2]
-        # One class has no unit but its weights': smaller ones shrink every gap.
-        is_one_class = task.labels is None and task.targets is None
-        tol = self.tol * min(1.0, bounds.max()) if is_one_class else self.tol
-        problem = Problem(X, kernel, task, bounds, tol, self.max_iter, self.cache_size)
+        problem = Problem(X, kernel, task, bounds, self.tol, self.max_iter, self.cache_size)
         return problem, problem.solve(job, start)
 
     def _keep(self, problem: Problem, solution: Solution) -> None:
@@ -78,11 +80,8 @@ class ExactSVM(KernelEstimator):
         X, task, model = problem.X, problem.task, solution.model
         support = solution.multipliers.support
         self.support_ = support.astype(np.int32)
-        self.support_vectors_ = (
-            np.empty((0, 0)) if model.kernel.name == "precomputed" else model.vectors
-        )
+        self._keep_model(model)
         self.dual_coef_ = type(X)(model.coefficients) if sp.issparse(X) else model.coefficients
-        self.intercept_ = model.intercepts
         labels = np.zeros_like(support) if task.labels is None else task.labels[support]
         self.n_support_ = np.bincount(labels, minlength=max(task.classes, 1)).astype(np.int32)
         self.n_iter_ = solution.steps[0] if task.labels is None else np.array(solution.steps)
@@ -90,10 +89,17 @@ class ExactSVM(KernelEstimator):
         self.shape_fit_ = X.shape
         if callable(self.kernel):
             self.shape_fit_ = getattr(self._training_data, "shape", X.shape[:1])
-        self._gamma = model.kernel.gamma
         self._previous = (X.shape, task.classes, solution.multipliers)
-        self._model = model
+        for name in LIBSVM_ATTRIBUTES:
+            self.__dict__.pop(name, None)
         warn_unless_converged(solution.status)
+
+    def _keep_model(self, model: KernelModel) -> None:
+        """Set the attributes that need no training rows."""
+        is_precomputed = model.kernel.name == "precomputed"
+        self.support_vectors_ = np.empty((0, 0)) if is_precomputed else model.vectors
+        self.dual_coef_, self.intercept_ = model.coefficients, model.intercepts
+        self._gamma, self._model = model.kernel.gamma, model
 
     def _check_input(self, X: Data) -> Rows:
         if not callable(self.kernel):

@@ -1,5 +1,6 @@
 """`SVC` and `NuSVC`: one problem for each pair of classes, and a vote."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
+from apg_rs._calibration import are_even
 from apg_rs._docs import documented
 from apg_rs._estimator import KernelChoice
 from apg_rs._inputs import check_sample_weight, encode_labels, weigh_classes
@@ -24,17 +26,22 @@ _MODEL_SHARE = 0.4
 
 
 def _has_probabilities(estimator: "_Classifier") -> bool:
-    if not estimator.probability:
+    if not estimator._is_probabilistic:
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
 
 class _Classifier(LazyScore, ClassifierMixin, ExactSVM):
     class_weight: dict[Any, float] | str | None
-    probability: bool
+    probability: bool | str
     decision_function_shape: str
     break_ties: bool
     random_state: Seed
+
+    @property
+    def _is_probabilistic(self) -> bool:
+        # From 1.9 on, this word is scikit-learn's default, and means False.
+        return bool(self.probability) and self.probability != "deprecated"
 
     def _pose(self, codes: Indices, weights: Floats) -> tuple[Task, Floats]:
         """The task and each row's bound."""
@@ -49,12 +56,14 @@ class _Classifier(LazyScore, ClassifierMixin, ExactSVM):
             counts, totals = np.bincount(codes), np.bincount(codes, weights).astype(np.float64)
             self.class_weight_ = weigh_classes(self.class_weight, self.classes_, counts, totals)
             task, bounds = self._pose(codes, weights * self.class_weight_[codes])
-            share = _MODEL_SHARE if self.probability else 1.0
+            share = _MODEL_SHARE if self._is_probabilistic else 1.0
             problem, solution = self._solve(X, task, bounds, time.part(0.0, share))
             self._calibration = None
-            if self.probability:
+            if self._is_probabilistic:
                 rng, folds = generator(self.random_state), time.parts(share, 1.0, FOLDS)
-                self._calibration = calibrate(problem, solution, weights, rng, folds)
+                calibration, status = calibrate(problem, solution, weights, rng, folds)
+                self._calibration = replace(calibration, agrees=are_even(self.class_weight_))
+                solution = solution._replace(status=status)
         self._keep(problem, solution)
         return self
 
@@ -81,14 +90,18 @@ class _Classifier(LazyScore, ClassifierMixin, ExactSVM):
     @available_if(_has_probabilities)
     @lazily
     def predict_proba(self, X: Data) -> Floats:
-        """The probability of each class. A row's likeliest is the one that `predict` gives."""
+        """The probability of each class.
+
+        A row's likeliest is the one that `predict` gives, unless `class_weight` moves that.
+        """
         values = self._evaluate(X)
         if self._calibration is None:
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False"
             )
-        codes = self._model.choose(values, break_ties=self._breaks_ties())
-        return self._calibration.probabilities(self._model, values, codes)
+        if len(self.classes_) == 1:
+            return np.ones_like(values)
+        return self._calibration.probabilities(self._model, values, self._breaks_ties())
 
     @available_if(_has_probabilities)
     @lazily

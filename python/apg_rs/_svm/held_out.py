@@ -22,27 +22,31 @@ def calibrate(
     weights: Floats,
     rng: np.random.Generator,
     jobs: list[Job],
-) -> Calibration:
+) -> tuple[Calibration, str]:
     """Cross-validate `problem` on one fold of five for each job, and fit sigmoids.
 
-    Each fold starts from `solution`. `weights` says how many rows each row stands for.
+    Each fold starts from `solution`. `weights` says how many rows each row stands for. Also
+    returns the status of `solution` or, if that converged, of a fold that ran out of steps or time.
     """
     codes, n_classes = problem.task.labels, problem.task.classes
     assert codes is not None
     fold_of = _assign_folds(codes, problem.bounds > 0, rng)
-    rows, values = [], []
+    rows, values, status = [], [], solution.status
     for fold, job in enumerate(jobs):
         held_out = np.flatnonzero(fold_of == fold)
         bounds = np.where(fold_of == fold, 0.0, problem.bounds)
         rest = replace(problem, bounds=bounds, tol=max(problem.tol, _HELD_OUT_TOL))
-        model = _solve_feasibly(rest, job, solution).model if len(held_out) else solution.model
+        model, _, _, own = _solve_feasibly(rest, job, solution) if len(held_out) else solution
+        if status == "converged" and own in ("out_of_steps", "out_of_time"):
+            status = own
         step = max(1, _CHUNK_VALUES // len(model.intercepts))
         for chunk in np.split(held_out, range(step, len(held_out), step)):
             rows.append(chunk)
             decisions = model.evaluate(problem.X[chunk], job.without_deadline(), signs_only=True)
             values.append(own_pairs(decisions, codes[chunk], n_classes))
     seen = np.concatenate(rows)
-    return Calibration.fit(np.vstack(values), codes[seen], weights[seen], n_classes, pairs=True)
+    fitted = Calibration.fit(np.vstack(values), codes[seen], weights[seen], n_classes, pairs=True)
+    return fitted, status
 
 
 def _assign_folds(codes: Indices, weighted: np.ndarray, rng: np.random.Generator) -> Indices:

@@ -2,6 +2,9 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -20,9 +23,11 @@ _SCALING = "Consider scaling the data, for example with StandardScaler"
 _WARNINGS = {
     "out_of_steps": f"Solver terminated early, at its limit on steps (max_iter). {_SCALING}.",
     "out_of_time": "Solver terminated early, at max_time. The model is the best so far.",
+    "out_of_passes": f"The fit to all rows did not converge. Lower C. {_SCALING}.",
     "imprecise": f"float64 is too coarse to solve this problem closely. {_SCALING}.",
     "no_margin": "This nu leaves almost no margin. Raise nu, or scale data of very small values.",
 }
+_IS_WARNING = ContextVar("is_warning", default=True)
 
 
 class Multipliers(NamedTuple):
@@ -78,5 +83,15 @@ class Problem:
 
 
 def warn_unless_converged(status: str) -> None:
-    if status != "converged":
+    if status != "converged" and _IS_WARNING.get():
         warnings.warn(_WARNINGS[status], ConvergenceWarning, stacklevel=4)
+
+
+@contextmanager
+def without_convergence_warnings() -> Iterator[None]:
+    """For this thread alone. `warnings.catch_warnings` would silence the whole process."""
+    token = _IS_WARNING.set(False)
+    try:
+        yield
+    finally:
+        _IS_WARNING.reset(token)

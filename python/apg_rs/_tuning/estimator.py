@@ -1,6 +1,7 @@
 """`KernelSearchCV`."""
 
 import itertools
+import warnings
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, Self
@@ -9,12 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from apg_rs._inputs import check_sample_weight, check_targets, check_training_rows, encode_labels
+from apg_rs._inputs import (
+    check_sample_weight,
+    check_targets,
+    check_training_rows,
+)
 from apg_rs._jobs import progress_bar
 from apg_rs._kernel import resolve_gamma
 from apg_rs._parameters import (
@@ -26,7 +31,9 @@ from apg_rs._parameters import (
     check_parameters,
     generator,
 )
+from apg_rs._pickling import Versioned
 from apg_rs._svm import SVC
+from apg_rs._tuning.folds import split
 from apg_rs._tuning.halving import Search
 from apg_rs._types import Data, Labels, Rows, Seed
 
@@ -53,6 +60,12 @@ def _check_tunable(estimator: Any) -> None:
 _GRID = NONE.otherwise(Rule("a sequence of finite numbers above 0", _is_grid))
 
 
+def _has_rare_class(estimator: Any, y: Labels, folds: int) -> bool:
+    """Whether a class has too few rows for every fold to train on it and to score it."""
+    rarest = np.unique(y, return_counts=True)[1].min()
+    return bool(is_classifier(estimator) and rarest < max(folds, 2))
+
+
 def _best_has(method: str) -> Callable[["KernelSearchCV"], bool]:
     def check(search: "KernelSearchCV") -> bool:
         if not search.refit:
@@ -62,7 +75,7 @@ def _best_has(method: str) -> Callable[["KernelSearchCV"], bool]:
     return check
 
 
-class KernelSearchCV(MetaEstimatorMixin, BaseEstimator):
+class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
     """Choose an SVM's C and gamma by cross-validation, with successive halving and warm starts.
 
     All candidates are tried on samples of the rows. The best quarter go on to four times as many,
@@ -145,6 +158,18 @@ class KernelSearchCV(MetaEstimatorMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "best_params_")
 
+    def get_metadata_routing(self) -> Any:
+        """`fit` asks for `groups` if `cv` does, and for weights if `estimator` does."""
+        routing = super().get_metadata_routing()
+        for name, user, method in [
+            ("groups", self.cv, "split"),
+            ("sample_weight", self._estimator, "fit"),
+        ]:
+            is_wanted = get_routing_for_object(user).consumes(method, [name])
+            if routing.fit.requests[name] is None and (is_wanted or name == "groups"):
+                routing.fit.add_request(param=name, alias=bool(is_wanted))
+        return routing
+
     def fit(
         self,
         X: Data,
@@ -160,15 +185,10 @@ class KernelSearchCV(MetaEstimatorMixin, BaseEstimator):
             self.__dict__.pop(name, None)
         estimator = clone(self._estimator)
         rows, y = check_training_rows(self, X, y)
-        if is_classifier(estimator):
-            encode_labels(y)
-        else:
-            y = check_targets(y)
+        y = y if is_classifier(estimator) else check_targets(y)
         weights = None if sample_weight is None else check_sample_weight(sample_weight, len(y))
-        folds = list(check_cv(self.cv, y, classifier=is_classifier(estimator)).split(X, y, groups))
-        if not folds or not all(len(train) and len(test) for train, test in folds):
-            raise ValueError("cv must give at least one fold, with rows to train on and to score.")
-        if self.scoring is None and getattr(estimator, "probability", False) is True:
+        folds = split(self.cv, estimator, X, y, weights, groups)
+        if self.scoring is None and getattr(estimator, "probability", False):
             estimator.set_params(probability=False)
         scorer, rng = check_scoring(estimator, self.scoring), generator(self.random_state)
         search = Search(estimator, self._candidates(rows), rows, y, weights, scorer, rng)
@@ -176,7 +196,13 @@ class KernelSearchCV(MetaEstimatorMixin, BaseEstimator):
             results = search.run(folds, report)
         best = int(results["rank_test_score"].argmin())
         if np.isnan(results["mean_test_score"][best]):
-            raise ValueError("Every candidate's score is NaN: the folds may have too few rows.")
+            if not _has_rare_class(estimator, y, len(folds)):
+                raise ValueError("Every candidate's score is NaN: the folds may have too few rows.")
+            warnings.warn(
+                "Every candidate's score is NaN, because a class has too few rows. The first "
+                "candidate, which is the smoothest, is taken.",
+                stacklevel=2,
+            )
         if self.refit:
             winner = clone(self._estimator).set_params(**results["params"][best])
             self.best_estimator_ = winner.fit(X, y, sample_weight=weights)

@@ -10,7 +10,6 @@ the leader has none that is better.
 
 import itertools
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,9 +17,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.exceptions import ConvergenceWarning
 
 from apg_rs._jobs import Report
+from apg_rs._svm.solver import without_convergence_warnings
+from apg_rs._tuning.folds import Fold
 from apg_rs._types import Floats, Indices, Labels, Rows
 
 #: Each rung has this many times the rows of the last, and this many times fewer candidates.
@@ -36,8 +36,6 @@ _LEAST_SCORED_ROWS = 4000
 #: The gap to which candidates are solved, in margins or in the target's standard deviations.
 #: Scores then differ from those at 0.001 by a few rows in ten thousand.
 _CLASSIFIER_TOL, _REGRESSOR_TOL = 0.1, 0.02
-
-Fold = tuple[Indices, Indices]
 
 
 class Rung(NamedTuple):
@@ -74,7 +72,7 @@ class Search:
         count = len(self.candidates)
         means, spreads = np.zeros((2, count))
         reached, rows = np.zeros((2, count), np.intp)
-        strata = self._strata()
+        strata = self._strata
         rungs = plan(count, len(folds), min(len(train) for train, _ in folds), strata.max() + 1)
         ranking, number, last = np.arange(count), 0, len(rungs) - 1
         alive, steps = ranking, 0
@@ -88,6 +86,9 @@ class Search:
                 if report:
                     # How long the climb takes is not known, so each step gets half of the rest.
                     report(1 - 0.5 ** (steps + done / scores.size))
+            # A fold that lacks a class has no ROC AUC, whatever the candidate.
+            if (is_scored := ~np.isnan(scores).all(axis=1)).any():
+                scores = scores[is_scored]
             means[alive], spreads[alive] = scores.mean(axis=0), scores.std(axis=0)
             reached[alive], rows[alive] = number, len(samples[0][0])
             # A stable sort gives ties to the smaller C and gamma, and puts NaN last.
@@ -117,6 +118,7 @@ class Search:
         axes = np.array([list(each.values()) for each in self.candidates]).T
         return np.column_stack([np.unique(axis, return_inverse=True)[1] for axis in axes])
 
+    @cached_property
     def _strata(self) -> Indices:
         if not is_classifier(self.estimator):
             return np.zeros(len(self.y), np.intp)
@@ -138,18 +140,38 @@ class Search:
 
     def _scores(self, alive: Indices, fold: Fold) -> Iterator[tuple[int, float]]:
         """Each candidate's place in `alive` and its score. Each fit starts from the last."""
-        (X, y, weights), (X_test, y_test, test_weights) = (self._take(rows) for rows in fold)
-        model = self._for_ranking()
+        train, test = fold
+        # Without weight a class changes nothing, but the parameters and the scorer can name it.
+        X, y, weights = self._take(train, self._lacking(train))
+        scored, model = self._take(test), self._for_ranking()
         for place in _snake(self._places[alive]):
-            with warnings.catch_warnings():
-                # A candidate that does not converge is judged by what it reached.
-                warnings.simplefilter("ignore", ConvergenceWarning)
+            # A candidate that does not converge is judged by what it reached.
+            with without_convergence_warnings():
                 model.set_params(**self.candidates[alive[place]]).fit(X, y, **weights)
-            yield place, self.scorer(model, X_test, y_test, **test_weights)
+            try:
+                score = self.scorer(model, *scored[:2], **scored[2])
+            except ValueError:
+                # Some scorers, such as the log loss, refuse rows that lack one of the classes.
+                if not len(lacking := self._lacking(test)):
+                    raise
+                scored = self._take(test, lacking)
+                score = self.scorer(model, *scored[:2], **scored[2])
+            yield place, score
 
-    def _take(self, rows: Indices) -> tuple[Rows, Labels, dict[str, Floats]]:
-        weights = {} if self.weights is None else {"sample_weight": self.weights[rows]}
-        return self.X[rows], self.y[rows], weights
+    def _lacking(self, rows: Indices) -> Indices:
+        """One row of each class that `rows` lack."""
+        classes, firsts = np.unique(self._strata, return_index=True)
+        return firsts[~np.isin(classes, self._strata[rows])]
+
+    def _take(
+        self, rows: Indices, weightless: Indices | tuple[()] = ()
+    ) -> tuple[Rows, Labels, dict[str, Floats]]:
+        """X, y and the keyword for the weights."""
+        if self.weights is None and not len(weightless):
+            return self.X[rows], self.y[rows], {}
+        weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
+        rows = np.append(rows, weightless).astype(np.intp)
+        return self.X[rows], self.y[rows], {"sample_weight": np.pad(weights, (0, len(weightless)))}
 
     def _for_ranking(self) -> Any:
         """The estimator, set to do no more work than ranking needs."""

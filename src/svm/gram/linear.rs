@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{Gram, Product};
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, OwnedMatrix};
 use crate::memory::filled;
 use crate::pairwise::Points;
 use crate::simd::Real;
@@ -12,11 +12,19 @@ use crate::{Control, Result};
 /// A linear kernel matrix. Its products take one pass over the targets, in float64.
 pub struct Linear<'a, T> {
     /// The encoded rows, for blocks.
-    pub points: Points<T>,
-    /// The input.
-    pub matrix: Matrix<'a>,
+    points: Points<T>,
+    matrix: Matrix<'a>,
+    /// A product holds a value for each column, so this replaces an input that uses few of them.
+    narrowed: Option<OwnedMatrix>,
     /// The input row of each point.
-    pub rows: &'a [u32],
+    rows: &'a [u32],
+}
+
+impl<'a, T> Linear<'a, T> {
+    /// The matrix of `points`, which encode these `rows` of `matrix`.
+    pub fn new(points: Points<T>, matrix: Matrix<'a>, rows: &'a [u32]) -> Self {
+        Self { points, matrix, narrowed: OwnedMatrix::without_empty_columns(matrix), rows }
+    }
 }
 
 impl<T: Real> Gram<T> for Linear<'_, T> {
@@ -25,8 +33,9 @@ impl<T: Real> Gram<T> for Linear<'_, T> {
     }
 
     fn onto<'a>(&'a self, targets: &'a [u32], control: &'a Control) -> Result<Product<'a>> {
-        let row = |point: u32| self.matrix.row(self.rows[point as usize]);
-        let mut direction = filled(0.0, self.matrix.columns())?;
+        let matrix = self.narrowed.as_ref().map_or(self.matrix, OwnedMatrix::view);
+        let row = move |point: u32| matrix.row(self.rows[point as usize]);
+        let mut direction = filled(0.0, matrix.columns())?;
         Ok(Box::new(move |sources, weights| {
             control.check()?;
             for (&source, &weight) in sources.iter().zip(weights) {

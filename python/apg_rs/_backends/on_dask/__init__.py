@@ -41,6 +41,15 @@ def spread_out(
         )
 
 
+def gather_answers(answer: Any, model: Any, X: Data, y: Any, weights: Any) -> list[Any]:
+    """`answer(rows, model)` for all rows, with their targets and weights in the same order."""
+    with closing(active_scheduler()) as scheduler:
+        chunks = aligned(scheduler, X, y, weights)
+        tasks = [(dask.delayed(answer)(rows, model), *rest) for rows, *rest in chunks]
+        columns = zip(*scheduler.compute(list(map(dask.delayed, tasks))), strict=True)
+        return [np.concatenate(parts) if np.ndim(parts[0]) else parts[0] for parts in columns]
+
+
 def _check(estimator: Any, X: Data, y: ArrayLike, weights: ArrayLike | None) -> Chunk:
     """Dense rows are put in the core's form here, and not in every pass."""
     chunk = Chunk.check(clone(estimator), X, y, weights)

@@ -1,13 +1,20 @@
-"""Cutting the targets and the weights where the rows are cut. Rows are matched by position."""
+"""Cutting the targets and the weights where the rows are cut. Rows are matched by position.
+
+Some graphs, such as a shuffle's, give their rows in another order each time that they run. So X,
+the targets and the weights must come from one run of whatever they share. Optimising each by itself
+would give it a copy of its own.
+"""
 
 import math
+import warnings
 from functools import partial
-from itertools import pairwise
-from typing import Any
+from itertools import chain, islice, pairwise
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 from dask.delayed import Delayed
+from dask.utils import key_split
 from sklearn.utils import check_consistent_length
 
 from apg_rs._backends.on_dask.scheduler import Scheduler
@@ -15,10 +22,32 @@ from apg_rs._inputs import check_weight_shape
 from apg_rs._lazy import in_whole_rows, is_frame, is_lazy
 from apg_rs._types import Data, Indices
 
+#: The tasks of Dask's shuffles that pass rows on in the order in which they arrive.
+_SHUFFLE_TASKS = ("diskshuffle", "shuffle-barrier")
+
+
+class _Blocks(NamedTuple):
+    """The chunks of a collection, and the rows before each and in all."""
+
+    blocks: list[Delayed]
+    edges: Indices
+
 
 def aligned(scheduler: Scheduler, X: Data, y: Any, weights: Any) -> list[tuple[Delayed, Any, Any]]:
     """Each chunk of `X` that has rows, with their part of `y` and of `weights`."""
-    blocks, edges = _blocks(scheduler, X)
+    columns = [each for each in (y, weights) if each is not None and not np.isscalar(each)]
+    shuffles = _shuffles(X)
+    if any(_shuffles(column) != shuffles for column in columns):
+        warnings.warn(
+            "X and its targets or weights do not come from the same Dask shuffle, so their rows "
+            "may be in different orders. Pass columns of one DataFrame, or persist() it first.",
+            stacklevel=2,
+        )
+    lazy = [X, *filter(is_lazy, columns)]
+    chunks = _in_one_graph(lazy, bool(shuffles))
+    if shuffles:
+        chunks = _regrouped(scheduler.run_once([*chain(*chunks)]), chunks)
+    (blocks, edges), *others = _measured(scheduler, lazy, chunks)
     # Without any rows, one empty chunk is left to be refused like an empty array.
     filled = np.flatnonzero(np.diff(edges)).tolist() or [0]
     spans = [(edges[at], edges[at + 1]) for at in filled]
@@ -30,9 +59,11 @@ def aligned(scheduler: Scheduler, X: Data, y: Any, weights: Any) -> list[tuple[D
             column = np.asarray(column)
             check_length(len(column))
             return [dask.delayed(column[start:end], traverse=False) for start, end in spans]
-        own, own_edges = _blocks(scheduler, column)
-        check_length(int(own_edges[-1]))
-        return [_between(own, own_edges, *span) for span in spans]
+        own = others.pop(0)
+        check_length(int(own.edges[-1]))
+        if np.array_equal(own.edges, edges):
+            return [dask.delayed(np.asarray)(own.blocks[at]) for at in filled]
+        return [_between(*own, *span) for span in spans]
 
     rows = int(edges[-1])
     targets = cut(y, lambda length: check_consistent_length(range(rows), range(length)))
@@ -40,16 +71,55 @@ def aligned(scheduler: Scheduler, X: Data, y: Any, weights: Any) -> list[tuple[D
     return list(zip([blocks[at] for at in filled], targets, shares, strict=True))
 
 
-def _blocks(scheduler: Scheduler, data: Data) -> tuple[list[Delayed], Indices]:
-    """The chunks, and the rows before each and in all. Unknown sizes take a pass to count."""
-    if is_frame(data):
-        blocks, sizes = data.to_delayed(), [math.nan]
-    else:
-        data = in_whole_rows(data)
-        blocks, sizes = list(data.to_delayed().flat), data.chunks[0]
-    if np.isnan(sizes).any():
-        sizes = scheduler.compute([dask.delayed(_length)(block) for block in blocks])
-    return blocks, np.cumsum([0, *sizes])
+def _shuffles(data: Data) -> set[Any]:
+    """The keys of the shuffles that `data` comes from."""
+    keys = data.__dask_graph__() if is_lazy(data) else ()
+    return {key for key in keys if key_split(key) in _SHUFFLE_TASKS}
+
+
+def _in_one_graph(collections: list[Data], is_shuffled: bool) -> list[list[Delayed]]:
+    """The chunks of each collection, over the same tasks for all that they have in common."""
+    if not is_shuffled and all(
+        is_frame(each) and each.npartitions == collections[0].npartitions for each in collections
+    ):
+        # Optimised as one frame, they read only their own columns from a file.
+        together = collections[0].map_partitions(
+            _together,
+            *collections[1:],
+            meta=(None, object),
+            enforce_metadata=False,
+            align_dataframes=False,
+        )
+        blocks = together.to_delayed()
+        return [[block[at] for block in blocks] for at in range(len(collections))]
+    return [
+        each.to_delayed(optimize_graph=False)
+        if is_frame(each)
+        else list(in_whole_rows(each).to_delayed(optimize_graph=False).flat)
+        for each in collections
+    ]
+
+
+def _together(*partitions: Data) -> tuple[Data, ...]:
+    return partitions
+
+
+def _measured(
+    scheduler: Scheduler, collections: list[Data], blocks: list[list[Delayed]]
+) -> list[_Blocks]:
+    """Sizes that are not known take one pass to count."""
+    sizes = [[math.nan] if is_frame(each) else each.chunks[0] for each in collections]
+    unknown = [at for at, own in enumerate(sizes) if np.isnan(own).any()]
+    uncounted = [blocks[at] for at in unknown]
+    counted = scheduler.compute(list(map(dask.delayed(_length), chain(*uncounted))))
+    for at, own in zip(unknown, _regrouped(counted, uncounted), strict=True):
+        sizes[at] = own
+    return [_Blocks(own, np.cumsum([0, *size])) for own, size in zip(blocks, sizes, strict=True)]
+
+
+def _regrouped(items: list[Any], like: list[list[Any]]) -> list[list[Any]]:
+    rest = iter(items)
+    return [list(islice(rest, len(group))) for group in like]
 
 
 def _length(block: Data) -> int:

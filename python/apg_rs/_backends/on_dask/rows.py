@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 from typing import Any
+from uuid import UUID
 
 import dask
 import numpy as np
@@ -71,7 +72,9 @@ class OnDask:
             parts = self.scheduler.each(partial(lottery.draw, lowest), self.chunks, offsets)
             drawn = InMemory.joined([rows for rows, _ in parts])
             ranks = np.concatenate([ranks for _, ranks in parts])
-            rows, counts = highest(ranks, drawn.odds(boosts), size)
+            # Chunks that were made again in another order may have a few rows less in these bands.
+            floor = _least_priority(lowest) if size < reached[-1] else 0.0
+            rows, counts = highest(ranks, drawn.odds(boosts), size, floor)
             return drawn.take(rows), counts
 
         return sample
@@ -79,12 +82,11 @@ class OnDask:
     def loss_and_gradient(self, basis: Basis) -> Pass:
         parcel = _Parcel(basis.kernel, basis.centres, basis.sample[:_ENCODING_ROWS].copy())
         shared = self.scheduler.keep([dask.delayed(parcel, traverse=False)]) * len(self.chunks)
-        places = list(range(len(self.chunks)))
 
         def run(job: Job, width: float, signs: Floats, parameters: Floats) -> tuple[Floats, Floats]:
             task = partial(_gradient, self.terms, self.time.threads, width, signs, parameters)
             seconds = self.time.remaining(TRAINING_SHARE)
-            lines = self.scheduler.total(task, self.chunks, places, shared, seconds=seconds)
+            lines = self.scheduler.total(task, self.chunks, shared, seconds=seconds)
             return lines[:, 0], lines[:, 1:]
 
         return run
@@ -123,27 +125,34 @@ def _bands(ranks: Floats) -> Indices:
     return ranks.view(np.int64) >> _BAND_BITS
 
 
+def _least_priority(band: int) -> float:
+    return float(np.int64(band << _BAND_BITS).view(np.float64))
+
+
 class _Parcel:
     """What a worker needs to pack a basis, which it does once for all its chunks and passes."""
 
     def __init__(self, kernel: Kernel, centres: Rows, sample: Rows) -> None:
         self._contents, self._lock = (kernel, centres, sample), threading.Lock()
         self._basis: Basis | None = None
-        self._designs: dict[int, list[Design]] = {}
+        self._designs: dict[UUID, list[Design]] = {}
         self._cached_bytes = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._contents
 
-    def open(self, place: int, rows: InMemory, job: Job) -> list[Design]:
-        """For the chunk at `place`. The first chunks to come get a cache of their own size."""
+    def open(self, chunk: Chunk, rows: InMemory, job: Job) -> list[Design]:
+        """For the `rows` of `chunk`. The first chunks to come get a cache of their own size."""
         with self._lock:
             self._basis = self._basis or Basis.pack(*self._contents, job)
-            if place not in self._designs:
-                size = min(8 * len(rows) * rows.values_per_row, spare_bytes() - self._cached_bytes)
-                self._designs[place] = rows.designs(self._basis, max(size, 0))
+            if chunk.identity in self._designs:
+                return self._designs[chunk.identity]
+            size = min(8 * len(rows) * rows.values_per_row, spare_bytes() - self._cached_bytes)
+            designs = rows.designs(self._basis, size)
+            if size:
+                self._designs[chunk.identity] = designs
                 self._cached_bytes += size
-            return self._designs[place]
+            return designs
 
 
 def _gradient(
@@ -153,10 +162,9 @@ def _gradient(
     signs: Floats,
     parameters: Floats,
     chunk: Chunk,
-    place: int,
     parcel: _Parcel,
 ) -> Floats:
     """A line for each output: the loss, and then its gradient."""
     job, rows = task_job(threads), chunk.posed(terms)
-    evaluate = rows.pass_with(parcel.open(place, rows, job))
+    evaluate = rows.pass_with(parcel.open(chunk, rows, job))
     return np.column_stack(evaluate(job, width, signs, borrowable(parameters)))

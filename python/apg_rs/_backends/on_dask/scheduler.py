@@ -4,19 +4,27 @@ Chunks and shared values are results of tasks, and are never scattered. So Dask 
 if their worker dies.
 """
 
+import asyncio
 import math
+import threading
 import time
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import CancelledError
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import dask
+import joblib
 from dask.base import get_scheduler
 from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.utils import parse_timedelta
+
+from apg_rs._core import DeadlineError
 
 _Result = TypeVar("_Result")
 
@@ -34,6 +42,10 @@ class Scheduler(ABC):
     @abstractmethod
     def keep(self, tasks: list[Delayed]) -> list[Any]:
         """Handles of values that many passes will use."""
+
+    def run_once(self, tasks: list[Delayed]) -> list[Delayed]:
+        """Tasks with the same values, for `tasks` that are too dear to run in every pass."""
+        return tasks
 
     @abstractmethod
     def release(self, handles: list[Any]) -> None:
@@ -53,10 +65,10 @@ class Scheduler(ABC):
 
     @abstractmethod
     def _gather(self, handles: list[Any], deadline: float = math.inf) -> list[Any]:
-        """Their values, or at the deadline a `TimeoutError`."""
+        """Their values, or at the deadline a `DeadlineError`."""
 
     def each(self, function: Callable[..., _Result], *arguments: list[Any]) -> list[_Result]:
-        return self._collect(self._map(function, *arguments), math.inf)
+        return self._gather(self._map(function, *arguments))
 
     def total(self, function: Callable[..., Any], *arguments: list[Any], seconds: float) -> Any:
         """The sum of the results, over a tree that depends on nothing but their number."""
@@ -64,21 +76,21 @@ class Scheduler(ABC):
         while len(handles) > _FAN_IN:
             starts = range(0, len(handles), _FAN_IN)
             handles = self._map(sum, [handles[start : start + _FAN_IN] for start in starts])
-        return sum(self._collect(handles, seconds))
-
-    def _collect(self, handles: list[Any], seconds: float) -> list[Any]:
-        """The loop takes a `TimeoutError` for the end of `max_time`, so a task's own is changed."""
-        deadline = time.monotonic() + seconds
-        try:
-            return self._gather(handles, deadline)
-        except TimeoutError as error:
-            if time.monotonic() < deadline:
-                raise OSError(f"Making a chunk of the rows timed out: {error}") from error
-            raise
+        return sum(self._gather(handles, time.monotonic() + seconds))
 
 
 class _Local(Scheduler):
     """Nothing is kept, since all rows may not fit here. Each pass makes the chunks anew."""
+
+    def __init__(self) -> None:
+        self._folders = ExitStack()
+
+    def run_once(self, tasks: list[Delayed]) -> list[Delayed]:
+        """The values wait on disk, where Dask's local shuffle puts all rows too."""
+        folder = self._folders.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
+        paths = [Path(folder, str(at)) for at in range(len(tasks))]
+        self._gather(self._map(joblib.dump, tasks, paths))
+        return self._map(joblib.load, paths)
 
     def keep(self, tasks: list[Delayed]) -> list[Any]:
         return tasks
@@ -91,6 +103,7 @@ class _Local(Scheduler):
 
     def close(self) -> None:
         """Dask's local schedulers hold nothing, and start no task after an error."""
+        self._folders.close()
 
     def _map(self, function: Callable[..., Any], *arguments: list[Any]) -> list[Any]:
         return list(map(dask.delayed(function), *arguments))
@@ -146,22 +159,25 @@ class _Cluster(Scheduler):
     def _await(self, future: Any, deadline: float) -> None:
         # A scheduler that is under way may be busy, and gets as long as Dask's workers give it.
         patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
-        while not future.done():
-            seconds = min(_WATCH_SECONDS, _seconds_until(deadline))
-            try:
-                future.exception(timeout=seconds)
-            except TimeoutError:
-                self._call_scheduler(patience)
+        # Nothing here catches a `TimeoutError`, which could be a signal handler's.
+        is_done = threading.Event()
+        future.add_done_callback(lambda _: is_done.set())
+        while not (future.done() or is_done.wait(min(_WATCH_SECONDS, _seconds_until(deadline)))):
+            self._call_scheduler(patience)
         if future.status in ("error", "cancelled"):
             future.result()
 
     def _call_scheduler(self, seconds: float) -> dict[str, int]:
         """Each worker's threads."""
         client = self._client
-        try:
-            threads: dict[str, int] = client.sync(client.scheduler.ncores, callback_timeout=seconds)
-        except OSError:
-            raise no_answer(client.scheduler.address, seconds) from None
+
+        async def call() -> Any:
+            try:
+                return await asyncio.wait_for(client.scheduler.ncores(), seconds)
+            except OSError:
+                raise no_answer(client.scheduler.address, seconds) from None
+
+        threads: dict[str, int] = client.sync(call)
         return threads
 
 
@@ -185,5 +201,5 @@ def _release(futures: list[Any]) -> None:
 
 def _seconds_until(deadline: float) -> float:
     if (seconds := deadline - time.monotonic()) <= 0:
-        raise TimeoutError
+        raise DeadlineError
     return seconds

@@ -12,6 +12,7 @@ from sklearn.utils import check_array
 from apg_rs._io.consistency import require
 from apg_rs._io.tables.cells import Cells, Notation, Vocabulary, as_cells, distinct, locate
 from apg_rs._io.tables.columns import Gaps, NamedColumns, NumberedColumns
+from apg_rs._pickling import Versioned
 from apg_rs._types import Data, Floats, Indices, Labels, Rows
 
 
@@ -62,7 +63,7 @@ class ValueTarget:
 
 
 @dataclass(eq=False)
-class TableModel:
+class TableModel(Versioned):
     """What `apg fit` makes, as `apg_rs.load` returns it.
 
     `predict` and `predict_proba` take a pandas or polars data frame, or a dict of columns, and
@@ -124,9 +125,7 @@ class TableModel:
         predicted = self.estimator.predict(rows)
         if isinstance(self.target, ValueTarget):
             return predicted
-        classes = _classes(self.estimator)
-        order = np.argsort(classes)
-        return order[np.searchsorted(classes, predicted, sorter=order)]
+        return np.searchsorted(_classes(self.estimator), predicted)
 
     def _encode(self, table: Data) -> Rows:
         columns, gaps = self.columns, Gaps()

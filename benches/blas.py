@@ -1,0 +1,37 @@
+"""Giving the peers' BLAS its best kernel. Importing this module does it, so it comes first.
+
+An OpenBLAS that does not know the CPU, or that the environment points to an older one, is up to
+four times slower. It reads the environment once, when it is loaded. Child processes inherit it.
+"""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+#: The best kernel for each flag of the CPU, the widest first.
+KERNELS = {"avx512vl": "SkylakeX", "avx2": "Haswell"}
+
+
+def _choose() -> None:
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
+    with suppress(FileNotFoundError, StopIteration):
+        flags = Path("/proc/cpuinfo").read_text().split()
+        os.environ["OPENBLAS_CORETYPE"] = next(KERNELS[flag] for flag in KERNELS if flag in flags)
+
+
+def describe() -> str:
+    """Each BLAS of NumPy, SciPy and faiss, and the kernel that it runs."""
+    import faiss  # noqa: F401
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import threadpool_info
+
+    return "; ".join(
+        f"{Path(each['filepath']).parent.name.partition('.')[0]}: {each['internal_api']} "
+        f"{each['version']} on {each.get('architecture', 'its own kernel')}"
+        for each in threadpool_info()
+        if each["user_api"] == "blas"
+    )
+
+
+_choose()

@@ -1,0 +1,47 @@
+"""The folds of a search, also where a class has too few rows to be in all of them."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import is_classifier
+from sklearn.model_selection import check_cv
+
+from apg_rs._inputs import encode_labels, weigh_classes
+from apg_rs._types import Data, Floats, Indices, Labels, Mask
+
+#: The rows to train on, and those to score.
+Fold = tuple[Indices, Indices]
+
+
+def split(
+    cv: Any, estimator: Any, X: Data, y: Labels, weights: Floats | None, groups: ArrayLike | None
+) -> list[Fold]:
+    """The folds that can be trained on. Those that score the most classes come first."""
+    classes, codes = encode_labels(y) if is_classifier(estimator) else (None, None)
+    numbers, splitter = np.arange(len(y)), check_cv(cv, y, classifier=classes is not None)
+    folds = [(numbers[train], numbers[test]) for train, test in splitter.split(X, y, groups)]
+    if not folds or not all(len(train) and len(test) for train, test in folds):
+        raise ValueError("cv must give at least one fold, with rows to train on and to score.")
+    if classes is None or codes is None:
+        return folds
+
+    weights = np.ones(len(y)) if weights is None else weights
+    totals = np.bincount(codes, weights).astype(np.float64)
+    class_weight = getattr(estimator, "class_weight", None)
+    factors = weigh_classes(class_weight, classes, np.bincount(codes), totals)
+
+    def present(rows: Indices) -> Mask:
+        return factors * np.bincount(codes[rows], weights[rows], len(classes)) > 0
+
+    trained = np.array([present(train) for train, _ in folds])
+    usable = [fold for fold, own in zip(folds, trained, strict=True) if own.sum() > 1]
+    if not usable:
+        raise ValueError("No fold of cv has rows of two classes to train on.")
+    if lacking := classes[present(numbers) & ~trained.all(axis=0)][:10].tolist():
+        message = f"Some folds have no row of the classes {lacking} to train on."
+        if left_out := len(folds) - len(usable):
+            message += f" Those with only one class, {left_out} of {len(folds)}, are left out."
+        warnings.warn(message, stacklevel=3)
+    return sorted(usable, key=lambda fold: -present(fold[1]).sum())
