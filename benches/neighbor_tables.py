@@ -27,10 +27,8 @@ def rows_and_queries(name: str) -> tuple[np.ndarray, np.ndarray]:
         rows = np.random.default_rng(0).standard_normal((63_000, 384), dtype=np.float32)
         return tuple(np.split(rows, [60_000]))
     if name == "haversine":
-        places = np.random.default_rng(0).uniform(-1, 1, (220_000, 2))
-        return tuple(
-            np.split(np.column_stack([np.arcsin(places[:, 0]), np.pi * places[:, 1]]), [200_000])
-        )
+        height, turn = np.random.default_rng(0).uniform(-1, 1, (220_000, 2)).T
+        return tuple(np.split(np.column_stack([np.arcsin(height), np.pi * turn]), [200_000]))
     if name == "mnist-1000":
         X, Q = rows_and_queries("mnist")
         return X, Q[:1000]
