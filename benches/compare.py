@@ -13,7 +13,7 @@ import neighbor_tables
 import process_tables
 import tool_tables
 from apg_rs import _core
-from apg_rs._jobs import thread_count
+from apg_rs._base.resources import thread_count
 
 TABLES = {
     table.__name__: table

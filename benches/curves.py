@@ -1,17 +1,17 @@
-"""Accuracy against time: granules, the same refit on random centres, and exact on a subsample."""
+"""Accuracy against time: granules, the same fit on random centres, and exact on a subsample."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from apg_rs import SVC
-from apg_rs._backends import InMemory
-from apg_rs._granular.goals import Classes
-from apg_rs._granular.granules import train_on_exemplars
-from apg_rs._granular.refit import Start, refit
-from apg_rs._jobs import job
-from apg_rs._kernel import Kernel
-from apg_rs._task import Task
+from apg_rs._base.kernels import Rbf
+from apg_rs._base.resources import job
+from apg_rs._base.task import Task
+from apg_rs._solvers.goals import Classes
+from apg_rs._solvers.granulation import train_on_exemplars
+from apg_rs._solvers.nystrom import Start, fit_nystrom
+from apg_rs._solvers.rows import InMemory
 from measure import Run, exact, granular, load, mean, run
 from sklearn.base import BaseEstimator, ClassifierMixin
 from workloads import WORKLOADS
@@ -22,7 +22,7 @@ SEEDS = range(3)
 
 
 class RandomCentres(ClassifierMixin, BaseEstimator):
-    """The refit over rows drawn at random: once on a sample, and then on all rows."""
+    """The Nyström SVM over rows drawn at random: once on a sample, and then on all rows."""
 
     def __init__(self, centres: int, C: float, gamma: float, seed: int) -> None:
         self.centres, self.C, self.gamma, self.seed = centres, C, gamma, seed
@@ -34,10 +34,10 @@ class RandomCentres(ClassifierMixin, BaseEstimator):
         sample, counts = rows.sampler(rng)(24 * self.centres)
         sample = sample.scaled(counts)
         centres = X[rng.choice(len(X), self.centres, replace=False)]
-        model = train_on_exemplars(goal, Kernel("rbf", self.gamma), centres, sample, work)
+        model = train_on_exemplars(goal, Rbf(self.gamma), centres, sample, work)
         for data, tolerance in [(sample, 1e-2), (rows, 3e-4)]:
             start = Start(model, sample, sample.evaluate(model, work))
-            model, _ = refit(goal, centres, data, start, tolerance, rng, work)
+            model, _ = fit_nystrom(goal, centres, data, start, tolerance, rng, work)
         self.model_ = model
         return self
 
@@ -57,7 +57,7 @@ def _draw(axes: Any, name: str) -> None:
     most, options = min(len(load(name).y), 64_000), WORKLOADS[name].parameters
     series = {
         "APGSVC, 60 to 1,000 granules": [granular(name, max_granules=size) for size in CENTRES],
-        "the same refit, random centres": [
+        "the same fit, random centres": [
             [run(RandomCentres(size, seed=seed, **options), load(name), 1) for seed in SEEDS]
             for size in CENTRES
         ],

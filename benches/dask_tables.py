@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import psutil
 from apg_rs import APGSVC
-from apg_rs._backends.on_dask.scheduler import Scheduler
+from apg_rs._dask.scheduler import Scheduler
 from distributed import Client, LocalCluster, wait
 from measure import in_own_process, load, mean, run, table
 from workloads import WORKLOADS, noisy_rows
@@ -66,7 +66,7 @@ def dask_speed(slow: bool) -> None:
     table(
         "covtype-smooth on workers of one thread",
         "`max_granules` | score in memory | on Dask | seconds in memory | 2 workers | 1 worker | "
-        "2 workers / memory | 1 worker / 2 | the same, all-rows refit alone",
+        "2 workers / memory | 1 worker / 2 | the same, all-rows fit alone",
         rows(),
     )
 
@@ -107,7 +107,7 @@ def dask_memory(slow: bool) -> None:
 
     table(
         "Rows of 20 float64 columns in Parquet, on 2 workers limited to 1 GB each",
-        "rows | `max_granules` | centres | seconds | of which all-rows refit | accuracy | "
+        "rows | `max_granules` | centres | seconds | of which all-rows fit | accuracy | "
         "workers restarted | worker's peak, MB | peak of client and scheduler, MB",
         rows(),
     )

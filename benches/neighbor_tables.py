@@ -7,7 +7,7 @@ from typing import Any
 import apg_rs
 import numpy as np
 import sklearn.neighbors
-from apg_rs._jobs import thread_count
+from apg_rs._base.resources import thread_count
 from measure import best_time, first_rows, in_own_process, load, table
 from scipy.spatial import cKDTree
 from sklearn.decomposition import PCA

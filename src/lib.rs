@@ -17,8 +17,10 @@ pub mod metric_learning;
 pub mod neighbors;
 pub mod pairwise;
 pub mod simd;
+mod status;
 pub mod svm;
 
 pub use control::Control;
 pub use error::{Error, Result};
 pub use jagged::Jagged;
+pub use status::Status;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use apg_rs::Control;
 use apg_rs::matrix::Matrix;
-use apg_rs::pairwise::{Frame, Kernel, Panels, Points};
+use apg_rs::pairwise::{Encoding, Kernel, Panels, Points};
 use apg_rs::simd::{Isa, Real};
 use criterion::{Criterion, Throughput};
 
@@ -25,17 +25,22 @@ pub fn bench(criterion: &mut Criterion) {
         let matrix = Matrix::double(values.view()).unwrap();
         for isa in Isa::available() {
             let kernel = Kernel::Rbf { gamma: 1.0 / values.ncols() as f64 };
-            let frame = Frame::fit(kernel, matrix, &matrix.all_rows()).on(isa);
-            let frame = Arc::new(frame.packing_bits(matrix, &matrix.all_rows()));
-            measure::<f32>(criterion, &format!("{name}/{}/f32", isa.name()), &frame, matrix);
-            measure::<f64>(criterion, &format!("{name}/{}/f64", isa.name()), &frame, matrix);
+            let encoding = Encoding::fit(kernel, matrix, &matrix.all_rows()).on(isa);
+            let encoding = Arc::new(encoding.packing_bits(matrix, &matrix.all_rows()));
+            measure::<f32>(criterion, &format!("{name}/{}/f32", isa.name()), &encoding, matrix);
+            measure::<f64>(criterion, &format!("{name}/{}/f64", isa.name()), &encoding, matrix);
         }
     }
 }
 
-fn measure<T: Real>(criterion: &mut Criterion, name: &str, frame: &Arc<Frame>, matrix: Matrix) {
+fn measure<T: Real>(
+    criterion: &mut Criterion,
+    name: &str,
+    encoding: &Arc<Encoding>,
+    matrix: Matrix,
+) {
     let rows = matrix.all_rows();
-    let points = Points::<T>::encode(frame, matrix, &rows).unwrap();
+    let points = Points::<T>::encode(encoding, matrix, &rows).unwrap();
     let panels = Panels::pack(&points, &rows).unwrap();
     let mut out = vec![0.0; PACKED];
     let mut group = criterion.benchmark_group("kernel");

@@ -1,13 +1,47 @@
 from collections.abc import Callable, Sequence
-from typing import Literal, final
+from typing import Any, ClassVar, Literal, Protocol, TypeAlias, final, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
 
-from apg_rs._kernel import Kernel
-from apg_rs._metric import Metric
-from apg_rs._task import Task
-from apg_rs._types import CoreRows, Floats, Indices
+_Floats: TypeAlias = NDArray[np.float64]
+_Indices: TypeAlias = NDArray[np.integer[Any]]
+#: An array, or CSR as (columns, indptr, indices, data).
+_Rows: TypeAlias = (
+    NDArray[np.floating[Any]] | tuple[int, NDArray[np.int64], NDArray[np.int32], _Floats]
+)
+
+# The core reads these attributes of the records in `_base`.
+@type_check_only
+class _Kernel(Protocol):
+    name: ClassVar[str]
+    is_precomputed: ClassVar[bool]
+    @property
+    def gamma(self) -> float: ...
+    @property
+    def coef0(self) -> float: ...
+    @property
+    def degree(self) -> int: ...
+
+@type_check_only
+class _Metric(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def p(self) -> float: ...
+
+@type_check_only
+class _Task(Protocol):
+    @property
+    def labels(self) -> _Indices | None: ...
+    @property
+    def classes(self) -> int: ...
+    @property
+    def targets(self) -> _Floats | None: ...
+    @property
+    def nu(self) -> float | None: ...
+    @property
+    def epsilon(self) -> float: ...
 
 __all__ = [
     "Basis",
@@ -46,53 +80,53 @@ class Job:
 
 def train_svm(
     job: Job,
-    rows: CoreRows,
-    kernel: Kernel,
-    task: Task,
-    bounds: Floats,
+    rows: _Rows,
+    kernel: _Kernel,
+    task: _Task,
+    bounds: _Floats,
     *,
-    start: tuple[Indices, Floats] | None,
+    start: tuple[_Indices, _Floats] | None,
     tol: float,
     max_steps: int | None,
     cache_bytes: int,
-) -> tuple[NDArray[np.uint32], Floats, Floats, list[int], str]: ...
+) -> tuple[NDArray[np.uint32], _Floats, _Floats, list[int], str]: ...
 
 @final
 class Expansion:
     def __new__(
         cls,
         job: Job,
-        kernel: Kernel,
-        vectors: CoreRows,
-        coefficients: Floats,
+        kernel: _Kernel,
+        vectors: _Rows,
+        coefficients: _Floats,
         intercepts: Sequence[float],
         class_sizes: Sequence[int] | None,
     ) -> Expansion: ...
-    def evaluate(self, job: Job, rows: CoreRows, signs_only: bool) -> Floats: ...
+    def evaluate(self, job: Job, rows: _Rows, signs_only: bool) -> _Floats: ...
 
 @final
 class Index:
-    def __new__(cls, job: Job, data: CoreRows, metric: Metric, algorithm: str) -> Index: ...
+    def __new__(cls, job: Job, data: _Rows, metric: _Metric, algorithm: str) -> Index: ...
     @property
     def algorithm(self) -> str: ...
     def nearest(
-        self, job: Job, data: CoreRows, queries: CoreRows, k: int
-    ) -> tuple[Floats, Indices]: ...
+        self, job: Job, data: _Rows, queries: _Rows, k: int
+    ) -> tuple[_Floats, _Indices]: ...
     def within(
-        self, job: Job, data: CoreRows, queries: CoreRows, radii: Floats
-    ) -> tuple[Floats, Indices, Indices]: ...
+        self, job: Job, data: _Rows, queries: _Rows, radii: _Floats
+    ) -> tuple[_Floats, _Indices, _Indices]: ...
 
-def distances(job: Job, rows: CoreRows, others: CoreRows, metric: Metric) -> Floats: ...
-def nca_loss(job: Job, mapped: Floats, class_sizes: Sequence[int]) -> tuple[float, Floats]: ...
+def distances(job: Job, rows: _Rows, others: _Rows, metric: _Metric) -> _Floats: ...
+def nca_loss(job: Job, mapped: _Floats, class_sizes: Sequence[int]) -> tuple[float, _Floats]: ...
 def lmnn_loss(
-    job: Job, mapped: Floats, targets: Indices, rivals: Indices, push: float
-) -> tuple[float, Floats]: ...
+    job: Job, mapped: _Floats, targets: _Indices, impostors: _Indices, push: float
+) -> tuple[float, _Floats]: ...
 def affinity_propagation(
     job: Job,
-    rows: CoreRows,
-    metric: Metric | None,
-    weights: Floats,
-    goal: Floats | int,
+    rows: _Rows,
+    metric: _Metric | None,
+    weights: _Floats,
+    granularity: _Floats | int,
     *,
     neighbors: int,
     damping: float,
@@ -100,33 +134,33 @@ def affinity_propagation(
     stable_sweeps: int,
     polish: Literal["never", "rescue", "always"],
     seed: int,
-) -> tuple[NDArray[np.uint32], NDArray[np.uint32], float, float | None, bool, int]: ...
+) -> tuple[NDArray[np.uint32], NDArray[np.uint32], float, float | None, str, int]: ...
 def kmeans(
     job: Job,
-    rows: CoreRows,
-    weights: Floats,
-    start: CoreRows | tuple[int, int, Floats],
+    rows: _Rows,
+    weights: _Floats,
+    start: _Rows | tuple[int, int, _Floats],
     max_iterations: int,
     tolerance: float,
-) -> tuple[CoreRows, NDArray[np.uint32], float, int]: ...
-def assign(job: Job, rows: CoreRows, centres: CoreRows) -> tuple[NDArray[np.uint32], Floats]: ...
+) -> tuple[_Rows, NDArray[np.uint32], float, int]: ...
+def assign(job: Job, rows: _Rows, centres: _Rows) -> tuple[NDArray[np.uint32], _Floats]: ...
 def split_granules(
-    job: Job, rows: CoreRows, granules: Indices, weights: Floats, factors: Indices, seed: int
-) -> tuple[CoreRows, NDArray[np.uint32]]: ...
+    job: Job, rows: _Rows, granules: _Indices, weights: _Floats, factors: _Indices, seed: int
+) -> tuple[_Rows, NDArray[np.uint32]]: ...
 
 @final
 class Basis:
     def __new__(
-        cls, job: Job, kernel: Kernel, centres: CoreRows, sample: CoreRows, ridge: float
+        cls, job: Job, kernel: _Kernel, centres: _Rows, sample: _Rows, ridge: float
     ) -> Basis: ...
-    def penalty_gradient(self, job: Job, parameters: Floats) -> Floats: ...
+    def penalty_gradient(self, job: Job, parameters: _Floats) -> _Floats: ...
     def hessian(
-        self, job: Job, matrix: CoreRows, rows: Indices, curvatures: Floats, pulls: Floats
-    ) -> tuple[Cholesky, Floats]: ...
+        self, job: Job, matrix: _Rows, rows: _Indices, curvatures: _Floats, responses: _Floats
+    ) -> tuple[Cholesky, _Floats]: ...
 
 @final
 class Cholesky:
-    def solve(self, vector: Floats) -> Floats: ...
+    def solve(self, vector: _Floats) -> _Floats: ...
 
 @final
 class Design:
@@ -134,10 +168,10 @@ class Design:
     def loss_and_gradient(
         self,
         job: Job,
-        matrix: CoreRows,
-        task: Task,
-        bounds: Floats,
+        matrix: _Rows,
+        task: _Task,
+        bounds: _Floats,
         width: float,
         signs: Sequence[Sequence[float]],
-        parameters: Floats,
-    ) -> tuple[Floats, Floats]: ...
+        parameters: _Floats,
+    ) -> tuple[_Floats, _Floats]: ...

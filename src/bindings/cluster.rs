@@ -9,31 +9,31 @@ use super::arrays::{Array, PyMatrix, to_python};
 use super::job::Job;
 use super::neighbors::PyMetric;
 use crate::cluster::Space;
-use crate::cluster::affinity::{Goal, Polish, Schedule, Settings, Similarity, cluster};
+use crate::cluster::affinity::{Granularity, Polish, Schedule, Settings, Similarity, cluster};
 use crate::cluster::kmeans::KMeans;
 use crate::granule::split;
 use crate::matrix::OwnedMatrix;
 
 /// A preference for each row, or a number of clusters.
 #[derive(FromPyObject)]
-pub enum PyGoal<'py> {
+pub enum PyGranularity<'py> {
     Preferences(PyReadonlyArray1<'py, f64>),
     Clusters(usize),
 }
 
 /// The fields of [`Clusters`](crate::cluster::affinity::Clusters), in order.
-type PyClusters<'py> = (Array<'py, u32>, Array<'py, u32>, f64, Option<f64>, bool, usize);
+type PyClusters<'py> = (Array<'py, u32>, Array<'py, u32>, f64, Option<f64>, &'static str, usize);
 
 /// Clusters `rows` under a `metric`. Without one, they are a table of similarities.
 #[pyfunction]
-#[pyo3(signature = (job, rows, metric, weights, goal, *, neighbors, damping, max_sweeps, stable_sweeps, polish, seed))]
+#[pyo3(signature = (job, rows, metric, weights, granularity, *, neighbors, damping, max_sweeps, stable_sweeps, polish, seed))]
 pub fn affinity_propagation<'py>(
     py: Python<'py>,
     job: &Job,
     rows: PyMatrix<'py>,
     metric: Option<PyMetric>,
     weights: PyReadonlyArray1<'py, f64>,
-    goal: PyGoal<'py>,
+    granularity: PyGranularity<'py>,
     neighbors: usize,
     damping: f32,
     max_sweeps: usize,
@@ -46,9 +46,11 @@ pub fn affinity_propagation<'py>(
         Some(metric) => Similarity::Rows(rows, metric.get()?),
         None => Similarity::Table(rows),
     };
-    let goal = match &goal {
-        PyGoal::Preferences(preferences) => Goal::Preferences(preferences.as_slice()?),
-        PyGoal::Clusters(count) => Goal::Clusters(*count),
+    let granularity = match &granularity {
+        PyGranularity::Preferences(preferences) => {
+            Granularity::Preferences(preferences.as_slice()?)
+        }
+        PyGranularity::Clusters(count) => Granularity::Clusters(*count),
     };
     let polish = match polish {
         "never" => Polish::Never,
@@ -58,10 +60,17 @@ pub fn affinity_propagation<'py>(
     let schedule = Schedule { damping, adapts: true, max_sweeps, stable_sweeps };
     let settings = Settings { neighbors, schedule, polish };
     let found = job.run(py, Some(rows), |control| {
-        cluster(similarity, weights, goal, settings, &mut Pcg64::seed_from_u64(seed), control)
+        cluster(
+            similarity,
+            weights,
+            granularity,
+            settings,
+            &mut Pcg64::seed_from_u64(seed),
+            control,
+        )
     })?;
     let (exemplars, labels) = (found.exemplars.into_pyarray(py), found.labels.into_pyarray(py));
-    Ok((exemplars, labels, found.similarity, found.preference, found.converged, found.sweeps))
+    Ok((exemplars, labels, found.similarity, found.preference, found.status.name(), found.sweeps))
 }
 
 /// The first centres, or how many seeds to draw, each in how many trials, by which uniform numbers.

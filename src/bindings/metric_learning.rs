@@ -24,11 +24,12 @@ pub fn lmnn_loss<'py>(
     job: &Job,
     mapped: PyReadonlyArray2<'py, f64>,
     targets: PyReadonlyArray2<'py, u32>,
-    rivals: PyReadonlyArray2<'py, u32>,
+    impostors: PyReadonlyArray2<'py, u32>,
     push: f64,
 ) -> PyResult<(f64, Bound<'py, PyArray2<f64>>)> {
-    let (mapped, targets, rivals) = (mapped.as_array(), targets.as_array(), rivals.as_array());
+    let (mapped, targets, impostors) =
+        (mapped.as_array(), targets.as_array(), impostors.as_array());
     let (loss, gradient) =
-        job.run(py, None, |control| lmnn::loss(mapped, targets, rivals, push, control))?;
+        job.run(py, None, |control| lmnn::loss(mapped, targets, impostors, push, control))?;
     Ok((loss, gradient.into_pyarray(py)))
 }

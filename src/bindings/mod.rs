@@ -6,8 +6,8 @@ mod cluster;
 mod job;
 mod metric_learning;
 mod neighbors;
+mod nystrom;
 mod pool;
-mod refit;
 mod svm;
 
 use pyo3::exceptions::{PyException, PyKeyboardInterrupt, PyMemoryError, PyValueError};
@@ -45,7 +45,7 @@ mod _core {
         job::Job,
         metric_learning::{lmnn_loss, nca_loss},
         neighbors::{Index, distances},
-        refit::{Basis, Cholesky, Design},
+        nystrom::{Basis, Cholesky, Design},
         svm::{Expansion, train_svm},
     };
 

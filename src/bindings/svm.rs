@@ -8,7 +8,7 @@ use super::arrays::PyMatrix;
 use super::job::Job;
 use crate::Control;
 use crate::pairwise::Kernel;
-use crate::svm::{self, Multipliers, Settings, Status, Task};
+use crate::svm::{self, Multipliers, Settings, Task};
 
 /// Calls of fewer multiply-adds take less time than waking a pool and are not worth interrupting.
 const TINY_CALL: f64 = 2e7;
@@ -17,6 +17,7 @@ const TINY_CALL: f64 = 2e7;
 #[derive(FromPyObject)]
 pub struct PyKernel {
     name: String,
+    is_precomputed: bool,
     gamma: f64,
     coef0: f64,
     degree: u32,
@@ -24,14 +25,7 @@ pub struct PyKernel {
 
 impl PyKernel {
     pub fn get(&self) -> PyResult<Kernel> {
-        let Self { gamma, coef0, degree, .. } = *self;
-        match self.name.as_str() {
-            "rbf" => Ok(Kernel::Rbf { gamma }),
-            "linear" => Ok(Kernel::Linear),
-            "poly" => Ok(Kernel::Polynomial { gamma, coef0, degree }),
-            "sigmoid" => Ok(Kernel::Sigmoid { gamma, coef0 }),
-            other => Err(PyValueError::new_err(format!("{other:?} is not a kernel function"))),
-        }
+        Ok(Kernel::named(&self.name, self.gamma, self.coef0, self.degree)?)
     }
 }
 
@@ -83,7 +77,7 @@ pub fn train_svm<'py>(
     max_steps: Option<u64>,
     cache_bytes: usize,
 ) -> PyResult<PyFit<'py>> {
-    let kernel = (kernel.name != "precomputed").then(|| kernel.get()).transpose()?;
+    let kernel = (!kernel.is_precomputed).then(|| kernel.get()).transpose()?;
     let (rows, task, bounds) = (rows.view()?, task.view()?, bounds.as_slice()?);
     let start = match &start {
         Some((support, coefficients)) => Some(Multipliers {
@@ -96,19 +90,12 @@ pub fn train_svm<'py>(
     let fit = job.run(py, Some(rows), |control| {
         svm::train(rows, kernel, task, bounds, start, settings, control)
     })?;
-    let status = match fit.status {
-        Status::Converged => "converged",
-        Status::Imprecise => "imprecise",
-        Status::NoMargin => "no_margin",
-        Status::OutOfSteps => "out_of_steps",
-        Status::OutOfTime => "out_of_time",
-    };
     Ok((
         fit.support.into_pyarray(py),
         fit.coefficients.into_pyarray(py),
         fit.intercepts.into_pyarray(py),
         fit.steps,
-        status,
+        fit.status.name(),
     ))
 }
 

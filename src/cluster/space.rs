@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::error::ensure;
 use crate::matrix::Matrix;
-use crate::pairwise::{Frame, Kernel, Panels, Points};
+use crate::pairwise::{Encoding, Kernel, Panels, Points};
 use crate::{Control, Result};
 
 /// Some rows of a matrix, ready to be assigned to centres. Distances have float32's precision.
@@ -13,16 +13,16 @@ pub struct Space<'a> {
     pub matrix: Matrix<'a>,
     /// The rows.
     pub rows: &'a [u32],
-    frame: Arc<Frame>,
+    encoding: Arc<Encoding>,
     panels: Panels<f32>,
 }
 
 impl<'a> Space<'a> {
     /// Packs some `rows` of `matrix`.
     pub fn new(matrix: Matrix<'a>, rows: &'a [u32]) -> Result<Self> {
-        let frame = Arc::new(Frame::fit(Kernel::Distance, matrix, rows));
-        let points = Points::encode(&frame, matrix, rows)?;
-        Ok(Self { matrix, rows, panels: Panels::pack(&points, &points.all_rows())?, frame })
+        let encoding = Arc::new(Encoding::fit(Kernel::Distance, matrix, rows));
+        let points = Points::encode(&encoding, matrix, rows)?;
+        Ok(Self { matrix, rows, panels: Panels::pack(&points, &points.all_rows())?, encoding })
     }
 
     /// For each row, the place in `chosen` of the nearest of `centres`, and the squared distance.
@@ -36,9 +36,9 @@ impl<'a> Space<'a> {
             !chosen.is_empty() && centres.columns() == self.matrix.columns(),
             "the centres do not fit the rows"
         );
-        let points = Points::encode(&self.frame, centres, chosen)?;
+        let points = Points::encode(&self.encoding, centres, chosen)?;
         let nearest = self.panels.nearest(&points, &points.all_rows(), control)?;
-        let unit = self.frame.unit().powi(2);
+        let unit = self.encoding.unit().powi(2);
         Ok(nearest
             .into_iter()
             .map(|(centre, similarity)| (centre, f64::from(similarity).abs() * unit))

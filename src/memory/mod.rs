@@ -25,7 +25,7 @@ const LARGE_REQUEST: usize = 16 << 20;
 static HEADROOM: AtomicUsize = AtomicUsize::new(0);
 static HANDED_OUT: AtomicUsize = AtomicUsize::new(0);
 
-/// Room that is kept free for one job's ordinary vectors, on top of other jobs', until it is dropped.
+/// Room for one job's ordinary vectors, kept free on top of other jobs' until it is dropped.
 #[derive(Debug)]
 pub struct Headroom(usize);
 

@@ -1,6 +1,6 @@
 //! Large margin nearest neighbours (Weinberger and Saul, JMLR 10, 2009).
 //!
-//! With d the squared distance, j a target of row i and l one of its rivals from other classes:
+//! With d the squared distance, j a target of row i and l one of its impostors from other classes:
 //!
 //! ```text
 //! loss = (1 − μ) Σ over i, j of d(i,j) + μ Σ over i, j, l of max(0, 1 + d(i,j) − d(i,l))
@@ -23,11 +23,11 @@ type Term = (u32, u32, f64);
 
 /// The loss and its gradient, with μ = `push`.
 ///
-/// `targets` and `rivals` have a line for each row, in which the row's own number stands for none.
+/// `targets` and `impostors` list some rows for each row, whose own number stands for none.
 pub fn loss(
     mapped: ArrayView2<f64>,
     targets: ArrayView2<u32>,
-    rivals: ArrayView2<u32>,
+    impostors: ArrayView2<u32>,
     push: f64,
     control: &Control,
 ) -> Result<(f64, Array2<f64>)> {
@@ -35,12 +35,15 @@ pub fn loss(
     let fits = |lists: ArrayView2<u32>| {
         lists.nrows() == len && lists.iter().all(|&row| (row as usize) < len)
     };
-    ensure!(fits(targets) && fits(rivals), "each row needs targets and rivals among the rows");
+    ensure!(
+        fits(targets) && fits(impostors),
+        "each row needs targets and impostors among the rows"
+    );
     let task = |rows: &[u32]| {
         let (mut loss, mut terms) = (0.0, Vec::new());
         vectorize!(Isa::current(), _simd => {
             for &row in rows {
-                loss += add_terms(matrix, row, targets, rivals, push, &mut terms);
+                loss += add_terms(matrix, row, targets, impostors, push, &mut terms);
             }
         });
         control.check().map(|()| (loss, terms))
@@ -73,7 +76,7 @@ fn add_terms(
     matrix: Matrix,
     row: u32,
     targets: ArrayView2<u32>,
-    rivals: ArrayView2<u32>,
+    impostors: ArrayView2<u32>,
     push: f64,
     terms: &mut Vec<Term>,
 ) -> f64 {
@@ -84,8 +87,8 @@ fn add_terms(
         terms.push((row, target, 1.0 - push));
     }
     let mut loss = (1.0 - push) * distances.iter().sum::<f64>();
-    for &rival in rivals.row(row as usize).into_iter().filter(|&&rival| rival != row) {
-        let (distance, mut factor) = (own.squared_distance(matrix.row(rival)), 0.0);
+    for &impostor in impostors.row(row as usize).into_iter().filter(|&&impostor| impostor != row) {
+        let (distance, mut factor) = (own.squared_distance(matrix.row(impostor)), 0.0);
         for (term, to_target) in terms[first..].iter_mut().zip(&distances) {
             let violation = 1.0 + to_target - distance;
             if violation > 0.0 {
@@ -95,7 +98,7 @@ fn add_terms(
             }
         }
         if factor != 0.0 {
-            terms.push((row, rival, factor));
+            terms.push((row, impostor, factor));
         }
     }
     loss

@@ -18,12 +18,12 @@ use ndarray::{Array2, ArrayView2, Axis, s};
 use crate::error::ensure;
 use crate::matrix::Matrix;
 use crate::memory::{filled, zeros};
-use crate::pairwise::{Frame, Kernel, Panels, Points};
+use crate::pairwise::{Encoding, Kernel, Panels, Points};
 use crate::simd::{Isa, Real, lanes, load, splat, unroll, vectorize};
 use crate::{Control, Result};
 
-/// The lines of w that are held at once.
-const LINES: usize = 32;
+/// The rows of w that are held at once.
+const BATCH: usize = 32;
 /// The rows of one task, which has a whole gradient of its own.
 const TASK_ROWS: usize = 256;
 /// 2 to this power is lost in a sum with one. Smaller terms would end as slow subnormal products.
@@ -42,8 +42,8 @@ pub fn loss(
     );
     let matrix = Matrix::double(mapped)?;
     let all = matrix.all_rows();
-    let frame = Arc::new(Frame::fit(Kernel::Distance, matrix, &all));
-    let points = Points::encode_exactly(&frame, matrix, &all)?;
+    let encoding = Arc::new(Encoding::fit(Kernel::Distance, matrix, &all));
+    let points = Points::encode_exactly(&encoding, matrix, &all)?;
 
     // A column of ones makes the products with w yield its sums too.
     let mut extended = zeros((width + 1, len))?;
@@ -54,38 +54,38 @@ pub fn loss(
     for &size in class_sizes {
         classes.extend(std::iter::repeat_n(classes.len()..classes.len() + size, size));
     }
-    let problem = Problem {
+    let softmax = Softmax {
         panels: Panels::pack(&points, &all)?,
-        sharpness: frame.unit().powi(2) * LOG2_E,
+        sharpness: encoding.unit().powi(2) * LOG2_E,
         points,
         extended,
         classes,
         control,
     };
-    let (correct, sums) = problem.sum(0..len)?;
+    let (correct, sums) = softmax.sum(0..len)?;
     let gradient =
-        &problem.extended.slice(s![..width, ..]) * &sums.row(width) - sums.slice(s![..width, ..]);
+        &softmax.extended.slice(s![..width, ..]) * &sums.row(width) - sums.slice(s![..width, ..]);
     Ok((-correct, 2.0 * gradient.reversed_axes()))
 }
 
-struct Problem<'a> {
+struct Softmax<'a> {
     points: Points<f64>,
     panels: Panels<f64>,
     /// Turns the tile kernel's values into powers of two.
     sharpness: f64,
-    /// The centred rows as columns, with a last line of ones.
+    /// The centred rows as columns, with a last row of ones.
     extended: Array2<f64>,
     /// For each row, the rows of its class.
     classes: Vec<Range<usize>>,
     control: &'a Control,
 }
 
-impl Problem<'_> {
-    /// Σ p(i), and `extended` times (w + wᵀ), over some lines of w. Halving fixes the sums' order.
+impl Softmax<'_> {
+    /// Σ p(i), and `extended` times (w + wᵀ), over some rows of w. Halving fixes the sums' order.
     fn sum(&self, rows: Range<usize>) -> Result<(f64, Array2<f64>)> {
         self.control.check()?;
         if rows.len() > TASK_ROWS {
-            let middle = rows.start + (rows.len() / 2).next_multiple_of(LINES);
+            let middle = rows.start + (rows.len() / 2).next_multiple_of(BATCH);
             let (first, second) =
                 rayon::join(|| self.sum(rows.start..middle), || self.sum(middle..rows.end));
             let (first, second) = (first?, second?);
@@ -93,33 +93,33 @@ impl Problem<'_> {
         }
         let (len, stride) = (self.classes.len(), self.panels.padded_len());
         let (mut correct, mut sums) = (0.0, zeros(self.extended.dim())?);
-        let mut values = filled(0.0, LINES * stride)?;
-        for start in rows.clone().step_by(LINES) {
+        let mut values = filled(0.0, BATCH * stride)?;
+        for start in rows.clone().step_by(BATCH) {
             self.control.check()?;
-            let batch = start..(start + LINES).min(rows.end);
+            let batch = start..(start + BATCH).min(rows.end);
             let ids: Vec<u32> = batch.clone().map(|row| row as u32).collect();
             self.panels.block(&self.points, &ids, &mut values);
-            for (row, line) in batch.clone().zip(values.chunks_exact_mut(stride)) {
-                correct += self.weigh(row, line);
+            for (row, w) in batch.clone().zip(values.chunks_exact_mut(stride)) {
+                correct += self.weigh(row, w);
             }
-            let lines =
-                ArrayView2::from_shape((LINES, stride), &values).expect("the buffer's own shape");
-            let (w, own) = (lines.slice_move(s![..batch.len(), ..len]), s![.., batch]);
+            let buffer =
+                ArrayView2::from_shape((BATCH, stride), &values).expect("the buffer's own shape");
+            let (w, own) = (buffer.slice_move(s![..batch.len(), ..len]), s![.., batch]);
             general_mat_mul(1.0, &self.extended, &w.t(), 1.0, &mut sums.slice_mut(own));
             general_mat_mul(1.0, &self.extended.slice(own), &w, 1.0, &mut sums);
         }
         Ok((correct, sums))
     }
 
-    /// Turns a row's `line` of negated squared distances into its line of w. Returns its p(i).
-    fn weigh(&self, row: usize, line: &mut [f64]) -> f64 {
-        line[row] = f64::NEG_INFINITY;
-        line[self.classes.len()..].fill(f64::NEG_INFINITY);
+    /// Turns a row's negated squared distances, in `w`, into its row of w. Returns its p(i).
+    fn weigh(&self, row: usize, w: &mut [f64]) -> f64 {
+        w[row] = f64::NEG_INFINITY;
+        w[self.classes.len()..].fill(f64::NEG_INFINITY);
         let class = self.classes[row].clone();
         vectorize!(Isa::current(), simd => {
-            let total = exponentiate(simd, line, self.sharpness);
-            let correct = ndarray::aview1(&line[class.clone()]).sum() / total;
-            let (before, rest) = line.split_at_mut(class.start);
+            let total = exponentiate(simd, w, self.sharpness);
+            let correct = ndarray::aview1(&w[class.clone()]).sum() / total;
+            let (before, rest) = w.split_at_mut(class.start);
             let (same, after) = rest.split_at_mut(class.len());
             for (part, factor) in [(before, -correct), (same, 1.0 - correct), (after, -correct)] {
                 let factor = factor / total;
@@ -134,15 +134,15 @@ impl Problem<'_> {
 
 /// Replaces each value x of whole panels by 2^(`sharpness` · (x − the largest)). Returns their sum.
 #[inline(always)]
-fn exponentiate<S: Simd>(simd: S, line: &mut [f64], sharpness: f64) -> f64 {
+fn exponentiate<S: Simd>(simd: S, w: &mut [f64], sharpness: f64) -> f64 {
     let lanes = lanes::<f64, S>(simd);
     let mut largest = splat(simd, f64::NEG_INFINITY);
-    for values in line.chunks_exact(lanes) {
+    for values in w.chunks_exact(lanes) {
         largest = largest.max(load(simd, values));
     }
     let (largest, sharpness) = (splat(simd, largest.reduce_max()), splat(simd, sharpness));
     let (mut total, least) = (splat(simd, 0.0_f64), splat(simd, LEAST_EXPONENT));
-    for values in line.chunks_exact_mut(4 * lanes) {
+    for values in w.chunks_exact_mut(4 * lanes) {
         let mut powers = [least; 4];
         unroll!(v in 0..4 => { powers[v] = ((load(simd, &values[v * lanes..]) - largest) * sharpness).max(least); });
         powers = <f64 as Real>::exp2(simd, powers);

@@ -2,6 +2,7 @@
 //!
 //! Pivots divide the space into cells. Each row of the data lies in the cells of its several
 //! nearest pivots, and a query is searched exactly within the cell of its nearest one.
+//! This is an inverted file (Jégou, Douze and Schmid, TPAMI 33(1), 2011) with overlapping cells.
 
 use rayon::prelude::*;
 

@@ -4,7 +4,7 @@
 use fearless_simd::prelude::*;
 
 use super::collector::Collector;
-use super::metric::Gauge;
+use super::metric::Proxy;
 use crate::Result;
 use crate::matrix::{Matrix, PARTIAL_SUMS, Row};
 use crate::memory::filled;
@@ -58,26 +58,26 @@ impl Block {
         Ok(block)
     }
 
-    /// Appends the gauge between `query` and each row to `out`.
-    pub fn measure(&self, gauge: Gauge, query: &[f64], out: &mut Vec<f64>) {
+    /// Appends the proxy between `query` and each row to `out`.
+    pub fn measure(&self, proxy: Proxy, query: &[f64], out: &mut Vec<f64>) {
         let end = out.len() + self.ids.len();
         vectorize!(Isa::current(), simd => {
             for first in (0..self.ids.len()).step_by(2 * lanes::<f64, _>(simd)) {
-                for sums in self.sums(simd, gauge, query, first) {
-                    out.extend(if gauge == Gauge::Euclidean { sums.sqrt() } else { sums }.as_slice());
+                for sums in self.sums(simd, proxy, query, first) {
+                    out.extend(if proxy == Proxy::Euclidean { sums.sqrt() } else { sums }.as_slice());
                 }
             }
         });
         out.truncate(end);
     }
 
-    /// Offers each row within the probe's reach to its collector.
+    /// Offers each row within the probe's radius to its collector.
     pub fn scan(&self, isa: Isa, probe: &mut Probe) {
         vectorize!(isa, simd => {
             let lanes = lanes::<f64, _>(simd);
             for first in (0..self.ids.len()).step_by(2 * lanes) {
                 probe.measured += 2 * lanes;
-                let [low, high] = self.sums(simd, probe.collector.gauge, probe.query, first);
+                let [low, high] = self.sums(simd, probe.collector.proxy, probe.query, first);
                 let limit = splat(simd, probe.collector.limit);
                 let close = low.simd_le(limit).to_bitmask() | high.simd_le(limit).to_bitmask() << lanes;
                 let mut entered = false;
@@ -106,14 +106,14 @@ impl Block {
     ) -> bool {
         let Probe { query, collector, row, .. } = probe;
         // Narrow rows' sums are in the order of the distance's own.
-        let sums_are_exact = collector.metric.is_gauge() && query.len() <= PARTIAL_SUMS;
+        let sums_are_exact = collector.metric.is_proxy() && query.len() <= PARTIAL_SUMS;
         let mut entered = false;
         while close != 0 {
             let lane = close.trailing_zeros() as usize;
             close &= close - 1;
             let distance = match sums[lane % MAX_LANES] {
                 sum if sum > collector.limit => continue,
-                sum if sums_are_exact && collector.gauge != Gauge::Euclidean => sum,
+                sum if sums_are_exact && collector.proxy != Proxy::Euclidean => sum,
                 sum if sums_are_exact && sum.is_normal() => sum.sqrt(),
                 _ => {
                     row.clear();
@@ -131,12 +131,12 @@ impl Block {
         entered
     }
 
-    /// The gauge's sums between `query` and two vectors of rows.
+    /// The proxy's sums between `query` and two vectors of rows.
     #[inline(always)]
     fn sums<S: Simd>(
         &self,
         simd: S,
-        gauge: Gauge,
+        proxy: Proxy,
         query: &[f64],
         first: usize,
     ) -> [Vector<f64, S>; 2] {
@@ -158,12 +158,12 @@ impl Block {
                 sums
             }};
         }
-        match gauge {
-            Gauge::Euclidean => fold!(|sum, x, y| sum + (x - y) * (x - y)),
-            Gauge::Manhattan => fold!(|sum, x, y| sum + (x - y).abs()),
-            Gauge::Chebyshev => fold!(|sum, x, y| sum.max((x - y).abs())),
-            Gauge::Hamming => fold!(|sum, x, y| sum + x.simd_eq(y).select(zero, one)),
-            Gauge::Bits => fold!(|sum, x, y| {
+        match proxy {
+            Proxy::Euclidean => fold!(|sum, x, y| sum + (x - y) * (x - y)),
+            Proxy::Manhattan => fold!(|sum, x, y| sum + (x - y).abs()),
+            Proxy::Chebyshev => fold!(|sum, x, y| sum.max((x - y).abs())),
+            Proxy::Hamming => fold!(|sum, x, y| sum + x.simd_eq(y).select(zero, one)),
+            Proxy::Bits => fold!(|sum, x, y| {
                 let count = ((x + origin).to_bits() ^ (y + origin).to_bits()).count_ones();
                 sum + (<Vector<f64, S>>::from_bits(origin.to_bits() + count) - origin)
             }),

@@ -1,7 +1,7 @@
 //! Keeping the best of the rows that a search offers.
 
 use super::Metric;
-use super::metric::Gauge;
+use super::metric::Proxy;
 use crate::Result;
 use crate::memory::reserve;
 
@@ -37,9 +37,9 @@ pub enum Want<'a> {
 /// One query's neighbours so far, and how far the search must still look.
 pub(super) struct Collector {
     pub metric: Metric,
-    pub gauge: Gauge,
-    /// No row can enter whose gauge is beyond `reach`, or whose gauge's sum is beyond `limit`.
-    pub reach: f64,
+    pub proxy: Proxy,
+    /// No row can enter whose proxy is beyond `radius`, or whose proxy's sum is beyond `limit`.
+    pub radius: f64,
     pub limit: f64,
     /// The most neighbours that are wanted.
     pub k: usize,
@@ -62,8 +62,8 @@ impl Collector {
             (Vec::with_capacity(k.min(SORTED)), Neighbor { distance, index: u32::MAX });
         let mut collector = Self {
             metric,
-            gauge: metric.gauge(),
-            reach: 0.0,
+            proxy: metric.proxy(),
+            radius: 0.0,
             limit: 0.0,
             k,
             width,
@@ -78,8 +78,8 @@ impl Collector {
     #[inline(always)]
     fn end_at(&mut self, last: Neighbor) {
         self.last = last;
-        self.reach = self.metric.reach(last.distance, self.width);
-        self.limit = self.gauge.sum(self.reach);
+        self.radius = self.metric.radius(last.distance, self.width);
+        self.limit = self.proxy.sum(self.radius);
     }
 
     /// Returns whether the row entered.

@@ -15,7 +15,7 @@
 use rayon::prelude::*;
 
 use super::block::{Block, Probe};
-use super::metric::{Gauge, SLACK};
+use super::metric::{Proxy, SLACK};
 use crate::matrix::{Matrix, scramble};
 use crate::simd::Isa;
 use crate::{Control, Result};
@@ -57,26 +57,26 @@ fn separation(radius: f64) -> f64 {
 }
 
 impl CoverTree {
-    pub fn build(data: Matrix, gauge: Gauge, control: &Control) -> Result<Self> {
+    pub fn build(data: Matrix, proxy: Proxy, control: &Control) -> Result<Self> {
         // In a shuffled order, the first row that no centre covers is a typical one.
         let mut ids = data.all_rows();
         ids.par_sort_unstable_by_key(|&id| scramble(id));
         let mut members: Vec<_> =
             ids.into_iter().map(|id| Member { id, child: 0, distance: f64::INFINITY }).collect();
-        let builder = Builder { data, gauge, control };
+        let builder = Builder { data, proxy, control };
         let centre = members[0].id;
         builder.claim(&builder.blocks(&members)?, &mut members, centre, 0)?;
         Ok(Self { isa: Isa::current(), root: builder.node(centre, members, 0)? })
     }
 
     /// A number that queries share if their searches begin in the same part of the tree.
-    pub fn home(&self, gauge: Gauge, query: &[f64]) -> u32 {
+    pub fn home(&self, proxy: Proxy, query: &[f64]) -> u32 {
         let (mut node, mut home, mut distances) = (&self.root, 0, Vec::new());
         for _ in 0..u32::BITS / MAX_CHILDREN.ilog2() {
             home *= MAX_CHILDREN as u32;
             if !node.children.is_empty() {
                 distances.clear();
-                node.block.measure(gauge, query, &mut distances);
+                node.block.measure(proxy, query, &mut distances);
                 let child = nearest(&distances);
                 (node, home) = (&node.children[child], home + child as u32);
             }
@@ -95,7 +95,7 @@ impl CoverTree {
             return node.block.scan(self.isa, probe);
         }
         let base = stack.len();
-        node.block.measure(probe.collector.gauge, probe.query, stack);
+        node.block.measure(probe.collector.proxy, probe.query, stack);
         probe.measured += node.children.len();
         let first = nearest(&stack[base..]);
         let least = stack[base + first];
@@ -107,12 +107,12 @@ impl CoverTree {
             let distance = distance.min(f64::MAX.sqrt()) * (1.0 - SLACK);
             let bound = (distance - child.radius).max(0.5 * (distance - least));
             others[count] = (bound, at);
-            count += usize::from((at != first) & (bound <= probe.collector.reach));
+            count += usize::from((at != first) & (bound <= probe.collector.radius));
         }
         stack.truncate(base);
         others[..count].sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         for &(bound, at) in &others[..count] {
-            if bound > probe.collector.reach {
+            if bound > probe.collector.radius {
                 break;
             }
             self.descend(&node.children[at], stack, probe);
@@ -126,7 +126,7 @@ fn nearest(distances: &[f64]) -> usize {
 
 struct Builder<'a> {
     data: Matrix<'a>,
-    gauge: Gauge,
+    proxy: Proxy,
     control: &'a Control,
 }
 
@@ -174,7 +174,7 @@ impl Builder<'_> {
         let chunks = blocks.par_iter().zip(members.par_chunks_mut(CHUNK)).with_min_len(4);
         chunks.try_for_each_init(Vec::new, |distances, (block, members)| {
             distances.clear();
-            block.measure(self.gauge, &query, distances);
+            block.measure(self.proxy, &query, distances);
             for (member, &distance) in members.iter_mut().zip(&*distances) {
                 // Ties are shared out, or equidistant rows would all stay with the first child.
                 let wins_tie =
@@ -238,7 +238,7 @@ mod tests {
                 |(row, column)| f64::from((scramble((row * width + column) as u32) >> 8) % values);
             let rows = Array2::from_shape_fn((20_000, width), value);
             let data = Matrix::double(rows.view()).unwrap();
-            let root = CoverTree::build(data, metric.gauge(), &Control::default()).unwrap().root;
+            let root = CoverTree::build(data, metric.proxy(), &Control::default()).unwrap().root;
             let distance = |a, b| metric.distance(data.row(a), data.row(b));
             let mut found = check(&root, root.block.ids[0], &distance);
             found.sort_unstable();

@@ -8,7 +8,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::block::{Block, Probe};
-use super::metric::Gauge;
+use super::metric::Proxy;
 use crate::matrix::Matrix;
 use crate::memory::filled;
 use crate::pairwise::partition::{Cell, partition};
@@ -88,18 +88,18 @@ impl KdTree {
         self.descend(0, 0.0, offsets, probe);
     }
 
-    /// Searches the box of `node`. `offsets` are the terms of the gauge's `sum` from the query to it.
+    /// Searches the box of `node`. `offsets` are the terms of the proxy's `sum` from the query to it.
     fn descend(&self, node: usize, sum: f64, offsets: &mut [f64], probe: &mut Probe) {
         let split = match self.nodes[node] {
             Node::Leaf(leaf) => return self.leaves[leaf as usize].scan(self.isa, probe),
             Node::Split(split) => split,
         };
-        let (column, gauge) = (split.column as usize, probe.collector.gauge);
+        let (column, proxy) = (split.column as usize, probe.collector.proxy);
         let (near, far, way) = split.halves(node, probe.query[column]);
         self.descend(near, sum, offsets, probe);
 
-        let (outer, offset) = (offsets[column], gauge.sum(way));
-        let sum = if gauge == Gauge::Chebyshev { sum.max(offset) } else { sum + (offset - outer) };
+        let (outer, offset) = (offsets[column], proxy.sum(way));
+        let sum = if proxy == Proxy::Chebyshev { sum.max(offset) } else { sum + (offset - outer) };
         // Overflow makes the sum NaN, and then the box is searched.
         if sum > probe.collector.limit {
             return;

@@ -1,4 +1,4 @@
-//! The metrics, and the cheap gauges by which the indexes rule rows out.
+//! The metrics, and the cheap proxies, or lower bounds, by which the indexes rule rows out.
 //!
 //! An index only filters. Every distance that a search reports comes from [`Metric::distance`], so
 //! all indexes give the same bits, and order ties alike.
@@ -13,7 +13,7 @@ use crate::memory::filled;
 use crate::simd::{Isa, vectorize};
 use crate::{Control, Result};
 
-/// A gauge is summed in another order than the distance, and rounding must not hide a tie.
+/// A proxy is summed in another order than the distance, and rounding must not hide a tie.
 pub(super) const SLACK: f64 = 1e-10;
 /// Squares of numbers within this factor of one neither vanish nor overflow.
 const SQUARABLE: f64 = 1e150;
@@ -39,7 +39,7 @@ pub enum Metric {
 
 /// A true metric that vectors compute quickly, and that bounds a [`Metric`] from below.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Gauge {
+pub(super) enum Proxy {
     Euclidean,
     Manhattan,
     Chebyshev,
@@ -66,39 +66,41 @@ impl Metric {
         })
     }
 
-    /// The distance from each of `rows` to each of `others`, line after line.
+    /// The distance from each of `rows` to each of `others`, row after row.
     pub fn table(self, rows: Matrix, others: Matrix, control: &Control) -> Result<Vec<f64>> {
         ensure!(rows.columns() == others.columns(), "the rows differ in width");
         let mut table = filled(0.0, rows.rows().saturating_mul(others.rows()))?;
-        table.par_chunks_mut(others.rows().max(1)).enumerate().try_for_each(|(row, line)| {
-            for (other, distance) in (0..).zip(line) {
-                *distance = self.distance(rows.row(row as u32), others.row(other));
-            }
-            control.check()
-        })?;
+        table.par_chunks_mut(others.rows().max(1)).enumerate().try_for_each(
+            |(row, distances)| {
+                for (other, distance) in (0..).zip(distances) {
+                    *distance = self.distance(rows.row(row as u32), others.row(other));
+                }
+                control.check()
+            },
+        )?;
         Ok(table)
     }
 
-    pub(super) fn gauge(self) -> Gauge {
+    pub(super) fn proxy(self) -> Proxy {
         match self {
-            Self::Minkowski(p) if p < 2.0 => Gauge::Manhattan,
-            Self::Euclidean | Self::Cosine | Self::Minkowski(_) => Gauge::Euclidean,
-            Self::Manhattan => Gauge::Manhattan,
-            Self::Chebyshev => Gauge::Chebyshev,
-            Self::Hamming => Gauge::Hamming,
-            Self::Bits => Gauge::Bits,
+            Self::Minkowski(p) if p < 2.0 => Proxy::Manhattan,
+            Self::Euclidean | Self::Cosine | Self::Minkowski(_) => Proxy::Euclidean,
+            Self::Manhattan => Proxy::Manhattan,
+            Self::Chebyshev => Proxy::Chebyshev,
+            Self::Hamming => Proxy::Hamming,
+            Self::Bits => Proxy::Bits,
         }
     }
 
-    /// Whether the metric is its own gauge.
-    pub(super) fn is_gauge(self) -> bool {
+    /// Whether the metric is its own proxy.
+    pub(super) fn is_proxy(self) -> bool {
         !matches!(self, Self::Minkowski(_) | Self::Cosine)
     }
 
-    /// The most that the gauge can show for rows of `width` columns within `distance`.
+    /// The most that the proxy can show for rows of `width` columns within `distance`.
     #[inline(always)]
-    pub(super) fn reach(self, distance: f64, width: usize) -> f64 {
-        let reach = match self {
+    pub(super) fn radius(self, distance: f64, width: usize) -> f64 {
+        let radius = match self {
             Self::Cosine => (2.0 * distance).sqrt(),
             // Hölder's inequality.
             Self::Minkowski(p) => {
@@ -107,11 +109,11 @@ impl Metric {
             }
             _ => distance,
         };
-        if reach < SQUARABLE { reach * (1.0 + SLACK) + SQUARABLE.recip() } else { f64::INFINITY }
+        if radius < SQUARABLE { radius * (1.0 + SLACK) + SQUARABLE.recip() } else { f64::INFINITY }
     }
 }
 
-impl Gauge {
+impl Proxy {
     /// The sum over the columns that a distance stands for.
     #[inline(always)]
     pub fn sum(self, distance: f64) -> f64 {

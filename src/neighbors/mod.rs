@@ -93,11 +93,11 @@ impl Index {
             Algorithm::Auto => Tree::if_faster(data, metric, control)?,
             Algorithm::Brute => None,
             Algorithm::CoverTree => {
-                Some(Tree::Cover(CoverTree::build(data, metric.gauge(), control)?))
+                Some(Tree::Cover(CoverTree::build(data, metric.proxy(), control)?))
             }
             Algorithm::KdTree => {
                 ensure!(
-                    metric.gauge().is_ordered(),
+                    metric.proxy().is_ordered(),
                     "A k-d tree cannot serve the Hamming distance. Use CoverTree, or set algorithm \
                      to 'cover_tree', 'brute' or 'auto'."
                 );
@@ -146,7 +146,7 @@ impl Index {
             }
         }
         let order = match &self.structure {
-            Structure::Tree(tree) => tree.order(self.metric.gauge(), queries, rows, control)?,
+            Structure::Tree(tree) => tree.order(self.metric.proxy(), queries, rows, control)?,
             Structure::Brute(_) => (0..rows.len() as u32).collect(),
         };
         let task = |places: &[u32]| {

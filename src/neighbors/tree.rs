@@ -6,7 +6,7 @@ use super::block::Probe;
 use super::collector::Collector;
 use super::cover_tree::CoverTree;
 use super::kd_tree::KdTree;
-use super::metric::Gauge;
+use super::metric::Proxy;
 use super::{Metric, Want};
 use crate::matrix::{Matrix, OwnedMatrix, spread_sample};
 use crate::memory::filled;
@@ -37,15 +37,15 @@ pub(super) enum Tree {
 impl Tree {
     /// The tree that beats brute force on `data`, if one does. That is counted and never timed.
     pub fn if_faster(data: Matrix, metric: Metric, control: &Control) -> Result<Option<Self>> {
-        let (gauge, width) = (metric.gauge(), data.columns());
+        let (proxy, width) = (metric.proxy(), data.columns());
         if data.is_sparse() {
             return Ok(None);
         }
-        let cost = match gauge {
-            Gauge::Euclidean | Gauge::Bits => COST_OVER_TILES,
+        let cost = match proxy {
+            Proxy::Euclidean | Proxy::Bits => COST_OVER_TILES,
             _ => COST_OVER_SCAN,
         };
-        if width <= KD_COLUMNS && gauge.is_ordered() {
+        if width <= KD_COLUMNS && proxy.is_ordered() {
             let tree = Self::Kd(KdTree::build(data, control)?);
             let wins = data.rows() >> width >= ROWS_PER_CORNER
                 || cost * tree.measured_share(data, metric, TRIAL_NEIGHBORS) < 1.0;
@@ -55,11 +55,11 @@ impl Tree {
             return Ok(None);
         }
         let sample = OwnedMatrix::select(data, &spread_sample(&data.all_rows(), COVER_SAMPLE));
-        let trial = Self::Cover(CoverTree::build(sample.view(), gauge, control)?);
+        let trial = Self::Cover(CoverTree::build(sample.view(), proxy, control)?);
         // Where a tree prunes at all, the share that it measures falls as the rows grow.
         let exponent = (data.rows() as f64).ln() / (COVER_SAMPLE as f64).ln();
         let wins = cost * trial.measured_share(sample.view(), metric, 2).powf(exponent) < 1.0;
-        wins.then(|| CoverTree::build(data, gauge, control).map(Self::Cover)).transpose()
+        wins.then(|| CoverTree::build(data, proxy, control).map(Self::Cover)).transpose()
     }
 
     /// The share of its own `data` that the tree measures, to find some rows' `k` nearest.
@@ -78,7 +78,7 @@ impl Tree {
     /// The places in `rows`, ordered so that successive queries find their leaves in the cache.
     pub fn order(
         &self,
-        gauge: Gauge,
+        proxy: Proxy,
         queries: Matrix,
         rows: &[u32],
         control: &Control,
@@ -90,7 +90,7 @@ impl Tree {
             let query = queries.row(rows[place as usize]);
             let home = match self {
                 Self::Kd(tree) => tree.home(|column| query.get(column)),
-                Self::Cover(tree) => tree.home(gauge, query.dense(buffer)),
+                Self::Cover(tree) => tree.home(proxy, query.dense(buffer)),
             };
             u64::from(home) << 32 | u64::from(place)
         };

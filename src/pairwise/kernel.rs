@@ -1,11 +1,16 @@
 //! The functions of two rows that the tile kernel computes.
+//!
+//! All that the core knows of a kernel is here. No match has a wildcard, so a new variant does not
+//! compile until it has answered every question.
+#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 use std::f64::consts::LOG2_E;
 
 use fearless_simd::prelude::*;
 
-use super::tile::{Strip, VECTORS};
+use super::strip::{Strip, VECTORS};
 use crate::simd::{Real, Vector, splat, unroll};
+use crate::{Error, Result};
 
 /// A function of two rows x and y.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,21 +24,82 @@ pub enum Kernel {
     Polynomial { gamma: f64, coef0: f64, degree: u32 },
     /// tanh(γ x·y + c₀)
     Sigmoid { gamma: f64, coef0: f64 },
-    /// −‖x − y‖², in units of [`Frame::squared_unit`](super::Frame::squared_unit)
+    /// −‖x − y‖², in the square of [`Encoding::unit`](super::Encoding::unit)
     Distance,
 }
 
 impl Kernel {
-    /// Whether the kernel depends on x − y alone, so that rows may be shifted.
-    pub fn is_radial(self) -> bool {
-        matches!(self, Self::Rbf { .. } | Self::Distance)
+    /// The kernel that Python knows by this name, with those of the parameters that it has.
+    pub fn named(name: &str, gamma: f64, coef0: f64, degree: u32) -> Result<Self> {
+        let all = [
+            Self::Rbf { gamma },
+            Self::Linear,
+            Self::Polynomial { gamma, coef0, degree },
+            Self::Sigmoid { gamma, coef0 },
+        ];
+        let found = all.into_iter().find(|kernel| kernel.name() == name);
+        found.ok_or_else(|| Error::Invalid(format!("{name:?} is not a kernel function")))
     }
 
-    /// The factor on each row that leaves `finish` nothing to multiply.
-    pub(super) fn scale(self) -> f64 {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Rbf { .. } => "rbf",
+            Self::Linear => "linear",
+            Self::Polynomial { .. } => "poly",
+            Self::Sigmoid { .. } => "sigmoid",
+            Self::Distance => "distance",
+        }
+    }
+
+    /// Whether the kernel depends on ‖x − y‖ alone, so that rows may be shifted.
+    pub fn is_radial(self) -> bool {
+        match self {
+            Self::Rbf { .. } | Self::Distance => true,
+            Self::Linear | Self::Polynomial { .. } | Self::Sigmoid { .. } => false,
+        }
+    }
+
+    /// Whether its values lie between 0 and 1, so that float32's error in a sum has a known bound.
+    pub fn is_bounded(self) -> bool {
+        match self {
+            Self::Rbf { .. } => true,
+            Self::Linear | Self::Polynomial { .. } | Self::Sigmoid { .. } | Self::Distance => false,
+        }
+    }
+
+    /// Whether Σⱼ βⱼ K(xⱼ, x) collapses into w·x.
+    pub fn is_linear(self) -> bool {
+        match self {
+            Self::Linear => true,
+            Self::Rbf { .. } | Self::Polynomial { .. } | Self::Sigmoid { .. } | Self::Distance => {
+                false
+            }
+        }
+    }
+
+    /// Whether rows of 0 and 1 may be packed, so that only their differing bits are known.
+    pub(super) fn takes_bits(self) -> bool {
+        match self {
+            Self::Rbf { .. } => true,
+            Self::Linear | Self::Polynomial { .. } | Self::Sigmoid { .. } | Self::Distance => false,
+        }
+    }
+
+    /// The squared distance of scaled rows beyond which values are below `negligible`, if any.
+    pub(super) fn squared_cutoff(self, negligible: f64) -> Option<f64> {
+        match self {
+            Self::Rbf { .. } => Some(-negligible.log2()),
+            Self::Linear | Self::Polynomial { .. } | Self::Sigmoid { .. } | Self::Distance => None,
+        }
+    }
+
+    /// The factor on rows, of mean squared length `norm`, that leaves `finish` nothing to multiply.
+    pub(super) fn scale(self, norm: f64) -> f64 {
         match self {
             Self::Rbf { gamma } => gamma.sqrt() * LOG2_E.sqrt(),
             Self::Polynomial { gamma, .. } | Self::Sigmoid { gamma, .. } => gamma.sqrt(),
+            // A power of two keeps any data within float32's range and rounds nothing.
+            Self::Distance if norm.is_normal() => (-0.5 * norm.log2()).round().exp2(),
             Self::Linear | Self::Distance => 1.0,
         }
     }
@@ -91,7 +157,7 @@ impl Kernel {
                         Self::Sigmoid { coef0, .. } => {
                             tanh::<T, S>(simd, *value + splat(simd, T::of(coef0)))
                         }
-                        _ => *value,
+                        Self::Rbf { .. } | Self::Linear | Self::Distance => *value,
                     };
                 }
             },

@@ -1,21 +1,26 @@
 //! Kernel values and distances between two sets of rows.
 //!
-//! A [`Frame`] says how to encode rows for a [`Kernel`]. One side of a product is then packed
+//! An [`Encoding`] says how to encode rows for a [`Kernel`]. One side of a product is then packed
 //! into [`Panels`], which lie across the vector lanes, and the other side's [`Points`] stream past
 //! them a few at a time. The one tile kernel in `tile` computes each block of values in registers
 //! and hands it to a sink from `products`, which stores, sums or compares it.
+//!
+//! Imports point one way: `products` → `tile` → `panels` → `cutoff` and `tail` → `points` →
+//! `encoding` → `kernel` → `strip`. The packing follows Goto and van de Geijn, "Anatomy of
+//! high-performance matrix multiplication", ACM TOMS 34(3), 2008.
 
-mod frame;
+mod cutoff;
+mod encoding;
 mod kernel;
 mod panels;
 pub mod partition;
 mod points;
 mod products;
-mod reach;
+mod strip;
 mod tail;
 mod tile;
 
-pub use frame::{Frame, Layout};
+pub use encoding::{Encoding, Layout};
 pub use kernel::Kernel;
 pub use panels::Panels;
 pub use points::Points;

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::reach::Bounds;
+use super::cutoff::Bounds;
+use super::strip::VECTORS;
 use super::tail::Tail;
-use super::tile::VECTORS;
-use super::{Frame, Layout, Points};
+use super::{Encoding, Layout, Points};
 use crate::Result;
 use crate::simd::{Aligned, Isa, Real};
 
-/// The rows of one task, and of one test of reach. A multiple of every panel's width.
+/// The rows of one task, and of one test against the cutoff. A multiple of every panel's width.
 const STRIPE: usize = 256;
 /// With tails, each streamed entry is looked up once for each stripe, so those are longer.
 const TAILED_STRIPE: usize = 1024;
@@ -23,7 +23,7 @@ const LEAST_CONSTANT: usize = 12;
 /// Packed rows, in stripes of panels. A panel holds a few vectors of rows, column after column.
 #[derive(Debug)]
 pub struct Panels<T> {
-    pub(super) frame: Arc<Frame>,
+    pub(super) encoding: Arc<Encoding>,
     pub(super) stripes: Vec<Stripe<T>>,
     pub(super) stripe_len: usize,
     len: usize,
@@ -47,18 +47,18 @@ pub(super) struct Stripe<T> {
 impl<T: Real> Panels<T> {
     /// Packs some `rows` of `points`.
     pub fn pack(points: &Points<T>, rows: &[u32]) -> Result<Self> {
-        let width = Self::width(points.frame.isa);
-        let stripe_len = if points.frame.has_tail {
+        let width = Self::width(points.encoding.isa);
+        let stripe_len = if points.encoding.has_tail {
             (rows.len() / LEAST_STRIPES).next_multiple_of(STRIPE).clamp(STRIPE, TAILED_STRIPE)
         } else {
             STRIPE
         };
         let stripes = rows
             .par_chunks(stripe_len)
-            .with_min_len(if points.frame.has_tail { 1 } else { 4 })
+            .with_min_len(if points.encoding.has_tail { 1 } else { 4 })
             .map(|rows| Stripe::pack(points, rows, width));
         Ok(Self {
-            frame: Arc::clone(&points.frame),
+            encoding: Arc::clone(&points.encoding),
             stripes: stripes.collect::<Result<_>>()?,
             stripe_len,
             len: rows.len(),
@@ -89,9 +89,9 @@ impl<T: Real> Panels<T> {
 
 impl<T: Real> Stripe<T> {
     fn pack(points: &Points<T>, rows: &[u32], width: usize) -> Result<Self> {
-        let frame = &points.frame;
+        let encoding = &points.encoding;
         let padded_len = rows.len().next_multiple_of(width);
-        let bounds = frame.skips().then(|| Bounds::around(points, rows));
+        let bounds = encoding.has_cutoff().then(|| Bounds::around(points, rows));
         let varying = bounds
             .as_ref()
             .map(Bounds::varying)
@@ -100,11 +100,11 @@ impl<T: Real> Stripe<T> {
         let mut values = Aligned::filled(T::ZERO, padded_len * depth)?;
         let mut norms = Aligned::filled(T::ZERO, padded_len)?;
         // −‖x − y‖² = x·2y − ‖x‖² − ‖y‖², and the panels carry the 2.
-        let factor = T::of(if frame.kernel.is_radial() { 2.0 } else { 1.0 });
+        let factor = T::of(if encoding.kernel.is_radial() { 2.0 } else { 1.0 });
         for (at, &row) in rows.iter().enumerate() {
             norms[at] = points.norms[row as usize];
             let start = at / width * width * depth + at % width;
-            if frame.layout == Layout::Sparse {
+            if encoding.layout == Layout::Sparse {
                 for &(slot, value) in &points.heads[row as usize] {
                     values[start + slot as usize * width] = factor * value;
                 }
@@ -113,7 +113,7 @@ impl<T: Real> Stripe<T> {
                     *out = points.dense_row(row)[column as usize];
                 }
             } else {
-                let doubled = frame.layout == Layout::Products;
+                let doubled = encoding.layout == Layout::Products;
                 for (out, &value) in
                     values[start..].iter_mut().step_by(width).zip(points.dense_row(row))
                 {
@@ -122,7 +122,7 @@ impl<T: Real> Stripe<T> {
             }
         }
         let tail =
-            if frame.has_tail { Tail::index(points, rows, factor)? } else { Tail::default() };
+            if encoding.has_tail { Tail::index(points, rows, factor)? } else { Tail::default() };
         Ok(Self { len: rows.len(), padded_len, values, norms, tail, bounds, varying })
     }
 }

@@ -1,4 +1,4 @@
-//! Rows encoded by a [`Frame`]: the side of a product that streams past the panels.
+//! Rows encoded by an [`Encoding`]: the side of a product that streams past the panels.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
 use super::partition::partition;
-use super::{Frame, Layout};
+use super::{Encoding, Layout};
 use crate::matrix::{Matrix, Row};
 use crate::memory::filled;
 use crate::simd::{MAX_LANES, Real, lanes, load, vectorize};
@@ -20,10 +20,23 @@ const SPATIAL_LEAF: usize = 32;
 /// A non-zero value and its column.
 pub(super) type Entry<T> = (u32, T);
 
+/// A streamed row, and its place in the caller's list.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Source {
+    pub row: u32,
+    pub slot: u32,
+}
+
+impl Source {
+    pub fn list(rows: &[u32]) -> Vec<Self> {
+        (0..).zip(rows).map(|(slot, &row)| Self { row, slot }).collect()
+    }
+}
+
 /// Encoded rows, numbered from zero in the order in which they were given.
 #[derive(Debug)]
 pub struct Points<T> {
-    pub(super) frame: Arc<Frame>,
+    pub(super) encoding: Arc<Encoding>,
     /// How many values a panel holds for each row: head columns, or words of bits.
     pub(super) depth: usize,
     /// The rows, unless the layout is sparse, and then a vector's worth of padding.
@@ -37,27 +50,28 @@ pub struct Points<T> {
 
 impl<T: Real> Points<T> {
     /// Encodes some `rows` of `matrix`.
-    pub fn encode(frame: &Arc<Frame>, matrix: Matrix, rows: &[u32]) -> Result<Self> {
-        let depth = match frame.layout {
-            Layout::Bits => frame.head.len().div_ceil(T::BITS),
-            _ => frame.head.len(),
+    pub fn encode(encoding: &Arc<Encoding>, matrix: Matrix, rows: &[u32]) -> Result<Self> {
+        let depth = match encoding.layout {
+            Layout::Bits => encoding.head.len().div_ceil(T::BITS),
+            _ => encoding.head.len(),
         };
         let (mut heads, mut tails, mut dense) = (Jagged::default(), Jagged::default(), Vec::new());
         let mut norms = filled(T::ZERO, rows.len())?;
-        if frame.layout == Layout::Sparse {
+        if encoding.layout == Layout::Sparse {
             (heads, tails) = if rows.len() <= CHUNK {
-                encode_sparse(frame, matrix, rows, &mut norms)
+                encode_sparse(encoding, matrix, rows, &mut norms)
             } else {
                 let chunks = rows.par_chunks(CHUNK).zip(norms.par_chunks_mut(CHUNK));
-                let (heads, tails) =
-                    chunks.map(|(rows, norms)| encode_sparse(frame, matrix, rows, norms)).unzip();
+                let (heads, tails) = chunks
+                    .map(|(rows, norms)| encode_sparse(encoding, matrix, rows, norms))
+                    .unzip();
                 (Jagged::concat(heads), Jagged::concat(tails))
             };
         } else {
             dense = filled(T::ZERO, rows.len().saturating_mul(depth).saturating_add(MAX_LANES))?;
             let dense = &mut dense[..rows.len() * depth];
             if rows.len() <= CHUNK {
-                encode_dense(frame, matrix, rows, dense, &mut norms);
+                encode_dense(encoding, matrix, rows, dense, &mut norms);
             } else {
                 (
                     rows.par_chunks(CHUNK),
@@ -66,11 +80,11 @@ impl<T: Real> Points<T> {
                 )
                     .into_par_iter()
                     .for_each(|(rows, dense, norms)| {
-                        encode_dense(frame, matrix, rows, dense, norms);
+                        encode_dense(encoding, matrix, rows, dense, norms);
                     });
             }
         }
-        Ok(Self { frame: Arc::clone(frame), depth, dense, heads, tails, norms })
+        Ok(Self { encoding: Arc::clone(encoding), depth, dense, heads, tails, norms })
     }
 
     /// The number of rows.
@@ -88,9 +102,9 @@ impl<T: Real> Points<T> {
         (0..self.len() as u32).collect()
     }
 
-    /// The frame that encoded the rows.
-    pub fn frame(&self) -> &Arc<Frame> {
-        &self.frame
+    /// How the rows are encoded.
+    pub fn encoding(&self) -> &Arc<Encoding> {
+        &self.encoding
     }
 
     /// The squared length of an encoded row.
@@ -103,7 +117,7 @@ impl<T: Real> Points<T> {
         self.norms.iter().map(|norm| norm.wide()).fold(0.0, f64::max)
     }
 
-    /// The row numbers, ordered so that any run of them is a compact granule. For dense layouts.
+    /// The row numbers, ordered so that any run of them is a compact block. For dense layouts.
     pub fn spatial_order(mut self, control: &Control) -> Result<Vec<u32>> {
         let mut order = self.all_rows();
         partition(
@@ -116,11 +130,11 @@ impl<T: Real> Points<T> {
         Ok(order)
     }
 
-    /// Other rows for the same frame's differences, of `depth` values each.
+    /// Other rows for the same encoding's differences, of `depth` values each.
     pub(super) fn with_dense(&self, dense: Vec<T>, depth: usize) -> Self {
-        let frame = Arc::clone(&self.frame);
+        let encoding = Arc::clone(&self.encoding);
         Self {
-            frame,
+            encoding,
             depth,
             dense,
             heads: Jagged::default(),
@@ -142,25 +156,25 @@ impl<T: Real> Points<T> {
 }
 
 impl Points<f64> {
-    /// Encodes for differences, whatever the frame prefers, if a row that its sample missed is so
+    /// Encodes for differences, whatever the layout, if a row that its sample missed is so
     /// long that products would lose a third of their digits. Rows with tails cannot be.
-    pub fn encode_exactly(frame: &Arc<Frame>, matrix: Matrix, rows: &[u32]) -> Result<Self> {
-        let points = Self::encode(frame, matrix, rows)?;
-        if frame.has_tail || !frame.has_cancelled::<f64>(points.max_norm(), 1e-10) {
+    pub fn encode_exactly(encoding: &Arc<Encoding>, matrix: Matrix, rows: &[u32]) -> Result<Self> {
+        let points = Self::encode(encoding, matrix, rows)?;
+        if encoding.has_tail || !encoding.has_cancelled::<f64>(points.max_norm(), 1e-10) {
             return Ok(points);
         }
-        let mut frame = Frame::clone(frame);
-        frame.layout = Layout::Differences;
-        Self::encode(&Arc::new(frame), matrix, rows)
+        let mut encoding = Encoding::clone(encoding);
+        encoding.layout = Layout::Differences;
+        Self::encode(&Arc::new(encoding), matrix, rows)
     }
 }
 
 /// Scales a shifted value.
 #[inline(always)]
-fn encoder<T: Real>(frame: &Frame) -> impl Fn(f64) -> T + Copy {
+fn encoder<T: Real>(encoding: &Encoding) -> impl Fn(f64) -> T + Copy {
     // A row this far out has a radial kernel value of zero with every ordinary row either way.
-    let limit = if frame.kernel.is_radial() { T::LARGEST } else { f64::INFINITY };
-    let scale = frame.scale;
+    let limit = if encoding.kernel.is_radial() { T::LARGEST } else { f64::INFINITY };
+    let scale = encoding.scale;
     move |shifted| T::of((shifted * scale).clamp(-limit, limit))
 }
 
@@ -184,7 +198,7 @@ fn dense_squared_length<T: Real>(values: &[T]) -> T {
 }
 
 fn encode_dense<T: Real>(
-    frame: &Frame,
+    encoding: &Encoding,
     matrix: Matrix,
     rows: &[u32],
     dense: &mut [T],
@@ -192,20 +206,20 @@ fn encode_dense<T: Real>(
 ) {
     let depth = dense.len() / rows.len().max(1);
     let mut raw = vec![0.0; matrix.columns()];
-    vectorize!(frame.isa, simd => {
-        let encode = encoder::<T>(frame);
+    vectorize!(encoding.isa, simd => {
+        let encode = encoder::<T>(encoding);
         for ((&row, out), norm) in rows.iter().zip(dense.chunks_exact_mut(depth.max(1))).zip(norms) {
             let values = matrix.row(row).dense(&mut raw);
-            if frame.layout == Layout::Bits {
+            if encoding.layout == Layout::Bits {
                 for (word, values) in out.iter_mut().zip(values.chunks(T::BITS)) {
                     *word = T::with_bits(differing_bits(simd, values, &[0.0; 64]));
                 }
-            } else if frame.layout == Layout::Words {
+            } else if encoding.layout == Layout::Words {
                 for (word, &value) in out.iter_mut().zip(values) {
                     *word = T::with_bits(value as u64);
                 }
             } else {
-                for ((out, value), shift) in out.iter_mut().zip(values).zip(&frame.shift) {
+                for ((out, value), shift) in out.iter_mut().zip(values).zip(&encoding.shift) {
                     *out = encode(value - shift);
                 }
                 *norm = dense_squared_length(out);
@@ -215,24 +229,24 @@ fn encode_dense<T: Real>(
 }
 
 fn encode_sparse<T: Real>(
-    frame: &Frame,
+    encoding: &Encoding,
     matrix: Matrix,
     rows: &[u32],
     norms: &mut [T],
 ) -> (Jagged<Entry<T>>, Jagged<Entry<T>>) {
     let (mut heads, mut tails) = (Jagged::default(), Jagged::default());
-    let mut raw = vec![0.0; frame.head.len()];
-    vectorize!(frame.isa, simd => {
-        let encode = encoder::<T>(frame);
+    let mut raw = vec![0.0; encoding.head.len()];
+    vectorize!(encoding.isa, simd => {
+        let encode = encoder::<T>(encoding);
         for (at, &row) in rows.iter().enumerate() {
             let row = matrix.row(row);
-            let values = if frame.has_tail {
-                split_tail(frame, row, &mut raw, &mut tails);
+            let values = if encoding.has_tail {
+                split_tail(encoding, row, &mut raw, &mut tails);
                 &raw
             } else {
                 row.dense(&mut raw)
             };
-            for (first, (values, shifts)) in (0..).step_by(64).zip(values.chunks(64).zip(frame.shift.chunks(64))) {
+            for (first, (values, shifts)) in (0..).step_by(64).zip(values.chunks(64).zip(encoding.shift.chunks(64))) {
                 let mut differing = differing_bits(simd, values, shifts);
                 while differing != 0 {
                     let bit = differing.trailing_zeros();
@@ -264,13 +278,18 @@ fn differing_bits<S: Simd>(simd: S, values: &[f64], others: &[f64]) -> u64 {
 }
 
 /// Writes the head columns of `row` into `head`, and pushes its other entries onto `tails`.
-fn split_tail<T: Real>(frame: &Frame, row: Row, head: &mut [f64], tails: &mut Jagged<Entry<T>>) {
+fn split_tail<T: Real>(
+    encoding: &Encoding,
+    row: Row,
+    head: &mut [f64],
+    tails: &mut Jagged<Entry<T>>,
+) {
     head.fill(0.0);
     row.for_each(|column, value| {
         if value != 0.0 {
-            match frame.head.binary_search(&(column as u32)) {
+            match encoding.head.binary_search(&(column as u32)) {
                 Ok(slot) => head[slot] = value,
-                Err(_) => tails.push((column as u32, encoder(frame)(value))),
+                Err(_) => tails.push((column as u32, encoder(encoding)(value))),
             }
         }
     });

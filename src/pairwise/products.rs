@@ -1,13 +1,15 @@
 //! What the tile kernel is used for: each product, and the sink that makes it.
 //!
-//! Below, K is the matrix with one line for each streamed row and one column for each packed row.
+//! Below, K is the matrix whose rows are the streamed ones and whose columns are the packed ones.
 //! Sums run in an order that the number of threads does not change.
 
 use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
-use super::reach::Stream;
-use super::tile::{Sink, Source, Strip, VECTORS, load_strip, sweep};
+use super::cutoff::Stream;
+use super::points::Source;
+use super::strip::{Strip, VECTORS, load_strip, store_strip};
+use super::tile::{Sink, sweep};
 use super::{Panels, Points};
 use crate::simd::{Aligned, MAX_LANES, Real, Vector, lanes, load, splat, unroll, vectorize};
 use crate::{Control, Result};
@@ -18,13 +20,13 @@ const WORK_BETWEEN_CHECKS: f64 = 2e5;
 const STRIPES_PER_SUM: usize = 4;
 
 impl<T: Real> Panels<T> {
-    /// Writes K into `out`, one line every [`padded_len`](Self::padded_len) values. Serial.
+    /// Writes K into `out`, one row every [`padded_len`](Self::padded_len) values. Serial.
     pub fn block(&self, points: &Points<T>, rows: &[u32], out: &mut [T]) {
         let (sources, stride) = (Source::list(rows), self.padded_len());
         if rows.is_empty() {
             return;
         }
-        vectorize!(self.frame.isa, simd => {
+        vectorize!(self.encoding.isa, simd => {
             for (index, stripe) in self.stripes.iter().enumerate() {
                 sweep(simd, points, &sources, stripe, &mut Store { out: &mut out[index * self.stripe_len..], stride });
             }
@@ -45,7 +47,7 @@ impl<T: Real> Panels<T> {
         let between_checks = self.rows_between_checks();
         self.stripes.par_iter().zip(out.par_chunks_mut(self.stripe_len)).try_for_each_init(Vec::new, |kept, (stripe, out)| {
             let mut totals = vec![0.0; stripe.padded_len];
-            vectorize!(self.frame.isa, simd => {
+            vectorize!(self.encoding.isa, simd => {
                 let mut sink = Accumulate { weights: &weights, sums: [splat(simd, T::ZERO); VECTORS], totals: &mut totals };
                 for sources in stream.near(simd, stripe.bounds.as_ref(), kept).chunks(between_checks) {
                     control.check()?;
@@ -60,7 +62,7 @@ impl<T: Real> Panels<T> {
         })
     }
 
-    /// K·Wᵀ, where `weights` holds the lines of W, each padded with zeros as in `block`. Serial.
+    /// K·Wᵀ, where `weights` holds the rows of W, each padded with zeros as in `block`. Serial.
     pub fn project(
         &self,
         points: &Points<T>,
@@ -73,7 +75,7 @@ impl<T: Real> Panels<T> {
         let stream = Stream::new(points, rows);
         let mut totals = vec![0.0; rows.len() * outputs];
         let mut kept = Vec::new();
-        vectorize!(self.frame.isa, simd => {
+        vectorize!(self.encoding.isa, simd => {
             let mut sums = vec![splat(simd, T::ZERO); totals.len()];
             for (group, stripes) in self.stripes.chunks(STRIPES_PER_SUM).enumerate() {
                 control.check()?;
@@ -109,7 +111,7 @@ impl<T: Real> Panels<T> {
         let mut out = vec![(0, T::ZERO); self.len()];
         self.stripes.par_iter().zip(out.par_chunks_mut(self.stripe_len)).try_for_each(|(stripe, out)| {
             let (mut values, mut slots) = (vec![-T::INFINITY; stripe.padded_len], vec![T::ZERO; stripe.padded_len]);
-            vectorize!(self.frame.isa, simd => {
+            vectorize!(self.encoding.isa, simd => {
                 let nothing = [splat(simd, -T::INFINITY); VECTORS];
                 let mut sink = Nearest { best: nothing, best_slots: nothing, values: &mut values, slots: &mut slots };
                 for sources in sources.chunks(between_checks) {
@@ -137,7 +139,7 @@ impl<T: Real> Panels<T> {
     ) -> Result<()> {
         let sources = Source::list(rows);
         let mut thresholds = vec![-T::INFINITY; rows.len()];
-        vectorize!(self.frame.isa, simd => {
+        vectorize!(self.encoding.isa, simd => {
             for (index, stripe) in self.stripes.iter().enumerate() {
                 control.check()?;
                 let mut sink = Screen { offset: index * self.stripe_len, len: stripe.len, thresholds: &mut thresholds, visit };
@@ -169,22 +171,15 @@ impl<T: Real> Panels<T> {
     ) -> Result<()> {
         /// Enough rows to repay reading the panels once more.
         const ROWS: usize = 64;
-        let lines = out.par_chunks_mut((ROWS * self.padded_len()).max(1));
-        lines
+        let blocks = out.par_chunks_mut((ROWS * self.padded_len()).max(1));
+        blocks
             .zip(rows.par_chunks(ROWS))
             .try_for_each(|(out, rows)| control.check().map(|()| self.block(points, rows, out)))
     }
 
     fn rows_between_checks(&self) -> usize {
-        ((WORK_BETWEEN_CHECKS / (self.frame.cost() + 16.0)) as usize).max(1).next_multiple_of(32)
+        ((WORK_BETWEEN_CHECKS / (self.encoding.cost() + 16.0)) as usize).max(1).next_multiple_of(32)
     }
-}
-
-#[inline(always)]
-fn store_strip<T: Real, S: Simd>(simd: S, values: Strip<T, S>, out: &mut [T]) {
-    let lanes = lanes::<T, S>(simd);
-    let out = &mut out[..VECTORS * lanes];
-    unroll!(v in 0..VECTORS => { values[v].store_slice(&mut out[v * lanes..][..lanes]); });
 }
 
 struct Store<'a, T> {

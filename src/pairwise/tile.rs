@@ -7,31 +7,15 @@
 use fearless_simd::prelude::*;
 
 use super::panels::Stripe;
-use super::{Frame, Kernel, Layout, Points};
-use crate::simd::{Real, Vector, lanes, load, splat, unroll};
+use super::points::Source;
+use super::strip::{Strip, VECTORS, load_strip};
+use super::{Encoding, Kernel, Layout, Points};
+use crate::simd::{Real, Vector, lanes, splat, unroll};
 
-/// The vectors across one panel.
-pub(super) const VECTORS: usize = 4;
 /// The rows between two calls of [`Sink::settle`]. More would let float32 sums lose digits.
 const BATCH: usize = 16;
 /// The rows whose products with a stripe's tail are held at once, in the second-level cache.
 const TAIL_BATCH: usize = 32;
-
-/// The values of one streamed row against one panel.
-pub(super) type Strip<T, S> = [Vector<T, S>; VECTORS];
-
-/// A streamed row, and its place in the caller's list.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Source {
-    pub row: u32,
-    pub slot: u32,
-}
-
-impl Source {
-    pub fn list(rows: &[u32]) -> Vec<Self> {
-        (0..).zip(rows).map(|(slot, &row)| Self { row, slot }).collect()
-    }
-}
 
 /// What becomes of the values. `start` is the place of the panel's first row within its stripe.
 pub(super) trait Sink<T: Real, S: Simd> {
@@ -60,7 +44,7 @@ pub(super) fn sweep<T: Real, S: Simd>(
     } else {
         (points, sources)
     };
-    match points.frame.layout {
+    match points.encoding.layout {
         Layout::Differences => sweep_dense::<T, S, Difference>(simd, points, sources, stripe, sink),
         Layout::Products => sweep_dense::<T, S, Product>(simd, points, sources, stripe, sink),
         Layout::Bits | Layout::Words => {
@@ -85,7 +69,7 @@ impl<'a, T: Real> Panel<'a, T> {
     #[inline(always)]
     fn at(points: &'a Points<T>, stripe: &'a Stripe<T>, start: usize, width: usize) -> Self {
         let values = &stripe.values[start * points.depth..][..width * points.depth];
-        let Frame { kernel, scale, .. } = *points.frame;
+        let Encoding { kernel, scale, .. } = *points.encoding;
         let squared_scale = T::of((scale * scale).min(T::LARGEST));
         Self {
             points,
@@ -191,19 +175,6 @@ impl Term for DifferingBits {
     }
 }
 
-/// The first values of `values`, as one strip.
-#[inline(always)]
-pub(super) fn load_strip<T: Real, S: Simd>(simd: S, values: &[T]) -> Strip<T, S> {
-    let lanes = lanes::<T, S>(simd);
-    let values = &values[..VECTORS * lanes];
-    [
-        load(simd, values),
-        load(simd, &values[lanes..]),
-        load(simd, &values[2 * lanes..]),
-        load(simd, &values[3 * lanes..]),
-    ]
-}
-
 #[inline(always)]
 fn sweep_dense<T: Real, S: Simd, F: Term>(
     simd: S,
@@ -267,7 +238,7 @@ fn sweep_sparse<T: Real, S: Simd>(
     sink: &mut impl Sink<T, S>,
 ) {
     let width = VECTORS * lanes::<T, S>(simd);
-    let has_tail = points.frame.has_tail;
+    let has_tail = points.encoding.has_tail;
     let mut tail_sums =
         vec![T::ZERO; if has_tail { TAIL_BATCH.min(sources.len()) * stripe.padded_len } else { 0 }];
     for sources in sources.chunks(if has_tail { TAIL_BATCH } else { usize::MAX }) {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::matrix::{Matrix, group_repeats};
-use crate::pairwise::{Frame, Points};
+use crate::pairwise::{Encoding, Points};
 use crate::{Control, Jagged, Result};
 
 /// Each point stands for the input rows that have the same values and the same label or target.
@@ -53,7 +53,7 @@ impl Distinct {
     /// Puts each class in spatial order, so that distant tiles can be skipped.
     pub fn sort_spatially(
         &mut self,
-        frame: &Arc<Frame>,
+        encoding: &Arc<Encoding>,
         matrix: Matrix,
         control: &Control,
     ) -> Result<()> {
@@ -63,7 +63,7 @@ impl Distinct {
         }
         for class in &self.classes {
             let span = class.start as usize..class.end as usize;
-            let order = Points::<f32>::encode(frame, matrix, &self.rows[span.clone()])?
+            let order = Points::<f32>::encode(encoding, matrix, &self.rows[span.clone()])?
                 .spatial_order(control)?;
             permute(&mut self.rows[span.clone()], &order);
             permute(&mut self.bounds[span.clone()], &order);
@@ -77,8 +77,14 @@ impl Distinct {
         &self.groups[self.order[point as usize] as usize]
     }
 
-    /// Deals a point's multiplier out to as few of its rows as their `bounds` allow.
-    pub fn deal(&self, point: u32, beta: f64, bounds: &[f64], mut give: impl FnMut(u32, f64)) {
+    /// Gives a point's multiplier to as few of its rows as their `bounds` allow.
+    pub fn distribute(
+        &self,
+        point: u32,
+        beta: f64,
+        bounds: &[f64],
+        mut give: impl FnMut(u32, f64),
+    ) {
         let mut left = beta.abs();
         let slack = left * 1e-12;
         for &row in self.members(point) {

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use crate::error::ensure;
 use crate::matrix::Matrix;
 use crate::memory::zeros;
-use crate::pairwise::{Frame, Kernel, Panels, Points};
+use crate::pairwise::{Encoding, Kernel, Panels, Points};
 use crate::simd::{Aligned, Real};
 use crate::{Control, Result};
 
@@ -29,13 +29,13 @@ pub struct Expansion {
     columns: usize,
     intercepts: Vec<f64>,
     exact: Packed<f64>,
-    /// For the RBF kernel, whose values are bounded: the same in float32, and each output's error.
+    /// For a bounded kernel: the same in float32, and each output's error.
     rough: Option<(Packed<f32>, Vec<f64>)>,
 }
 
 #[derive(Debug)]
 struct Packed<T> {
-    frame: Arc<Frame>,
+    encoding: Arc<Encoding>,
     segments: Vec<Segment<T>>,
 }
 
@@ -43,18 +43,18 @@ struct Packed<T> {
 #[derive(Debug)]
 struct Segment<T> {
     panels: Panels<T>,
-    /// A line for each output.
+    /// A row for each output.
     weights: Aligned<T>,
     outputs: Vec<usize>,
 }
 
-/// The vectors of a segment, and the output of each line of their coefficients.
+/// The vectors of a segment, and the output of each row of their coefficients.
 type Plan = (Vec<u32>, Vec<usize>);
 
 impl Expansion {
-    /// `coefficients` has a column for each of `vectors`, and a line for each output.
+    /// `coefficients` has a column for each of `vectors`, and a row for each output.
     ///
-    /// Given `class_sizes`, the vectors are grouped by class, there is a line for each other class
+    /// Given `class_sizes`, the vectors are grouped by class, there is a row for each other class
     /// and an output for each pair of classes.
     pub fn new(
         kernel: Kernel,
@@ -64,49 +64,58 @@ impl Expansion {
         class_sizes: Option<&[usize]>,
         control: &Control,
     ) -> Result<Self> {
-        let lines = coefficients.nrows();
+        let height = coefficients.nrows();
         let fits = match class_sizes {
             Some(sizes) => {
-                sizes.len() == lines + 1
-                    && intercepts.len() == lines * (lines + 1) / 2
+                sizes.len() == height + 1
+                    && intercepts.len() == height * (height + 1) / 2
                     && sizes.iter().sum::<usize>() == vectors.rows()
             }
-            None => intercepts.len() == lines,
+            None => intercepts.len() == height,
         };
         ensure!(
-            fits && lines > 0 && coefficients.ncols() == vectors.rows(),
+            fits && height > 0 && coefficients.ncols() == vectors.rows(),
             "the model's arrays do not fit one another"
         );
         let all = vectors.all_rows();
         let mut plans =
-            class_sizes.map_or_else(|| vec![(all.clone(), (0..lines).collect())], plan_pairs);
+            class_sizes.map_or_else(|| vec![(all.clone(), (0..height).collect())], plan_pairs);
         plans.retain(|(rows, _)| !rows.is_empty());
 
-        let frame = Frame::fit(kernel, vectors, &all);
-        let rough_frame =
-            Arc::new(frame.clone().packing_bits(vectors, &all).hurrying().skipping(f32::ROUNDING));
-        if rough_frame.skips() {
+        let encoding = Encoding::fit(kernel, vectors, &all);
+        let rough_encoding = Arc::new(
+            encoding
+                .clone()
+                .packing_bits(vectors, &all)
+                .expanding_norms()
+                .with_cutoff(f32::ROUNDING),
+        );
+        if rough_encoding.has_cutoff() {
             for (rows, _) in &mut plans {
-                let order =
-                    Points::<f32>::encode(&rough_frame, vectors, rows)?.spatial_order(control)?;
+                let order = Points::<f32>::encode(&rough_encoding, vectors, rows)?
+                    .spatial_order(control)?;
                 *rows = order.iter().map(|&at| rows[at as usize]).collect();
             }
         }
         let exact =
-            Points::encode_exactly(&Arc::new(frame.skipping(f64::ROUNDING)), vectors, &all)?;
-        let rough = if matches!(kernel, Kernel::Rbf { .. }) {
+            Points::encode_exactly(&Arc::new(encoding.with_cutoff(f64::ROUNDING)), vectors, &all)?;
+        let rough = if kernel.is_bounded() {
             let mut errors = vec![0.0; intercepts.len()];
             for (rows, outputs) in &plans {
-                for (line, &output) in coefficients.outer_iter().zip(outputs) {
+                for (betas, &output) in coefficients.outer_iter().zip(outputs) {
                     let error = |&row: &u32| {
-                        line[row as usize].abs()
-                            * (rough_frame.roundings(exact.norm(row)) + SUMMING_ROUNDINGS)
+                        betas[row as usize].abs()
+                            * (rough_encoding.roundings(exact.norm(row)) + SUMMING_ROUNDINGS)
                     };
                     errors[output] += f32::ROUNDING * rows.iter().map(error).sum::<f64>();
                 }
             }
             Some((
-                Packed::new(&Points::encode(&rough_frame, vectors, &all)?, &plans, coefficients)?,
+                Packed::new(
+                    &Points::encode(&rough_encoding, vectors, &all)?,
+                    &plans,
+                    coefficients,
+                )?,
                 errors,
             ))
         } else {
@@ -133,7 +142,7 @@ impl Expansion {
             .iter()
             .map(|segment| {
                 segment.panels.len() as f64
-                    * (self.exact.frame.cost() + segment.outputs.len() as f64 + 16.0)
+                    * (self.exact.encoding.cost() + segment.outputs.len() as f64 + 16.0)
             })
             .sum()
     }
@@ -178,7 +187,7 @@ impl Expansion {
         let rough = self
             .rough
             .as_ref()
-            .filter(|(packed, _)| signs_only && packed.frame.accepts(matrix, rows));
+            .filter(|(packed, _)| signs_only && packed.encoding.accepts(matrix, rows));
         let Some((rough, errors)) = rough else {
             return self.exact.score(matrix, rows, &self.intercepts, out, control);
         };
@@ -189,21 +198,23 @@ impl Expansion {
                 .zip(errors)
                 .all(|(value, &error)| value.abs() > error && value.is_finite())
         };
-        let lines = rows.iter().zip(out.chunks_exact_mut(errors.len()));
-        let (doubtful, lines): (Vec<u32>, Vec<&mut [f64]>) =
-            lines.filter(|(_, values)| !is_certain(values)).map(|(&row, line)| (row, line)).unzip();
+        let scored = rows.iter().zip(out.chunks_exact_mut(errors.len()));
+        let (doubtful, outs): (Vec<u32>, Vec<&mut [f64]>) = scored
+            .filter(|(_, values)| !is_certain(values))
+            .map(|(&row, values)| (row, values))
+            .unzip();
         if !doubtful.is_empty() {
             let mut exact = vec![0.0; doubtful.len() * errors.len()];
             self.exact.score(matrix, &doubtful, &self.intercepts, &mut exact, control)?;
-            for (line, exact) in lines.into_iter().zip(exact.chunks_exact(errors.len())) {
-                line.copy_from_slice(exact);
+            for (values, exact) in outs.into_iter().zip(exact.chunks_exact(errors.len())) {
+                values.copy_from_slice(exact);
             }
         }
         Ok(())
     }
 }
 
-/// Pairs are numbered (0, 1), (0, 2), … (1, 2), and a class's lines skip the class itself.
+/// Pairs are numbered (0, 1), (0, 2), … (1, 2), and a class's rows skip the class itself.
 fn plan_pairs(class_sizes: &[usize]) -> Vec<Plan> {
     let classes = class_sizes.len();
     let pair =
@@ -225,17 +236,17 @@ impl<T: Real> Packed<T> {
         let pack = |(rows, outputs): &Plan| {
             let panels = Panels::pack(points, rows)?;
             let mut weights = Aligned::filled(T::ZERO, outputs.len() * panels.padded_len())?;
-            for (weights, line) in
+            for (weights, betas) in
                 weights.chunks_exact_mut(panels.padded_len()).zip(coefficients.outer_iter())
             {
                 for (weight, &row) in weights.iter_mut().zip(rows) {
-                    *weight = T::of(line[row as usize]);
+                    *weight = T::of(betas[row as usize]);
                 }
             }
             Ok(Segment { panels, weights, outputs: outputs.clone() })
         };
         Ok(Self {
-            frame: Arc::clone(points.frame()),
+            encoding: Arc::clone(points.encoding()),
             segments: plans.iter().map(pack).collect::<Result<_>>()?,
         })
     }
@@ -248,18 +259,18 @@ impl<T: Real> Packed<T> {
         out: &mut [f64],
         control: &Control,
     ) -> Result<()> {
-        let points = Points::<T>::encode(&self.frame, matrix, rows)?;
-        for line in out.chunks_exact_mut(intercepts.len()) {
-            line.copy_from_slice(intercepts);
+        let points = Points::<T>::encode(&self.encoding, matrix, rows)?;
+        for values in out.chunks_exact_mut(intercepts.len()) {
+            values.copy_from_slice(intercepts);
         }
         for segment in &self.segments {
             let sums =
                 segment.panels.project(&points, &points.all_rows(), &segment.weights, control)?;
-            for (line, sums) in
+            for (values, sums) in
                 out.chunks_exact_mut(intercepts.len()).zip(sums.chunks_exact(segment.outputs.len()))
             {
                 for (&output, sum) in segment.outputs.iter().zip(sums) {
-                    line[output] += sum;
+                    values[output] += sum;
                 }
             }
         }

@@ -1,16 +1,16 @@
-//! Kernel SVMs: the exact solver and its five problems, prediction, and the granular refit.
+//! Kernel SVMs: the exact solver and its five problems, prediction, and the Nyström SVM.
 
 mod distinct;
+mod dual;
 mod expansion;
 pub mod gram;
+pub mod nystrom;
 mod precision;
-mod problem;
-pub mod refit;
 mod run;
 pub mod solver;
 mod tolerance;
 mod train;
 
 pub use expansion::Expansion;
-pub use run::Status;
-pub use train::{Fit, Multipliers, Settings, Task, train};
+pub use run::Settings;
+pub use train::{Fit, Multipliers, Task, train};

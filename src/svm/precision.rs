@@ -2,49 +2,49 @@
 
 use super::solver::Variable;
 use crate::matrix::{Matrix, spread_sample};
-use crate::pairwise::{Frame, Panels, Points};
+use crate::pairwise::{Encoding, Panels, Points};
 use crate::simd::Real;
 use crate::{Control, Result};
 
-/// The gap may be off by twice the gradient's error, and a sample sees about half of the largest.
+/// The KKT violation may be off by twice the gradient's largest error, and a sample sees half of it.
 const ERROR_SHARE_OF_TOL: f64 = 0.5;
 /// Rows of each kind whose gradient is computed again.
 const SAMPLE: usize = 64;
 
 /// The largest kernel value, roughly, near rows of squared length `norm`.
-pub(super) fn kernel_size(frame: &Frame, norm: f64) -> f64 {
-    frame.kernel().on_diagonal(norm).abs().max(frame.kernel().on_diagonal(-norm).abs())
+pub(super) fn kernel_size(encoding: &Encoding, norm: f64) -> f64 {
+    encoding.kernel().on_diagonal(norm).abs().max(encoding.kernel().on_diagonal(-norm).abs())
 }
 
 /// The error that float32 makes in a kernel value, near rows of squared length `norm`.
-fn value_error(frame: &Frame, norm: f64) -> f64 {
-    let roundings = if frame.kernel().is_radial() { frame.roundings(norm) } else { 4.0 };
-    f32::ROUNDING * roundings * kernel_size(frame, norm)
+fn value_error(encoding: &Encoding, norm: f64) -> f64 {
+    let roundings = if encoding.kernel().is_radial() { encoding.roundings(norm) } else { 4.0 };
+    f32::ROUNDING * roundings * kernel_size(encoding, norm)
 }
 
 /// Whether float32 is worth trying: one multiplier at `bound` must leave an error well below `tol`.
 pub(super) fn is_promising(points: &Points<f32>, bound: f64, tol: f64) -> bool {
-    let frame = points.frame();
+    let encoding = points.encoding();
     let in_range =
-        points.max_norm() < f32::LARGEST && kernel_size(frame, points.max_norm()) < f32::LARGEST;
-    let typical = kernel_size(frame, frame.mean_norm());
+        points.max_norm() < f32::LARGEST && kernel_size(encoding, points.max_norm()) < f32::LARGEST;
+    let typical = kernel_size(encoding, encoding.mean_norm());
     in_range
-        && !frame.has_cancelled::<f32>(points.max_norm(), 0.1)
+        && !encoding.has_cancelled::<f32>(points.max_norm(), 0.1)
         && typical > 1.0 / f32::LARGEST
-        && value_error(frame, frame.mean_norm()) * bound.max(1.0) < tol / 4.0
+        && value_error(encoding, encoding.mean_norm()) * bound.max(1.0) < tol / 4.0
 }
 
 /// The input, from which gradients can be computed again in float64.
-pub(super) struct Audit<'a> {
+pub(super) struct GradientCheck<'a> {
     pub matrix: Matrix<'a>,
     /// The input row of each point.
     pub rows: &'a [u32],
-    pub frame: &'a std::sync::Arc<Frame>,
+    pub encoding: &'a std::sync::Arc<Encoding>,
     /// The squared length of each encoded point.
     pub norms: Vec<f64>,
 }
 
-impl Audit<'_> {
+impl GradientCheck<'_> {
     /// Whether the gradient that float32 arrived at is right to well within `tol`.
     ///
     /// Where no bound proves it, the longest rows, which cancel most, and a sample of the support
@@ -64,7 +64,7 @@ impl Audit<'_> {
         let weights: Vec<f64> = support.iter().map(|&place| at(place).beta).collect();
         let longest = all.iter().map(|&place| norm(place)).fold(0.0, f64::max);
         let worst = 4.0
-            * value_error(self.frame, longest)
+            * value_error(self.encoding, longest)
             * weights.iter().map(|beta| beta.abs()).sum::<f64>();
         if worst <= ERROR_SHARE_OF_TOL * tol {
             return Ok(true);
@@ -73,7 +73,7 @@ impl Audit<'_> {
         let encode = |places: &[u32]| {
             let rows: Vec<u32> =
                 places.iter().map(|&place| self.rows[at(place).row as usize]).collect();
-            Points::<f64>::encode(self.frame, self.matrix, &rows)
+            Points::<f64>::encode(self.encoding, self.matrix, &rows)
         };
         let sources = encode(&support)?;
         let mut sample = [spread_sample(&all, SAMPLE), spread_sample(&support, SAMPLE)].concat();

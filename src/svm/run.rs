@@ -2,21 +2,23 @@
 
 use foldhash::HashMap;
 
-use super::Settings;
+use super::dual::{Dual, rescale};
 use super::gram::Gram;
-use super::precision::Audit;
-use super::problem::{Problem, rescale};
+use super::precision::GradientCheck;
 use super::solver::{Solver, Variable};
 use crate::matrix::spread_sample;
 use crate::simd::Real;
-use crate::{Control, Error, Result};
+use crate::{Control, Error, Result, Status};
 
 /// Without `max_steps`, a problem gets the larger of these: some seconds' worth, or so many a row.
 const LEAST_STEP_LIMIT: u64 = 20_000_000;
 const STEP_LIMIT_PER_VARIABLE: u64 = 1000;
+/// The most steps for coming closer than `tol` itself. Tiny targets under an ordinary C pose the
+/// problem of a huge C, which would take very long to solve closely.
+const RELATIVE_STEPS_PER_VARIABLE: u64 = 30;
 /// Steps that are taken even past the deadline, so that there is a model to return.
 const LEAST_STEPS: u64 = 64;
-/// The rows that a warm start leaves out will upset any closer solution among the others.
+/// A warm start's support is solved only this far, since the other rows will move it again.
 const GUESS_TOL: f64 = 0.05;
 /// Variables of each kind from which the intercept of an unfinished solution is estimated.
 const INTERCEPT_SAMPLE: usize = 256;
@@ -25,19 +27,15 @@ const MARGIN_STEPS_FACTOR: u64 = 200;
 /// A ν-SVC's margin below this is no margin: ν is less than the share of unavoidable errors.
 const LEAST_MARGIN: f64 = 1e-6;
 
-/// How a solver's run ended, from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Status {
-    /// The gap is within `tol`.
-    Converged,
-    /// Rounding in float64 leaves no step that would close the gap.
-    Imprecise,
-    /// The classes of a ν-SVC overlap so much that its solution is w = 0.
-    NoMargin,
-    /// The limit on steps was reached.
-    OutOfSteps,
-    /// The deadline passed.
-    OutOfTime,
+/// How far and with what means to solve.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// The KKT violation at which to stop.
+    pub tol: f64,
+    /// The most steps for one problem. Without it, a limit far above any sound problem's need.
+    pub max_steps: Option<u64>,
+    /// The memory for cached kernel values.
+    pub cache_bytes: usize,
 }
 
 /// What is known of one problem's solution.
@@ -58,8 +56,10 @@ pub(super) struct Solution {
 pub(super) struct Run<'a, T> {
     pub gram: &'a dyn Gram<T>,
     /// Present in float32, whose result must be checked.
-    pub audit: Option<&'a Audit<'a>>,
+    pub check: Option<&'a GradientCheck<'a>>,
     pub settings: Settings,
+    /// At most 1. See [`tolerance`](super::tolerance).
+    pub unit: f64,
     pub control: &'a Control,
     /// This problem's share of the whole job.
     pub share: f64,
@@ -67,7 +67,7 @@ pub(super) struct Run<'a, T> {
 
 impl<T: Real> Run<'_, T> {
     /// Goes on from `solution`. It is left without a status if it needs more precision.
-    pub fn improve(&self, mut problem: Problem, solution: &mut Solution) -> Result<()> {
+    pub fn improve(&self, mut problem: Dual, solution: &mut Solution) -> Result<()> {
         let p: Vec<f64> = problem.variables.iter().map(|variable| variable.gradient).collect();
         problem.start_from(|point| solution.multipliers.get(&point).copied().unwrap_or(0.0));
         let default_limit = LEAST_STEP_LIMIT.max(STEP_LIMIT_PER_VARIABLE * p.len() as u64);
@@ -79,7 +79,7 @@ impl<T: Real> Run<'_, T> {
         let estimate = match outcome {
             Err(Error::OutOfTime) => {
                 solution.status = Some(Status::OutOfTime);
-                self.wind_up(&mut problem, &p)?
+                self.finish_early(&mut problem, &p)?
             }
             status => {
                 solution.status = status?;
@@ -102,7 +102,7 @@ impl<T: Real> Run<'_, T> {
     fn converge(
         &self,
         solver: &mut Solver<T>,
-        problem: &mut Problem,
+        problem: &mut Dual,
         p: &[f64],
         solution: &mut Solution,
     ) -> Result<Option<Status>> {
@@ -110,13 +110,14 @@ impl<T: Real> Run<'_, T> {
             Self::adapt_guess(solver, problem, self.settings.tol)?;
         }
         solver.initialize(&mut problem.variables)?;
+        let reached = self.approach_relative_tol(solver, problem)?;
         let mut tol = self.settings.tol;
-        let mut is_rationed = false;
-        let mut first_gap = 0.0_f64;
-        let mut report = |gap: f64| {
-            first_gap = first_gap.max(gap);
-            let left = if gap > self.settings.tol {
-                (gap / self.settings.tol).ln() / (first_gap / self.settings.tol).ln()
+        let mut is_capped = false;
+        let mut first_violation = 0.0_f64;
+        let mut report = |violation: f64| {
+            first_violation = first_violation.max(violation);
+            let left = if violation > self.settings.tol {
+                (violation / self.settings.tol).ln() / (first_violation / self.settings.tol).ln()
             } else {
                 0.0
             };
@@ -124,16 +125,17 @@ impl<T: Real> Run<'_, T> {
             solution.progress = solution.progress.max(1.0 - left);
         };
         loop {
-            let gap = solver.solve(&mut problem.variables, tol, &mut report)?;
-            if gap > tol && solver.steps == solver.step_limit {
-                return Ok(Some(if is_rationed { Status::NoMargin } else { Status::OutOfSteps }));
+            let violation = solver.solve(&mut problem.variables, tol, &mut report)?;
+            if violation > tol && solver.steps == solver.step_limit {
+                return Ok(Some(if is_capped { Status::NoMargin } else { Status::OutOfSteps }));
             }
-            if let Some(audit) = self.audit
-                && (gap > tol || !audit.passes(&problem.variables, p, tol, self.control)?)
+            if let Some(check) = self.check
+                && (violation > tol
+                    || !check.passes(&problem.variables, p, tol.min(reached), self.control)?)
             {
                 return Ok(None);
             }
-            if gap > tol {
+            if violation > tol {
                 return Ok(Some(Status::Imprecise));
             }
             // The tolerance must hold after the division by the margin too.
@@ -143,16 +145,29 @@ impl<T: Real> Run<'_, T> {
                 return Ok(Some(Status::Converged));
             }
             if tol == self.settings.tol {
-                let ration = MARGIN_STEPS_FACTOR * (solver.steps + p.len() as u64);
-                is_rationed = ration < solver.step_limit;
-                solver.step_limit = solver.step_limit.min(ration);
+                let cap = MARGIN_STEPS_FACTOR * (solver.steps + p.len() as u64);
+                is_capped = cap < solver.step_limit;
+                solver.step_limit = solver.step_limit.min(cap);
             }
             tol = (0.8 * needed).max(0.1 * tol);
         }
     }
 
+    /// Works towards `tol` times the unit, if that is less. Returns the violation that now holds.
+    fn approach_relative_tol(&self, solver: &mut Solver<T>, problem: &mut Dual) -> Result<f64> {
+        if self.unit >= 1.0 {
+            return Ok(f64::INFINITY);
+        }
+        let (tol, limit) = (self.settings.tol * self.unit, solver.step_limit);
+        let allowed = RELATIVE_STEPS_PER_VARIABLE * problem.variables.len().max(1000) as u64;
+        solver.step_limit = limit.min(solver.steps + allowed);
+        let violation = solver.solve(&mut problem.variables, tol, &mut |_| {})?;
+        solver.step_limit = limit;
+        Ok(violation.max(tol))
+    }
+
     /// Solves among the support vectors of a warm start, which takes no pass over the other rows.
-    fn adapt_guess(solver: &mut Solver<T>, problem: &mut Problem, tol: f64) -> Result<()> {
+    fn adapt_guess(solver: &mut Solver<T>, problem: &mut Dual, tol: f64) -> Result<()> {
         let mut support: Vec<Variable> =
             problem.variables.iter().filter(|variable| variable.beta != 0.0).copied().collect();
         let p: Vec<f64> = support.iter().map(|variable| variable.gradient).collect();
@@ -168,7 +183,7 @@ impl<T: Real> Run<'_, T> {
     }
 
     /// Makes a model of multipliers whose gradient is stale: their intercept and margin.
-    fn wind_up(&self, problem: &mut Problem, p: &[f64]) -> Result<(f64, f64)> {
+    fn finish_early(&self, problem: &mut Dual, p: &[f64]) -> Result<(f64, f64)> {
         let control = self.control.until(None);
         let all: Vec<usize> = (0..p.len()).collect();
         let support: Vec<usize> =

@@ -1,12 +1,13 @@
 //! The unit of `tol`, where the solution is much smaller than one.
 //!
 //! `tol` bounds a difference between decision values. If those can only vary by less than `tol`,
-//! any feasible point would pass for the optimum. So it is taken as a share of their range.
+//! any feasible point would pass for the optimum. So the solver first aims for that share of their
+//! range, within a limit on its steps. Only missing `tol` itself is reported.
 
 use std::sync::Arc;
 
 use crate::matrix::{Matrix, spread_sample};
-use crate::pairwise::{Frame, Kernel, Panels, Points};
+use crate::pairwise::{Encoding, Kernel, Panels, Points};
 use crate::{Control, Result};
 
 /// Enough rows and targets to find a range's order of magnitude.
@@ -15,14 +16,16 @@ const SAMPLED_TARGETS: usize = 255;
 /// Ranges below this share of the values themselves are rounding errors.
 const LEAST_RELATIVE_RANGE: f64 = 1e-9;
 
-/// The range of the targets of some `rows`, without the twentieth at either end unless it is all.
+/// The range of the targets of some `rows`, less the twentieth at either end, which may be outliers.
+/// It is never under a hundredth of the whole range.
 pub(super) fn target_range(targets: &[f64], rows: &[u32]) -> f64 {
     let target = |&row: &u32| targets[row as usize];
     let mut sample: Vec<f64> = spread_sample(rows, SAMPLED_TARGETS).iter().map(target).collect();
     sample.sort_unstable_by(f64::total_cmp);
     let tail = sample.len() / 20;
     let inner = range(sample[tail..sample.len() - tail].iter().copied());
-    if inner.is_finite() { inner } else { range(rows.iter().map(target)) }
+    let whole = range(rows.iter().map(target));
+    if inner.is_finite() { inner.max(whole / 100.0) } else { whole }
 }
 
 /// The range of the kernel's values among some `rows`. Without a `kernel`, `matrix` holds them.
@@ -38,7 +41,7 @@ pub(super) fn kernel_range(
         return Ok(range(sample.iter().flat_map(values)));
     };
     let points =
-        Points::<f64>::encode(&Arc::new(Frame::fit(kernel, matrix, &sample)), matrix, &sample)?;
+        Points::<f64>::encode(&Arc::new(Encoding::fit(kernel, matrix, &sample)), matrix, &sample)?;
     let all = points.all_rows();
     let panels = Panels::pack(&points, &all)?;
     let block = panels.par_block(&points, &all, control)?;

@@ -9,17 +9,17 @@ use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
 use super::distinct::Distinct;
+use super::dual::Dual;
 use super::gram::{Cached, Gram, Linear, Precomputed};
-use super::precision::{Audit, is_promising, kernel_size};
-use super::problem::Problem;
-use super::run::{Run, Solution, Status};
+use super::precision::{GradientCheck, is_promising, kernel_size};
+use super::run::{Run, Settings, Solution};
 use super::tolerance::{kernel_range, target_range};
 use crate::error::ensure;
 use crate::matrix::Matrix;
 use crate::memory::{filled, zeros};
-use crate::pairwise::{Frame, Kernel, Points};
+use crate::pairwise::{Encoding, Kernel, Points};
 use crate::simd::Real;
-use crate::{Control, Result};
+use crate::{Control, Result, Status};
 
 /// All skipped kernel values together move a gradient by at most this share of `tol`.
 const SKIPPED_SHARE_OF_TOL: f64 = 0.01;
@@ -40,23 +40,12 @@ pub enum Task<'a> {
     OneClass { nu: f64 },
 }
 
-/// How far and with what means to solve.
-#[derive(Clone, Copy, Debug)]
-pub struct Settings {
-    /// The optimality gap at which to stop.
-    pub tol: f64,
-    /// The most steps for one problem. Without it, a limit far above any sound problem's need.
-    pub max_steps: Option<u64>,
-    /// The memory for cached kernel values.
-    pub cache_bytes: usize,
-}
-
 /// Signed multipliers in LIBSVM's layout. In a pair of classes the first is the positive one.
 #[derive(Clone, Copy, Debug)]
 pub struct Multipliers<'a> {
     /// The rows that have any.
     pub support: &'a [u32],
-    /// A column for each of those rows, and a line for each other class.
+    /// A column for each of those rows, and a row for each other class.
     pub coefficients: ArrayView2<'a, f64>,
 }
 
@@ -119,21 +108,22 @@ pub fn train(
     untimed.check()?;
     let unit = task.unit(&distinct.rows, bounds);
     let kernel_range = kernel_range(kernel, matrix, &distinct.rows, &untimed)?;
-    let mut job = Job { matrix, task, distinct, bounds, settings, unit, kernel_range, control };
-    let frame = kernel.map(|kernel| Arc::new(job.frame(kernel)));
-    if let Some(frame) = frame.as_ref().filter(|frame| frame.skips()) {
-        job.distinct.sort_spatially(frame, matrix, &untimed)?;
+    let mut training =
+        Training { matrix, task, distinct, bounds, settings, unit, kernel_range, control };
+    let encoding = kernel.map(|kernel| Arc::new(training.encoding(kernel)));
+    if let Some(encoding) = encoding.as_ref().filter(|encoding| encoding.has_cutoff()) {
+        training.distinct.sort_spatially(encoding, matrix, &untimed)?;
     }
-    let mut solutions = job.first_guesses(start)?;
-    match frame {
-        Some(frame) => job.solve_in_rising_precision(&frame, &mut solutions)?,
-        None => job.solve::<f64>(
-            &Precomputed { matrix, rows: &job.distinct.rows },
+    let mut solutions = training.first_guesses(start)?;
+    match encoding {
+        Some(encoding) => training.solve_in_rising_precision(&encoding, &mut solutions)?,
+        None => training.solve::<f64>(
+            &Precomputed { matrix, rows: &training.distinct.rows },
             None,
             &mut solutions,
         )?,
     }
-    job.assemble(&solutions)
+    training.assemble(&solutions)
 }
 
 impl Task<'_> {
@@ -157,9 +147,11 @@ impl Task<'_> {
     fn unit(self, rows: &[u32], bounds: &[f64]) -> f64 {
         match self {
             Self::Classify { .. } => 1.0,
-            Self::Regress { targets, .. } | Self::NuRegress { targets, .. } => {
-                target_range(targets, rows).min(1.0)
+            // A violation that is a hundredth of the tube's width is small whatever the targets.
+            Self::Regress { targets, epsilon } => {
+                target_range(targets, rows).max(10.0 * epsilon).min(1.0)
             }
+            Self::NuRegress { targets, .. } => target_range(targets, rows).min(1.0),
             Self::OneClass { .. } => bounds.iter().copied().fold(0.0, f64::max).min(1.0),
         }
     }
@@ -193,12 +185,12 @@ impl Task<'_> {
 
 type Pair = (usize, usize);
 
-/// The line of the coefficients in which a row of `class` keeps its multiplier for `pair`.
-fn line_of(class: u32, (first, second): Pair) -> usize {
+/// The row of the coefficients in which a vector of `class` keeps its multiplier for `pair`.
+fn opponent(class: u32, (first, second): Pair) -> usize {
     if class as usize == first { second - 1 } else { first }
 }
 
-struct Job<'a> {
+struct Training<'a> {
     matrix: Matrix<'a>,
     task: Task<'a>,
     distinct: Distinct,
@@ -210,37 +202,38 @@ struct Job<'a> {
     control: &'a Control,
 }
 
-impl Job<'_> {
-    fn tol(&self) -> f64 {
+impl Training<'_> {
+    fn relative_tol(&self) -> f64 {
         self.settings.tol * self.unit
     }
 
-    fn frame(&self, kernel: Kernel) -> Frame {
-        let negligible = SKIPPED_SHARE_OF_TOL * self.tol() / self.bounds.iter().sum::<f64>();
+    fn encoding(&self, kernel: Kernel) -> Encoding {
+        let negligible =
+            SKIPPED_SHARE_OF_TOL * self.relative_tol() / self.bounds.iter().sum::<f64>();
         let rows = &self.distinct.rows;
-        Frame::fit(kernel, self.matrix, rows)
+        Encoding::fit(kernel, self.matrix, rows)
             .packing_bits(self.matrix, rows)
-            .skipping(negligible.min(f32::ROUNDING))
+            .with_cutoff(negligible.min(f32::ROUNDING))
     }
 
-    fn pose(&self, (first, second): Pair) -> Result<Problem> {
+    fn dual(&self, (first, second): Pair) -> Result<Dual> {
         let Distinct { rows, bounds, classes, .. } = &self.distinct;
         let class = |class: usize| classes[class].clone();
         let row = |point: u32| rows[point as usize] as usize;
         Ok(match self.task {
             Task::Classify { nu: None, .. } => {
-                Problem::classification(class(first), class(second), bounds)
+                Dual::classification(class(first), class(second), bounds)
             }
             Task::Classify { nu: Some(nu), .. } => {
-                Problem::nu_classification(class(first), class(second), bounds, nu)?
+                Dual::nu_classification(class(first), class(second), bounds, nu)?
             }
             Task::Regress { targets, epsilon } => {
-                Problem::regression(class(0), bounds, |point| targets[row(point)], epsilon)
+                Dual::regression(class(0), bounds, |point| targets[row(point)], epsilon)
             }
             Task::NuRegress { targets, nu } => {
-                Problem::nu_regression(class(0), bounds, |point| targets[row(point)], nu)
+                Dual::nu_regression(class(0), bounds, |point| targets[row(point)], nu)
             }
-            Task::OneClass { nu } => Problem::one_class(class(0), bounds, nu),
+            Task::OneClass { nu } => Dual::one_class(class(0), bounds, nu),
         })
     }
 
@@ -271,7 +264,7 @@ impl Job<'_> {
             for class in [pair.0, pair.1] {
                 for &(column, point) in &by_class[class] {
                     *multipliers.entry(point).or_default() +=
-                        coefficients[(line_of(class as u32, pair), column)];
+                        coefficients[(opponent(class as u32, pair), column)];
                 }
             }
             Solution { multipliers, ..Solution::default() }
@@ -282,26 +275,26 @@ impl Job<'_> {
     /// Solves in float32 where that may be enough, and in float64 whatever is then left.
     fn solve_in_rising_precision(
         &self,
-        frame: &Arc<Frame>,
+        encoding: &Arc<Encoding>,
         solutions: &mut [Solution],
     ) -> Result<()> {
         let rows = &self.distinct.rows;
         if rows.len() >= LEAST_FLOAT32_ROWS {
-            let points = Points::<f32>::encode(frame, self.matrix, rows)?;
+            let points = Points::<f32>::encode(encoding, self.matrix, rows)?;
             let typical_bound =
                 self.distinct.bounds.iter().sum::<f64>() / self.matrix.rows() as f64;
-            if is_promising(&points, typical_bound, self.tol()) {
+            if is_promising(&points, typical_bound, self.relative_tol()) {
                 let norms = (0..rows.len() as u32).map(|point| points.norm(point)).collect();
-                let audit = Audit { matrix: self.matrix, rows, frame, norms };
-                self.solve(&*self.gram(points)?, Some(&audit), solutions)?;
+                let check = GradientCheck { matrix: self.matrix, rows, encoding, norms };
+                self.solve(&*self.gram(points)?, Some(&check), solutions)?;
             }
         }
         if solutions.iter().any(|solution| solution.status.is_none()) {
-            let points = Points::encode_exactly(frame, self.matrix, rows)?;
+            let points = Points::encode_exactly(encoding, self.matrix, rows)?;
             let norm = points.max_norm();
-            let cancels = points.frame().has_cancelled::<f64>(norm, self.tol());
+            let cancels = points.encoding().has_cancelled::<f64>(norm, self.settings.tol);
             let in_range =
-                norm.sqrt() < f64::LARGEST && kernel_size(frame, norm).sqrt() < f64::LARGEST;
+                norm.sqrt() < f64::LARGEST && kernel_size(encoding, norm).sqrt() < f64::LARGEST;
             ensure!(
                 in_range,
                 "the kernel's values are not finite: the data contains large values and needs to be scaled"
@@ -315,10 +308,10 @@ impl Job<'_> {
     }
 
     fn gram<T: Real>(&self, points: Points<T>) -> Result<Box<dyn Gram<T> + '_>> {
-        let frame = points.frame();
-        Ok(if frame.kernel() == Kernel::Linear {
+        let encoding = points.encoding();
+        Ok(if encoding.kernel().is_linear() {
             Box::new(Linear::new(points, self.matrix, &self.distinct.rows))
-        } else if frame.is_wide() && !frame.skips() {
+        } else if encoding.is_wide() && !encoding.has_cutoff() {
             Box::new(Cached::new(points, &self.distinct.classes, self.settings.cache_bytes)?)
         } else {
             Box::new(points)
@@ -329,7 +322,7 @@ impl Job<'_> {
     fn solve<T: Real>(
         &self,
         gram: &dyn Gram<T>,
-        audit: Option<&Audit>,
+        check: Option<&GradientCheck>,
         solutions: &mut [Solution],
     ) -> Result<()> {
         let share = 1.0 / solutions.len() as f64;
@@ -343,17 +336,18 @@ impl Job<'_> {
         let waiting = AtomicUsize::new(open.len());
         let at_once = if gram.is_shared() { 1 } else { rayon::current_num_threads() };
         let solve = |(pair, solution): &mut (Pair, &mut Solution)| {
-            // Every problem gets its turn before the deadline.
+            // The time that is left is shared evenly among the problems that are left.
             let turns = waiting.fetch_sub(1, Relaxed).div_ceil(at_once) as u32;
             let now = Instant::now();
             let deadline =
                 self.control.deadline().map(|end| now + end.saturating_duration_since(now) / turns);
-            let problem = self.pose(*pair)?;
-            let tol = self.settings.tol * self.unit.min(problem.capacity() * self.kernel_range);
+            let problem = self.dual(*pair)?;
+            let unit = self.unit.min(problem.capacity() * self.kernel_range);
             let run = Run {
                 gram,
-                audit,
-                settings: Settings { tol, ..self.settings },
+                check,
+                settings: self.settings,
+                unit,
                 control: &self.control.until(deadline),
                 share,
             };
@@ -370,10 +364,10 @@ impl Job<'_> {
         let mut entries = Vec::new();
         for (pair, solution) in self.task.pairs().into_iter().zip(solutions) {
             for (&point, &beta) in &solution.multipliers {
-                self.distinct.deal(point, beta, self.bounds, |row, share| {
+                self.distinct.distribute(point, beta, self.bounds, |row, share| {
                     entries.push((
                         row,
-                        line_of(self.task.class_of(row), pair),
+                        opponent(self.task.class_of(row), pair),
                         share / solution.margin,
                     ));
                 });
@@ -389,10 +383,10 @@ impl Job<'_> {
         for (column, &row) in (0_u32..).zip(&support) {
             column_of[row as usize] = Some(column);
         }
-        let lines = self.task.classes().max(2) - 1;
-        let mut coefficients = zeros((lines, support.len()))?;
-        for (row, line, value) in entries {
-            coefficients[(line, column_of[row as usize].unwrap_or(0) as usize)] = value;
+        let opponents = self.task.classes().max(2) - 1;
+        let mut coefficients = zeros((opponents, support.len()))?;
+        for (row, other, value) in entries {
+            coefficients[(other, column_of[row as usize].unwrap_or(0) as usize)] = value;
         }
         let intercepts: Vec<f64> =
             solutions.iter().map(|solution| solution.intercept / solution.margin).collect();

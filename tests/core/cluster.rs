@@ -42,12 +42,12 @@ proptest! {
         let centres: Vec<Array1<f64>> = found.centres.values.chunks(columns).map(|centre| centre.to_vec().into()).collect();
         prop_assert!(centres.len() <= k && centres.len() >= k.min(rows).div_ceil(2));
 
-        let mut pulls = vec![Array1::<f64>::zeros(columns); centres.len()];
+        let mut responses = vec![Array1::<f64>::zeros(columns); centres.len()];
         for ((row, &label), &weight) in values.outer_iter().zip(&found.labels).zip(&weights) {
             let own = &centres[label as usize];
             prop_assert!(centres.iter().all(|other| squared_distance(row, own.view()) <= squared_distance(row, other.view()) + 1e-12));
-            pulls[label as usize].scaled_add(weight, &(&row - own));
+            responses[label as usize].scaled_add(weight, &(&row - own));
         }
-        prop_assert!(pulls.iter().flatten().all(|pull| pull.abs() < 1e-9));
+        prop_assert!(responses.iter().flatten().all(|right_side| right_side.abs() < 1e-9));
     }
 }

@@ -1,9 +1,9 @@
-//! The core against plain float64 arithmetic, brute force and the optimality conditions.
+//! The core against plain float64 arithmetic, brute force and the KKT conditions.
 
 mod cluster;
 mod neighbors;
+mod nystrom;
 mod pairwise;
-mod refit;
 mod solver;
 
 use apg_rs::matrix::Matrix;

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use apg_rs::Control;
 use apg_rs::matrix::{Matrix, group_repeats};
-use apg_rs::pairwise::{Frame, Kernel, Layout, Panels, Points};
+use apg_rs::pairwise::{Encoding, Kernel, Layout, Panels, Points};
 use apg_rs::simd::{Isa, Real};
 use ndarray::{Array1, Array2, array, s};
 use proptest::prelude::*;
@@ -12,14 +12,17 @@ use crate::{random, reference_block, seeded, view};
 const STREAMED: usize = 23;
 
 /// Checks every product of the first rows with all rows, to `roundings` of the largest value.
-fn check_products<T: Real>(frame: &Arc<Frame>, values: &Array2<f64>, roundings: f64) {
+fn check_products<T: Real>(encoding: &Arc<Encoding>, values: &Array2<f64>, roundings: f64) {
     let control = Control::default();
     let all = view(values).all_rows();
     let streamed = &all[..STREAMED.min(all.len())];
-    let mut expected =
-        reference_block(frame.kernel(), &values.slice(s![..streamed.len(), ..]).to_owned(), values);
-    if frame.kernel() == Kernel::Distance {
-        expected /= frame.unit().powi(2);
+    let mut expected = reference_block(
+        encoding.kernel(),
+        &values.slice(s![..streamed.len(), ..]).to_owned(),
+        values,
+    );
+    if encoding.kernel() == Kernel::Distance {
+        expected /= encoding.unit().powi(2);
     }
     let tolerance = roundings
         * T::ROUNDING
@@ -29,11 +32,11 @@ fn check_products<T: Real>(frame: &Arc<Frame>, values: &Array2<f64>, roundings: 
         assert!(
             (found - expected).abs() <= allowed,
             "{found} is not {expected} in {:?}",
-            frame.layout()
+            encoding.layout()
         );
     };
 
-    let points = Points::<T>::encode(frame, view(values), &all).unwrap();
+    let points = Points::<T>::encode(encoding, view(values), &all).unwrap();
     let panels = Panels::pack(&points, &all).unwrap();
     let block = panels.par_block(&points, streamed, &control).unwrap();
     for ((i, j), &value) in expected.indexed_iter() {
@@ -67,13 +70,14 @@ fn check_products<T: Real>(frame: &Arc<Frame>, values: &Array2<f64>, roundings: 
 /// Checks both precisions on every instruction set, and returns the fastest one's layout.
 fn check_everywhere(kernel: Kernel, values: &Array2<f64>, roundings: f64) -> Layout {
     let (matrix, rows) = (view(values), view(values).all_rows());
-    let frames = Isa::available().into_iter().map(|isa| {
-        let frame = Arc::new(Frame::fit(kernel, matrix, &rows).on(isa).packing_bits(matrix, &rows));
-        check_products::<f32>(&frame, values, roundings);
-        check_products::<f64>(&frame, values, roundings);
-        frame.layout()
+    let encodings = Isa::available().into_iter().map(|isa| {
+        let encoding =
+            Arc::new(Encoding::fit(kernel, matrix, &rows).on(isa).packing_bits(matrix, &rows));
+        check_products::<f32>(&encoding, values, roundings);
+        check_products::<f64>(&encoding, values, roundings);
+        encoding.layout()
     });
-    frames.collect::<Vec<_>>()[0]
+    encodings.collect::<Vec<_>>()[0]
 }
 
 #[test]
@@ -105,9 +109,9 @@ fn the_exponential_is_accurate_throughout_its_range() {
     let values = Array2::from_shape_fn((2000, 1), |(i, _)| i as f64 / 80.0);
     let kernel = Kernel::Rbf { gamma: std::f64::consts::LN_2 };
     for isa in Isa::available() {
-        let frame = Arc::new(Frame::fit(kernel, view(&values), &[0]).on(isa));
+        let encoding = Arc::new(Encoding::fit(kernel, view(&values), &[0]).on(isa));
         let points =
-            Points::<f64>::encode(&frame, view(&values), &view(&values).all_rows()).unwrap();
+            Points::<f64>::encode(&encoding, view(&values), &view(&values).all_rows()).unwrap();
         let block = Panels::pack(&points, &points.all_rows())
             .unwrap()
             .par_block(&points, &[0], &Control::default())
@@ -128,17 +132,18 @@ fn skipping_tiles_and_constant_columns_loses_nothing() {
     }
     let (matrix, rows) = (view(&values), view(&values).all_rows());
     for isa in Isa::available() {
-        let frame =
-            Arc::new(Frame::fit(Kernel::Rbf { gamma: 9.0 }, matrix, &rows).on(isa).skipping(1e-7));
-        assert!(frame.skips());
-        let order: Vec<usize> = Points::<f32>::encode(&frame, matrix, &rows)
+        let encoding = Arc::new(
+            Encoding::fit(Kernel::Rbf { gamma: 9.0 }, matrix, &rows).on(isa).with_cutoff(1e-7),
+        );
+        assert!(encoding.has_cutoff());
+        let order: Vec<usize> = Points::<f32>::encode(&encoding, matrix, &rows)
             .unwrap()
             .spatial_order(&Control::default())
             .unwrap()
             .into_iter()
             .map(|row| row as usize)
             .collect();
-        check_products::<f32>(&frame, &values.select(ndarray::Axis(0), &order), 16.0);
+        check_products::<f32>(&encoding, &values.select(ndarray::Axis(0), &order), 16.0);
     }
 }
 

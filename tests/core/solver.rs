@@ -1,6 +1,6 @@
 use apg_rs::pairwise::Kernel;
-use apg_rs::svm::{Expansion, Settings, Status, Task, train};
-use apg_rs::{Control, Error};
+use apg_rs::svm::{Expansion, Settings, Task, train};
+use apg_rs::{Control, Error, Status};
 use ndarray::{Array1, Axis};
 use proptest::prelude::*;
 

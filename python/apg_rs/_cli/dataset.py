@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from apg_rs._base.inputs import stack
+from apg_rs._base.types import Indices, Labels, Mask, Rows
 from apg_rs._cli.options import Reading, Roles
 from apg_rs._cli.sources import LibsvmText, Table, open_data
 from apg_rs._cli.survey import Survey
-from apg_rs._inputs import stack
 from apg_rs._io import svmlight
 from apg_rs._io.tables import ClassTarget, Gaps, NamedColumns, NumberedColumns, ValueTarget
 from apg_rs._io.tables.cells import Cells, Notation, counted, distinct, locate, quoted
-from apg_rs._types import Indices, Labels, Mask, Rows
 
 Target = ClassTarget | ValueTarget
 #: The cells of each column, by its name.

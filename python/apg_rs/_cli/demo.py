@@ -11,8 +11,8 @@ from sklearn.datasets import load_digits, make_classification
 from sklearn.model_selection import train_test_split
 
 from apg_rs import APGSVC, SVC, _core
-from apg_rs._jobs import thread_count
-from apg_rs._types import Floats, Labels
+from apg_rs._base.resources import thread_count
+from apg_rs._base.types import Floats, Labels
 
 _TEST_SHARE = 0.2
 #: Without a cap, sets that scikit-learn can finish in seconds would go to our exact solver.

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from apg_rs._base.estimator import KernelEstimator
 from apg_rs._cli import dataset
 from apg_rs._cli.dataset import Dataset
+from apg_rs._cli.folders import connect
 from apg_rs._cli.learners import adjusted, choose_estimator, for_cluster, search
 from apg_rs._cli.options import Grid, Learner, Reading, Results, Roles, gather
 from apg_rs._cli.outputs import check_outputs
 from apg_rs._cli.report import describe, show, telling
 from apg_rs._cli.scores import Score, score_for
-from apg_rs._estimator import KernelEstimator
 from apg_rs._io import format_of, libsvm, save
 from apg_rs._io.tables import ClassTarget, TableModel
 
@@ -33,10 +34,10 @@ def run(flags: dict[str, Any], grid: Grid | None = None) -> None:
         read = dataset.read
         if reading.scheduler is not None:
             learner = for_cluster(learner)
-            from apg_rs._cli import cluster, spread
+            cluster = stack.enter_context(connect(reading.scheduler, reading.data))
+            from apg_rs._cli import remote
 
-            workers = stack.enter_context(cluster.connected(reading.scheduler, reading.data))
-            read = partial(spread.read, workers)
+            read = partial(remote.read, cluster)
         with telling(notices):
             data = read(reading, gather(Roles, flags), notices)
         model, score, found = _learn(data, learner, grid, results, notices)

@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import duckdb
 
+from apg_rs._base.budget import Report
 from apg_rs._cli.tables import Batch, Parquet
 from apg_rs._io.tables.cells import locate
-from apg_rs._jobs import Report
+
+if TYPE_CHECKING:
+    from apg_rs._dask.cluster import Cluster
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 
@@ -33,6 +37,21 @@ def parquet_files(folder: Path) -> list[Path]:
     if files := list(filter(is_data, entries)):
         return files
     raise ValueError(f"The folder {str(folder)!r} has no file whose name ends in .parquet.")
+
+
+def connect(address: str, data: Path) -> "AbstractContextManager[Cluster]":
+    """`--scheduler`: the cluster at `address`, whose workers are to read `data`."""
+    try:
+        from apg_rs._dask.cluster import connected
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            "--scheduler needs the package dask: pip install 'apg_rs[dask]'"
+        ) from error
+    files = parquet_files(data) if data.is_dir() else [data]
+    with files[0].open("rb") as file:
+        if not data.is_dir() and file.read(4) != b"PAR1":
+            raise ValueError("--scheduler needs a Parquet file, or a folder of them.")
+    return connected(address, files)
 
 
 @contextmanager

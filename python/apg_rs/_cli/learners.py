@@ -10,12 +10,13 @@ from sklearn.metrics import get_scorer_names
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import apg_rs
+from apg_rs._base.kernels import GRANULAR_KERNELS
+from apg_rs._base.parameters import check_parameters
+from apg_rs._base.types import Labels, Rows
 from apg_rs._cli.dataset import Dataset
 from apg_rs._cli.options import Grid, Learner, ModelName
 from apg_rs._cli.terminal import shows_progress
 from apg_rs._io.tables import ValueTarget
-from apg_rs._parameters import check_parameters
-from apg_rs._types import Labels, Rows
 
 #: Up to here the exact solver takes seconds, and granules would mostly hand over to it.
 _EXACT_ROWS = 50_000
@@ -62,14 +63,15 @@ def choose_estimator(learner: Learner, data: Dataset) -> Any:
 def for_cluster(learner: Learner) -> Learner:
     """The other models need all rows in one place."""
     if (learner.model or _default_model(learner, _EXACT_ROWS + 1)) != ModelName.granular:
-        raise ValueError("--scheduler fits only the granular model, with the rbf or linear kernel.")
+        kernels = " or ".join(GRANULAR_KERNELS)
+        raise ValueError(f"--scheduler fits only the granular model, with the {kernels} kernel.")
     return replace(learner, model=ModelName.granular)
 
 
 def _default_model(learner: Learner, rows: int) -> ModelName:
     if learner.neighbors:
         return ModelName.knn
-    if learner.kernel in ("poly", "sigmoid"):
+    if learner.kernel and learner.kernel.value not in GRANULAR_KERNELS:
         return ModelName.exact
     has_budget = learner.max_granules or learner.max_time
     return ModelName.granular if has_budget or rows > _EXACT_ROWS else ModelName.exact

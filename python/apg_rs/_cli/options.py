@@ -7,6 +7,8 @@ from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
+from apg_rs._base.kernels import KERNELS
+
 _Record = TypeVar("_Record")
 
 
@@ -21,11 +23,8 @@ class ModelName(StrEnum):
     knn = "knn"
 
 
-class KernelName(StrEnum):
-    rbf = "rbf"
-    linear = "linear"
-    poly = "poly"
-    sigmoid = "sigmoid"
+_KERNEL_NAMES = [name for name, kind in KERNELS.items() if not kind.is_precomputed]
+KernelName = StrEnum("KernelName", _KERNEL_NAMES)  # type: ignore[misc]
 
 
 def _flag(*names: str, help: str, metavar: str | None = None, **limits: Any) -> Any:

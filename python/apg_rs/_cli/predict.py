@@ -15,16 +15,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from apg_rs import _io
+from apg_rs._base.types import Floats, Rows
+from apg_rs._cli.folders import connect
 from apg_rs._cli.options import Reading, Results
 from apg_rs._cli.outputs import check_outputs
 from apg_rs._cli.report import show, telling
 from apg_rs._cli.scores import ClassScore, score_for
 from apg_rs._cli.sources import LibsvmText, Source, Table, open_data, open_parquet
+from apg_rs._dask.worker import task_threads
 from apg_rs._io.atomic import replacing
 from apg_rs._io.tables import CategoryColumn, Gaps, NamedColumns, NumberedColumns, TableModel
 from apg_rs._io.tables.cells import Cells, Notation, Vocabulary, counted, locate
-from apg_rs._lazy import task_threads
-from apg_rs._types import Floats, Rows
 
 #: The most values that encoded rows, or their outputs, take at once.
 _BATCH_VALUES = 1 << 21
@@ -58,7 +59,7 @@ class _Answers(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Oracle:
+class _Predictor:
     """All that it takes to answer for a source, here or on a worker."""
 
     model: TableModel
@@ -92,7 +93,7 @@ def run(request: Request, reading: Reading, results: Results) -> None:
 
     opened = _here if reading.scheduler is None else _on_cluster
     with (
-        opened(reading, _Oracle(model, request, notation), gaps, remarks) as batches,
+        opened(reading, _Predictor(model, request, notation), gaps, remarks) as batches,
         _csv_writer(results.out) as writer,
     ):
         # The heading waits for the first rows, so that a file which is refused prints nothing.
@@ -129,35 +130,33 @@ def run(request: Request, reading: Reading, results: Results) -> None:
 
 @contextmanager
 def _here(
-    reading: Reading, oracle: _Oracle, gaps: Gaps, remarks: list[str]
+    reading: Reading, predictor: _Predictor, gaps: Gaps, remarks: list[str]
 ) -> Iterator[Iterator[_Answers]]:
-    columns = oracle.model.columns
+    columns = predictor.model.columns
     wanted = columns.names if isinstance(columns, NamedColumns) else []
-    with open_data(reading, oracle.notation, wanted) as source:
-        yield oracle.answer(source, gaps)
+    with open_data(reading, predictor.notation, wanted) as source:
+        yield predictor.answer(source, gaps)
     remarks += source.notices()
 
 
 @contextmanager
 def _on_cluster(
-    reading: Reading, oracle: _Oracle, gaps: Gaps, remarks: list[str]
+    reading: Reading, predictor: _Predictor, gaps: Gaps, remarks: list[str]
 ) -> Iterator[Iterator[_Answers]]:
-    from apg_rs._cli.cluster import connected
-
     def batches() -> Iterator[_Answers]:
-        for own, own_gaps in cluster.stream(_answer_file, cluster.files, cluster.share(oracle)):
+        for own, own_gaps in cluster.stream(_answer_file, cluster.files, cluster.share(predictor)):
             gaps.add(own_gaps)
             yield from own
 
-    with connected(str(reading.scheduler), reading.data) as cluster:
+    with connect(str(reading.scheduler), reading.data) as cluster:
         yield batches()
 
 
-def _answer_file(file: Path, oracle: _Oracle) -> tuple[list[_Answers], Gaps]:
-    _use_threads(oracle.model, task_threads(None))
+def _answer_file(file: Path, predictor: _Predictor) -> tuple[list[_Answers], Gaps]:
+    _use_threads(predictor.model, task_threads(None))
     gaps = Gaps()
     with open_parquet(file) as source:
-        return list(oracle.answer(source, gaps)), gaps
+        return list(predictor.answer(source, gaps)), gaps
 
 
 def _use_threads(model: TableModel, threads: int | None) -> None:

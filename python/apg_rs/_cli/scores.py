@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from apg_rs._base.types import Floats, Indices
 from apg_rs._io.tables import ClassTarget, ValueTarget
-from apg_rs._types import Floats, Indices
 
 #: The pairs of true and predicted values that are kept for a plot.
 _PLOTTED = 5000

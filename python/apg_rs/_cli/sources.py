@@ -18,14 +18,14 @@ from typing import Any, TextIO
 import duckdb
 import numpy as np
 
+from apg_rs._base.budget import Report, progress_bar
+from apg_rs._base.types import Rows
 from apg_rs._cli.folders import ParquetFolder, naming
 from apg_rs._cli.options import Reading
 from apg_rs._cli.tables import Delimited, Parquet
 from apg_rs._cli.terminal import shows_progress
 from apg_rs._io import container, svmlight
 from apg_rs._io.tables.cells import Cells, Notation
-from apg_rs._jobs import Report, progress_bar
-from apg_rs._types import Rows
 
 #: Text is read this many characters at a time, and no line may be longer than the limit.
 _PIECE, _MAX_LINE = 1 << 22, 1 << 26

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from apg_rs._base.inputs import MAX_CLASSES
+from apg_rs._base.types import Floats
 from apg_rs._cli.options import TaskName
-from apg_rs._inputs import MAX_CLASSES
 from apg_rs._io.tables import CategoryColumn, ClassTarget, NumberColumn, ValueTarget
 from apg_rs._io.tables.cells import MISSING, Cells, Notation, counted, distinct, loosely, quoted
-from apg_rs._types import Floats
 
 #: A target of whole numbers with more different values than this is taken for a quantity.
 _MOST_NUMERIC_CLASSES = 20

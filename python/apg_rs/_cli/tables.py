@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 import duckdb
 import numpy as np
 
+from apg_rs._base.budget import Report
 from apg_rs._io.tables.cells import MISSING, Cells, Notation, counted, loosely
-from apg_rs._jobs import Report
 
 #: Where two separators fit equally well, the comma is the likelier to be part of a cell.
 _SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma"}

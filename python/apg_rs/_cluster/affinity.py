@@ -1,4 +1,5 @@
-"""Affinity propagation."""
+"""Affinity propagation: Frey and Dueck, "Clustering by passing messages between data points",
+Science 315, 2007."""
 
 import warnings
 from numbers import Real
@@ -12,12 +13,10 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from apg_rs import _core
-from apg_rs._cluster.similarities import Similarities
-from apg_rs._inputs import check_rows, check_sample_weight, check_training_rows, to_core
-from apg_rs._jobs import Timetable, job, memory_limit, progress_bar
-from apg_rs._metric import Metric
-from apg_rs._neighbors.search import Search
-from apg_rs._parameters import (
+from apg_rs._base.budget import TimeBudget, progress_bar
+from apg_rs._base.inputs import check_rows, check_sample_weight, check_training_rows, to_core
+from apg_rs._base.metric import Metric
+from apg_rs._base.parameters import (
     ARRAY,
     BOOLEAN,
     COUNT,
@@ -29,8 +28,12 @@ from apg_rs._parameters import (
     generator,
     number,
 )
-from apg_rs._pickling import Versioned
-from apg_rs._types import Data, Floats, Indices, Seed
+from apg_rs._base.pickling import Versioned
+from apg_rs._base.resources import job, memory_limit
+from apg_rs._base.status import Status
+from apg_rs._base.types import Data, Floats, Indices, Seed
+from apg_rs._cluster.similarities import Similarities
+from apg_rs._solvers.search import Search
 
 #: Up to this many rows, all pairs pass messages by default. Above it, so many neighbours do.
 ALL_PAIRS_ROWS = 4096
@@ -191,8 +194,8 @@ class AffinityPropagation(ClusterMixin, Versioned, BaseEstimator):
 
         with progress_bar(type(self).__name__, self.verbose) as report:
             is_published = not (self.n_clusters or similarities.is_graph or neighbors < count - 1)
-            exemplars, labels, similarity, found, converged, sweeps = _core.affinity_propagation(
-                Timetable(self.n_jobs, None, report).part(0, 1),
+            exemplars, labels, similarity, found, status, sweeps = _core.affinity_propagation(
+                TimeBudget(self.n_jobs, None, report).part(0, 1),
                 to_core(metric.prepare(X) if metric else X),
                 metric,
                 weights,
@@ -211,7 +214,7 @@ class AffinityPropagation(ClusterMixin, Versioned, BaseEstimator):
         self.preference_ = preference if found is None else found / similarities.unit
         own = np.broadcast_to(self.preference_, count)[exemplars].sum()
         self.net_similarity_ = float(similarity / similarities.unit + own)
-        self.converged_, self.n_iter_ = converged, sweeps
+        self.converged_, self.n_iter_ = Status[status] is Status.CONVERGED, sweeps
         self.cluster_centers_indices_ = exemplars.astype(np.intp)
         if metric:
             self.cluster_centers_ = X[exemplars]
@@ -219,7 +222,7 @@ class AffinityPropagation(ClusterMixin, Versioned, BaseEstimator):
             Similarities(X.copy() if metric else X, metric) if count <= ALL_PAIRS_ROWS else None
         )
         self.labels_ = labels.astype(np.intp)
-        self._warn()
+        self._warn(Status[status])
         return self
 
     def predict(self, X: Data) -> Indices:
@@ -269,7 +272,7 @@ class AffinityPropagation(ClusterMixin, Versioned, BaseEstimator):
             )
         return given
 
-    def _warn(self) -> None:
+    def _warn(self, status: Status) -> None:
         found = len(self.cluster_centers_indices_)
         if self.n_clusters is not None and found != self.n_clusters:
             cause = (
@@ -279,10 +282,8 @@ class AffinityPropagation(ClusterMixin, Versioned, BaseEstimator):
             )
             message = f"Found {found} clusters and not n_clusters={self.n_clusters}: {cause}."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        elif not self.converged_:
-            warnings.warn(
+        else:
+            status.warn(
                 f"Affinity propagation did not converge in max_iter={self.max_iter} sweeps. The "
-                "clusters are those of the local search from where it stopped.",
-                ConvergenceWarning,
-                stacklevel=3,
+                "clusters are those of the local search from where it stopped."
             )

@@ -1,4 +1,4 @@
-"""k-means."""
+"""k-means: Lloyd's iteration (1982), from k-means++ (Arthur and Vassilvitskii, 2007)."""
 
 import math
 import warnings
@@ -20,10 +20,16 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
 from apg_rs import _core
-from apg_rs._inputs import check_rows, check_sample_weight, check_training_rows, from_core, to_core
-from apg_rs._jobs import job, progress_bar
-from apg_rs._metric import Metric
-from apg_rs._parameters import (
+from apg_rs._base.budget import progress_bar
+from apg_rs._base.inputs import (
+    check_rows,
+    check_sample_weight,
+    check_training_rows,
+    from_core,
+    to_core,
+)
+from apg_rs._base.metric import Metric
+from apg_rs._base.parameters import (
     ARRAY,
     BOOLEAN,
     CALLABLE,
@@ -32,8 +38,9 @@ from apg_rs._parameters import (
     check_parameters,
     one_of,
 )
-from apg_rs._pickling import Versioned
-from apg_rs._types import CoreRows, Data, Floats, Indices, Rows, Seed
+from apg_rs._base.pickling import Versioned
+from apg_rs._base.resources import job
+from apg_rs._base.types import CoreRows, Data, Floats, Indices, Rows, Seed
 
 _RULES = {
     "algorithm": one_of("lloyd", "elkan"),

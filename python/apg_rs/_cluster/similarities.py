@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from apg_rs._base.inputs import to_core
+from apg_rs._base.metric import Metric
+from apg_rs._base.types import Floats, Rows
 from apg_rs._core import Job, distances
-from apg_rs._inputs import to_core
-from apg_rs._metric import Metric
-from apg_rs._types import Floats, Rows
 
 #: Of more rows, the median similarity is estimated from all pairs in so many groups of this size.
 EXACT_MEDIAN_ROWS = 1024

@@ -1,8 +1,8 @@
 """The rules by which `APGSVC` and `APGSVR` run the loop.
 
 The first granules come from affinity propagation on a sample. Each round doubles them, by splitting
-those that are mixed, wide or near the boundary, and refits on a sample that grows with them. Once
-that no longer pays, the model is refitted on all rows.
+those that are mixed, wide or near the boundary, and fits a Nyström SVM to a sample that grows with
+them. Once that no longer pays, the model is fitted to all rows.
 
 The limit of refinement is the exact SVM, so the loop hands over to that as soon as it looks the
 cheaper way to the same accuracy.
@@ -14,19 +14,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from apg_rs._backends import Backend, InMemory
+from apg_rs._base.budget import TRAINING_SHARE, TimeBudget
+from apg_rs._base.kernels import GranularKernel
+from apg_rs._base.model import KernelModel
+from apg_rs._base.status import Status
+from apg_rs._base.types import Indices, Rows
 from apg_rs._core import DeadlineError
-from apg_rs._granular import granules as steps
 from apg_rs._granular import handover
-from apg_rs._granular.goals import Goal
-from apg_rs._granular.loop import Choice, Loop, Round, Trained
-from apg_rs._granular.refit import Start, refit
 from apg_rs._granular.samples import Sample, Samples
-from apg_rs._jobs import TRAINING_SHARE, Timetable
-from apg_rs._kernel import Kernel
-from apg_rs._model import KernelModel
-from apg_rs._svm.solver import Problem, Solution
-from apg_rs._types import Indices, Rows
+from apg_rs._solvers import granulation as steps
+from apg_rs._solvers.goals import Goal
+from apg_rs._solvers.loop import Choice, Loop, Round, Trained
+from apg_rs._solvers.nystrom import Start, fit_nystrom
+from apg_rs._solvers.rows import Backend, InMemory
+from apg_rs._solvers.smo import Problem, Solution
 
 #: The most centres, whose Hessian takes 512 MB, and the most unless the user allows more.
 _MAX_GRANULES, _DEFAULT_MAX_GRANULES = 8192, 4096
@@ -38,9 +39,9 @@ _SPLITTING_ROWS_PER_CENTRE = 24
 #: cover their rows. Nor do those wider than the second, if a round shrinks them to this share.
 #: Until they do, a round may gain nothing although later ones would.
 _WIDE_RADIUS, _NARROW_RADIUS, _SHRINKING = 1.0, 0.5, 0.9
-#: The linear kernel's refit loses a column whose range is this much below the largest value.
+#: The linear kernel's fit loses a column whose range is this much below the largest value.
 _LINEAR_RANGE = 1e3
-#: The share of the objective to which a round, and the last refit, are solved.
+#: The share of the objective to which a round, and the last fit, are solved.
 _ROUND_TOLERANCE, _FINAL_TOLERANCE = 1e-2, 3e-4
 _FINAL_ATTEMPTS = 5
 
@@ -48,8 +49,7 @@ _FINAL_ATTEMPTS = 5
 class Outcome(NamedTuple):
     model: KernelModel
     history: list[Round]
-    #: "converged", or the reason for a warning.
-    status: str
+    status: Status
     #: If the loop handed over, the exact problem and its solution.
     exact: tuple[Problem, Solution] | None = None
 
@@ -58,18 +58,18 @@ class Doubling(Loop):
     """`max_granules` caps the centres. It rules out the hand-over, as do rows outside memory."""
 
     _samples: Samples
-    #: The latest round's rows, and what its refit starts from.
+    #: The latest round's rows, and what its fit starts from.
     _sample: Sample
     _start: Start
 
     def __init__(
         self,
         goal: Goal,
-        kernel: Kernel,
+        kernel: GranularKernel,
         rows: Backend,
         max_granules: int | None,
         rng: np.random.Generator,
-        time: Timetable,
+        time: TimeBudget,
     ) -> None:
         super().__init__(rng, time)
         self.goal, self.kernel, self.rows = goal, kernel, rows
@@ -99,12 +99,12 @@ class Doubling(Loop):
         if local and self._stopped_for_exact:
             return self._hand_over(local)
         sample = self._sample.training
-        self._refit_on_all_rows(sample)
+        self._fit_to_all_rows(sample)
 
         if self.time.remaining(TRAINING_SHARE) <= 0:
-            self.status = "out_of_time"
-        elif self.kernel.name == "linear" and sample.dynamic_range() > _LINEAR_RANGE:
-            self.status = "imprecise"
+            self.status = Status.OUT_OF_TIME
+        elif self.kernel.is_linear and sample.dynamic_range() > _LINEAR_RANGE:
+            self.status = Status.IMPRECISE
         return Outcome(self.model, self.history, self.status)
 
     def _granulate(self) -> Rows:
@@ -127,13 +127,17 @@ class Doubling(Loop):
         head = slice(_SPLITTING_ROWS_PER_CENTRE * target)
         rows, values = sample.take(head), self._start.values[head]
         granules = rows.assign(model.vectors, job)
-        measures, pull = steps.measure(self.goal, self.kernel, rows, values, granules)
+        measures, weights = steps.measure(self.goal, self.kernel, rows, values, granules)
         self._radii.append(np.average(measures.radius, weights=measures.boundary_weight))
-        return Choice(rows, granules, pull, steps.split_factors(measures, target - granules.number))
+        return Choice(
+            rows, granules, weights, steps.split_factors(measures, target - granules.number)
+        )
 
     def _retrain(self, centres: Rows, parents: Indices) -> Trained:
         start, job = self._start, self.time.until(TRAINING_SHARE)
-        model, _ = refit(self.goal, centres, start.sample, start, _ROUND_TOLERANCE, self.rng, job)
+        model, _ = fit_nystrom(
+            self.goal, centres, start.sample, start, _ROUND_TOLERANCE, self.rng, job
+        )
         return Trained(model, len(start.sample))
 
     def _goes_on(self) -> bool:
@@ -145,7 +149,7 @@ class Doubling(Loop):
         self.time.report(0.7 * done / len(self._sizes))
         if self._stopped_for_exact or done == len(self._sizes):
             return False
-        # A round takes about four times as long as the last, and the last refit needs as much.
+        # A round takes about four times as long as the last, and the last fit needs as much.
         if 8 * self.history[-1]["seconds"] > self.time.remaining():
             raise DeadlineError
         return True
@@ -168,21 +172,21 @@ class Doubling(Loop):
             return math.ceil(math.log2(min(gain, 1e6)))
         earlier, radius = self._radii[-2:]
         is_uncovered = radius > _WIDE_RADIUS or _NARROW_RADIUS < radius < _SHRINKING * earlier
-        return int(self.kernel.name == "rbf" and is_uncovered)
+        return int(self.kernel.is_bounded and is_uncovered)
 
-    def _refit_on_all_rows(self, sample: InMemory) -> None:
+    def _fit_to_all_rows(self, sample: InMemory) -> None:
         """For as long as there is time. Each attempt takes its Hessian where the last ended."""
         goal, model, job = self.goal, self.model, self.time.until(TRAINING_SHARE)
         with suppress(DeadlineError):
             for _ in range(_FINAL_ATTEMPTS):
                 start = Start(model, sample, sample.evaluate(model, job))
-                model, has_converged = refit(
+                model, status = fit_nystrom(
                     goal, model.vectors, self.rows, start, _FINAL_TOLERANCE, self.rng, job
                 )
-                if has_converged:
+                if status is not Status.OUT_OF_PASSES:
                     break
             else:
-                self.status = "out_of_passes"
+                self.status = Status.OUT_OF_PASSES
         if model is not self.model:
             self._record("all rows", Trained(model, len(self.rows)))
 

@@ -8,30 +8,31 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from apg_rs._backends import Backend, InMemory
-from apg_rs._backends.intake import Terms, take_in
-from apg_rs._calibration import Calibration, are_even, own_pairs
-from apg_rs._docs import documented
-from apg_rs._estimator import KernelEstimator
+from apg_rs._base.budget import TimeBudget
+from apg_rs._base.calibration import Calibration, are_even, own_pairs
+from apg_rs._base.estimator import KernelEstimator
+from apg_rs._base.inputs import weigh_classes
+from apg_rs._base.kernels import GRANULAR_KERNELS
+from apg_rs._base.parameters import POSITIVE, InvalidParameterError, generator, one_of
+from apg_rs._base.resources import job
+from apg_rs._base.status import Status
+from apg_rs._base.types import Data, Floats, Labels, Seed
+from apg_rs._dask.methods import LazyScore, lazily
 from apg_rs._granular.doubling import Doubling, Outcome
-from apg_rs._granular.goals import Classes, Goal, Values
-from apg_rs._inputs import weigh_classes
-from apg_rs._jobs import Timetable, job
-from apg_rs._kernel import Kernel
-from apg_rs._lazy import LazyScore, lazily
-from apg_rs._parameters import POSITIVE, InvalidParameterError, generator, one_of
-from apg_rs._svm.held_out import FOLDS, calibrate
-from apg_rs._svm.solver import warn_unless_converged
-from apg_rs._types import Data, Floats, Labels, Seed
+from apg_rs._granular.intake import take_in
+from apg_rs._solvers.goals import Classes, Goal, Values
+from apg_rs._solvers.held_out import FOLDS, calibrate
+from apg_rs._solvers.rows import Backend, InMemory
+from apg_rs._solvers.rows.chunks import Settings
 
-#: Rows that calibrate a granular model. It has too few centres to have learnt them by heart.
+#: Rows that calibrate a granular model. It has too few centres to overfit them.
 _CALIBRATION_ROWS, _CALIBRATION_VALUES = 4096, 200_000
 #: An exact model is calibrated by its support vectors and this many other rows,
 _OTHER_ROWS = 1000
 #: in as many folds as it takes to hold out this many of the support vectors.
 _HELD_OUT_VECTORS = 64
 
-_RULES = {"C": POSITIVE, "kernel": one_of("rbf", "linear")}
+_RULES = {"C": POSITIVE, "kernel": one_of(*GRANULAR_KERNELS)}
 
 
 class _Granular(KernelEstimator):
@@ -41,12 +42,12 @@ class _Granular(KernelEstimator):
     random_state: Seed
 
     def _refine(
-        self, goal: Goal, rows: Backend, rng: np.random.Generator, time: Timetable
+        self, goal: Goal, rows: Backend, rng: np.random.Generator, time: TimeBudget
     ) -> Outcome:
-        gamma = self.gamma if self.kernel == "rbf" else 0.0
+        kind = GRANULAR_KERNELS[str(self.kernel)]
+        gamma = self.gamma if "gamma" in kind.parameters else 0.0
         gamma = rows.moments().gamma(gamma) if isinstance(gamma, str) else float(gamma)
-        kernel = Kernel(str(self.kernel), gamma)
-        return Doubling(goal, kernel, rows, self.max_granules, rng, time).run()
+        return Doubling(goal, kind(gamma), rows, self.max_granules, rng, time).run()
 
     def _keep(self, outcome: Outcome) -> None:
         self.centers_ = outcome.model.vectors
@@ -54,29 +55,55 @@ class _Granular(KernelEstimator):
         self.intercept_ = outcome.model.intercepts
         self.history_ = outcome.history
         self._model = outcome.model
-        warn_unless_converged(outcome.status)
+        outcome.status.warn()
 
 
-@documented
 class APGSVC(LazyScore, ClassifierMixin, _Granular):
     """The granular SVM: a kernel classifier over a few centres, fitted to all rows.
 
     Its time grows in proportion to the rows. Where the exact SVM is the cheaper way to the same
     accuracy, on small data or with a narrow kernel, it hands over to that.
 
-    $dask
+    `fit` also takes a Dask array or DataFrame, whose rows then stay where they are. It uses the
+    active `distributed.Client`, or Dask's local scheduler, and never hands over.
 
     Parameters
     ----------
-    $C
-    $granular
-    $class_weight
-    $running
+    C : float, default=1.0
+        The price of an error. Smaller values regularise more.
+    kernel : {"rbf", "linear"}, default="rbf"
+    gamma : {"scale", "auto"} or float, default="scale"
+        The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
+        1 / n_features.
+    max_granules : int, optional
+        The most centres in the model. Giving it rules out the hand-over. The loop stops
+        sooner if more do not pay, and at 8,192 in any case.
+    random_state : int or RandomState, optional
+        Draws the samples and seeds the clustering.
+    class_weight : dict or "balanced", optional
+        A factor on the weight of each class's rows. "balanced" evens the classes out.
+    max_time : float, optional
+        Seconds after which `fit` returns the best model so far, with a `ConvergenceWarning`.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-    $granular_attributes
+    centers_ : ndarray or sparse matrix of shape (n_centers, n_features)
+        The points that the model is built on. After a hand-over, the support vectors.
+    dual_coef_, intercept_ : ndarray
+        A row of coefficients on the centres, and a constant, for each output. There is one
+        for each pair of up to ten classes, and for each of more. After a hand-over both are
+        as in `SVC`.
+    coef_ : ndarray or sparse matrix
+        For the linear kernel, the weights of the columns for each output.
+    history_ : list of dict
+        For each round: its "stage", the "granules" after it, how many were "split", the
+        "rows" that it trained on, its "seconds" and, for `apg_rs.plot`, its "model". The stage
+        is "exemplars", "split", "all rows" or, for the hand-over, "exact".
 
     Examples
     --------
@@ -114,7 +141,7 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X` and their labels `y`. A weight of 2 counts a row twice."""
         with self._fitting(**_RULES) as time, take_in(self, X, y, sample_weight, time) as data:
-            classes, counts, totals = data.census
+            classes, counts, totals = data.class_counts
             assert classes is not None
             self.classes_, count = classes, len(classes)
             if self.max_granules is not None and self.max_granules < count:
@@ -123,7 +150,7 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
                     f"the number of classes, {count}."
                 )
             factors = weigh_classes(self.class_weight, classes, counts, totals)
-            rows = data.posed(Terms(self.C, classes, factors))
+            rows = data.with_settings(Settings(self.C, classes, factors))
             rng = generator(self.random_state)
             outcome = self._refine(Classes(count), rows, rng, time)
             calibration, status = _calibrate(outcome, rows, factors, rng, time)
@@ -135,7 +162,7 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
     def decision_function(self, X: Data) -> Floats:
         """With two classes each row's score for `classes_[1]`, and with more a column for each."""
         values = self._evaluate(X)
-        return values[:, 0] if len(self.classes_) == 2 else self._model.scores(values)
+        return values[:, 0] if len(self.classes_) == 2 else np.asarray(self._model.scores(values))
 
     @lazily
     def predict(self, X: Data) -> Labels:
@@ -157,8 +184,8 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
 
 
 def _calibrate(
-    outcome: Outcome, rows: Backend, factors: Floats, rng: np.random.Generator, time: Timetable
-) -> tuple[Calibration, str]:
+    outcome: Outcome, rows: Backend, factors: Floats, rng: np.random.Generator, time: TimeBudget
+) -> tuple[Calibration, Status]:
     """`factors` are the classes' weights, which move the boundary but not the probabilities."""
     count = rows.classes
     if outcome.exact is None:
@@ -189,26 +216,51 @@ def _calibrate(
     return calibrate(problem, solution, weights, rng, time.parts(0.8, 1.0, folds))
 
 
-@documented
 class APGSVR(LazyScore, RegressorMixin, _Granular):
     """The granular SVM for regression: a kernel model over a few centres, fitted to all rows.
 
     Its time grows in proportion to the rows. Where the exact SVM is the cheaper way to the same
     accuracy, on small data or with a narrow kernel, it hands over to that.
 
-    $dask
+    `fit` also takes a Dask array or DataFrame, whose rows then stay where they are. It uses the
+    active `distributed.Client`, or Dask's local scheduler, and never hands over.
 
     Parameters
     ----------
-    $C
+    C : float, default=1.0
+        The price of an error. Smaller values regularise more.
     epsilon : float, default=0.1
         Errors up to this size cost nothing.
-    $granular
-    $running
+    kernel : {"rbf", "linear"}, default="rbf"
+    gamma : {"scale", "auto"} or float, default="scale"
+        The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
+        1 / n_features.
+    max_granules : int, optional
+        The most centres in the model. Giving it rules out the hand-over. The loop stops
+        sooner if more do not pay, and at 8,192 in any case.
+    random_state : int or RandomState, optional
+        Draws the samples and seeds the clustering.
+    max_time : float, optional
+        Seconds after which `fit` returns the best model so far, with a `ConvergenceWarning`.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
 
     Attributes
     ----------
-    $granular_attributes
+    centers_ : ndarray or sparse matrix of shape (n_centers, n_features)
+        The points that the model is built on. After a hand-over, the support vectors.
+    dual_coef_, intercept_ : ndarray
+        A row of coefficients on the centres, and a constant, for each output. There is one
+        for each pair of up to ten classes, and for each of more. After a hand-over both are
+        as in `SVC`.
+    coef_ : ndarray or sparse matrix
+        For the linear kernel, the weights of the columns for each output.
+    history_ : list of dict
+        For each round: its "stage", the "granules" after it, how many were "split", the
+        "rows" that it trained on, its "seconds" and, for `apg_rs.plot`, its "model". The stage
+        is "exemplars", "split", "all rows" or, for the hand-over, "exact".
 
     Examples
     --------
@@ -246,7 +298,7 @@ class APGSVR(LazyScore, RegressorMixin, _Granular):
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X` and their targets `y`. A weight of 2 counts a row twice."""
         with self._fitting(**_RULES) as time, take_in(self, X, y, sample_weight, time) as data:
-            rows = data.posed(Terms(self.C, None, np.ones(1), self.epsilon))
+            rows = data.with_settings(Settings(self.C, None, np.ones(1), self.epsilon))
             outcome = self._refine(Values(self.epsilon), rows, generator(self.random_state), time)
         self._keep(outcome)
         return self

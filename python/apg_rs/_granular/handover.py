@@ -11,13 +11,13 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
-from apg_rs._backends import InMemory, Sampler
+from apg_rs._base.kernels import Kernel
 from apg_rs._core import Job
-from apg_rs._granular.goals import MAX_PAIRED_CLASSES, Goal
-from apg_rs._granular.refit import HESSIAN_ROWS
 from apg_rs._granular.samples import ROWS_PER_CENTRE
-from apg_rs._kernel import Kernel
-from apg_rs._svm.solver import Problem
+from apg_rs._solvers.goals import MAX_PAIRED_CLASSES, Goal
+from apg_rs._solvers.nystrom import HESSIAN_ROWS
+from apg_rs._solvers.rows import InMemory, Sampler
+from apg_rs._solvers.smo import Problem
 
 #: The exact solver takes a fraction of a second on so few rows, and no granule can save time.
 FEW_ROWS = 10_000
@@ -43,8 +43,8 @@ _PILOT_STEPS = 50
 _VISITS_BOUNDED, _VISITS_FREE = 2.0, 12.0
 #: How the numbers of both kinds grow with the rows: noise almost in proportion, the boundary less.
 _GROWTH_BOUNDED, _GROWTH_FREE = 0.8, 0.6
-#: The typical passes of one refit, and the cycles that it takes whatever its size.
-_PASSES, _REFIT_OVERHEAD = 10, 8e7
+#: The typical passes of one Nyström fit, and the cycles that it takes whatever its size.
+_PASSES, _NYSTROM_OVERHEAD = 10, 8e7
 
 
 @dataclass(frozen=True)
@@ -93,13 +93,13 @@ class Forecast:
             return True
         centres = min(centres, limit)
         # The rounds before the last add up to about half of it.
-        rounds = 1.5 * self._refit(min(self.rows, ROWS_PER_CENTRE * centres), centres)
-        return _WORTHWHILE_SHARE * self.exact < rounds + self._refit(self.rows, centres)
+        rounds = 1.5 * self._nystrom(min(self.rows, ROWS_PER_CENTRE * centres), centres)
+        return _WORTHWHILE_SHARE * self.exact < rounds + self._nystrom(self.rows, centres)
 
-    def _refit(self, rows: float, centres: float) -> float:
+    def _nystrom(self, rows: float, centres: float) -> float:
         passes = _PASSES * rows * centres * (self.value + 0.25 * self.outputs)
         hessians = self.outputs * (HESSIAN_ROWS / 2 + 1 / 6) * centres**3 / 5
-        return _REFIT_OVERHEAD + passes + hessians
+        return _NYSTROM_OVERHEAD + passes + hessians
 
 
 def _cycles_per_value(sample: InMemory) -> float:

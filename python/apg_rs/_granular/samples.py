@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from apg_rs._backends import Backend, InMemory
+from apg_rs._solvers.rows import Backend, InMemory
 
 #: The rows that are granulated.
 _FIRST_ROWS = 1024

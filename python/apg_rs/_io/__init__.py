@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, Literal
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-import apg_rs
+from apg_rs._base.version import __version__
 from apg_rs._io import container, libsvm, migrations, schema
 from apg_rs._io.atomic import replacing
 from apg_rs._io.consistency import require
@@ -74,7 +74,7 @@ def _write_own(file: BinaryIO, model: Any) -> None:
         raise TypeError(f"Only apg_rs's own models can be saved, and not a {type(model).__name__}.")
     flattener = Flattener()
     node = flattener.flatten(model, "model")
-    container.write(file, {"apg_rs": apg_rs.__version__, "model": node}, flattener.arrays)
+    container.write(file, {"apg_rs": __version__, "model": node}, flattener.arrays)
 
 
 def _write_onnx(file: BinaryIO, model: Any) -> None:

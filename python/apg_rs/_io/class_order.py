@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from apg_rs._calibration import Calibration
-from apg_rs._model import KernelModel, pair_number
-from apg_rs._types import Indices
+from apg_rs._base.calibration import Calibration
+from apg_rs._base.model import KernelModel, pair_number
+from apg_rs._base.types import Indices
 
 
 def reordered(
@@ -22,9 +22,9 @@ def reordered(
     old_classes = np.repeat(np.arange(count), model.class_sizes)
     new_classes = np.argsort(order)[old_classes]
     columns = np.argsort(new_classes, kind="stable")
-    # For each new line and vector: the vector's class and its opponent, by new and old number.
-    own, lines = new_classes[columns], np.arange(count - 1)[:, None]
-    other = lines + (lines >= own)
+    # For each new row and vector: the vector's class and its opponent, by new and old number.
+    own, rows = new_classes[columns], np.arange(count - 1)[:, None]
+    other = rows + (rows >= own)
     old_own, old_other = order[own], order[other]
     coefficients = model.coefficients[old_other - (old_other > old_own), columns]
     coefficients *= np.where((own < other) == (old_own < old_other), 1.0, -1.0)

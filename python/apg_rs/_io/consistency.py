@@ -3,6 +3,7 @@
 Whatever native code would trust, or would size an allocation by, is checked here first.
 """
 
+from dataclasses import asdict
 from types import UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
@@ -11,13 +12,13 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
-from apg_rs._calibration import Calibration
-from apg_rs._inputs import MAX_COLUMNS
-from apg_rs._kernel import Kernel
-from apg_rs._metric import Metric
-from apg_rs._model import KernelModel
-from apg_rs._parameters import POSITIVE, RULES
-from apg_rs._types import Rows
+from apg_rs._base.calibration import Calibration
+from apg_rs._base.inputs import MAX_COLUMNS
+from apg_rs._base.kernels import Kernel
+from apg_rs._base.metric import Metric
+from apg_rs._base.model import KernelModel
+from apg_rs._base.parameters import POSITIVE, RULES
+from apg_rs._base.types import Rows
 
 
 def require(condition: Any, fault: str) -> None:
@@ -72,10 +73,8 @@ def sparse_rows(
 
 
 def check_kernel(kernel: Kernel) -> None:
-    check_fields(kernel)
-    rules = zip(("kernel", "gamma", "coef0", "degree"), kernel, strict=True)
     require(
-        all(RULES[name].accepts(value) for name, value in rules),
+        all(RULES[name].accepts(value) for name, value in asdict(kernel).items()),
         "the kernel's parameters are out of range",
     )
 
@@ -92,7 +91,7 @@ def check_calibration(calibration: Calibration) -> None:
 def check_kernel_model(model: KernelModel) -> None:
     require(isinstance(model.kernel, Kernel), "a model has no kernel")
     vectors, sizes, classes = model.vectors, model.class_sizes, model.paired_classes
-    if model.kernel.name == "precomputed":
+    if model.kernel.is_precomputed:
         has_vectors = _is_array(vectors, 1, "iu") and (vectors >= 0).all()
     else:
         has_vectors = _are_rows(vectors)
@@ -100,14 +99,14 @@ def check_kernel_model(model: KernelModel) -> None:
         has_vectors and _is_finite(model.coefficients, 2) and _is_finite(model.intercepts, 1),
         "the vectors, coefficients and intercepts are not arrays of finite numbers",
     )
-    lines = outputs = len(model.intercepts)
+    rows = outputs = len(model.intercepts)
     if classes is not None:
         require(
             isinstance(classes, int) and classes > 2 and outputs == classes * (classes - 1) // 2,
             "there is not one intercept for each pair of classes",
         )
     if sizes is not None:
-        lines = len(sizes) - 1
+        rows = len(sizes) - 1
         require(
             _is_array(sizes, 1, "i")
             and len(sizes) == classes
@@ -125,7 +124,7 @@ def check_kernel_model(model: KernelModel) -> None:
         "the order of ties does not list each class once",
     )
     require(
-        lines > 0 and model.coefficients.shape == (lines, vectors.shape[0]),
+        rows > 0 and model.coefficients.shape == (rows, vectors.shape[0]),
         "the coefficients do not fit the vectors and the intercepts",
     )
 

@@ -28,8 +28,8 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 _ALIGNMENT = 64
 _DTYPES = re.compile(r"\|[biu]1|<[iuf][248]|(<U|\|S)[1-9][0-9]{0,6}|<[Mm]8\[[A-Za-z]{1,2}\]")
 _MAX_LENGTH = 2**40
-#: An array without columns takes no bytes, but each of its lines would take memory in a loop.
-_MAX_EMPTY_LINES = 2**20
+#: An array without columns takes no bytes, but each of its rows would take memory in a loop.
+_MAX_EMPTY_ROWS = 2**20
 
 
 def write(file: BinaryIO, header: dict[str, Any], arrays: list[NDArray[Any]]) -> None:
@@ -103,7 +103,7 @@ def _view(rest: memoryview, dtype: str, shape: list[int], order: Any) -> NDArray
     if not _DTYPES.fullmatch(dtype):
         raise ValueError(f"it has an array of the unknown type {dtype!r}")
     is_shape = all(type(length) is int and 0 <= length <= _MAX_LENGTH for length in shape)
-    most = _MAX_EMPTY_LINES if 0 in shape else len(rest) // np.dtype(dtype).itemsize
+    most = _MAX_EMPTY_ROWS if 0 in shape else len(rest) // np.dtype(dtype).itemsize
     if not is_shape or math.prod(itertools.takewhile(bool, shape)) > most:
         raise ValueError(f"it claims an array of shape {tuple(shape)}, which it is too small for")
     array = np.frombuffer(rest, dtype, math.prod(shape))

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from apg_rs._calibration import Calibration
+from apg_rs._base.calibration import Calibration
+from apg_rs._base.model import KernelModel
+from apg_rs._base.types import Labels
 from apg_rs._io.tables import ClassTarget, NamedColumns, NumberedColumns, TableModel
-from apg_rs._model import KernelModel
-from apg_rs._types import Labels
 
 
 @dataclass(frozen=True)

@@ -14,17 +14,17 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_classifier, is_outlier_detector
 
-from apg_rs._calibration import Calibration
-from apg_rs._inputs import MAX_CLASSES
+from apg_rs._base.calibration import Calibration
+from apg_rs._base.inputs import MAX_CLASSES
+from apg_rs._base.kernels import KERNELS, Kernel
+from apg_rs._base.model import KernelModel
+from apg_rs._base.types import Floats, Indices, Labels
 from apg_rs._io import svmlight
 from apg_rs._io.class_order import reordered, sort_classes
 from apg_rs._io.consistency import check_kernel, check_kernel_model, check_svm, require
 from apg_rs._io.exportable import Exportable
-from apg_rs._kernel import Kernel
-from apg_rs._model import KernelModel
 from apg_rs._svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from apg_rs._svm.base import LIBSVM_ATTRIBUTES
-from apg_rs._types import Floats, Indices, Labels
 
 MAGIC = b"svm_type"
 
@@ -35,14 +35,7 @@ _TYPES = {
     "epsilon_svr": SVR,
     "nu_svr": NuSVR,
 }
-#: Each kernel's name here, and its parameters in the header.
-_KERNELS = {
-    "linear": ("linear", ()),
-    "polynomial": ("poly", ("degree", "gamma", "coef0")),
-    "rbf": ("rbf", ("gamma",)),
-    "sigmoid": ("sigmoid", ("gamma", "coef0")),
-    "precomputed": ("precomputed", ()),
-}
+_KERNELS = {kind.libsvm_name: kind for kind in KERNELS.values() if kind.libsvm_name}
 #: Labels are C's `int`.
 _LABELS = range(-(2**31), 2**31)
 
@@ -51,6 +44,8 @@ def write(file: BinaryIO, source: Exportable) -> None:
     """Write a model, or raise with the reason why this format cannot express it."""
     first_index = source.columns.libsvm_index() if source.columns else 1
     model, classes = source.model, source.classes
+    if model.kernel.libsvm_name is None:
+        raise ValueError(f"LIBSVM has no {model.kernel.name} kernel. Export the model to ONNX.")
     header: dict[str, Any] = {
         line: getattr(source.estimator, name)
         for name, line in LIBSVM_ATTRIBUTES.items()
@@ -62,11 +57,10 @@ def write(file: BinaryIO, source: Exportable) -> None:
         if calibration:
             header |= {"probA": -calibration.slopes, "probB": -calibration.offsets}
         header["nr_sv"] = model.class_sizes
-    kernel_type = next(key for key, (name, _) in _KERNELS.items() if name == model.kernel.name)
     header = {
         "svm_type": _type_of(source.estimator),
-        "kernel_type": kernel_type,
-        **{name: getattr(model.kernel, name) for name in _KERNELS[kernel_type][1]},
+        "kernel_type": model.kernel.libsvm_name,
+        **{name: getattr(model.kernel, name) for name in model.kernel.parameters},
         "nr_class": 2 if classes is None else len(classes),
         "total_sv": model.coefficients.shape[1],
         "rho": -model.intercepts,
@@ -153,7 +147,7 @@ def _as_pairs(model: KernelModel) -> KernelModel:
 
 
 def _vector_lines(model: KernelModel, first_index: int) -> Iterator[list[Any]]:
-    is_precomputed = model.kernel.name == "precomputed"
+    is_precomputed = model.kernel.is_precomputed
     rows = None if is_precomputed else sp.csr_array(model.vectors)
     for number, coefficients in enumerate(model.coefficients.T.tolist()):
         if rows is None:
@@ -174,9 +168,9 @@ def read(content: bytearray, n_features: int | None) -> tuple[Any, int]:
     require(content.endswith((b"\n", b"\r")), "it is cut short, or its last line has no line end")
     header = _Header((words[0], words[1:]) for line in lines[:end] if (words := line.split()))
     make = _TYPES[header.choice("svm_type", _TYPES)]
-    name, parameters = _KERNELS[header.choice("kernel_type", _KERNELS)]
-    settings = {key: header.numbers(key, 1, key == "degree").item() for key in parameters}
-    estimator, kernel = make(kernel=name, **settings), Kernel(name, **settings)
+    kind = _KERNELS[header.choice("kernel_type", _KERNELS)]
+    settings = {key: header.numbers(key, 1, key == "degree").item() for key in kind.parameters}
+    estimator, kernel = make(kernel=kind.name, **settings), kind(**settings)
     classes = header.numbers("nr_class", 1, whole=True).item()
     least, most = (1, MAX_CLASSES) if is_classifier(estimator) else (2, 2)
     require(least <= classes <= most, f"nr_class is {classes}, and not from {least} to {most}")
@@ -187,7 +181,7 @@ def read(content: bytearray, n_features: int | None) -> tuple[Any, int]:
     total = header.numbers("total_sv", 1, whole=True).item()
     require(rows.shape[0] >= total, f"it is cut short, at {rows.shape[0]} of {total} vectors")
     require(rows.shape[0] == total, f"it has {rows.shape[0]} vectors, but total_sv is {total}")
-    vectors, first_index, estimator.n_features_in_ = _columns(rows, name, n_features)
+    vectors, first_index, estimator.n_features_in_ = _columns(rows, kernel, n_features)
     model = KernelModel(kernel, vectors, coefficients, -header.numbers("rho", pairs))
     if is_classifier(estimator):
         _read_classes(estimator, header, model, classes)
@@ -224,7 +218,7 @@ class _Header(dict[str, list[str]]):
 
 
 def _read_vectors(lines: list[str], start: int, count: int) -> tuple[Floats, Any]:
-    """`count` lines of coefficients, and the rows."""
+    """`count` rows of coefficients, and the vectors."""
     coefficients, entries = [], []
     for number, line in enumerate(lines[start:], start + 1):
         words = line.split(None, count)
@@ -235,9 +229,9 @@ def _read_vectors(lines: list[str], start: int, count: int) -> tuple[Floats, Any
     return np.array(coefficients, np.float64).reshape(rows.shape[0], count).T.copy(), rows
 
 
-def _columns(rows: Any, kernel: str, n_features: int | None) -> tuple[Any, int, int]:
+def _columns(rows: Any, kernel: Kernel, n_features: int | None) -> tuple[Any, int, int]:
     """The vectors, their first index and their width, of which a file gives only a lower bound."""
-    if kernel == "precomputed":
+    if kernel.is_precomputed:
         serials = rows[:, [0]].toarray().ravel()
         require(np.isin(serials, serials.clip(1, 2**31).round()).all(), "a row's number is wrong")
         first_index, least = 1, int(serials.max(initial=1))
@@ -246,7 +240,7 @@ def _columns(rows: Any, kernel: str, n_features: int | None) -> tuple[Any, int, 
         least = max(rows.shape[1] - first_index, 1)
     width = least if n_features is None else n_features
     require(width >= least, f"it uses {least} columns, but n_features is {n_features}")
-    if kernel == "precomputed":
+    if kernel.is_precomputed:
         return serials.astype(np.intp) - 1, first_index, width
     return svmlight.columns_from(rows, first_index, width), first_index, width
 

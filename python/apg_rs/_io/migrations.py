@@ -3,7 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from apg_rs._calibration import are_even
+import numpy as np
+
+from apg_rs._base.calibration import are_even
 from apg_rs._io.class_order import sort_classes
 from apg_rs._svm import SVC, NuSVC
 
@@ -26,3 +28,6 @@ def _from_format_1(classifier: Any) -> None:
         classifier._calibration = replace(classifier._calibration, agrees=agrees)
     if is_imported and classifier._model.class_sizes is not None:
         sort_classes(classifier)
+    elif is_imported:
+        is_second = classifier._model.coefficients[0] > 0
+        classifier.n_support_ = np.bincount(is_second, minlength=2).astype(np.int32)

@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from apg_rs._io import schema
-from apg_rs._io.consistency import require, sparse_rows
+from apg_rs._io.consistency import sparse_rows
 
 #: Parameters that may be code, and that no prediction needs.
 _DISPENSABLE = ("callback", "cv", "init", "scoring")
@@ -119,7 +119,8 @@ def rebuild(node: Any, arrays: list[NDArray[Any]]) -> Any:
             state = {key: rebuild(item, arrays) for key, item in state.items()}
             kind = schema.KINDS[name]
             if "unfitted" in node:
-                require(isinstance(kind, schema.Model), f"{name!r} is not an estimator")
+                if not isinstance(kind, schema.Model):
+                    raise ValueError(f"{name!r} is not an estimator")
                 return resolve_name(kind.home)(**state)
             return kind.restore(state)
     raise ValueError(f"it has a value of the unknown form {list(node)}")

@@ -1,8 +1,6 @@
-"""Building an ONNX graph by writing its formulas."""
+"""An ONNX graph, and the names of its values."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-import apg_rs
+from apg_rs._base.version import __version__
 
 #: Old enough for every runtime in use. All three are those of ONNX 1.12.
 _OPSET, _ML_OPSET, _IR_VERSION = 17, 3, 8
@@ -18,39 +16,12 @@ _OPSET, _ML_OPSET, _IR_VERSION = 17, 3, 8
 _MAX_BYTES = 2_000_000_000
 
 
-def _element_type(dtype: DTypeLike) -> int:
+def element_type(dtype: DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-def _operator(kind: str) -> Callable[["Tensor", Any], "Tensor"]:
-    return lambda self, other: self.apply(kind, other)
-
-
-@dataclass(frozen=True)
-class Tensor:
-    """A value in a graph. The other operand of an operator may be a constant."""
-
-    graph: "Graph"
-    name: str
-
-    __add__, __sub__, __mul__ = _operator("Add"), _operator("Sub"), _operator("Mul")
-    __truediv__, __matmul__, __gt__ = _operator("Div"), _operator("MatMul"), _operator("Greater")
-
-    def apply(self, kind: str, *operands: Any, **attributes: Any) -> "Tensor":
-        return self.graph.node(kind, self, *operands, **attributes)
-
-    def cast(self, dtype: DTypeLike) -> "Tensor":
-        return self.apply("Cast", to=_element_type(dtype))
-
-    def take(self, places: Any, axis: int) -> "Tensor":
-        return self.apply("Gather", places, axis=axis)
-
-    def sum(self, axis: int = 1) -> "Tensor":
-        """The axis stays, with a length of 1."""
-        return self.apply("ReduceSum", [axis])
-
-    def argmax(self) -> "Tensor":
-        return self.apply("ArgMax", axis=1, keepdims=0)
+class Name(str):
+    """That of a value in a graph."""
 
 
 class Graph:
@@ -64,22 +35,21 @@ class Graph:
         self._names: set[str] = set()
         self._bytes = 0
 
-    def input(self, name: str, dtype: DTypeLike, width: int) -> Tensor:
-        tensor = self._tensor(name)
-        self._inputs.append(_describe(tensor, dtype, (width,)))
-        return tensor
+    def input(self, name: str, dtype: DTypeLike, width: int) -> Name:
+        value = self._name(name)
+        self._inputs.append(_describe(value, dtype, (width,)))
+        return value
 
-    def output(self, name: str, value: Tensor, dtype: DTypeLike, *shape: int) -> None:
-        tensor = self._tensor(name)
-        self._nodes.append(helper.make_node("Identity", [value.cast(dtype).name], [tensor.name]))
-        self._outputs.append(_describe(tensor, dtype, shape))
+    def output(self, name: str, value: Name, dtype: DTypeLike, *shape: int) -> None:
+        output, cast = self._name(name), self.node("Cast", value, to=element_type(dtype))
+        self._nodes.append(helper.make_node("Identity", [cast], [output]))
+        self._outputs.append(_describe(output, dtype, shape))
 
-    def node(self, kind: str, *operands: Any, outputs: int = 1, **attributes: Any) -> Tensor:
-        """The first output of an operator."""
-        inputs = [each if isinstance(each, Tensor) else self._constant(each) for each in operands]
-        results = [self._tensor(f"{kind}_{len(self._nodes)}") for _ in range(outputs)]
-        names = ([tensor.name for tensor in tensors] for tensors in (inputs, results))
-        self._nodes.append(helper.make_node(kind, next(names), next(names), **attributes))
+    def node(self, kind: str, *operands: Any, outputs: int = 1, **attributes: Any) -> Name:
+        """The first output of an operator. Operands that are no names become constants."""
+        inputs = [each if isinstance(each, Name) else self._constant(each) for each in operands]
+        results = [self._name(f"{kind}_{len(self._nodes)}") for _ in range(outputs)]
+        self._nodes.append(helper.make_node(kind, inputs, results, **attributes))
         return results[0]
 
     def dense(self, matrix: Any) -> Any:
@@ -99,23 +69,23 @@ class Graph:
             ir_version=_IR_VERSION,
             opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
             producer_name="apg_rs",
-            producer_version=apg_rs.__version__,
+            producer_version=__version__,
         )
 
-    def _constant(self, value: Any) -> Tensor:
+    def _constant(self, value: Any) -> Name:
         array = self.dense(value if sp.issparse(value) else np.asarray(value))
-        tensor = self._tensor(f"constant_{len(self._constants)}")
-        self._constants.append(numpy_helper.from_array(array, tensor.name))
+        name = self._name(f"constant_{len(self._constants)}")
+        self._constants.append(numpy_helper.from_array(array, name))
         self._bytes += array.nbytes
-        return tensor
+        return name
 
-    def _tensor(self, name: str) -> Tensor:
+    def _name(self, name: str) -> Name:
         """Inputs are named by the user's columns, and the names that come later give way."""
         while not name or name in self._names:
             name += "_"
         self._names.add(name)
-        return Tensor(self, name)
+        return Name(name)
 
 
-def _describe(tensor: Tensor, dtype: DTypeLike, shape: tuple[int, ...]) -> ValueInfoProto:
-    return helper.make_tensor_value_info(tensor.name, _element_type(dtype), ["rows", *shape])
+def _describe(name: Name, dtype: DTypeLike, shape: tuple[int, ...]) -> ValueInfoProto:
+    return helper.make_tensor_value_info(name, element_type(dtype), ["rows", *shape])

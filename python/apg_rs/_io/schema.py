@@ -15,19 +15,28 @@ from typing import Any, NamedTuple
 
 from sklearn.base import BaseEstimator
 
-from apg_rs._io import consistency
+from apg_rs._base.calibration import Calibration
+from apg_rs._base.kernels import KERNELS, Kernel
+from apg_rs._base.model import KernelModel
+from apg_rs._base.parameters import check_parameters
+from apg_rs._io import consistency, tables
 from apg_rs._io.consistency import require
-from apg_rs._parameters import check_parameters
+from apg_rs.paper import Level
 
 State = dict[str, Any]
 
 
 class Record(NamedTuple):
-    """A private class. `fields` are its constructor's arguments, which a file has by name."""
+    """A private class. A file has its `fields` by name, and they are its constructor's too."""
 
-    home: str
+    cls: type
     fields: str
     check: Callable[[Any], None] | None = consistency.check_fields
+    #: Takes the constructor's place where a subclass has to be chosen.
+    make: Callable[..., Any] | None = None
+
+    def holds(self, cls: type) -> bool:
+        return issubclass(cls, self.cls) if self.make else cls is self.cls
 
     def state(self, instance: Any) -> State:
         return {name: getattr(instance, name) for name in self.fields.split()}
@@ -35,7 +44,7 @@ class Record(NamedTuple):
     def restore(self, state: State) -> Any:
         # Fields that are younger than the file take their defaults.
         given = {name: state[name] for name in self.fields.split() if name in state}
-        instance = resolve_name(self.home)(**given)
+        instance = (self.make or self.cls)(**given)
         if self.check:
             self.check(instance)
         return instance
@@ -48,6 +57,10 @@ class Model(NamedTuple):
     parts: dict[str, str]
     #: Makes the instance from its class and its parameters, attributes and parts.
     make: Callable[[type, State, State, State], Any]
+
+    def holds(self, cls: type) -> bool:
+        """Not a subclass, whose behaviour would be lost."""
+        return self.home.endswith(f":{cls.__name__}") and resolve_name(self.home) is cls
 
     def state(self, instance: Any) -> State:
         own, names = vars(instance), inspect.signature(type(instance)).parameters
@@ -128,7 +141,10 @@ def _models(
     return {name: Model(f"{module}:{name}", parts, make) for name in names.split()}
 
 
-_TABLES = "apg_rs._io.tables"
+def _kernel(name: str, **parameters: Any) -> Kernel:
+    require(name in KERNELS, f"it has the unknown kernel {name!r}, perhaps of a newer apg_rs")
+    return KERNELS[name](**parameters)
+
 
 #: All that a file can make. A new estimator needs a line here, and a file in tests/models.
 KINDS: dict[str, Record | Model] = {
@@ -142,36 +158,31 @@ KINDS: dict[str, Record | Model] = {
     **_models("AffinityPropagation KMeans", _clusters),
     **_models("NCA LMNN"),
     **_models("KernelSearchCV", _search),
-    "kernel": Record("apg_rs._kernel:Kernel", "name gamma coef0 degree", consistency.check_kernel),
+    "kernel": Record(Kernel, "name gamma coef0 degree", consistency.check_kernel, _kernel),
     "kernel_model": Record(
-        "apg_rs._model:KernelModel",
+        KernelModel,
         "kernel vectors coefficients intercepts paired_classes class_sizes tie_order",
         consistency.check_kernel_model,
     ),
-    "calibration": Record(
-        "apg_rs._calibration:Calibration", "slopes offsets agrees", consistency.check_calibration
-    ),
+    "calibration": Record(Calibration, "slopes offsets agrees", consistency.check_calibration),
     "level": Record(
-        "apg_rs.paper._levels:Level",
+        Level,
         "centers labels membership radius mixing_degree distance split_factor",
         None,
     ),
-    "table_model": Record(f"{_TABLES}:TableModel", "columns target estimator report"),
-    "named_columns": Record(f"{_TABLES}:NamedColumns", "columns missing"),
-    "number_column": Record(f"{_TABLES}:NumberColumn", "name fill centre scale"),
-    "category_column": Record(f"{_TABLES}:CategoryColumn", "name categories"),
-    "numbered_columns": Record(f"{_TABLES}:NumberedColumns", "first_index width scales"),
-    "class_target": Record(f"{_TABLES}:ClassTarget", "name labels is_numeric"),
-    "value_target": Record(f"{_TABLES}:ValueTarget", "name centre scale"),
+    "table_model": Record(tables.TableModel, "columns target estimator report"),
+    "named_columns": Record(tables.NamedColumns, "columns missing"),
+    "number_column": Record(tables.NumberColumn, "name fill centre scale"),
+    "category_column": Record(tables.CategoryColumn, "name categories"),
+    "numbered_columns": Record(tables.NumberedColumns, "first_index width scales"),
+    "class_target": Record(tables.ClassTarget, "name labels is_numeric"),
+    "value_target": Record(tables.ValueTarget, "name centre scale"),
 }
 
 
 def name_of(cls: type) -> str | None:
-    """The class's key in `KINDS`. A subclass has none: its behaviour would be lost."""
-    for name, kind in KINDS.items():
-        if kind.home.endswith(f":{cls.__name__}") and resolve_name(kind.home) is cls:
-            return name
-    return None
+    """The class's key in `KINDS`."""
+    return next((name for name, kind in KINDS.items() if kind.holds(cls)), None)
 
 
 def is_model(name: object) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
 
-from apg_rs._types import Floats, Rows
+from apg_rs._base.types import Floats, Rows
 
 #: SciPy's sparse products take memory for every column, used or not.
 MAX_INDEX = 2**26

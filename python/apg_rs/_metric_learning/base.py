@@ -1,6 +1,5 @@
 """What NCA and LMNN share: the map to start from, descending from it, and applying the result."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -10,13 +9,12 @@ from scipy.optimize import minimize
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from apg_rs._jobs import Report, one_blas_thread, progress_bar
-from apg_rs._parameters import (
+from apg_rs._base.budget import Report, progress_bar
+from apg_rs._base.parameters import (
     ARRAY,
     CALLABLE,
     COUNT,
@@ -26,36 +24,13 @@ from apg_rs._parameters import (
     check_parameters,
     one_of,
 )
-from apg_rs._pickling import Versioned
-from apg_rs._types import Data, Floats, Indices, Seed
+from apg_rs._base.pickling import Versioned
+from apg_rs._base.resources import one_blas_thread
+from apg_rs._base.status import Status
+from apg_rs._base.types import Data, Floats, Indices, Seed
 
 #: Maps the mapped rows to the loss, and to its gradient for those rows.
 Loss = Callable[[Floats], tuple[float, Floats]]
-
-PASSAGES = {
-    "map": """
-        n_components : int, optional
-            The columns of the mapped rows. By default, as many as X has.
-        init : {"auto", "identity", "pca", "lda", "random"} or array, default="auto"
-            The map to start from. "auto" is "lda" for fewer components than classes, else "pca"
-            for fewer than columns, else "identity". A named map is scaled to suit the data.
-        warm_start : bool, default=False
-            Start from the last fit's map.
-        tol : float, default=1e-5
-            Stop when an iteration gains less than this share of the loss.
-        callback : callable, optional
-            Called after each iteration with the flattened map and the iteration's number.
-        random_state : int or RandomState, optional
-            For the "random" and "pca" starts.
-        n_jobs : int, optional
-            The number of threads. None and -1 mean all cores. It never changes the result.
-        verbose : bool, default=False
-            Show a progress bar on standard error, and warn if `max_iter` ends the descent.""",
-    "map_attributes": """
-        components_ : ndarray of shape (n_components, n_features)
-            The map: a row x becomes `components_ @ x`.
-        n_iter_ : int""",
-}
 
 _RULES = {
     "callback": NONE.otherwise(CALLABLE),
@@ -109,15 +84,15 @@ class LinearMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Versioned, Ba
                 start = self._named_start(given, rows, codes)
             else:
                 start = unit * self._given_start(given, rows.shape[1])
-            descent = Descent(self, rows, unit, report)
-            self.components_ = self._learn(descent, start, codes, isinstance(given, str)) / unit
-        self.n_iter_ = descent.iterations
+            optimiser = Optimiser(self, rows, unit, report)
+            self.components_ = self._learn(optimiser, start, codes, isinstance(given, str)) / unit
+        self.n_iter_ = optimiser.iterations
         # As in scikit-learn: these maps are usually stopped early, which does them no harm.
-        if self.verbose and not descent.has_converged:
-            message = (
-                f"{type(self).__name__} did not converge in max_iter={self.max_iter} iterations."
+        if self.verbose:
+            name = type(self).__name__
+            optimiser.status.warn(
+                f"{name} did not converge in max_iter={self.max_iter} iterations."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
     def transform(self, X: Data) -> Floats:
@@ -125,8 +100,10 @@ class LinearMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Versioned, Ba
         check_is_fitted(self)
         return np.asarray(validate_data(self, X, reset=False) @ self.components_.T)
 
-    def _learn(self, descent: "Descent", start: Floats, codes: Indices, may_scale: bool) -> Floats:
-        """The map for the descent's rows, which are grouped by their `codes`."""
+    def _learn(
+        self, optimiser: "Optimiser", start: Floats, codes: Indices, may_scale: bool
+    ) -> Floats:
+        """The map for the optimiser's rows, which are grouped by their `codes`."""
         raise NotImplementedError
 
     def _named_start(self, name: str, rows: Floats, codes: Indices) -> Floats:
@@ -144,7 +121,7 @@ class LinearMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Versioned, Ba
         if name == "lda":
             analysis = LinearDiscriminantAnalysis(n_components=min(count, codes[-1]))
             found = analysis.fit(rows, codes).scalings_.T[:count]
-            # A line of zeros has no gradient, so directions that LDA lacks start small.
+            # A row of zeros has no gradient, so directions that LDA lacks start small.
             return np.vstack([found, 1e-3 * rng.standard_normal((count - len(found), width))])
         if name == "pca":
             return np.asarray(PCA(count, random_state=rng).fit(rows).components_)
@@ -155,12 +132,12 @@ class LinearMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Versioned, Ba
         if start.shape[1] != width or len(start) > width:
             raise ValueError(
                 f"The map to start from has shape {start.shape}, but X has {width} columns. "
-                f"It needs {width} columns, and at most {width} lines."
+                f"It needs {width} columns, and at most {width} rows."
             )
         if self.n_components not in (None, len(start)):
             raise ValueError(
                 f"n_components is {self.n_components}, but the map to start from has "
-                f"{len(start)} lines."
+                f"{len(start)} rows."
             )
         return start
 
@@ -180,11 +157,11 @@ def _vary_within_classes(rows: Floats, codes: Indices) -> bool:
     return bool(((rows[1:] != rows[:-1]).any(axis=1) & (codes[1:] == codes[:-1])).any())
 
 
-class Descent:
+class Optimiser:
     """L-BFGS on the map, in one or more runs that share the estimator's `max_iter`."""
 
     def __init__(self, owner: LinearMap, rows: Floats, unit: float, report: Report | None) -> None:
-        self.rows, self.iterations, self.has_converged = rows, 0, False
+        self.rows, self.iterations, self.status = rows, 0, Status.CONVERGED
         self._owner, self._unit, self._report = owner, unit, report
 
     def run(self, loss: Loss, start: Floats, most: int) -> Floats:
@@ -206,7 +183,8 @@ class Descent:
             options=options,
         )
         self.iterations = max(self.iterations, before + 1)
-        self.has_converged = found.success or self.iterations < self._owner.max_iter
+        has_converged = found.success or self.iterations < self._owner.max_iter
+        self.status = Status.CONVERGED if has_converged else Status.OUT_OF_STEPS
         return np.asarray(found.x.reshape(start.shape))
 
     def _count(self, flat: Floats) -> None:

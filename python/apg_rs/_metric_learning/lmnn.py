@@ -1,4 +1,5 @@
-"""`LMNN`."""
+"""Weinberger and Saul, "Distance metric learning for large margin nearest neighbor
+classification", JMLR 10, 2009."""
 
 import warnings
 from collections.abc import Callable
@@ -9,23 +10,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from apg_rs import _core
-from apg_rs._docs import documenter
-from apg_rs._jobs import job
-from apg_rs._metric import Metric
-from apg_rs._metric_learning.base import PASSAGES, Descent, LinearMap
-from apg_rs._neighbors.search import Search
-from apg_rs._parameters import COUNT, number
-from apg_rs._types import Floats, Indices, Seed
+from apg_rs._base.metric import Metric
+from apg_rs._base.parameters import COUNT, number
+from apg_rs._base.resources import job
+from apg_rs._base.types import Floats, Indices, Seed
+from apg_rs._metric_learning.base import LinearMap, Optimiser
+from apg_rs._solvers.search import Search
 
 #: A row is pushed away from so many of the nearest rows of other classes.
-_RIVALS = 48
-#: Rivals are found again after so many iterations, and then after twice as many each time.
+_IMPOSTORS = 48
+#: Impostors are found again after so many iterations, and then after twice as many each time.
 _FIRST_ITERATIONS = 6
 #: The targets' mean squared distance at the start, where the margin is 1.
 _FIRST_DISTANCE = 2.0
 
 
-@documenter(**PASSAGES)
 class LMNN(LinearMap):
     """Large margin nearest neighbours: the map that keeps other classes beyond a row's targets.
 
@@ -39,11 +38,29 @@ class LMNN(LinearMap):
     push_weight : float, default=0.5
         The share of the loss for pushing other classes away. The rest pulls the targets in.
     max_iter : int, default=50
-    $map
+    n_components : int, optional
+        The columns of the mapped rows. By default, as many as X has.
+    init : {"auto", "identity", "pca", "lda", "random"} or array, default="auto"
+        The map to start from. "auto" is "lda" for fewer components than classes, else "pca"
+        for fewer than columns, else "identity". A named map is scaled to suit the data.
+    warm_start : bool, default=False
+        Start from the last fit's map.
+    tol : float, default=1e-5
+        Stop when an iteration gains less than this share of the loss.
+    callback : callable, optional
+        Called after each iteration with the flattened map and the iteration's number.
+    random_state : int or RandomState, optional
+        For the "random" and "pca" starts.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    verbose : bool, default=False
+        Show a progress bar on standard error, and warn if `max_iter` ends the descent.
 
     Attributes
     ----------
-    $map_attributes
+    components_ : ndarray of shape (n_components, n_features)
+        The map: a row x becomes `components_ @ x`.
+    n_iter_ : int
 
     Examples
     --------
@@ -85,8 +102,10 @@ class LMNN(LinearMap):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, descent: Descent, start: Floats, codes: Indices, may_scale: bool) -> Floats:
-        rows, work, sizes = descent.rows, job(self.n_jobs), np.bincount(codes)
+    def _learn(
+        self, optimiser: Optimiser, start: Floats, codes: Indices, may_scale: bool
+    ) -> Floats:
+        rows, work, sizes = optimiser.rows, job(self.n_jobs), np.bincount(codes)
         self._check_classes(sizes)
         edges = [0, *np.cumsum(sizes).tolist()]
         targets = find_targets(rows, edges, min(self.n_neighbors, sizes.max() - 1), work)
@@ -97,10 +116,13 @@ class LMNN(LinearMap):
 
         loss = partial(_core.lmnn_loss, work, targets=targets, push=self.push_weight)
         current, most, before = start, _FIRST_ITERATIONS, -2
-        # A run that stops at its first step has nothing to learn from its fresh rivals.
-        while before + 1 < descent.iterations < self.max_iter:
-            before, rivals = descent.iterations, find_rivals(rows @ current.T, edges, work)
-            current, most = descent.run(partial(loss, rivals=rivals), current, most), 2 * most
+        # A run that stops at its first step has nothing to learn from its fresh impostors.
+        while before + 1 < optimiser.iterations < self.max_iter:
+            before, impostors = optimiser.iterations, find_impostors(rows @ current.T, edges, work)
+            current, most = (
+                optimiser.run(partial(loss, impostors=impostors), current, most),
+                2 * most,
+            )
         return current
 
     def _check_classes(self, sizes: Indices) -> None:
@@ -133,13 +155,13 @@ def find_targets(rows: Floats, edges: list[int], k: int, work: _core.Job) -> Ind
     return np.take_along_axis(targets, others_first, axis=1).astype(np.uint32)
 
 
-def find_rivals(rows: Floats, edges: list[int], work: _core.Job) -> Indices:
+def find_impostors(rows: Floats, edges: list[int], work: _core.Job) -> Indices:
     """For each row the nearest of other classes, and its own number where there are too few.
 
     One half of the classes searches the other, and then each half is halved in turn.
     """
-    distances = np.full((len(rows), _RIVALS), np.inf)
-    rivals = np.repeat(np.arange(len(rows), dtype=np.uint32)[:, None], _RIVALS, axis=1)
+    distances = np.full((len(rows), _IMPOSTORS), np.inf)
+    impostors = np.repeat(np.arange(len(rows), dtype=np.uint32)[:, None], _IMPOSTORS, axis=1)
     groups = [edges]
     while groups:
         group = groups.pop()
@@ -149,9 +171,11 @@ def find_rivals(rows: Floats, edges: list[int], work: _core.Job) -> Indices:
         groups += [group[: middle + 1], group[middle:]]
         halves = slice(group[0], group[middle]), slice(group[middle], group[-1])
         for own, other in (halves, halves[::-1]):
-            new_distances, found = _nearest(rows[other], rows[own], _RIVALS, work)
+            new_distances, found = _nearest(rows[other], rows[own], _IMPOSTORS, work)
             both = np.hstack([distances[own], new_distances])
-            best = np.argsort(both, axis=1, kind="stable")[:, :_RIVALS]
+            best = np.argsort(both, axis=1, kind="stable")[:, :_IMPOSTORS]
             distances[own] = np.take_along_axis(both, best, axis=1)
-            rivals[own] = np.take_along_axis(np.hstack([rivals[own], other.start + found]), best, 1)
-    return rivals
+            impostors[own] = np.take_along_axis(
+                np.hstack([impostors[own], other.start + found]), best, 1
+            )
+    return impostors

@@ -1,4 +1,4 @@
-"""`NCA`."""
+"""Goldberger, Roweis, Hinton and Salakhutdinov, "Neighbourhood components analysis", NIPS 2004."""
 
 from collections.abc import Callable
 
@@ -6,17 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from apg_rs import _core
-from apg_rs._docs import documenter
-from apg_rs._jobs import job
-from apg_rs._metric_learning.base import PASSAGES, Descent, LinearMap
-from apg_rs._types import Floats, Indices, Seed
+from apg_rs._base.resources import job
+from apg_rs._base.types import Floats, Indices, Seed
+from apg_rs._metric_learning.base import LinearMap, Optimiser
 
 #: Past this mean squared length of the mapped rows, each row sees only its nearest neighbour and
 #: the loss is flat. Standardised data of up to so many columns starts as it does in scikit-learn.
 _MAX_SPREAD = 32.0
 
 
-@documenter(**PASSAGES)
 class NCA(LinearMap):
     """Neighbourhood components analysis: the map under which a soft nearest neighbour errs least.
 
@@ -25,11 +23,29 @@ class NCA(LinearMap):
     Parameters
     ----------
     max_iter : int, default=50
-    $map
+    n_components : int, optional
+        The columns of the mapped rows. By default, as many as X has.
+    init : {"auto", "identity", "pca", "lda", "random"} or array, default="auto"
+        The map to start from. "auto" is "lda" for fewer components than classes, else "pca"
+        for fewer than columns, else "identity". A named map is scaled to suit the data.
+    warm_start : bool, default=False
+        Start from the last fit's map.
+    tol : float, default=1e-5
+        Stop when an iteration gains less than this share of the loss.
+    callback : callable, optional
+        Called after each iteration with the flattened map and the iteration's number.
+    random_state : int or RandomState, optional
+        For the "random" and "pca" starts.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    verbose : bool, default=False
+        Show a progress bar on standard error, and warn if `max_iter` ends the descent.
 
     Attributes
     ----------
-    $map_attributes
+    components_ : ndarray of shape (n_components, n_features)
+        The map: a row x becomes `components_ @ x`.
+    n_iter_ : int
 
     Examples
     --------
@@ -65,9 +81,13 @@ class NCA(LinearMap):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _learn(self, descent: Descent, start: Floats, codes: Indices, may_scale: bool) -> Floats:
+    def _learn(
+        self, optimiser: Optimiser, start: Floats, codes: Indices, may_scale: bool
+    ) -> Floats:
         if may_scale:
-            spread = np.sum((descent.rows @ start.T) ** 2) / len(codes)
+            spread = np.sum((optimiser.rows @ start.T) ** 2) / len(codes)
             start = start * np.sqrt(_MAX_SPREAD / max(spread, _MAX_SPREAD))
         sizes, work = np.bincount(codes).tolist(), job(self.n_jobs)
-        return descent.run(lambda mapped: _core.nca_loss(work, mapped, sizes), start, self.max_iter)
+        return optimiser.run(
+            lambda mapped: _core.nca_loss(work, mapped, sizes), start, self.max_iter
+        )

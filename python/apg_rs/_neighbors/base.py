@@ -11,12 +11,9 @@ from sklearn.metrics import DistanceMetric
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from apg_rs._inputs import canonical, check_rows
-from apg_rs._jobs import job
-from apg_rs._metric import NAMES, Metric
-from apg_rs._neighbors.search import Lists, Search, check_count
-from apg_rs._neighbors.table import METRIC, MetricChoice, Table, changes_metric
-from apg_rs._parameters import (
+from apg_rs._base.inputs import canonical, check_rows
+from apg_rs._base.metric import NAMES, Metric
+from apg_rs._base.parameters import (
     ABOVE_ZERO,
     CALLABLE,
     COUNT,
@@ -26,8 +23,11 @@ from apg_rs._parameters import (
     check_parameters,
     one_of,
 )
-from apg_rs._pickling import Versioned
-from apg_rs._types import Data, Floats, Indices, Rows
+from apg_rs._base.pickling import Versioned
+from apg_rs._base.resources import job
+from apg_rs._base.types import Data, Floats, Indices, Rows
+from apg_rs._neighbors.table import METRIC, MetricChoice, Table, changes_metric
+from apg_rs._solvers.search import Lists, Search, check_count
 
 _RULES = {
     "algorithm": one_of("auto", "kd_tree", "cover_tree", "ball_tree", "brute"),

@@ -11,11 +11,9 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from apg_rs._docs import documenter
+from apg_rs._base.types import Data, Floats, Indices, Labels
 from apg_rs._neighbors.base import Neighbors
-from apg_rs._neighbors.docs import PASSAGES
 from apg_rs._neighbors.table import MetricChoice
-from apg_rs._types import Data, Floats, Indices, Labels
 
 #: The most votes that are held at once.
 _VOTES = 1 << 22
@@ -69,20 +67,42 @@ class _Learner(MultiOutputMixin, Neighbors):
         return weights, indices
 
 
-@documenter(**PASSAGES)
 class KNeighborsClassifier(ClassifierMixin, _Learner):
     """Classification by the vote of the k nearest rows. A tied vote goes to the first class.
 
     Parameters
     ----------
-    $learner
+    n_neighbors : int, default=5
+    weights : {"uniform", "distance", "rank"} or callable, default="uniform"
+        The i-th nearest, at distance d, counts 1, 1 / d or 1 / i. A callable maps the array of
+        distances to one of weights.
+    algorithm : {"auto", "kd_tree", "cover_tree", "brute"}, default="auto"
+        It never changes the result. "ball_tree" is taken for "cover_tree".
+    metric : str, default="minkowski"
+        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "hamming" (the share of
+        the columns that differ), "packed_hamming" (the number of bits that differ, in bytes
+        from `numpy.packbits`) or "haversine" (the angle between two of latitude and longitude,
+        all in radians).
+    p : float, default=2
+        The power of the "minkowski" metric.
+    leaf_size : int
+        Accepted as in scikit-learn, and without effect: leaves are sized for the CPU's vectors.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    metric_params : dict, optional
+        `metric` may also be "precomputed", a callable, or any other name that
+        `sklearn.metrics.pairwise_distances` takes, which gets these. Those are not fast.
 
     Attributes
     ----------
     classes_ : ndarray, or a list with one for each output
     outputs_2d_ : bool
         Whether there are several outputs.
-    $search_attributes
+    algorithm_ : str
+        The algorithm in use.
+    effective_metric_ : str or callable
+    effective_metric_params_ : dict
+    n_samples_fit_ : int
 
     Examples
     --------
@@ -164,17 +184,39 @@ def _votes(weights: Floats, codes: Indices, classes: int) -> Floats:
     return np.asarray(votes, dtype=np.float64).reshape(-1, classes)
 
 
-@documenter(**PASSAGES)
 class KNeighborsRegressor(RegressorMixin, _Learner):
     """Regression by the weighted mean of the k nearest rows' targets.
 
     Parameters
     ----------
-    $learner
+    n_neighbors : int, default=5
+    weights : {"uniform", "distance", "rank"} or callable, default="uniform"
+        The i-th nearest, at distance d, counts 1, 1 / d or 1 / i. A callable maps the array of
+        distances to one of weights.
+    algorithm : {"auto", "kd_tree", "cover_tree", "brute"}, default="auto"
+        It never changes the result. "ball_tree" is taken for "cover_tree".
+    metric : str, default="minkowski"
+        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "hamming" (the share of
+        the columns that differ), "packed_hamming" (the number of bits that differ, in bytes
+        from `numpy.packbits`) or "haversine" (the angle between two of latitude and longitude,
+        all in radians).
+    p : float, default=2
+        The power of the "minkowski" metric.
+    leaf_size : int
+        Accepted as in scikit-learn, and without effect: leaves are sized for the CPU's vectors.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    metric_params : dict, optional
+        `metric` may also be "precomputed", a callable, or any other name that
+        `sklearn.metrics.pairwise_distances` takes, which gets these. Those are not fast.
 
     Attributes
     ----------
-    $search_attributes
+    algorithm_ : str
+        The algorithm in use.
+    effective_metric_ : str or callable
+    effective_metric_params_ : dict
+    n_samples_fit_ : int
 
     Examples
     --------

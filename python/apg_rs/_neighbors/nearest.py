@@ -4,16 +4,13 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from apg_rs._docs import documenter
-from apg_rs._jobs import job
+from apg_rs._base.resources import job
+from apg_rs._base.types import Data
 from apg_rs._neighbors.base import Neighbors
-from apg_rs._neighbors.docs import PASSAGES
-from apg_rs._neighbors.search import Lists, check_radii
 from apg_rs._neighbors.table import MetricChoice
-from apg_rs._types import Data
+from apg_rs._solvers.search import Lists, check_radii
 
 
-@documenter(**PASSAGES)
 class NearestNeighbors(Neighbors):
     """Exact neighbour search in dense or sparse rows.
 
@@ -21,11 +18,30 @@ class NearestNeighbors(Neighbors):
     ----------
     n_neighbors : int, default=5
     radius : float, default=1.0
-    $search
+    algorithm : {"auto", "kd_tree", "cover_tree", "brute"}, default="auto"
+        It never changes the result. "ball_tree" is taken for "cover_tree".
+    metric : str, default="minkowski"
+        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "hamming" (the share of
+        the columns that differ), "packed_hamming" (the number of bits that differ, in bytes
+        from `numpy.packbits`) or "haversine" (the angle between two of latitude and longitude,
+        all in radians).
+    p : float, default=2
+        The power of the "minkowski" metric.
+    leaf_size : int
+        Accepted as in scikit-learn, and without effect: leaves are sized for the CPU's vectors.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    metric_params : dict, optional
+        `metric` may also be "precomputed", a callable, or any other name that
+        `sklearn.metrics.pairwise_distances` takes, which gets these. Those are not fast.
 
     Attributes
     ----------
-    $search_attributes
+    algorithm_ : str
+        The algorithm in use.
+    effective_metric_ : str or callable
+    effective_metric_params_ : dict
+    n_samples_fit_ : int
 
     Examples
     --------

@@ -11,11 +11,11 @@ from sklearn.metrics import DistanceMetric, pairwise_distances
 from sklearn.neighbors import VALID_METRICS
 from sklearn.utils.validation import check_non_negative
 
+from apg_rs._base.metric import NAMES
+from apg_rs._base.parameters import Rule
+from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._core import Job
-from apg_rs._metric import NAMES
-from apg_rs._neighbors.search import Lists
-from apg_rs._parameters import Rule
-from apg_rs._types import Floats, Indices, Rows
+from apg_rs._solvers.search import Lists
 
 #: The most distances that are held at once.
 _BLOCK_VALUES = 1 << 22

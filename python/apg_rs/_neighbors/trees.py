@@ -8,15 +8,13 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import DistanceMetric
 from sklearn.utils import check_array
 
-from apg_rs._docs import documenter
-from apg_rs._jobs import job
-from apg_rs._metric import NAMES, Metric
-from apg_rs._neighbors.docs import PASSAGES
-from apg_rs._neighbors.search import Search, check_count, check_radii
+from apg_rs._base.metric import NAMES, Metric
+from apg_rs._base.parameters import ABOVE_ZERO, COUNT, check_parameters
+from apg_rs._base.pickling import Versioned
+from apg_rs._base.resources import job
+from apg_rs._base.types import Data, Rows
 from apg_rs._neighbors.table import METRIC, MetricChoice, Table, changes_metric
-from apg_rs._parameters import ABOVE_ZERO, COUNT, check_parameters
-from apg_rs._pickling import Versioned
-from apg_rs._types import Data, Rows
+from apg_rs._solvers.search import Search, check_count, check_radii
 
 #: Counting holds at most this many neighbours at once, or those of `_LEAST_COUNTED` queries.
 _COUNTED_NEIGHBORS, _LEAST_COUNTED = 1 << 22, 64
@@ -74,7 +72,7 @@ class _Tree(Versioned):
         breadth_first: bool = False,
         sort_results: bool = True,
     ) -> Any:
-        """`(distances, indices)` of the `k` nearest rows, with a line for each row of `X`.
+        """`(distances, indices)` of the `k` nearest rows, with a row for each query.
 
         They are always sorted. The last three arguments are scikit-learn's, and have no effect.
         """
@@ -123,13 +121,28 @@ class _Tree(Versioned):
         return queries
 
 
-@documenter(**PASSAGES)
 class KDTree(_Tree):
     """An exact index for dense rows of few columns. It serves every metric but Hamming's.
 
     Parameters
     ----------
-    $tree
+    X : array of shape (n_samples, n_features)
+        The rows, which are copied. Results are ordered by distance, and then by index.
+    sample_weight : array of shape (n_samples,), optional
+        Accepted as in scikit-learn, where it changes no search either.
+    metric : str, default="minkowski"
+        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "hamming" (the share of
+        the columns that differ), "packed_hamming" (the number of bits that differ, in bytes
+        from `numpy.packbits`) or "haversine" (the angle between two of latitude and longitude,
+        all in radians).
+    p : float, default=2
+        The power of the "minkowski" metric.
+    leaf_size : int
+        Accepted as in scikit-learn, and without effect: leaves are sized for the CPU's vectors.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    **metric_params
+        For scikit-learn's other metrics, which `CoverTree` takes too. Those are not fast.
 
     Examples
     --------
@@ -141,13 +154,28 @@ class KDTree(_Tree):
     _algorithm = "kd_tree"
 
 
-@documenter(**PASSAGES)
 class CoverTree(_Tree):
     """An exact index for dense rows of any width that lie near a surface of few dimensions.
 
     Parameters
     ----------
-    $tree
+    X : array of shape (n_samples, n_features)
+        The rows, which are copied. Results are ordered by distance, and then by index.
+    sample_weight : array of shape (n_samples,), optional
+        Accepted as in scikit-learn, where it changes no search either.
+    metric : str, default="minkowski"
+        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "hamming" (the share of
+        the columns that differ), "packed_hamming" (the number of bits that differ, in bytes
+        from `numpy.packbits`) or "haversine" (the angle between two of latitude and longitude,
+        all in radians).
+    p : float, default=2
+        The power of the "minkowski" metric.
+    leaf_size : int
+        Accepted as in scikit-learn, and without effect: leaves are sized for the CPU's vectors.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    **metric_params
+        For scikit-learn's other metrics, which `CoverTree` takes too. Those are not fast.
 
     Examples
     --------

@@ -8,14 +8,16 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
+from apg_rs._base.estimator import KernelEstimator
+from apg_rs._base.inputs import canonical, check_training_rows
+from apg_rs._base.kernels import kind_of
+from apg_rs._base.model import KernelModel
+from apg_rs._base.moments import resolve_gamma
+from apg_rs._base.status import Status
+from apg_rs._base.task import Task
+from apg_rs._base.types import Data, Floats, Rows
 from apg_rs._core import Job
-from apg_rs._estimator import KernelEstimator
-from apg_rs._inputs import canonical, check_training_rows
-from apg_rs._kernel import Kernel, resolve_gamma
-from apg_rs._model import KernelModel
-from apg_rs._svm.solver import Multipliers, Problem, Solution, warn_unless_converged
-from apg_rs._task import Task
-from apg_rs._types import Data, Floats, Rows
+from apg_rs._solvers.smo import Multipliers, Problem, Solution
 
 #: Lines of LIBSVM's model files that no method here uses, by the attribute that carries each back
 #: out: the scale of a regression's residuals, and the quantiles of one class's decision values.
@@ -43,7 +45,7 @@ class ExactSVM(KernelEstimator):
             self._training_data = X = _as_given(X)
             return self._call_kernel(X, _length(X)), y
         X, y = check_training_rows(self, X, y, order="C")
-        if self.kernel == "precomputed":
+        if self._takes_kernel_values:
             if sp.issparse(X):
                 raise TypeError("Sparse precomputed kernels are not supported.")
             if X.shape[0] != X.shape[1]:
@@ -64,11 +66,10 @@ class ExactSVM(KernelEstimator):
         return matrix
 
     def _solve(self, X: Rows, task: Task, bounds: Floats, job: Job) -> tuple[Problem, Solution]:
-        if callable(self.kernel) or self.kernel == "precomputed":
-            kernel = Kernel("precomputed")
-        else:
-            gamma = 0.0 if self.kernel == "linear" else resolve_gamma(self.gamma, X)
-            kernel = Kernel(self.kernel, gamma, float(self.coef0), int(self.degree))
+        kind = kind_of(self.kernel)
+        assert kind is not None
+        gamma = resolve_gamma(self.gamma, X) if "gamma" in kind.parameters else 0.0
+        kernel = kind(gamma, float(self.coef0), int(self.degree))
         start = None
         if self.warm_start and self._previous and self._previous[:2] == (X.shape, task.classes):
             start = self._previous[2]
@@ -85,18 +86,18 @@ class ExactSVM(KernelEstimator):
         labels = np.zeros_like(support) if task.labels is None else task.labels[support]
         self.n_support_ = np.bincount(labels, minlength=max(task.classes, 1)).astype(np.int32)
         self.n_iter_ = solution.steps[0] if task.labels is None else np.array(solution.steps)
-        self.fit_status_ = int(solution.status != "converged")
+        self.fit_status_ = int(solution.status is not Status.CONVERGED)
         self.shape_fit_ = X.shape
         if callable(self.kernel):
             self.shape_fit_ = getattr(self._training_data, "shape", X.shape[:1])
         self._previous = (X.shape, task.classes, solution.multipliers)
         for name in LIBSVM_ATTRIBUTES:
             self.__dict__.pop(name, None)
-        warn_unless_converged(solution.status)
+        solution.status.warn()
 
     def _keep_model(self, model: KernelModel) -> None:
         """Set the attributes that need no training rows."""
-        is_precomputed = model.kernel.name == "precomputed"
+        is_precomputed = model.kernel.is_precomputed
         self.support_vectors_ = np.empty((0, 0)) if is_precomputed else model.vectors
         self.dual_coef_, self.intercept_ = model.coefficients, model.intercepts
         self._gamma, self._model = model.kernel.gamma, model

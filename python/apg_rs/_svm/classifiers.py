@@ -1,4 +1,8 @@
-"""`SVC` and `NuSVC`: one problem for each pair of classes, and a vote."""
+"""`SVC` and `NuSVC`: one problem for each pair of classes, and a vote.
+
+Cortes and Vapnik, "Support-vector networks", Machine Learning 20, 1995; Schölkopf, Smola,
+Williamson and Bartlett, "New support vector algorithms", Neural Computation 12(5), 2000.
+"""
 
 from dataclasses import replace
 from typing import Any, Self
@@ -9,17 +13,16 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from apg_rs._calibration import are_even
-from apg_rs._docs import documented
-from apg_rs._estimator import KernelChoice
-from apg_rs._inputs import check_sample_weight, encode_labels, weigh_classes
-from apg_rs._jobs import job
-from apg_rs._lazy import LazyScore, lazily
-from apg_rs._parameters import generator
+from apg_rs._base.calibration import are_even
+from apg_rs._base.estimator import KernelChoice
+from apg_rs._base.inputs import check_sample_weight, encode_labels, weigh_classes
+from apg_rs._base.parameters import generator
+from apg_rs._base.resources import job
+from apg_rs._base.task import Task, scale_bounds
+from apg_rs._base.types import Data, Floats, Indices, Labels, Seed
+from apg_rs._dask.methods import LazyScore, lazily
+from apg_rs._solvers.held_out import FOLDS, calibrate
 from apg_rs._svm.base import ExactSVM
-from apg_rs._svm.held_out import FOLDS, calibrate
-from apg_rs._task import Task, scale_bounds
-from apg_rs._types import Data, Floats, Indices, Labels, Seed
 
 #: With `probability`, the share of the time for the model itself. The folds start from it.
 _MODEL_SHARE = 0.4
@@ -43,7 +46,7 @@ class _Classifier(LazyScore, ClassifierMixin, ExactSVM):
         # From 1.9 on, this word is scikit-learn's default, and means False.
         return bool(self.probability) and self.probability != "deprecated"
 
-    def _pose(self, codes: Indices, weights: Floats) -> tuple[Task, Floats]:
+    def _task(self, codes: Indices, weights: Floats) -> tuple[Task, Floats]:
         """The task and each row's bound."""
         raise NotImplementedError
 
@@ -55,7 +58,7 @@ class _Classifier(LazyScore, ClassifierMixin, ExactSVM):
             self.classes_, codes = encode_labels(y)
             counts, totals = np.bincount(codes), np.bincount(codes, weights).astype(np.float64)
             self.class_weight_ = weigh_classes(self.class_weight, self.classes_, counts, totals)
-            task, bounds = self._pose(codes, weights * self.class_weight_[codes])
+            task, bounds = self._task(codes, weights * self.class_weight_[codes])
             share = _MODEL_SHARE if self._is_probabilistic else 1.0
             problem, solution = self._solve(X, task, bounds, time.part(0.0, share))
             self._calibration = None
@@ -77,7 +80,11 @@ class _Classifier(LazyScore, ClassifierMixin, ExactSVM):
         values = self._evaluate(X)
         if len(self.classes_) == 2:
             return values[:, 0]
-        return self._model.scores(values) if self.decision_function_shape == "ovr" else values
+        return (
+            np.asarray(self._model.scores(values))
+            if self.decision_function_shape == "ovr"
+            else values
+        )
 
     @lazily
     def predict(self, X: Data) -> Labels:
@@ -116,22 +123,69 @@ class _Classifier(LazyScore, ClassifierMixin, ExactSVM):
         return self.break_ties
 
 
-@documented
 class SVC(_Classifier):
     """C-support vector classification, solved exactly.
 
     Parameters
     ----------
-    $C
-    $kernel
-    $classifier
-    $solver
+    C : float, default=1.0
+        The price of an error. Smaller values regularise more.
+    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+        A callable takes two sets of rows and returns the matrix of their kernel values.
+    degree : int, default=3
+        The degree of the "poly" kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
+        1 / n_features.
+    coef0 : float, default=0.0
+        The constant term of the "poly" and "sigmoid" kernels.
+    class_weight : dict or "balanced", optional
+        A factor on the weight of each class's rows. "balanced" evens the classes out.
+    probability : bool, default=False
+        Enable `predict_proba`, by a five-fold cross-validation within `fit`.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        Whether `decision_function` has a column for each class or for each pair of classes.
+    break_ties : bool, default=False
+        Give tied votes to the class with the most confidence, and not to the first.
+    random_state : int or RandomState, optional
+        Draws the folds for `probability`. Nothing else is random.
+    tol : float, default=1e-3
+        The largest violation of the KKT conditions at which the solver stops.
+    shrinking : bool, default=True
+        Accepted as in scikit-learn, and without effect: the solver always uses active sets.
+    cache_size : float, default=200
+        Megabytes for kernel values, where rows are wide. It never changes the result.
+    max_iter : int, default=-1
+        The most steps for each problem. -1 allows 20 million, or 1,000 a row if that is more.
+    warm_start : bool, default=False
+        Start from the last fit's solution, if that had as many rows, columns and classes.
+    max_time : float, optional
+        Seconds after which `fit` returns the best model so far, with a `ConvergenceWarning`.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
     class_weight_ : ndarray of shape (n_classes,)
-    $attributes
+    support_ : ndarray of shape (n_SV,)
+        The support vectors' rows in X.
+    support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
+        Those rows. Empty for a precomputed or callable kernel.
+    n_support_ : ndarray
+        How many there are, for each class if there are classes.
+    dual_coef_ : ndarray or sparse matrix of shape (max(n_classes - 1, 1), n_SV)
+        Their signed multipliers, laid out as in scikit-learn.
+    intercept_ : ndarray
+        The constant of each decision function.
+    coef_ : ndarray or sparse matrix
+        For the linear kernel, the weights of the columns.
+    fit_status_ : int
+        0 if the solver reached `tol`, and 1 if it warned.
+    n_iter_ : int or ndarray
+        The solver's steps, for each pair of classes if there are classes.
 
     Examples
     --------
@@ -182,11 +236,10 @@ class SVC(_Classifier):
         self.max_time = max_time
         self.n_jobs = n_jobs
 
-    def _pose(self, codes: Indices, weights: Floats) -> tuple[Task, Floats]:
+    def _task(self, codes: Indices, weights: Floats) -> tuple[Task, Floats]:
         return Task(codes, len(self.classes_)), scale_bounds(self.C, weights)
 
 
-@documented
 class NuSVC(_Classifier):
     """ν-support vector classification, solved exactly.
 
@@ -194,15 +247,62 @@ class NuSVC(_Classifier):
     ----------
     nu : float, default=0.5
         At most this share of the rows are margin errors, and at least as many support vectors.
-    $kernel
-    $classifier
-    $solver
+    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+        A callable takes two sets of rows and returns the matrix of their kernel values.
+    degree : int, default=3
+        The degree of the "poly" kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
+        1 / n_features.
+    coef0 : float, default=0.0
+        The constant term of the "poly" and "sigmoid" kernels.
+    class_weight : dict or "balanced", optional
+        A factor on the weight of each class's rows. "balanced" evens the classes out.
+    probability : bool, default=False
+        Enable `predict_proba`, by a five-fold cross-validation within `fit`.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        Whether `decision_function` has a column for each class or for each pair of classes.
+    break_ties : bool, default=False
+        Give tied votes to the class with the most confidence, and not to the first.
+    random_state : int or RandomState, optional
+        Draws the folds for `probability`. Nothing else is random.
+    tol : float, default=1e-3
+        The largest violation of the KKT conditions at which the solver stops.
+    shrinking : bool, default=True
+        Accepted as in scikit-learn, and without effect: the solver always uses active sets.
+    cache_size : float, default=200
+        Megabytes for kernel values, where rows are wide. It never changes the result.
+    max_iter : int, default=-1
+        The most steps for each problem. -1 allows 20 million, or 1,000 a row if that is more.
+    warm_start : bool, default=False
+        Start from the last fit's solution, if that had as many rows, columns and classes.
+    max_time : float, optional
+        Seconds after which `fit` returns the best model so far, with a `ConvergenceWarning`.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
     class_weight_ : ndarray of shape (n_classes,)
-    $attributes
+    support_ : ndarray of shape (n_SV,)
+        The support vectors' rows in X.
+    support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
+        Those rows. Empty for a precomputed or callable kernel.
+    n_support_ : ndarray
+        How many there are, for each class if there are classes.
+    dual_coef_ : ndarray or sparse matrix of shape (max(n_classes - 1, 1), n_SV)
+        Their signed multipliers, laid out as in scikit-learn.
+    intercept_ : ndarray
+        The constant of each decision function.
+    coef_ : ndarray or sparse matrix
+        For the linear kernel, the weights of the columns.
+    fit_status_ : int
+        0 if the solver reached `tol`, and 1 if it warned.
+    n_iter_ : int or ndarray
+        The solver's steps, for each pair of classes if there are classes.
 
     Examples
     --------
@@ -252,6 +352,6 @@ class NuSVC(_Classifier):
         self.max_time = max_time
         self.n_jobs = n_jobs
 
-    def _pose(self, codes: Indices, weights: Floats) -> tuple[Task, Floats]:
+    def _task(self, codes: Indices, weights: Floats) -> tuple[Task, Floats]:
         # Only the weights' ratios matter, and `tol` is meant for weights near one.
         return Task(codes, len(self.classes_), nu=self.nu), weights / weights.max()

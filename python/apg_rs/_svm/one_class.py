@@ -1,4 +1,5 @@
-"""`OneClassSVM`."""
+"""Schölkopf and others, "Estimating the support of a high-dimensional distribution", Neural
+Computation 13(7), 2001."""
 
 from typing import Self
 
@@ -6,17 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
-from apg_rs._docs import documented
-from apg_rs._estimator import KernelChoice
-from apg_rs._inputs import check_sample_weight
-from apg_rs._jobs import job
-from apg_rs._lazy import lazily
+from apg_rs._base.estimator import KernelChoice
+from apg_rs._base.inputs import check_sample_weight
+from apg_rs._base.resources import job
+from apg_rs._base.task import Task
+from apg_rs._base.types import Data, Floats, Indices
+from apg_rs._dask.methods import lazily
 from apg_rs._svm.base import ExactSVM
-from apg_rs._task import Task
-from apg_rs._types import Data, Floats, Indices
 
 
-@documented
 class OneClassSVM(OutlierMixin, ExactSVM):
     """Novelty detection: the region that holds most of the training rows, solved exactly.
 
@@ -24,14 +23,52 @@ class OneClassSVM(OutlierMixin, ExactSVM):
     ----------
     nu : float, default=0.5
         At most this share of the training rows lie outside the region.
-    $kernel
-    $solver
+    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+        A callable takes two sets of rows and returns the matrix of their kernel values.
+    degree : int, default=3
+        The degree of the "poly" kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
+        1 / n_features.
+    coef0 : float, default=0.0
+        The constant term of the "poly" and "sigmoid" kernels.
+    tol : float, default=1e-3
+        The largest violation of the KKT conditions at which the solver stops.
+    shrinking : bool, default=True
+        Accepted as in scikit-learn, and without effect: the solver always uses active sets.
+    cache_size : float, default=200
+        Megabytes for kernel values, where rows are wide. It never changes the result.
+    max_iter : int, default=-1
+        The most steps for each problem. -1 allows 20 million, or 1,000 a row if that is more.
+    warm_start : bool, default=False
+        Start from the last fit's solution, if that had as many rows, columns and classes.
+    max_time : float, optional
+        Seconds after which `fit` returns the best model so far, with a `ConvergenceWarning`.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
 
     Attributes
     ----------
     offset_ : ndarray of shape (1,)
         `score_samples` less `decision_function`.
-    $attributes
+    support_ : ndarray of shape (n_SV,)
+        The support vectors' rows in X.
+    support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
+        Those rows. Empty for a precomputed or callable kernel.
+    n_support_ : ndarray
+        How many there are, for each class if there are classes.
+    dual_coef_ : ndarray or sparse matrix of shape (max(n_classes - 1, 1), n_SV)
+        Their signed multipliers, laid out as in scikit-learn.
+    intercept_ : ndarray
+        The constant of each decision function.
+    coef_ : ndarray or sparse matrix
+        For the linear kernel, the weights of the columns.
+    fit_status_ : int
+        0 if the solver reached `tol`, and 1 if it warned.
+    n_iter_ : int or ndarray
+        The solver's steps, for each pair of classes if there are classes.
 
     Examples
     --------

@@ -1,23 +1,23 @@
-"""`SVR` and `NuSVR`."""
+"""ε-SVR and ν-SVR: Smola and Schölkopf, "A tutorial on support vector regression", Statistics and
+Computing 14, 2004."""
 
 from typing import Self
 
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from apg_rs._docs import documented
-from apg_rs._estimator import KernelChoice
-from apg_rs._inputs import check_sample_weight, check_targets
-from apg_rs._lazy import LazyScore, lazily
+from apg_rs._base.estimator import KernelChoice
+from apg_rs._base.inputs import check_sample_weight, check_targets
+from apg_rs._base.task import Task, scale_bounds
+from apg_rs._base.types import Data, Floats
+from apg_rs._dask.methods import LazyScore, lazily
 from apg_rs._svm.base import ExactSVM
-from apg_rs._task import Task, scale_bounds
-from apg_rs._types import Data, Floats
 
 
 class _Regressor(LazyScore, RegressorMixin, ExactSVM):
     C: float
 
-    def _pose(self, targets: Floats) -> Task:
+    def _task(self, targets: Floats) -> Task:
         raise NotImplementedError
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -25,7 +25,7 @@ class _Regressor(LazyScore, RegressorMixin, ExactSVM):
         with self._fitting() as time:
             X, y = self._check_training_input(X, y)
             bounds = scale_bounds(self.C, check_sample_weight(sample_weight, X.shape[0]))
-            solved = self._solve(X, self._pose(check_targets(y)), bounds, time.part(0.0, 1.0))
+            solved = self._solve(X, self._task(check_targets(y)), bounds, time.part(0.0, 1.0))
         self._keep(*solved)
         return self
 
@@ -35,21 +35,59 @@ class _Regressor(LazyScore, RegressorMixin, ExactSVM):
         return self._evaluate(X)[:, 0]
 
 
-@documented
 class SVR(_Regressor):
     """ε-support vector regression, solved exactly.
 
     Parameters
     ----------
-    $C
+    C : float, default=1.0
+        The price of an error. Smaller values regularise more.
     epsilon : float, default=0.1
         Errors up to this size cost nothing.
-    $kernel
-    $solver
+    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+        A callable takes two sets of rows and returns the matrix of their kernel values.
+    degree : int, default=3
+        The degree of the "poly" kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
+        1 / n_features.
+    coef0 : float, default=0.0
+        The constant term of the "poly" and "sigmoid" kernels.
+    tol : float, default=1e-3
+        The largest violation of the KKT conditions at which the solver stops.
+    shrinking : bool, default=True
+        Accepted as in scikit-learn, and without effect: the solver always uses active sets.
+    cache_size : float, default=200
+        Megabytes for kernel values, where rows are wide. It never changes the result.
+    max_iter : int, default=-1
+        The most steps for each problem. -1 allows 20 million, or 1,000 a row if that is more.
+    warm_start : bool, default=False
+        Start from the last fit's solution, if that had as many rows, columns and classes.
+    max_time : float, optional
+        Seconds after which `fit` returns the best model so far, with a `ConvergenceWarning`.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
 
     Attributes
     ----------
-    $attributes
+    support_ : ndarray of shape (n_SV,)
+        The support vectors' rows in X.
+    support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
+        Those rows. Empty for a precomputed or callable kernel.
+    n_support_ : ndarray
+        How many there are, for each class if there are classes.
+    dual_coef_ : ndarray or sparse matrix of shape (max(n_classes - 1, 1), n_SV)
+        Their signed multipliers, laid out as in scikit-learn.
+    intercept_ : ndarray
+        The constant of each decision function.
+    coef_ : ndarray or sparse matrix
+        For the linear kernel, the weights of the columns.
+    fit_status_ : int
+        0 if the solver reached `tol`, and 1 if it warned.
+    n_iter_ : int or ndarray
+        The solver's steps, for each pair of classes if there are classes.
 
     Examples
     --------
@@ -92,11 +130,10 @@ class SVR(_Regressor):
         self.max_time = max_time
         self.n_jobs = n_jobs
 
-    def _pose(self, targets: Floats) -> Task:
+    def _task(self, targets: Floats) -> Task:
         return Task(targets=targets, epsilon=self.epsilon)
 
 
-@documented
 class NuSVR(_Regressor):
     """ν-support vector regression, solved exactly.
 
@@ -104,13 +141,52 @@ class NuSVR(_Regressor):
     ----------
     nu : float, default=0.5
         At most this share of the rows lie outside the tube, whose width is found with the model.
-    $C
-    $kernel
-    $solver
+    C : float, default=1.0
+        The price of an error. Smaller values regularise more.
+    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+        A callable takes two sets of rows and returns the matrix of their kernel values.
+    degree : int, default=3
+        The degree of the "poly" kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
+        1 / n_features.
+    coef0 : float, default=0.0
+        The constant term of the "poly" and "sigmoid" kernels.
+    tol : float, default=1e-3
+        The largest violation of the KKT conditions at which the solver stops.
+    shrinking : bool, default=True
+        Accepted as in scikit-learn, and without effect: the solver always uses active sets.
+    cache_size : float, default=200
+        Megabytes for kernel values, where rows are wide. It never changes the result.
+    max_iter : int, default=-1
+        The most steps for each problem. -1 allows 20 million, or 1,000 a row if that is more.
+    warm_start : bool, default=False
+        Start from the last fit's solution, if that had as many rows, columns and classes.
+    max_time : float, optional
+        Seconds after which `fit` returns the best model so far, with a `ConvergenceWarning`.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
 
     Attributes
     ----------
-    $attributes
+    support_ : ndarray of shape (n_SV,)
+        The support vectors' rows in X.
+    support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
+        Those rows. Empty for a precomputed or callable kernel.
+    n_support_ : ndarray
+        How many there are, for each class if there are classes.
+    dual_coef_ : ndarray or sparse matrix of shape (max(n_classes - 1, 1), n_SV)
+        Their signed multipliers, laid out as in scikit-learn.
+    intercept_ : ndarray
+        The constant of each decision function.
+    coef_ : ndarray or sparse matrix
+        For the linear kernel, the weights of the columns.
+    fit_status_ : int
+        0 if the solver reached `tol`, and 1 if it warned.
+    n_iter_ : int or ndarray
+        The solver's steps, for each pair of classes if there are classes.
 
     Examples
     --------
@@ -152,5 +228,5 @@ class NuSVR(_Regressor):
         self.max_time = max_time
         self.n_jobs = n_jobs
 
-    def _pose(self, targets: Floats) -> Task:
+    def _task(self, targets: Floats) -> Task:
         return Task(targets=targets, nu=self.nu)

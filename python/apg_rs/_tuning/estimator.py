@@ -15,14 +15,11 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from apg_rs._inputs import (
-    check_sample_weight,
-    check_targets,
-    check_training_rows,
-)
-from apg_rs._jobs import progress_bar
-from apg_rs._kernel import resolve_gamma
-from apg_rs._parameters import (
+from apg_rs._base.budget import progress_bar
+from apg_rs._base.inputs import check_sample_weight, check_targets, check_training_rows
+from apg_rs._base.kernels import Precomputed, kind_of
+from apg_rs._base.moments import resolve_gamma
+from apg_rs._base.parameters import (
     BOOLEAN,
     NONE,
     POSITIVE,
@@ -31,11 +28,11 @@ from apg_rs._parameters import (
     check_parameters,
     generator,
 )
-from apg_rs._pickling import Versioned
+from apg_rs._base.pickling import Versioned
+from apg_rs._base.types import Data, Labels, Rows, Seed
 from apg_rs._svm import SVC
 from apg_rs._tuning.folds import split
 from apg_rs._tuning.halving import Search
-from apg_rs._types import Data, Labels, Rows, Seed
 
 #: The default grid. Its gammas are multiples of "scale".
 _CS, _GAMMA_FACTORS = 4.0 ** np.arange(-1, 6), 4.0 ** np.arange(-3, 4)
@@ -48,8 +45,7 @@ def _is_grid(values: Any) -> bool:
 
 def _check_tunable(estimator: Any) -> None:
     names = estimator.get_params() if isinstance(estimator, BaseEstimator) else {}
-    kernel = names.get("kernel")
-    if not {"C", "gamma"} <= names.keys() or callable(kernel) or kernel == "precomputed":
+    if not {"C", "gamma"} <= names.keys() or kind_of(names.get("kernel")) is Precomputed:
         raise InvalidParameterError(
             "The 'estimator' parameter of KernelSearchCV must be an SVM with C, gamma and a "
             f"built-in kernel. Got {estimator!r} instead."
@@ -213,7 +209,8 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
 
     def _candidates(self, rows: Rows) -> list[dict[str, float]]:
         axes: dict[str, Any] = {"C": _CS if self.Cs is None else self.Cs}
-        if getattr(self._estimator, "kernel", None) != "linear":
+        kind = kind_of(getattr(self._estimator, "kernel", None))
+        if kind is None or "gamma" in kind.parameters:
             given = self.gammas is not None
             axes["gamma"] = self.gammas if given else resolve_gamma("scale", rows) * _GAMMA_FACTORS
         values = (np.unique(np.asarray(axis, np.float64)).tolist() for axis in axes.values())

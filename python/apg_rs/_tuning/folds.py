@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 from sklearn.model_selection import check_cv
 
-from apg_rs._inputs import encode_labels, weigh_classes
-from apg_rs._types import Data, Floats, Indices, Labels, Mask
+from apg_rs._base.inputs import encode_labels, weigh_classes
+from apg_rs._base.types import Data, Floats, Indices, Labels, Mask
 
 #: The rows to train on, and those to score.
 Fold = tuple[Indices, Indices]

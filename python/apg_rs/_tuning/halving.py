@@ -18,10 +18,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from apg_rs._jobs import Report
-from apg_rs._svm.solver import without_convergence_warnings
+from apg_rs._base.budget import Report
+from apg_rs._base.status import without_convergence_warnings
+from apg_rs._base.types import Floats, Indices, Labels, Rows
 from apg_rs._tuning.folds import Fold
-from apg_rs._types import Floats, Indices, Labels, Rows
 
 #: Each rung has this many times the rows of the last, and this many times fewer candidates.
 _FACTOR = 4
@@ -33,7 +33,7 @@ _LEAST_ROWS, _LEAST_ROWS_PER_CLASS = 900, 50
 _RARE_CLASS_ROWS = 16
 #: Scoring this many rows is quicker than the smallest fit, so no rung scores fewer.
 _LEAST_SCORED_ROWS = 4000
-#: The gap to which candidates are solved, in margins or in the target's standard deviations.
+#: The `tol` of the candidates, in margins or in the target's standard deviations.
 #: Scores then differ from those at 0.001 by a few rows in ten thousand.
 _CLASSIFIER_TOL, _REGRESSOR_TOL = 0.1, 0.02
 
@@ -148,15 +148,23 @@ class Search:
             # A candidate that does not converge is judged by what it reached.
             with without_convergence_warnings():
                 model.set_params(**self.candidates[alive[place]]).fit(X, y, **weights)
-            try:
-                score = self.scorer(model, *scored[:2], **scored[2])
-            except ValueError:
-                # Some scorers, such as the log loss, refuse rows that lack one of the classes.
-                if not len(lacking := self._lacking(test)):
-                    raise
-                scored = self._take(test, lacking)
-                score = self.scorer(model, *scored[:2], **scored[2])
-            yield place, score
+            yield place, self._score(model, test, *scored)
+
+    def _score(
+        self, model: Any, test: Indices, X: Rows, y: Labels, weights: dict[str, Floats]
+    ) -> float:
+        try:
+            return self.scorer(model, X, y, **weights)
+        except ValueError:
+            if not len(lacking := self._lacking(test)):
+                raise
+        # Some scorers, such as the log loss, refuse rows that lack one of the classes.
+        X, y, weights = self._take(test, lacking)
+        try:
+            return self.scorer(model, X, y, **weights)
+        except TypeError:
+            # It takes no weights, and so cannot score this fold.
+            return math.nan
 
     def _lacking(self, rows: Indices) -> Indices:
         """One row of each class that `rows` lack."""
@@ -185,5 +193,5 @@ class Search:
 
 def _snake(places: Indices) -> list[int]:
     """An order in which each candidate is near the last: up along C, and down at the next gamma."""
-    Cs, lines = places[:, 0], np.unique(places[:, 1:].sum(axis=1), return_inverse=True)[1]
-    return list(np.lexsort((np.where(lines % 2, -Cs, Cs), lines)))
+    Cs, rows = places[:, 0], np.unique(places[:, 1:].sum(axis=1), return_inverse=True)[1]
+    return list(np.lexsort((np.where(rows % 2, -Cs, Cs), rows)))

@@ -9,17 +9,16 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from apg_rs._backends import InMemory
-from apg_rs._docs import documented
-from apg_rs._estimator import KernelEstimator
-from apg_rs._inputs import check_training_rows, encode_labels
-from apg_rs._jobs import job
-from apg_rs._kernel import Kernel, resolve_gamma
-from apg_rs._lazy import LazyScore, lazily
-from apg_rs._parameters import BOOLEAN, POSITIVE, generator, number
-from apg_rs._svm.solver import warn_unless_converged
-from apg_rs._task import Task
-from apg_rs._types import Data, Floats, Labels, Seed
+from apg_rs._base.estimator import KernelEstimator
+from apg_rs._base.inputs import check_training_rows, encode_labels
+from apg_rs._base.kernels import Rbf
+from apg_rs._base.moments import resolve_gamma
+from apg_rs._base.parameters import BOOLEAN, POSITIVE, generator, number
+from apg_rs._base.resources import job
+from apg_rs._base.task import Task
+from apg_rs._base.types import Data, Floats, Labels, Seed
+from apg_rs._dask.methods import LazyScore, lazily
+from apg_rs._solvers.rows import InMemory
 from apg_rs.paper._formulas import dense_and_near, dense_and_wide, mixed_or_near
 from apg_rs.paper._granulation import affinity_propagation, each_class, kernel_kmeans, kmeans
 from apg_rs.paper._levels import Levels, Rules
@@ -37,7 +36,7 @@ _RANGES = {
 
 
 class _Published(LazyScore, ClassifierMixin, KernelEstimator):
-    kernel, max_time, verbose = "rbf", None, False
+    kernel, max_time, verbose = Rbf.name, None, False
 
     def __init__(
         self,
@@ -79,7 +78,7 @@ class _Published(LazyScore, ClassifierMixin, KernelEstimator):
                     f"but {type(self).__name__} is published for two: use apg_rs.APGSVC."
                 )
             rows = InMemory(X, Task(codes, 2), np.full(len(codes), float(self.C)))
-            kernel, rng = Kernel("rbf", resolve_gamma(self.gamma, X)), generator(self.random_state)
+            kernel, rng = Rbf(resolve_gamma(self.gamma, X)), generator(self.random_state)
             rules = self._rules()
             if self.by_class:
                 rules = rules._replace(granulate=each_class(rules.granulate))
@@ -92,7 +91,7 @@ class _Published(LazyScore, ClassifierMixin, KernelEstimator):
         self.levels_, self.history_, self._model = loop.levels, loop.history, loop.model
         self.centers_ = loop.model.vectors
         self.dual_coef_, self.intercept_ = loop.model.coefficients, loop.model.intercepts
-        warn_unless_converged(loop.status)
+        loop.status.warn()
 
     @lazily
     def decision_function(self, X: Data) -> Floats:
@@ -107,7 +106,6 @@ class _Published(LazyScore, ClassifierMixin, KernelEstimator):
         return labels
 
 
-@documented
 class APG_SVM(_Published):
     """The granular SVM based on affinity propagation, as Cheng and Wang published it.
 
@@ -116,7 +114,37 @@ class APG_SVM(_Published):
     parts, and an SVM is trained again. See `Level` for c, H and Y. Their formulas, and that for
     the parts, are our reconstruction.
 
-    $published
+    Parameters
+    ----------
+    C : float, default=1000.0
+        The price of an error on a centre. Every default is the paper's setting.
+    gamma : float or {"scale", "auto"}, default=1.0
+        The kernel is exp(−gamma · ‖x − y‖²).
+    para : float, default=0.2
+        Smaller values split a granule into more parts. Without effect on `GSVM`.
+    delta : float, default=0.55
+        A granule that is more mixed than this is split. Only `APG_SVM` uses it.
+    n_granules : int, default=100
+        The most granules at the start.
+    by_class : bool, default=False
+        Granulate each class apart, so that no granule is mixed.
+    random_state : int or RandomState, optional
+        Seeds the clustering.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+    centers_ : ndarray or sparse matrix of shape (n_centers, n_features)
+        The final training set.
+    dual_coef_, intercept_ : ndarray of shape (1, n_centers) and (1,)
+        The final SVM. A centre that is no support vector has the coefficient 0.
+    levels_ : list of Level
+        For each SVM that was trained, its granules' members, radii, mixing degrees, distances
+        and split factors.
+    history_ : list of dict
+        The rounds, as in `APGSVC`.
 
     Examples
     --------
@@ -134,11 +162,40 @@ class APG_SVM(_Published):
         return Rules(affinity_propagation, 1, factors)
 
 
-@documented
 class GSVM(_Published):
     """The plain granular SVM: k-means once, and an SVM on the centres.
 
-    $published
+    Parameters
+    ----------
+    C : float, default=1000.0
+        The price of an error on a centre. Every default is the paper's setting.
+    gamma : float or {"scale", "auto"}, default=1.0
+        The kernel is exp(−gamma · ‖x − y‖²).
+    para : float, default=0.2
+        Smaller values split a granule into more parts. Without effect on `GSVM`.
+    delta : float, default=0.55
+        A granule that is more mixed than this is split. Only `APG_SVM` uses it.
+    n_granules : int, default=100
+        The most granules at the start.
+    by_class : bool, default=False
+        Granulate each class apart, so that no granule is mixed.
+    random_state : int or RandomState, optional
+        Seeds the clustering.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+    centers_ : ndarray or sparse matrix of shape (n_centers, n_features)
+        The final training set.
+    dual_coef_, intercept_ : ndarray of shape (1, n_centers) and (1,)
+        The final SVM. A centre that is no support vector has the coefficient 0.
+    levels_ : list of Level
+        For each SVM that was trained, its granules' members, radii, mixing degrees, distances
+        and split factors.
+    history_ : list of dict
+        The rounds, as in `APGSVC`.
 
     Examples
     --------
@@ -154,14 +211,43 @@ class GSVM(_Published):
         return Rules(kmeans)
 
 
-@documented
 class DGSVM(_Published):
     """The dynamic granular SVM, reconstructed from its abstract.
 
     It starts as `GSVM`. Round after round, it splits the granules near the hyperplane, into more
     parts the nearer and the denser they are.
 
-    $published
+    Parameters
+    ----------
+    C : float, default=1000.0
+        The price of an error on a centre. Every default is the paper's setting.
+    gamma : float or {"scale", "auto"}, default=1.0
+        The kernel is exp(−gamma · ‖x − y‖²).
+    para : float, default=0.2
+        Smaller values split a granule into more parts. Without effect on `GSVM`.
+    delta : float, default=0.55
+        A granule that is more mixed than this is split. Only `APG_SVM` uses it.
+    n_granules : int, default=100
+        The most granules at the start.
+    by_class : bool, default=False
+        Granulate each class apart, so that no granule is mixed.
+    random_state : int or RandomState, optional
+        Seeds the clustering.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+    centers_ : ndarray or sparse matrix of shape (n_centers, n_features)
+        The final training set.
+    dual_coef_, intercept_ : ndarray of shape (1, n_centers) and (1,)
+        The final SVM. A centre that is no support vector has the coefficient 0.
+    levels_ : list of Level
+        For each SVM that was trained, its granules' members, radii, mixing degrees, distances
+        and split factors.
+    history_ : list of dict
+        The rounds, as in `APGSVC`.
 
     Examples
     --------
@@ -177,14 +263,43 @@ class DGSVM(_Published):
         return Rules(kmeans, _MAX_ROUNDS, partial(dense_and_near, para=self.para))
 
 
-@documented
 class HGSVM(_Published):
     """The hierarchical granular SVM, reconstructed from its abstract.
 
     Kernel k-means granulates the rows. Level by level, the granules near the boundary are split,
     into more parts the denser and the wider they are. The SVM is trained on granules of all levels.
 
-    $published
+    Parameters
+    ----------
+    C : float, default=1000.0
+        The price of an error on a centre. Every default is the paper's setting.
+    gamma : float or {"scale", "auto"}, default=1.0
+        The kernel is exp(−gamma · ‖x − y‖²).
+    para : float, default=0.2
+        Smaller values split a granule into more parts. Without effect on `GSVM`.
+    delta : float, default=0.55
+        A granule that is more mixed than this is split. Only `APG_SVM` uses it.
+    n_granules : int, default=100
+        The most granules at the start.
+    by_class : bool, default=False
+        Granulate each class apart, so that no granule is mixed.
+    random_state : int or RandomState, optional
+        Seeds the clustering.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+    centers_ : ndarray or sparse matrix of shape (n_centers, n_features)
+        The final training set.
+    dual_coef_, intercept_ : ndarray of shape (1, n_centers) and (1,)
+        The final SVM. A centre that is no support vector has the coefficient 0.
+    levels_ : list of Level
+        For each SVM that was trained, its granules' members, radii, mixing degrees, distances
+        and split factors.
+    history_ : list of dict
+        The rounds, as in `APGSVC`.
 
     Examples
     --------

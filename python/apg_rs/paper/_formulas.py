@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from apg_rs._backends import Granules, InMemory
+from apg_rs._base.kernels import GranularKernel
+from apg_rs._base.model import KernelModel
+from apg_rs._base.types import Floats, Indices, Mask
 from apg_rs._core import Job
-from apg_rs._model import KernelModel
-from apg_rs._types import Floats, Indices, Mask
+from apg_rs._solvers.rows import Granules, InMemory
 
 
 class Measures(NamedTuple):
@@ -32,6 +33,7 @@ class Measures(NamedTuple):
 
 def feature_radius(model: KernelModel, rows: InMemory, granules: Granules, job: Job) -> Floats:
     """c: the largest distance from the centre to a member, in the kernel's feature space."""
+    assert isinstance(model.kernel, GranularKernel)
     return np.sqrt(model.kernel.in_feature_space(granules.largest(granules.squared_distances)))
 
 

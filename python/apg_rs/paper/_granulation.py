@@ -6,14 +6,14 @@ from typing import NamedTuple, Self
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
-from apg_rs._backends import Granules, InMemory
-from apg_rs._cluster.exemplars import find_exemplars
+from apg_rs._base.inputs import stack
+from apg_rs._base.kernels import Kernel
+from apg_rs._base.model import KernelModel
+from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._core import Job
-from apg_rs._granular.goals import Classes
-from apg_rs._inputs import stack
-from apg_rs._kernel import Kernel
-from apg_rs._model import KernelModel
-from apg_rs._types import Floats, Indices, Rows
+from apg_rs._solvers.goals import Classes
+from apg_rs._solvers.granulation import find_exemplars
+from apg_rs._solvers.rows import Granules, InMemory
 
 #: Kernel k-means is quadratic, so it runs on at most this many rows. The others are then assigned.
 _KERNEL_ROWS = 2048

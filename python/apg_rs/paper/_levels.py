@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from apg_rs._backends import Granules, InMemory
+from apg_rs._base.budget import TimeBudget
+from apg_rs._base.kernels import Kernel
+from apg_rs._base.model import KernelModel
+from apg_rs._base.task import Task
+from apg_rs._base.types import Floats, Indices, Labels, Rows
 from apg_rs._core import Job
-from apg_rs._granular.goals import Classes
-from apg_rs._granular.granules import over_all_rows
-from apg_rs._granular.loop import Choice, Loop, Trained
-from apg_rs._jobs import Timetable
-from apg_rs._kernel import Kernel
-from apg_rs._model import KernelModel
-from apg_rs._svm.solver import Problem
-from apg_rs._task import Task
-from apg_rs._types import Floats, Indices, Labels, Rows
+from apg_rs._solvers.goals import Classes
+from apg_rs._solvers.granulation import over_all_rows
+from apg_rs._solvers.loop import Choice, Loop, Trained
+from apg_rs._solvers.rows import Granules, InMemory
+from apg_rs._solvers.smo import Problem
 from apg_rs.paper._formulas import Measures, feature_radius
 from apg_rs.paper._granulation import Granulate, Granulation, among_parts
 
@@ -92,7 +92,7 @@ class Levels(Loop):
         classes: Labels,
         n_granules: int,
         rng: np.random.Generator,
-        time: Timetable,
+        time: TimeBudget,
     ) -> None:
         super().__init__(rng, time)
         self.rules, self.kernel, self.rows, self.classes = rules, kernel, rows, classes

@@ -10,8 +10,8 @@ from sklearn.metrics import confusion_matrix
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 
-from apg_rs._jobs import job
-from apg_rs._types import Data
+from apg_rs._base.resources import job
+from apg_rs._base.types import Data
 from apg_rs.plot._common import canvas, sample, svm_of
 
 _MARKERS = {"exemplars": "o", "split": "^", "all rows": "s", "exact": "D"}

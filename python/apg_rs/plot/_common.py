@@ -7,10 +7,10 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from apg_rs._backends import InMemory
-from apg_rs._inputs import check_rows, check_targets
-from apg_rs._task import Task
-from apg_rs._types import Data
+from apg_rs._base.inputs import check_rows, check_targets
+from apg_rs._base.task import Task
+from apg_rs._base.types import Data
+from apg_rs._solvers.rows import InMemory
 
 #: No figure looks at more rows than this.
 _MOST_ROWS = 20_000
@@ -30,7 +30,7 @@ def svm_of(model: Any) -> Any:
     check_is_fitted(model)
     svm = getattr(model, "best_estimator_", model)
     is_supervised = is_classifier(svm) or is_regressor(svm)
-    if not (is_supervised and hasattr(svm, "_model")) or svm._model.kernel.name == "precomputed":
+    if not (is_supervised and hasattr(svm, "_model")) or svm._model.kernel.is_precomputed:
         raise ValueError(
             "This figure needs an SVM for classification or regression with a built-in kernel, "
             f"and not {svm!r}."

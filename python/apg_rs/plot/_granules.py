@@ -14,12 +14,12 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 from sklearn.decomposition import PCA
 
-from apg_rs._backends import InMemory
+from apg_rs._base.model import KernelModel
+from apg_rs._base.resources import job
+from apg_rs._base.types import Data, Floats, Rows
 from apg_rs._core import Job
-from apg_rs._granular.goals import Classes, Values
-from apg_rs._jobs import job
-from apg_rs._model import KernelModel
-from apg_rs._types import Data, Floats, Rows
+from apg_rs._solvers.goals import Classes, Values
+from apg_rs._solvers.rows import InMemory
 from apg_rs.plot._common import canvas, sample, svm_of
 
 _MOST_PANELS, _PANELS_ACROSS = 6, 3

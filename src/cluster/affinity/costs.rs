@@ -36,9 +36,9 @@ pub struct Link {
 
 /// Whether the nearest must be found, or near ones will do.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Care {
+pub(super) enum Accuracy {
     Exact,
-    Rough,
+    Approximate,
 }
 
 /// Costs that are never negative, zero from a row to itself, and typically about one.
@@ -129,7 +129,7 @@ impl<'a> Costs<'a> {
         among: &[u32],
         rows: &[u32],
         k: usize,
-        care: Care,
+        accuracy: Accuracy,
         control: &Control,
     ) -> Result<Jagged<Link>> {
         let k = k.min(among.len());
@@ -143,7 +143,7 @@ impl<'a> Costs<'a> {
                 };
                 let is_slow =
                     matrix.columns() > EXACT_COLUMNS && among.len().min(rows.len()) > EXACT_ROWS;
-                if care == Care::Rough && is_slow {
+                if accuracy == Accuracy::Approximate && is_slow {
                     return approximate_nearest(matrix, metric, among, rows, k, link, control);
                 }
                 let copy =

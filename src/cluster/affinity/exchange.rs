@@ -16,8 +16,8 @@ use std::collections::BinaryHeap;
 
 use rand::prelude::*;
 
-use super::costs::{Care, Link};
-use super::problem::{Assignment, Problem};
+use super::costs::{Accuracy, Link};
+use super::facility::{Assignment, FacilityLocation};
 use crate::{Control, Jagged, Result};
 
 /// Each row knows this many exemplars, so that it has a second one left after a drop.
@@ -50,7 +50,7 @@ struct Service {
 }
 
 pub(super) struct Exchange<'a> {
-    problem: &'a Problem<'a>,
+    problem: &'a FacilityLocation<'a>,
     count: Count,
     /// The candidates' rows, the exemplars first.
     candidates: Vec<u32>,
@@ -68,7 +68,7 @@ pub(super) struct Exchange<'a> {
 impl<'a> Exchange<'a> {
     /// Draws candidates from each cluster, and lists them for the rows.
     pub fn new(
-        problem: &'a Problem<'a>,
+        problem: &'a FacilityLocation<'a>,
         assignment: &Assignment,
         count: Count,
         rng: &mut impl Rng,
@@ -85,10 +85,20 @@ impl<'a> Exchange<'a> {
         }
         drawn.sort_unstable();
 
-        let to_open =
-            problem.costs.nearest(exemplars, rows, KNOWN_EXEMPLARS, Care::Rough, control)?;
-        let to_drawn =
-            problem.costs.nearest(&drawn, rows, KNOWN_CLUSTERS * each, Care::Rough, control)?;
+        let to_open = problem.costs.nearest(
+            exemplars,
+            rows,
+            KNOWN_EXEMPLARS,
+            Accuracy::Approximate,
+            control,
+        )?;
+        let to_drawn = problem.costs.nearest(
+            &drawn,
+            rows,
+            KNOWN_CLUSTERS * each,
+            Accuracy::Approximate,
+            control,
+        )?;
         let mut choices = Jagged::with_room(to_open.items().len() + to_drawn.items().len())?;
         for ((open, drawn), &weight) in to_open.iter().zip(to_drawn.iter()).zip(&problem.weights) {
             let drawn =

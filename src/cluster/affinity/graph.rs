@@ -78,7 +78,7 @@ impl Graph {
     }
 
     /// The cost of a node's dearest edge, or zero if it has none.
-    pub(super) fn reach(&self, node: usize) -> f64 {
+    pub(super) fn radius(&self, node: usize) -> f64 {
         let present = self.similarities[self.span(node)].iter().filter(|&&edge| edge > ABSENT);
         -f64::from(present.fold(0.0, |least, &edge| if edge < least { edge } else { least }))
     }

@@ -6,10 +6,10 @@
 
 use rand::prelude::*;
 
-use super::costs::{Care, Costs};
+use super::costs::{Accuracy, Costs};
+use super::facility::FacilityLocation;
 use super::graph::Graph;
 use super::messages::{Decision, propagate};
-use super::problem::Problem;
 use super::schedule::Schedule;
 use crate::{Control, Result};
 
@@ -28,7 +28,7 @@ pub(super) struct Level {
 
 impl Level {
     /// The level of all the problem's rows, each with edges to `degree` others.
-    pub fn first(problem: &Problem, degree: usize, control: &Control) -> Result<Self> {
+    pub fn first(problem: &FacilityLocation, degree: usize, control: &Control) -> Result<Self> {
         Self::new(&problem.costs, problem.rows.clone(), problem.weights.clone(), degree, control)
     }
 
@@ -42,8 +42,13 @@ impl Level {
         let graph = if degree >= rows.len() - 1 && costs.similarity.is_complete() {
             Graph::complete(costs, &rows, &masses, control)?
         } else {
-            let links =
-                costs.nearest(&rows, &rows, degree.saturating_add(1), Care::Rough, control)?;
+            let links = costs.nearest(
+                &rows,
+                &rows,
+                degree.saturating_add(1),
+                Accuracy::Approximate,
+                control,
+            )?;
             Graph::sparse(&links, &masses, degree)?
         };
         Ok(Self { rows, masses, graph, degree })
@@ -52,7 +57,7 @@ impl Level {
     /// The exemplars' rows after this level and all above it. Advances `control` by up to `share`.
     pub fn climb(
         &self,
-        problem: &Problem,
+        problem: &FacilityLocation,
         schedule: Schedule,
         share: f64,
         rng: &mut impl Rng,
@@ -72,34 +77,34 @@ impl Level {
         let top = above.climb(problem, schedule, share / 2.0, rng, control)?;
         Ok(Decision {
             exemplars: top.exemplars,
-            converged: decision.converged && top.converged,
+            status: decision.status.max(top.status),
             sweeps: decision.sweeps.max(top.sweeps),
         })
     }
 
     /// Each node's preference, and whether any had to be raised for a higher level to mend.
-    fn preferences(&self, problem: &Problem, rng: &mut impl Rng) -> (Vec<f32>, bool) {
-        let reaches: Vec<f64> = (0..self.rows.len()).map(|node| self.graph.reach(node)).collect();
+    fn preferences(&self, problem: &FacilityLocation, rng: &mut impl Rng) -> (Vec<f32>, bool) {
+        let radii: Vec<f64> = (0..self.rows.len()).map(|node| self.graph.radius(node)).collect();
         let has_all_edges = self.degree >= self.rows.len() - 1;
         // Past this price fewer exemplars are always better, and more would only drown the costs.
-        let ample = 2.0 * reaches.iter().sum::<f64>() + 1.0;
+        let ample = 2.0 * radii.iter().sum::<f64>() + 1.0;
         let least = self.rows.iter().map(|&row| problem.price(row)).fold(f64::INFINITY, f64::min);
         let excess = (least - ample).max(0.0);
         let mut is_capped = false;
-        let preference = |(&row, reach): (&u32, f64)| {
+        let preference = |(&row, radius): (&u32, f64)| {
             let mut price = problem.price(row);
             if has_all_edges {
                 price = if excess > 0.0 { price - least + ample } else { price };
-            } else if price > PRICE_CAP * reach {
-                (price, is_capped) = (PRICE_CAP * reach, true);
+            } else if price > PRICE_CAP * radius {
+                (price, is_capped) = (PRICE_CAP * radius, true);
             }
             -(price * (1.0 + JITTER * rng.random_range(-1.0..1.0))) as f32
         };
-        (self.rows.iter().zip(reaches).map(preference).collect(), is_capped)
+        (self.rows.iter().zip(radii).map(preference).collect(), is_capped)
     }
 
     fn above(&self, costs: &Costs, exemplars: Vec<u32>, control: &Control) -> Result<Self> {
-        let nearest = costs.nearest(&exemplars, &self.rows, 1, Care::Rough, control)?;
+        let nearest = costs.nearest(&exemplars, &self.rows, 1, Accuracy::Approximate, control)?;
         let mut masses = vec![0.0; exemplars.len()];
         for (links, mass) in nearest.iter().zip(&self.masses) {
             if let Some(link) = links.first() {

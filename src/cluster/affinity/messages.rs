@@ -15,12 +15,12 @@ use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
 use super::graph::{ABSENT, Graph};
-use super::schedule::{Schedule, Watch};
+use super::schedule::{Convergence, Schedule};
 use crate::simd::{Aligned, Isa, MAX_LANES, TopTwo, lanes, load, splat, vectorize};
-use crate::{Control, Result};
+use crate::{Control, Result, Status};
 
-/// About this many edges make one task.
-const EDGES_PER_TASK: usize = 1 << 15;
+/// About this many edges make one shard.
+const EDGES_PER_SHARD: usize = 1 << 15;
 /// Availabilities stop here on their way to zero, short of the slow subnormal numbers.
 const NEARLY_ZERO: f32 = -1e-30;
 
@@ -30,7 +30,7 @@ pub struct Decision {
     /// The nodes with a(k,k) + r(k,k) > 0, ascending. If there is none, the nearest to it.
     pub exemplars: Vec<u32>,
     /// Whether they stopped changing in time.
-    pub converged: bool,
+    pub status: Status,
     /// How many sweeps were made.
     pub sweeps: usize,
 }
@@ -46,7 +46,7 @@ struct Own {
 }
 
 /// Some adjacent nodes, and their messages.
-struct Task<'a> {
+struct Shard<'a> {
     first: usize,
     own: &'a mut [Own],
     responsibilities: &'a mut [f32],
@@ -75,26 +75,27 @@ pub fn propagate(
         preferences.iter().map(|&preference| Own { preference, ..Own::default() }).collect();
     let mut responsibilities = Aligned::filled(0.0, graph.similarities.len())?;
     let mut availabilities = Aligned::filled(0.0, graph.similarities.len())?;
-    let mut tasks = divide(graph, &mut own, &mut responsibilities, &mut availabilities);
+    let mut shards = divide(graph, &mut own, &mut responsibilities, &mut availabilities);
     let padded = graph.nodes().next_multiple_of(MAX_LANES);
     let mut columns = Columns { support: vec![0.0; padded], totals: vec![0.0; padded] };
-    let mut watch = Watch::new(schedule, graph);
+    let mut convergence = Convergence::new(schedule, graph);
     let (mut sweeps, mut converged) = (0, false);
     loop {
-        tasks.par_iter_mut().try_for_each(|task| {
-            vectorize!(Isa::current(), simd => task.pass(simd, graph, &columns, watch.damping()));
+        shards.par_iter_mut().try_for_each(|shard| {
+            vectorize!(Isa::current(), simd => shard.pass(simd, graph, &columns, convergence.damping()));
             control.check()
         })?;
         // The first pass finishes no sweep.
         if sweeps > 0 {
-            let any = tasks.iter().flat_map(|task| &*task.own).any(|own| own.evidence > 0.0);
-            converged = watch.has_settled(tasks.iter().map(|task| task.flips).sum()) && any;
+            let any = shards.iter().flat_map(|shard| &*shard.own).any(|own| own.evidence > 0.0);
+            converged =
+                convergence.has_settled(shards.iter().map(|shard| shard.flips).sum()) && any;
             control.advance(share / schedule.max_sweeps as f64);
         }
         if converged || sweeps >= schedule.max_sweeps {
             break;
         }
-        columns.sum(&tasks);
+        columns.sum(&shards);
         sweeps += 1;
     }
     let evidence = |node: &u32| own[*node as usize].evidence;
@@ -103,7 +104,8 @@ pub fn propagate(
     if exemplars.is_empty() {
         exemplars.extend((0..own.len() as u32).max_by(|a, b| evidence(a).total_cmp(&evidence(b))));
     }
-    Ok(Decision { exemplars, converged, sweeps })
+    let status = if converged { Status::Converged } else { Status::OutOfSteps };
+    Ok(Decision { exemplars, status, sweeps })
 }
 
 fn divide<'a>(
@@ -111,12 +113,12 @@ fn divide<'a>(
     mut own: &'a mut [Own],
     mut responsibilities: &'a mut [f32],
     mut availabilities: &'a mut [f32],
-) -> Vec<Task<'a>> {
-    let (mut tasks, mut first) = (Vec::new(), 0);
+) -> Vec<Shard<'a>> {
+    let (mut shards, mut first) = (Vec::new(), 0);
     for node in 0..graph.nodes() {
         let edges = graph.span(node).end - graph.span(first).start;
-        if edges >= EDGES_PER_TASK || node + 1 == graph.nodes() {
-            tasks.push(Task {
+        if edges >= EDGES_PER_SHARD || node + 1 == graph.nodes() {
+            shards.push(Shard {
                 first,
                 own: own.split_off_mut(..node + 1 - first).unwrap_or_default(),
                 responsibilities: responsibilities.split_off_mut(..edges).unwrap_or_default(),
@@ -127,24 +129,24 @@ fn divide<'a>(
             first = node + 1;
         }
     }
-    tasks
+    shards
 }
 
 impl Columns {
-    fn sum(&mut self, tasks: &[Task]) {
+    fn sum(&mut self, shards: &[Shard]) {
         self.support.fill(0.0);
-        for &(to, responsibility) in tasks.iter().flat_map(|task| &task.support) {
+        for &(to, responsibility) in shards.iter().flat_map(|shard| &shard.support) {
             self.support[to as usize] += responsibility;
         }
-        for task in tasks {
-            for (node, own) in (task.first..).zip(&*task.own) {
+        for shard in shards {
+            for (node, own) in (shard.first..).zip(&*shard.own) {
                 self.totals[node] = self.support[node] + own.responsibility;
             }
         }
     }
 }
 
-impl Task<'_> {
+impl Shard<'_> {
     #[inline(always)]
     fn pass<S: Simd>(&mut self, simd: S, graph: &Graph, columns: &Columns, damping: f32) {
         let lanes = lanes::<f32, S>(simd);

@@ -2,24 +2,24 @@
 
 mod costs;
 mod exchange;
+mod facility;
 mod graph;
 mod levels;
 mod messages;
-mod problem;
 mod schedule;
 
 use rand::prelude::*;
 
-use self::costs::Care;
+use self::costs::Accuracy;
 pub use self::costs::{Link, Similarity};
 use self::exchange::{Count, Exchange};
+use self::facility::{Assignment, FacilityLocation};
 pub use self::graph::Graph;
 use self::levels::Level;
 pub use self::messages::{Decision, propagate};
-use self::problem::{Assignment, Problem};
 pub use self::schedule::Schedule;
 use crate::error::ensure;
-use crate::{Control, Result};
+use crate::{Control, Result, Status};
 
 /// The local search ends after this many rounds, or after one that gains less than this share.
 const ROUNDS: usize = 30;
@@ -36,7 +36,7 @@ const ELASTICITY: f64 = 0.7;
 
 /// What decides the number of clusters.
 #[derive(Clone, Copy, Debug)]
-pub enum Goal<'a> {
+pub enum Granularity<'a> {
     /// Each row's similarity to itself. Lower gives fewer clusters.
     Preferences(&'a [f64]),
     /// That many, or as many as there are distinct rows, or as few as a sparse table allows.
@@ -74,10 +74,10 @@ pub struct Clusters {
     pub labels: Vec<u32>,
     /// The weighted sum of the other rows' similarities to their exemplars.
     pub similarity: f64,
-    /// The preference that was found for [`Goal::Clusters`].
+    /// The preference that was found for [`Granularity::Clusters`].
     pub preference: Option<f64>,
     /// Whether the messages converged on every level.
-    pub converged: bool,
+    pub status: Status,
     /// The most sweeps on any level.
     pub sweeps: usize,
 }
@@ -86,15 +86,15 @@ pub struct Clusters {
 pub fn cluster(
     similarity: Similarity,
     weights: &[f64],
-    goal: Goal,
+    granularity: Granularity,
     settings: Settings,
     rng: &mut impl Rng,
     control: &Control,
 ) -> Result<Clusters> {
     let len = similarity.rows();
-    let (preferences, count) = match goal {
-        Goal::Preferences(preferences) => (preferences.to_vec(), None),
-        Goal::Clusters(count) => (vec![0.0; len], Some(count)),
+    let (preferences, count) = match granularity {
+        Granularity::Preferences(preferences) => (preferences.to_vec(), None),
+        Granularity::Clusters(count) => (vec![0.0; len], Some(count)),
     };
     ensure!(
         weights.len() == len && preferences.len() == len,
@@ -107,7 +107,7 @@ pub fn cluster(
         ensure!(table.columns() == len, "the table of similarities must be square");
     }
 
-    let mut problem = Problem::new(similarity, weights, preferences);
+    let mut problem = FacilityLocation::new(similarity, weights, preferences);
     let level = Level::first(&problem, settings.neighbors, control)?;
     control.advance(0.2);
     let count = count.map(|count| count.min(problem.rows.len()));
@@ -121,38 +121,42 @@ pub fn cluster(
         let published = (settings.polish == Polish::Rescue)
             .then(|| climb(Schedule { adapts: false, ..settings.schedule }))
             .transpose()?
-            .filter(|decision| decision.converged);
+            .filter(|decision| decision.status == Status::Converged);
         (published.map_or_else(|| climb(settings.schedule), Ok)?, None)
     };
     drop(level);
 
-    let first = problem.assign(decision.exemplars, &problem.rows, Care::Rough, control)?;
+    let first =
+        problem.assign(decision.exemplars, &problem.rows, Accuracy::Approximate, control)?;
     let mut exemplars = problem.medoids(&first, control)?;
     if settings.polish != Polish::Never {
-        let plain = problem.assign(exemplars.clone(), &problem.rows, Care::Rough, control)?;
+        let plain =
+            problem.assign(exemplars.clone(), &problem.rows, Accuracy::Approximate, control)?;
         let before = problem.total(&plain);
         let (polished, after) =
             polish(&problem, plain, count.map_or(Count::Free, Count::Exactly), rng, control)?;
-        let has_failed = !decision.converged || before - after > FAILURE * before.abs();
+        let has_failed =
+            decision.status != Status::Converged || before - after > FAILURE * before.abs();
         if settings.polish == Polish::Always || has_failed {
             exemplars = polished;
         }
     }
 
     let all: Vec<u32> = (0..len as u32).collect();
-    let Assignment { exemplars, labels } = problem.assign(exemplars, &all, Care::Exact, control)?;
+    let Assignment { exemplars, labels } =
+        problem.assign(exemplars, &all, Accuracy::Exact, control)?;
     let served = all.iter().zip(&labels).map(|(&row, &label)| (row, exemplars[label as usize]));
     let served = served.filter(|&(row, exemplar)| row != exemplar && weights[row as usize] > 0.0);
     let similarity = served
         .map(|(row, exemplar)| weights[row as usize] * similarity.between(row, exemplar))
         .sum();
-    let Decision { converged, sweeps, .. } = decision;
-    Ok(Clusters { exemplars, labels, similarity, preference, converged, sweeps })
+    let Decision { status, sweeps, .. } = decision;
+    Ok(Clusters { exemplars, labels, similarity, preference, status, sweeps })
 }
 
 /// The messages' decision nearest to `count` exemplars, and its price: a secant search on logarithms.
 fn search_price(
-    problem: &mut Problem,
+    problem: &mut FacilityLocation,
     level: &Level,
     count: usize,
     schedule: Schedule,
@@ -162,7 +166,7 @@ fn search_price(
     let mut random: Vec<u32> = problem.rows.sample(rng, count).copied().collect();
     random.sort_unstable();
     problem.set_price(0.0);
-    let links = problem.costs.nearest(&random, &problem.rows, 1, Care::Rough, control)?;
+    let links = problem.costs.nearest(&random, &problem.rows, 1, Accuracy::Approximate, control)?;
     let served = links
         .iter()
         .zip(&problem.weights)
@@ -194,7 +198,7 @@ fn search_price(
 
 /// Exchanges exemplars and moves them to medoids while that pays. Returns them, and the objective.
 fn polish(
-    problem: &Problem,
+    problem: &FacilityLocation,
     mut best: Assignment,
     count: Count,
     rng: &mut impl Rng,
@@ -207,11 +211,11 @@ fn polish(
     let (mut total, mut rounds) = (problem.total(&best), 0);
     while rounds < ROUNDS {
         let exemplars = Exchange::new(problem, &best, count, rng, control)?.run(control)?;
-        let exchanged = problem.assign(exemplars, &problem.rows, Care::Rough, control)?;
+        let exchanged = problem.assign(exemplars, &problem.rows, Accuracy::Approximate, control)?;
         let next = problem.assign(
             problem.medoids(&exchanged, control)?,
             &problem.rows,
-            Care::Rough,
+            Accuracy::Approximate,
             control,
         )?;
         let (next_total, is_nearer) = (problem.total(&next), miss(&next) < miss(&best));

@@ -27,7 +27,7 @@ pub struct Schedule {
 }
 
 /// Follows the flips: the nodes that become exemplars in a sweep, or cease to be.
-pub(super) struct Watch {
+pub(super) struct Convergence {
     schedule: Schedule,
     nodes: f64,
     tolerated_flips: usize,
@@ -38,7 +38,7 @@ pub(super) struct Watch {
     earlier_flips: Option<usize>,
 }
 
-impl Watch {
+impl Convergence {
     pub fn new(schedule: Schedule, graph: &Graph) -> Self {
         let nodes = graph.nodes() as f64;
         Self {

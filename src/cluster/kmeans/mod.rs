@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use self::nearest::Bounds;
 use crate::error::ensure;
 use crate::matrix::{Matrix, OwnedMatrix};
-use crate::pairwise::{Frame, Kernel, Points};
+use crate::pairwise::{Encoding, Kernel, Points};
 use crate::{Control, Jagged, Result};
 
 /// Some rows of a matrix with their weights, encoded once for any number of runs.
@@ -36,8 +36,8 @@ impl<'a> KMeans<'a> {
     /// Prepares some `rows` of `matrix`, with a weight for each.
     pub fn new(matrix: Matrix<'a>, rows: &'a [u32], weights: &'a [f64]) -> Result<Self> {
         ensure!(!rows.is_empty() && weights.len() == rows.len(), "each row needs a weight");
-        let frame = Arc::new(Frame::fit(Kernel::Distance, matrix, rows));
-        Ok(Self { matrix, rows, weights, points: Points::encode(&frame, matrix, rows)? })
+        let encoding = Arc::new(Encoding::fit(Kernel::Distance, matrix, rows));
+        Ok(Self { matrix, rows, weights, points: Points::encode(&encoding, matrix, rows)? })
     }
 
     /// Iterates from `start` until no row moves, or the centres' squared shifts sum to `tolerance`.

@@ -41,7 +41,7 @@ impl Bounds {
         control: &Control,
     ) -> Result<Vec<bool>> {
         let all = centres.all_rows();
-        let panels = Panels::pack(&Points::encode(data.points.frame(), centres, &all)?, &all)?;
+        let panels = Panels::pack(&Points::encode(data.points.encoding(), centres, &all)?, &all)?;
         let stride = panels.padded_len();
         let largest_shift = shifts.iter().copied().fold(0.0, f64::max);
         let task = |(task, (labels, leads)): (usize, (&mut [u32], &mut [f64]))| {
@@ -89,7 +89,7 @@ fn choose<S: Simd>(
     place: u32,
     values: &mut [f32],
 ) -> (u32, f64) {
-    let (frame, lanes) = (data.points.frame(), lanes::<f32, S>(simd));
+    let (encoding, lanes) = (data.points.encoding(), lanes::<f32, S>(simd));
     let end = centres.rows().next_multiple_of(lanes);
     values[centres.rows()..end].fill(f32::MIN);
     let mut top = TopTwo::above(simd, f32::MIN);
@@ -98,14 +98,14 @@ fn choose<S: Simd>(
     }
     let (best, next) = top.finish();
     let (nearest, second) = (-f64::from(best), -f64::from(next));
-    let error = frame.distance_error::<f32>(data.points.norm(place), second.abs());
+    let error = encoding.distance_error::<f32>(data.points.norm(place), second.abs());
     if second - nearest > 2.0 * error {
         let mut label = 0;
         for (at, values) in (0..).step_by(lanes).zip(values[..end].chunks_exact(lanes)) {
             let found = load(simd, values).simd_eq(splat(simd, best)).to_bitmask();
             label = if found == 0 { label } else { at + found.trailing_zeros() };
         }
-        return (label, ((second - error).sqrt() - (nearest + error).sqrt()) * frame.unit());
+        return (label, ((second - error).sqrt() - (nearest + error).sqrt()) * encoding.unit());
     }
     let row = data.matrix.row(data.rows[place as usize]);
     let (mut label, mut least) = (0, f64::INFINITY);

@@ -9,7 +9,7 @@ use self::screen::Screen;
 use super::Metric;
 use super::block::{Block, Probe};
 use super::collector::Collector;
-use super::metric::Gauge;
+use super::metric::Proxy;
 use crate::matrix::Matrix;
 use crate::simd::Isa;
 use crate::{Control, Result};
@@ -29,9 +29,9 @@ pub(super) enum Brute {
 
 impl Brute {
     pub fn build(data: Matrix, metric: Metric, control: &Control) -> Result<Self> {
-        Ok(match metric.gauge() {
-            gauge @ (Gauge::Euclidean | Gauge::Bits) => {
-                Self::Screened(Box::new(Screen::build(data, gauge, control)?))
+        Ok(match metric.proxy() {
+            proxy @ (Proxy::Euclidean | Proxy::Bits) => {
+                Self::Screened(Box::new(Screen::build(data, proxy, control)?))
             }
             _ if data.is_sparse() => Self::Pairs,
             _ => {

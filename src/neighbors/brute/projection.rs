@@ -1,4 +1,7 @@
 //! Projecting wide rows on their main directions, which can only bring them closer together.
+//!
+//! The directions come from subspace iteration on a sample (Halko, Martinsson and Tropp, SIAM
+//! Review 53(2), 2011).
 
 use ndarray::linalg::general_mat_mul;
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
@@ -29,7 +32,7 @@ const CHUNK: usize = 256;
 #[derive(Debug)]
 pub(super) struct Projection {
     mean: Array1<f64>,
-    /// Orthonormal lines, or lines of zeros.
+    /// Orthonormal rows, or rows of zeros.
     directions: Array2<f64>,
 }
 
@@ -99,27 +102,27 @@ fn product(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Array2<f64> {
     out
 }
 
-/// Gram–Schmidt, twice over. A line that depends on the earlier ones becomes zero.
-fn orthonormalise(lines: &mut Array2<f64>) {
-    for at in 0..lines.nrows() {
-        let (earlier, mut rest) = lines.view_mut().split_at(Axis(0), at);
-        let mut line = rest.row_mut(0);
-        let length = line.dot(&line);
+/// Gram–Schmidt, twice over. A row that depends on the earlier ones becomes zero.
+fn orthonormalise(rows: &mut Array2<f64>) {
+    for at in 0..rows.nrows() {
+        let (earlier, mut rest) = rows.view_mut().split_at(Axis(0), at);
+        let mut row = rest.row_mut(0);
+        let length = row.dot(&row);
         for other in earlier.outer_iter().chain(earlier.outer_iter()) {
-            let shared = other.dot(&line);
-            line.scaled_add(-shared, &other);
+            let shared = other.dot(&row);
+            row.scaled_add(-shared, &other);
         }
-        let left = line.dot(&line);
+        let left = row.dot(&row);
         let is_new = left.is_normal() && left > 1e-20 * length;
-        line.mapv_inplace(|value| if is_new { value / left.sqrt() } else { 0.0 });
+        row.mapv_inplace(|value| if is_new { value / left.sqrt() } else { 0.0 });
     }
 }
 
 /// The number of directions that makes a pair cheapest, and that cost, by a trial on some `rows`.
 fn cheapest(rows: ArrayView2<f64>, projected: ArrayView2<f64>) -> (usize, f64) {
-    let squared = |lines: ArrayView2<f64>, a: usize, b: usize| {
+    let squared = |rows: ArrayView2<f64>, a: usize, b: usize| {
         let row =
-            |at| Row::Double(lines.index_axis_move(Axis(0), at).to_slice().unwrap_or_default());
+            |at| Row::Double(rows.index_axis_move(Axis(0), at).to_slice().unwrap_or_default());
         row(a).squared_distance(row(b))
     };
     let mut passing = vec![0.0; projected.ncols() / STEP];

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use super::projection::Projection;
 use crate::matrix::{Matrix, group_repeats};
 use crate::neighbors::collector::Collector;
-use crate::neighbors::metric::Gauge;
-use crate::pairwise::{Frame, Kernel, Panels, Points};
+use crate::neighbors::metric::Proxy;
+use crate::pairwise::{Encoding, Kernel, Panels, Points};
 use crate::{Control, Jagged, Result};
 
 /// A query's candidates are all settled once this many wait, which bounds their memory.
@@ -18,37 +18,37 @@ const MAX_WAITING: usize = 4096;
 #[derive(Debug)]
 pub(in crate::neighbors) struct Screen {
     projection: Option<Projection>,
-    frame: Arc<Frame>,
+    encoding: Arc<Encoding>,
     /// Equal rows tie, so no screen could tell them apart. Each group is packed once.
     groups: Jagged<u32>,
     panels: Panels<f32>,
 }
 
 impl Screen {
-    pub(super) fn build(data: Matrix, gauge: Gauge, control: &Control) -> Result<Self> {
+    pub(super) fn build(data: Matrix, proxy: Proxy, control: &Control) -> Result<Self> {
         let all = data.all_rows();
-        let (frame, projection) = if gauge == Gauge::Bits {
-            (Frame::of_words(data.columns()), None)
+        let (encoding, projection) = if proxy == Proxy::Bits {
+            (Encoding::of_words(data.columns()), None)
         } else {
-            let frame = Frame::fit(Kernel::Distance, data, &all);
-            let projection = Projection::fit(data, frame.cost(), control)?;
-            (frame, projection)
+            let encoding = Encoding::fit(Kernel::Distance, data, &all);
+            let projection = Projection::fit(data, encoding.cost(), control)?;
+            (encoding, projection)
         };
         let points = if let Some(projection) = &projection {
             let projected = projection.apply(data, &all, control)?;
             let projected = Matrix::double(projected.view())?;
             Points::encode(
-                &Arc::new(Frame::fit(Kernel::Distance, projected, &all)),
+                &Arc::new(Encoding::fit(Kernel::Distance, projected, &all)),
                 projected,
                 &all,
             )?
         } else {
-            Points::encode(&Arc::new(frame), data, &all)?
+            Points::encode(&Arc::new(encoding), data, &all)?
         };
         let groups = group_repeats(data, &all, |_| 0);
         let firsts: Vec<u32> = groups.iter().map(|group| group[0]).collect();
         let panels = Panels::pack(&points, &firsts)?;
-        Ok(Self { projection, frame: Arc::clone(points.frame()), groups, panels })
+        Ok(Self { projection, encoding: Arc::clone(points.encoding()), groups, panels })
     }
 
     pub(super) fn search(
@@ -62,9 +62,9 @@ impl Screen {
         let slots: Vec<u32> = (0..rows.len() as u32).collect();
         let points = if let Some(projection) = &self.projection {
             let projected = projection.apply(queries, rows, control)?;
-            Points::encode(&self.frame, Matrix::double(projected.view())?, &slots)?
+            Points::encode(&self.encoding, Matrix::double(projected.view())?, &slots)?
         } else {
-            Points::encode(&self.frame, queries, rows)?
+            Points::encode(&self.encoding, queries, rows)?
         };
         let begin = |((collector, &row), &slot): ((Collector, &u32), &u32)| {
             let error = self.projection.as_ref().map_or(0.0, |own| own.error(queries.row(row)));
@@ -82,7 +82,7 @@ impl Screen {
         let mut all: Vec<Candidates> =
             collectors.into_iter().zip(rows).zip(&slots).map(begin).collect();
         for candidates in &mut all {
-            candidates.update_threshold(&self.frame);
+            candidates.update_threshold(&self.encoding);
         }
         let mut visit = |slot: usize, group: usize, value: f32| {
             let candidates = &mut all[slot];
@@ -119,10 +119,10 @@ struct Candidates {
 }
 
 impl Candidates {
-    fn update_threshold(&mut self, frame: &Frame) {
+    fn update_threshold(&mut self, encoding: &Encoding) {
         let limit =
-            self.collector.gauge.sum(self.collector.reach + self.error) / frame.unit().powi(2);
-        let threshold = -(limit + frame.distance_error::<f32>(self.norm, limit));
+            self.collector.proxy.sum(self.collector.radius + self.error) / encoding.unit().powi(2);
+        let threshold = -(limit + encoding.distance_error::<f32>(self.norm, limit));
         self.threshold = if threshold.is_nan() { f32::NEG_INFINITY } else { threshold as f32 };
     }
 
@@ -142,7 +142,7 @@ impl Candidates {
             let rows = &screen.groups[group as usize];
             let distance = self.collector.metric.distance(data.row(rows[0]), queries.row(self.row));
             if rows.iter().take_while(|&&row| self.collector.offer(row, distance)).count() > 0 {
-                self.update_threshold(&screen.frame);
+                self.update_threshold(&screen.encoding);
             }
         }
         waiting.retain(|&(value, _)| value >= self.threshold);

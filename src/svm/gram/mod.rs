@@ -17,7 +17,7 @@ pub type Product<'a> = Box<dyn FnMut(&[u32], &[f64]) -> Result<Vec<f64>> + 'a>;
 
 /// A symmetric kernel matrix that is never formed whole.
 pub trait Gram<T>: Sync {
-    /// Writes the values between all `rows` into `out`, each line padded to whole panels.
+    /// Writes the values between all `rows` into `out`, each row padded to whole panels.
     fn block(&self, rows: &[u32], out: &mut [T], control: &Control) -> Result<()>;
 
     /// Prepares for products onto `targets`.
@@ -50,6 +50,6 @@ impl<T: Real> Gram<T> for Points<T> {
     }
 
     fn is_local(&self) -> bool {
-        self.frame().layout() == Layout::Differences
+        self.encoding().layout() == Layout::Differences
     }
 }

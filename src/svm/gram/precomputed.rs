@@ -28,10 +28,10 @@ impl<T: Real> Gram<T> for Precomputed<'_> {
     fn block(&self, rows: &[u32], out: &mut [T], control: &Control) -> Result<()> {
         let places = self.places(rows);
         out.par_chunks_mut(out.len() / rows.len()).zip(&places).with_min_len(32).for_each(
-            |(line, &place)| {
+            |(values, &place)| {
                 let row = self.matrix.row(place);
-                line.fill(T::ZERO);
-                for (out, &column) in line.iter_mut().zip(&places) {
+                values.fill(T::ZERO);
+                for (out, &column) in values.iter_mut().zip(&places) {
                     *out = T::of(row.get(column));
                 }
             },

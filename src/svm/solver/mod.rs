@@ -5,14 +5,16 @@
 //! ```
 //!
 //! It works on nested active sets. A level hands its most violating variables to a smaller level,
-//! which shrinks their gap; then it updates its own gradient from the multipliers that changed, in
-//! one product. The smallest level is a working set, solved by `smo` on its dense block.
+//! which shrinks their KKT violation; then it updates its own gradient from the multipliers that
+//! changed, in one product. The smallest level is a working set, solved by `smo` on its dense block.
+//! This is the decomposition method of Joachims, "Making large-scale SVM learning practical" (1999),
+//! applied recursively.
 
 mod select;
 mod smo;
 mod variable;
 
-pub use variable::{Conditions, Variable};
+pub use variable::{Kkt, Variable};
 
 use super::gram::Gram;
 use crate::pairwise::Panels;
@@ -25,8 +27,8 @@ use smo::WorkingSet;
 const WORKING_SET: usize = 512;
 /// A working set that takes more steps than this is better chosen again.
 const STEPS_PER_WORKING_SET: u64 = 4 * WORKING_SET as u64;
-/// An inner level works until its gap is this share of the outer one's: far, if it has all the
-/// violators or its block is already paid for, and less far if its solution will soon be upset.
+/// An inner level stops at this share of the outer one's violation. The first holds if it has all
+/// the violators or its block is computed already, and the second if other violators remain.
 const CLOSE_SHRINK: f64 = 0.025;
 const LOOSE_SHRINK: f64 = 0.1;
 /// An inner level aims this far under the outer one's target, so that the outer one meets it.
@@ -73,8 +75,8 @@ impl<'a, T: Real> Solver<'a, T> {
         Ok(())
     }
 
-    /// Improves `variables`, group 0 before group 1, until the gap is at most `tol` or no step is
-    /// left or possible. Tells `report` the gap after each round, and returns the last.
+    /// Improves `variables`, group 0 before group 1, until the KKT violation is at most `tol` or no
+    /// step is left or possible. Tells `report` the violation after each round; returns the last.
     ///
     /// After an error the multipliers are feasible and the best so far, but the gradient is stale.
     pub fn solve(
@@ -87,17 +89,16 @@ impl<'a, T: Real> Solver<'a, T> {
         let mut product = self.gram.onto(&rows, self.control)?;
         let mut selector = Selector::new(self.epsilon, self.gram.is_local());
         loop {
-            let conditions = Conditions::of(variables, self.epsilon);
-            let gap = Conditions::gap(&conditions);
-            report(gap);
-            if gap <= tol || self.steps == self.step_limit {
-                return Ok(gap);
+            let kkt = Kkt::of(variables, self.epsilon);
+            let violation = Kkt::violation(&kkt);
+            report(violation);
+            if violation <= tol || self.steps == self.step_limit {
+                return Ok(violation);
             }
-            let Selection { places, is_ample } =
-                selector.select(variables, &conditions, &mut product)?;
+            let Selection { places, is_ample } = selector.select(variables, &kkt, &mut product)?;
             let mut inner: Vec<Variable> =
                 places.iter().map(|&place| variables[place as usize]).collect();
-            let target = |shrink: f64| (UNDERSHOOT * tol).max(shrink * gap);
+            let target = |shrink: f64| (UNDERSHOOT * tol).max(shrink * violation);
             let outcome = if inner.len() == variables.len() {
                 self.solve_working_set(&mut inner, target(1e3 * T::ROUNDING), u64::MAX)
             } else if inner.len() <= WORKING_SET {
@@ -124,7 +125,7 @@ impl<'a, T: Real> Solver<'a, T> {
             }
             outcome?;
             if stalled {
-                return Ok(gap);
+                return Ok(violation);
             }
             subtract(variables, &product(&sources, &changes)?);
         }

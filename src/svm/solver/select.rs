@@ -5,7 +5,7 @@
 //! variables that are coupled to the rest: the last rounds' movers or, where the kernel is narrow
 //! and violators are many, the neighbours of the worst one.
 
-use super::{Conditions, Variable, WORKING_SET};
+use super::{Kkt, Variable, WORKING_SET};
 use crate::Result;
 use crate::matrix::scramble;
 use crate::svm::gram::Product;
@@ -19,7 +19,7 @@ const MOVERS_SHARE: f64 = 0.6;
 const NEIGHBORS_SHARE: f64 = 0.8;
 /// What is left of a variable's movement after one more round.
 const MOVEMENT_DECAY: f64 = 0.6;
-/// A variable within this share of the gap of violating may soon do so.
+/// A variable that misses being a violator by this share of the KKT violation may soon be one.
 const NEARLY_VIOLATING: f64 = 0.2;
 /// Rows with a smaller kernel value are not neighbours.
 const LEAST_COUPLING: f64 = 1e-6;
@@ -53,7 +53,7 @@ impl Selector {
     pub fn select(
         &mut self,
         variables: &[Variable],
-        conditions: &[Conditions; 2],
+        kkt: &[Kkt; 2],
         product: &mut Product,
     ) -> Result<Selection> {
         let len = variables.len();
@@ -61,7 +61,7 @@ impl Selector {
             return Ok(Selection { places: (0..len as u32).collect(), is_ample: true });
         }
         self.rounds += 1;
-        let thresholds = conditions.map(|group| group.threshold());
+        let thresholds = kkt.map(|group| group.threshold());
         let violation = |variable: &Variable| {
             variable.violation(thresholds[usize::from(variable.group)], self.epsilon)
         };
@@ -79,14 +79,14 @@ impl Selector {
                 .iter()
                 .max_by(|a, b| violation(a).total_cmp(&violation(b)))
                 .map_or(0, |worst| worst.row);
-            let least = -NEARLY_VIOLATING * Conditions::gap(conditions);
+            let least = -NEARLY_VIOLATING * Kkt::violation(kkt);
             let couplings = product(&[worst], &[1.0])?.into_iter().zip(0..);
             let mut near: Vec<(f64, u32)> = couplings
                 .filter(|&(value, place)| {
                     value > LEAST_COUPLING && violation(&variables[place as usize]) > least
                 })
                 .collect();
-            // A neighbourhood that is much of the level is worth it only if the violators cannot all be taken.
+            // A large neighbourhood pays only if the violators do not all fit.
             if 2 * near.len() < violators || violators > 2 * size {
                 keep_largest(&mut near, (NEIGHBORS_SHARE * size as f64) as usize);
                 size =
@@ -145,9 +145,9 @@ fn most_violating(
         for rising in [true, false] {
             let mut candidates = 0;
             for (place, variable) in group.clone().zip(&variables[group.clone()]) {
-                let urge = if rising { variable.gain(epsilon) } else { -variable.loss(epsilon) };
-                keys[candidates] = (rank(urge, place as u32), place as u32);
-                candidates += usize::from((urge > f64::NEG_INFINITY) & !chosen[place]);
+                let score = if rising { variable.gain(epsilon) } else { -variable.loss(epsilon) };
+                keys[candidates] = (rank(score, place as u32), place as u32);
+                candidates += usize::from((score > f64::NEG_INFINITY) & !chosen[place]);
             }
             let count = if rising { wanted / 2 } else { wanted }.min(candidates);
             if count < candidates {
@@ -162,10 +162,10 @@ fn most_violating(
     (0..).zip(chosen).filter_map(|(place, chosen)| chosen.then_some(place)).collect()
 }
 
-/// An integer that falls as `urge` rises. At the start all urges tie, and are taken at random.
+/// An integer that falls as `score` rises. At the start all scores tie, and are taken at random.
 #[inline(always)]
-fn rank(urge: f64, place: u32) -> u64 {
-    let bits = urge.to_bits();
-    let descending = if urge.is_sign_negative() { bits } else { !bits & (u64::MAX >> 1) };
+fn rank(score: f64, place: u32) -> u64 {
+    let bits = score.to_bits();
+    let descending = if score.is_sign_negative() { bits } else { !bits & (u64::MAX >> 1) };
     descending ^ u64::from(scramble(place) >> 24)
 }

@@ -6,7 +6,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::{Conditions, Variable};
+use super::{Kkt, Variable};
 use crate::Result;
 use crate::simd::{Aligned, Isa, Real, Vector, lanes, load, splat, vectorize};
 
@@ -20,7 +20,7 @@ pub(super) struct WorkingSet<'a, T> {
     block: &'a [T],
     stride: usize,
     diagonal: Aligned<T>,
-    /// Relative to the group's threshold, so that rounding errors shrink with the gap.
+    /// Relative to the group's threshold, so that rounding errors shrink with the violation.
     gradient: Aligned<T>,
     /// For each group, the variables' offsets. Those of the other group cannot move.
     rising: Vec<Aligned<T>>,
@@ -28,14 +28,14 @@ pub(super) struct WorkingSet<'a, T> {
 }
 
 impl<'a, T: Real> WorkingSet<'a, T> {
-    /// `block` holds the kernel values between the variables, one line every `stride` values.
+    /// `block` holds the kernel values between the variables, one row every `stride` values.
     pub fn new(
         variables: &'a mut [Variable],
         epsilon: f64,
         block: &'a [T],
         stride: usize,
     ) -> Result<Self> {
-        let thresholds = Conditions::of(variables, epsilon).map(|group| group.threshold());
+        let thresholds = Kkt::of(variables, epsilon).map(|group| group.threshold());
         let groups = 1 + usize::from(variables.iter().any(|variable| variable.group == 1));
         let stuck =
             |offset: T| (0..groups).map(|_| Aligned::filled(offset, stride)).collect::<Result<_>>();
@@ -58,7 +58,7 @@ impl<'a, T: Real> WorkingSet<'a, T> {
         Ok(set)
     }
 
-    /// Steps until the gap is at most `target`, or `limit` times. Returns the number of steps.
+    /// Steps until the violation is at most `target`, or `limit` times. Returns the number of steps.
     pub fn run(&mut self, target: f64, limit: u64) -> u64 {
         vectorize!(Isa::current(), simd => self.run_on(simd, target, limit))
     }
@@ -84,7 +84,7 @@ impl<'a, T: Real> WorkingSet<'a, T> {
     }
 
     #[inline(always)]
-    fn line(block: &[T], stride: usize, i: usize) -> &[T] {
+    fn row(block: &[T], stride: usize, i: usize) -> &[T] {
         &block[i * stride..][..stride]
     }
 
@@ -99,9 +99,9 @@ impl<'a, T: Real> WorkingSet<'a, T> {
         let lanes = lanes::<T, S>(simd);
         let step = splat(simd, T::of(step));
         let mut best = Largest::<T, S>::new(simd);
-        let kernel = Self::line(self.block, self.stride, i)
+        let kernel = Self::row(self.block, self.stride, i)
             .chunks_exact(lanes)
-            .zip(Self::line(self.block, self.stride, j).chunks_exact(lanes));
+            .zip(Self::row(self.block, self.stride, j).chunks_exact(lanes));
         for ((gradient, offset), (raised, lowered)) in self
             .gradient
             .chunks_exact_mut(lanes)
@@ -116,7 +116,7 @@ impl<'a, T: Real> WorkingSet<'a, T> {
         best.winner(simd)
     }
 
-    /// The best variable to lower while `i` rises, unless the gap is at most `target`.
+    /// The best variable to lower while `i` rises, unless the violation is at most `target`.
     #[inline(always)]
     fn pick_partner<S: Simd>(
         &self,
@@ -132,12 +132,12 @@ impl<'a, T: Real> WorkingSet<'a, T> {
         let lanes = lanes::<T, S>(simd);
         let (gain, own) = (splat(simd, gain), splat(simd, self.diagonal[i]));
         let zero = splat(simd, T::ZERO);
-        let mut gap = zero;
+        let mut violation = zero;
         let mut best = Largest::<T, S>::new(simd);
         let kernel = self
             .diagonal
             .chunks_exact(lanes)
-            .zip(Self::line(self.block, self.stride, i).chunks_exact(lanes));
+            .zip(Self::row(self.block, self.stride, i).chunks_exact(lanes));
         for ((gradient, offset), (diagonal, cross)) in self
             .gradient
             .chunks_exact(lanes)
@@ -148,11 +148,11 @@ impl<'a, T: Real> WorkingSet<'a, T> {
             let curvature =
                 load(simd, cross).mul_add(splat(simd, T::of(-2.0)), own + load(simd, diagonal));
             let inverse = curvature.max(splat(simd, T::of(LEAST_CURVATURE))).approximate_recip();
-            gap = gap.max(slope);
+            violation = violation.max(slope);
             best.offer(simd, slope * inverse * slope);
         }
         let (j, promise) = best.winner(simd);
-        (gap.reduce_max().wide() > target && promise > T::ZERO).then_some(j)
+        (violation.reduce_max().wide() > target && promise > T::ZERO).then_some(j)
     }
 
     /// Moves `i` up and `j` down to the optimum or the first bound. Returns how far.
@@ -162,18 +162,18 @@ impl<'a, T: Real> WorkingSet<'a, T> {
         let curvature = self.diagonal[i].wide() + self.diagonal[j].wide()
             - 2.0 * self.block[i * self.stride + j].wide();
         let (raised, lowered) = (self.variables[i], self.variables[j]);
-        let (headroom, legroom) = (raised.ceiling() - raised.beta, lowered.beta - lowered.floor());
-        let step = (slope / curvature.max(LEAST_CURVATURE)).min(headroom).min(legroom);
+        let (room_up, room_down) = (raised.ceiling() - raised.beta, lowered.beta - lowered.floor());
+        let step = (slope / curvature.max(LEAST_CURVATURE)).min(room_up).min(room_down);
         // A variable that a step leaves within rounding of its bound is on it.
         let reaches =
             |room: f64, beta: f64| room - step <= 16.0 * f64::EPSILON * beta.abs().max(step);
         self.assign(
             i,
-            if reaches(headroom, raised.beta) { raised.ceiling() } else { raised.beta + step },
+            if reaches(room_up, raised.beta) { raised.ceiling() } else { raised.beta + step },
         );
         self.assign(
             j,
-            if reaches(legroom, lowered.beta) { lowered.floor() } else { lowered.beta - step },
+            if reaches(room_down, lowered.beta) { lowered.floor() } else { lowered.beta - step },
         );
         step
     }

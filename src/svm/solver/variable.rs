@@ -1,4 +1,4 @@
-//! One multiplier of the dual problem, and the optimality conditions over many.
+//! One multiplier of the dual problem, and the Karush–Kuhn–Tucker (KKT) conditions over many.
 
 /// A signed multiplier β = yα, with what the solver needs to know of it.
 #[derive(Clone, Copy, Debug)]
@@ -70,9 +70,10 @@ impl Variable {
     }
 }
 
-/// How far one group of variables is from its optimum.
+/// How far one group of variables is from the KKT conditions, by its maximal violating pair
+/// (Keerthi, Shevade, Bhattacharyya and Murthy, Neural Computation 13(3), 2001).
 #[derive(Clone, Copy, Debug)]
-pub struct Conditions {
+pub struct Kkt {
     /// The largest gain from raising a variable, and the least loss from lowering one.
     gain: f64,
     loss: f64,
@@ -80,8 +81,8 @@ pub struct Conditions {
     free: usize,
 }
 
-impl Conditions {
-    /// The conditions of both groups. An empty group has no gap.
+impl Kkt {
+    /// The conditions of both groups. An empty group has no violation.
     pub fn of(variables: &[Variable], epsilon: f64) -> [Self; 2] {
         let (first, second) =
             variables.split_at(variables.partition_point(|variable| variable.group == 0));
@@ -105,8 +106,8 @@ impl Conditions {
         })
     }
 
-    /// The larger gap of the groups. The optimum has none above zero.
-    pub fn gap(groups: &[Self; 2]) -> f64 {
+    /// The KKT violation: the larger of the groups'. At the optimum it is at most zero.
+    pub fn violation(groups: &[Self; 2]) -> f64 {
         (groups[0].gain - groups[0].loss).max(groups[1].gain - groups[1].loss)
     }
 

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from apg_rs._types import Floats, Indices
+from apg_rs._base.types import Floats, Indices
 
 #: One column: float64 with NaN where nothing is written, or objects that are strings or None.
 Cells: TypeAlias = NDArray[Any]

@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
+from apg_rs._base.types import Floats, Rows
 from apg_rs._io.consistency import require
 from apg_rs._io.svmlight import MAX_INDEX, columns_from
 from apg_rs._io.tables.cells import Cells, Notation, Vocabulary, counted, distinct, quoted
-from apg_rs._types import Floats, Rows
 
 _EXAMPLES = 3
 

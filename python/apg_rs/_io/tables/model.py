@@ -9,11 +9,11 @@ import scipy.sparse as sp
 from sklearn.base import is_outlier_detector
 from sklearn.utils import check_array
 
+from apg_rs._base.pickling import Versioned
+from apg_rs._base.types import Data, Floats, Indices, Labels, Rows
 from apg_rs._io.consistency import require
 from apg_rs._io.tables.cells import Cells, Notation, Vocabulary, as_cells, distinct, locate
 from apg_rs._io.tables.columns import Gaps, NamedColumns, NumberedColumns
-from apg_rs._pickling import Versioned
-from apg_rs._types import Data, Floats, Indices, Labels, Rows
 
 
 @dataclass

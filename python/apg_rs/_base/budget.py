@@ -1,0 +1,73 @@
+"""A fit's time and its progress bar."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from apg_rs._base.resources import thread_count
+from apg_rs._core import Job
+
+#: Receives the share of the work that is done, from 0 to 1.
+Report = Callable[[float], None]
+#: The share of `max_time` for a granular SVM's training. The rest is for its last pass and for
+#: calibration.
+TRAINING_SHARE = 0.92
+
+
+class TimeBudget:
+    """One fit's threads, time and progress bar, shared out among its calls into the core."""
+
+    def __init__(self, n_jobs: int | None, max_time: float | None, report: Report | None) -> None:
+        self.threads = thread_count(n_jobs)
+        self._seconds = max_time or math.inf
+        self._report = report
+        self._started = time.perf_counter()
+
+    def elapsed(self) -> float:
+        return time.perf_counter() - self._started
+
+    def remaining(self, share: float = 1.0) -> float:
+        """The seconds until this share of the time has passed."""
+        return share * self._seconds - self.elapsed()
+
+    def report(self, done: float) -> None:
+        if self._report:
+            self._report(done)
+
+    def untimed(self) -> Job:
+        """A job for short work that must finish."""
+        return Job(self.threads)
+
+    def until(self, share: float, report: Report | None = None) -> Job:
+        """A job that ends when this share of the time has passed."""
+        return Job(self.threads, self.remaining(share), report)
+
+    def part(self, begin: float, end: float) -> Job:
+        """A job that has the time, and moves the bar, between these two shares."""
+        return self.until(end, lambda done: self.report(begin + done * (end - begin)))
+
+    def parts(self, begin: float, end: float, count: int) -> list[Job]:
+        """That many equal parts, one after another."""
+        step = (end - begin) / count
+        return [self.part(begin + i * step, begin + (i + 1) * step) for i in range(count)]
+
+
+@contextmanager
+def progress_bar(title: str, verbose: int) -> Iterator[Report | None]:
+    """Show a bar on standard error if `verbose`, and yield the function that moves it."""
+    if not verbose:
+        yield None
+        return
+    from rich import console, progress
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(*columns, console=console.Console(stderr=True)) as bar:
+        task = bar.add_task(title, total=1.0)
+        yield lambda done: bar.update(task, completed=done)
+        bar.update(task, completed=1.0)

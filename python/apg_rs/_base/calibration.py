@@ -1,0 +1,175 @@
+"""Class probabilities from decision values.
+
+Each output gets a sigmoid, as in Platt, "Probabilistic outputs for support vector machines"
+(1999). Pairs of classes are coupled by the second method of Wu, Lin and Weng, "Probability
+estimates for multi-class classification by pairwise coupling", JMLR 5, 2004.
+
+The export to ONNX runs `estimate` and `pool` on its own tensors, so they index and assign nothing.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from apg_rs._base.model import KernelModel, pair_number
+from apg_rs._base.types import Floats, Indices
+
+_NEWTON_STEPS = 50
+#: No pair is taken for certain, which keeps the coupling's equations regular.
+_LEAST_PROBABILITY = 1e-7
+#: The share of the unadjusted probabilities that survives pooling, and keeps rows in order.
+_KEPT_SHARE = 1e-6
+#: The most values in the coupling's equations at once.
+_COUPLING_VALUES = 1 << 22
+
+
+@dataclass(eq=False)
+class Calibration:
+    """For each output f, P(positive) = 1 / (1 + exp(−slope · f − offset))."""
+
+    slopes: Floats
+    offsets: Floats
+    #: Whether a row's likeliest class is made to be the predicted one. Class weights move the
+    #: decision away from the likeliest class on purpose, so with them it must not be.
+    agrees: bool = True
+
+    @classmethod
+    def fit(
+        cls, values: Floats, codes: Indices, weights: Floats, n_classes: int, *, pairs: bool
+    ) -> Self:
+        """Fit to rows' `values`: one output, one for each class, or as from `own_pairs`."""
+        outputs: Indices
+        if n_classes == 2:
+            outputs, positive = np.zeros_like(values, np.intp), codes[:, None] == 1
+        elif pairs:
+            outputs, positive = _own_pairs(codes, n_classes)
+        else:
+            outputs = np.broadcast_to(np.arange(n_classes), values.shape)
+            positive = codes[:, None] == outputs
+        n_outputs = n_classes * (n_classes - 1) // 2 if pairs or n_classes == 2 else n_classes
+        weights = np.repeat(weights / weights.mean() if len(weights) else weights, values.shape[1])
+        return cls(
+            *_fit_sigmoids(values.ravel(), positive.ravel(), weights, outputs.ravel(), n_outputs)
+        )
+
+    def probabilities(self, model: KernelModel, values: Floats, break_ties: bool) -> Floats:
+        """A column for each class, from the model's outputs."""
+        step = max(1, _COUPLING_VALUES // (model.paired_classes or 1) ** 2)
+        chunks = np.split(values, range(step, len(values), step))
+        probabilities = np.vstack([self.estimate(model, chunk) for chunk in chunks])
+        if self.agrees:
+            predicted = model.choose(values, break_ties=break_ties)
+            rows = np.flatnonzero(probabilities.argmax(axis=1) != predicted)
+            count = probabilities.shape[1]
+            is_predicted = predicted[rows, None] == np.arange(count)
+            probabilities[rows] = pool(probabilities[rows], is_predicted, count)
+        return probabilities
+
+    def estimate(self, model: KernelModel, values: Any) -> Any:
+        """The same, whether or not they agree with the predicted class."""
+        logits = values * self.slopes + self.offsets
+        if len(self.slopes) == 1:
+            return expit(logits * np.array([-1.0, 1.0]))
+        if model.paired_classes:
+            return _couple(expit(logits), model.paired_classes)
+        logs = log_expit(logits)
+        return _normalised(np.exp(logs - np.max(logs, axis=1, keepdims=True)))
+
+
+def are_even(class_weights: Floats) -> bool:
+    """Whether these class weights leave the decision where it would be without them."""
+    return bool(np.ptp(class_weights) == 0)
+
+
+def own_pairs(values: Floats, codes: Indices, n_classes: int) -> Floats:
+    """From each row's one-against-one `values`, those of the pairs that its class is in."""
+    return np.take_along_axis(values, _own_pairs(codes, n_classes)[0], axis=1)
+
+
+def _own_pairs(codes: Indices, n_classes: int) -> tuple[Indices, np.ndarray]:
+    """The outputs of each row's pairs, and whether its class is their positive one."""
+    own, opponents = codes[:, None], np.arange(n_classes - 1)
+    others = opponents + (opponents >= own)
+    return pair_number(own, others, n_classes), own < others
+
+
+def _fit_sigmoids(
+    values: Floats, positive: np.ndarray, weights: Floats, outputs: Indices, n_outputs: int
+) -> tuple[Floats, Floats]:
+    """The slope and offset of most likelihood for each output, by damped Newton steps."""
+
+    def total(terms: np.ndarray) -> Floats:
+        return np.bincount(outputs, weights * terms, n_outputs).astype(np.float64)
+
+    # Platt's soft targets keep the slope finite when the classes are separated.
+    positives, negatives = total(positive), total(~positive)
+    high, low = (positives + 1) / (positives + 2), 1 / (negatives + 2)
+    targets = np.where(positive, high[outputs], low[outputs])
+    spread = np.sqrt(total(values**2) / (positives + negatives + 1e-300))
+    spread[spread == 0] = 1.0
+    values = values / spread[outputs]
+
+    def loss(slopes: Floats, offsets: Floats) -> tuple[Floats, Floats]:
+        logits = slopes[outputs] * values + offsets[outputs]
+        logs = log_expit(logits)
+        return total((1 - targets) * logits - logs), np.exp(logs)
+
+    slopes, offsets, damping = np.ones(n_outputs), np.zeros(n_outputs), np.ones(n_outputs)
+    losses, fitted = loss(slopes, offsets)
+    for _ in range(_NEWTON_STEPS):
+        errors, variances = fitted - targets, fitted * (1 - fitted)
+        by_slope, by_offset = total(errors * values), total(errors)
+        a, b, c = (total(variances * term) for term in (values**2, values, np.ones(1)))
+        a, c = a * (1 + 1e-9) + 1e-12, c * (1 + 1e-9) + 1e-12
+        slope_step = (c * by_slope - b * by_offset) / (a * c - b * b)
+        offset_step = (a * by_offset - b * by_slope) / (a * c - b * b)
+        if np.all(damping * (slope_step * by_slope + offset_step * by_offset) <= 1e-4 * losses):
+            break
+        new_slopes, new_offsets = slopes - damping * slope_step, offsets - damping * offset_step
+        new_losses, new_fitted = loss(new_slopes, new_offsets)
+        better = new_losses <= losses
+        slopes, offsets = (
+            np.where(better, new_slopes, slopes),
+            np.where(better, new_offsets, offsets),
+        )
+        losses, fitted = (
+            np.minimum(new_losses, losses),
+            np.where(better[outputs], new_fitted, fitted),
+        )
+        damping = np.where(better, 1.0, damping / 4)
+
+    # Held-out values of tiny or random data can run against the labels. They then tell nothing.
+    useless = slopes <= 0
+    priors = np.log((positives + 1) / (negatives + 1))
+    return np.where(useless, 1e-3, slopes) / spread, np.where(useless, priors, offsets)
+
+
+def _couple(pairwise: Any, n_classes: int) -> Any:
+    """The p that minimises Σ (rⱼᵢ pᵢ − rᵢⱼ pⱼ)² with Σp = 1, where rᵢⱼ = P(i | i or j)."""
+    classes, identity = np.arange(n_classes), np.eye(n_classes)
+    outputs, above = pair_number(classes[:, None], classes, n_classes), np.triu(1 - identity)
+    pairwise = np.clip(pairwise, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    r = np.take(pairwise, outputs.clip(0), axis=1) * (above - above.T) + above.T
+    # On Σp = 1, adding 1 to every entry leaves the minimum in place and makes the form definite.
+    form = 1.0 - r * np.transpose(r, (0, 2, 1)) + np.sum(r * r, axis=1, keepdims=True) * identity
+    solution = np.linalg.solve(form, np.ones((1, n_classes, 1)))
+    return _normalised(np.maximum(np.take(solution, 0, axis=2), 0.0))
+
+
+def pool(probabilities: Any, is_predicted: Any, n_classes: int) -> Any:
+    """Level the classes that are likelier than the predicted one with it, and put it just on top.
+
+    The least change that does so takes the mean of the predicted class and all above that mean.
+    """
+    own = np.sum(np.where(is_predicted, probabilities, 0.0), axis=1, keepdims=True)
+    ranked = -np.sort(-probabilities, axis=1)
+    means = (np.cumsum(ranked, axis=1) + own) / np.arange(2.0, n_classes + 2)
+    level = np.max(means, axis=1, keepdims=True)
+    on_top = level * (1.0 + _KEPT_SHARE * (own + 1e-3))
+    return _normalised(np.where(is_predicted, on_top, np.minimum(probabilities, level)))
+
+
+def _normalised(odds: Any) -> Any:
+    return odds / np.sum(odds, axis=1, keepdims=True)

@@ -1,0 +1,70 @@
+"""What `gamma="scale"` and `gamma="auto"` stand for."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from apg_rs._base.types import Rows
+
+#: Values for each step of a pass over dense rows, which must not be copied whole.
+_CHUNK_VALUES = 1 << 16
+
+
+class Moments(NamedTuple):
+    """The shape of some rows, and the mean and the variance of all their values.
+
+    Both are measured from one of the values, which makes a constant X's variance exactly 0.
+    """
+
+    rows: int
+    columns: int
+    mean: float
+    variance: float
+
+    @classmethod
+    def of(cls, X: Rows) -> Self:
+        size = X.shape[0] * X.shape[1]
+        if sp.issparse(X):
+            origin = X.data[0] if X.nnz == size else 0.0
+            chunks = [X.data]
+        else:
+            origin = X[0, 0]
+            step = max(1, _CHUNK_VALUES // X.shape[1])
+            chunks = [X[start : start + step] for start in range(0, len(X), step)]
+        total = squares = np.float64(0.0)
+        with np.errstate(all="ignore"):
+            for chunk in chunks:
+                shifted = np.subtract(chunk, origin, dtype=np.float64, order="C").ravel()
+                total += shifted.sum()
+                squares += np.einsum("i,i", shifted, shifted)
+            variance = np.maximum(squares / size - (total / size) ** 2, 0.0)
+            return cls(X.shape[0], X.shape[1], float(origin + total / size), float(variance))
+
+    @classmethod
+    def pooled(cls, parts: list[Self]) -> Self:
+        rows, columns, means, variances = map(np.array, zip(*parts, strict=True))
+        with np.errstate(all="ignore"):
+            shifts = means - means[0]
+            shift = np.average(shifts, weights=rows)
+            variance = np.average(variances + (shifts - shift) ** 2, weights=rows)
+            return cls(int(rows.sum()), int(columns[0]), float(means[0] + shift), float(variance))
+
+    def gamma(self, name: str) -> float:
+        """What "auto" or "scale" stands for: 1 / columns, and that over the variance."""
+        if name == "auto":
+            return 1.0 / self.columns
+        variance = np.float64(self.variance)
+        with np.errstate(all="ignore"):
+            scale = 1.0 / (self.columns * variance) if variance != 0 else 1.0
+        if not (np.isfinite(variance) and np.isfinite(scale)):
+            raise ValueError(
+                "gamma='scale' is not finite: X contains very large values or very small ones, "
+                "and needs to be scaled."
+            )
+        return float(scale)
+
+
+def resolve_gamma(gamma: float | str, X: Rows) -> float:
+    """The number that `gamma` stands for."""
+    return Moments.of(X).gamma(gamma) if isinstance(gamma, str) else float(gamma)

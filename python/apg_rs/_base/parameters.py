@@ -1,0 +1,95 @@
+"""The range of every estimator parameter, stated once and checked at the start of `fit`."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from apg_rs._base.kernels import KERNELS
+from apg_rs._base.types import Seed
+
+
+class InvalidParameterError(ValueError, TypeError):
+    """A parameter has the wrong type or value. Like scikit-learn's, it is both kinds of error."""
+
+
+class Rule(NamedTuple):
+    """The values that a parameter may take, in words and as a test."""
+
+    description: str
+    accepts: Callable[[Any], bool]
+
+    def otherwise(self, other: "Rule") -> "Rule":
+        return Rule(
+            f"{self.description} or {other.description}",
+            lambda value: self.accepts(value) or other.accepts(value),
+        )
+
+
+def number(description: str, accepts: Callable[[Any], bool], kind: type = Real) -> Rule:
+    return Rule(description, lambda value: isinstance(value, kind) and accepts(value))
+
+
+def one_of(*options: str) -> Rule:
+    return Rule(
+        " or ".join(map(repr, options)), lambda value: isinstance(value, str) and value in options
+    )
+
+
+NONE = Rule("None", lambda value: value is None)
+BOOLEAN = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
+FINITE = number("a finite number", math.isfinite)
+POSITIVE = number("a finite number above 0", lambda value: 0 < value < math.inf)
+NON_NEGATIVE = number("a finite number of at least 0", lambda value: 0 <= value < math.inf)
+COUNT = number("an integer of at least 1", lambda value: value >= 1, Integral)
+ABOVE_ZERO = number("a number above 0", lambda value: value > 0)
+CALLABLE = Rule("a callable", callable)
+ARRAY = Rule("an array", lambda value: np.ndim(value) > 0)
+DICT = Rule("a dict", lambda value: isinstance(value, dict))
+
+RULES = {
+    "break_ties": BOOLEAN,
+    "C": ABOVE_ZERO,
+    "cache_size": POSITIVE,
+    "class_weight": NONE.otherwise(one_of("balanced")).otherwise(DICT),
+    "coef0": FINITE,
+    "decision_function_shape": one_of("ovr", "ovo"),
+    "degree": number("an integer from 0 to 2**31", lambda value: 0 <= value <= 2**31, Integral),
+    "epsilon": NON_NEGATIVE,
+    "gamma": one_of("scale", "auto").otherwise(NON_NEGATIVE),
+    "kernel": one_of(*KERNELS).otherwise(CALLABLE),
+    "max_granules": NONE.otherwise(COUNT),
+    "max_iter": number("an integer of at least -1", lambda value: value >= -1, Integral),
+    "max_time": NONE.otherwise(number("a number of seconds above 0", lambda value: value > 0)),
+    "n_jobs": NONE.otherwise(
+        number("an integer other than 0, at most 4096", lambda n: n != 0 and n <= 4096, Integral)
+    ),
+    "nu": number("a number above 0 and at most 1", lambda value: 0 < value <= 1),
+    "probability": Rule(BOOLEAN.description, BOOLEAN.otherwise(one_of("deprecated")).accepts),
+    "random_state": NONE.otherwise(
+        number("an integer from 0 to 2**32 - 1", lambda value: 0 <= value < 2**32, Integral)
+    ).otherwise(Rule("a RandomState", lambda value: isinstance(value, np.random.RandomState))),
+    "shrinking": BOOLEAN,
+    "tol": POSITIVE,
+    "verbose": BOOLEAN.otherwise(number("a level of at least 0", lambda n: n >= 0, Integral)),
+    "warm_start": BOOLEAN,
+}
+
+
+def check_parameters(estimator: object, **own_rules: Rule) -> None:
+    """Raise if a parameter of `estimator` breaks its rule. `own_rules` replace the common ones."""
+    rules = RULES | own_rules
+    for name, value in vars(estimator).items():
+        if name in rules and not rules[name].accepts(value):
+            raise InvalidParameterError(
+                f"The {name!r} parameter of {type(estimator).__name__} must be "
+                f"{rules[name].description}. Got {value!r} instead."
+            )
+
+
+def generator(random_state: Seed) -> np.random.Generator:
+    """A generator for `random_state`, which means what it means in scikit-learn."""
+    return np.random.default_rng(check_random_state(random_state).randint(2**31))

@@ -1,0 +1,36 @@
+"""What to learn from the rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from apg_rs._base.types import Floats, Indices
+
+
+class Task(NamedTuple):
+    """What to learn: classes from `labels`, a function from `targets`, or else one class."""
+
+    labels: Indices | None = None
+    classes: int = 0
+    targets: Floats | None = None
+    nu: float | None = None
+    epsilon: float = 0.0
+
+    @staticmethod
+    def joined(parts: list["Task"]) -> "Task":
+        """One task on the rows of all `parts`, which all have labels or all have targets."""
+        field = "targets" if parts[0].labels is None else "labels"
+        values: Any = np.concatenate([getattr(part, field) for part in parts])
+        return parts[0]._replace(**{field: values})
+
+    def take(self, rows: Indices | slice) -> "Task":
+        """The same task on some of the rows."""
+        return self._replace(
+            labels=None if self.labels is None else self.labels[rows],
+            targets=None if self.targets is None else self.targets[rows],
+        )
+
+
+def scale_bounds(C: float, weights: Floats) -> Floats:
+    """Each row's bound: C times its weight. Without weight that is 0, even if C is infinite."""
+    return np.multiply(C, weights, out=np.zeros_like(weights), where=weights > 0)

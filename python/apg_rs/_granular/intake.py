@@ -1,0 +1,27 @@
+"""From the arguments of `fit` to a backend: rows in memory, or on Dask."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from apg_rs._base.budget import TimeBudget
+from apg_rs._base.types import Data
+from apg_rs._dask.collection import is_lazy
+from apg_rs._solvers.rows.chunks import CheckedInput, Chunk, ClassCounts
+
+
+@contextmanager
+def take_in(
+    estimator: Any, X: Data, y: ArrayLike, weights: ArrayLike | None, time: TimeBudget
+) -> Iterator[CheckedInput]:
+    """Check the input, and record its columns on `estimator`. A cluster holds it for the block."""
+    if is_lazy(X):
+        from apg_rs._dask.intake import check_in_place
+
+        with check_in_place(estimator, X, y, weights, time) as intake:
+            yield intake
+    else:
+        chunk = Chunk.check(estimator, X, y, weights)
+        yield CheckedInput(ClassCounts.pooled([chunk.class_counts()]), chunk.with_settings)

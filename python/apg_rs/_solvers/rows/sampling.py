@@ -1,0 +1,42 @@
+"""Priority sampling: Duffield, Lund and Thorup, JACM 54(6), 2007.
+
+Each row's priority is its odds over a uniform number, and a sample is the rows of highest priority.
+So smaller samples are the first rows of larger ones, and chunks of rows can be ranked apart.
+"""
+
+import numpy as np
+
+from apg_rs._base.types import Floats, Indices
+
+
+def class_boosts(totals: Floats) -> Floats:
+    """For each class, the factor that turns its rows' bounds, which sum to `totals`, into odds.
+
+    Rows are drawn in proportion to their bounds, but half of a sample is shared evenly among the
+    classes, so that none is lost.
+    """
+    shares = totals / totals.sum()
+    evened = np.divide(
+        1 / np.count_nonzero(shares), shares, np.zeros_like(shares), where=shares > 0
+    )
+    # The last bits depend on how the rows are chunked, and the samples must not.
+    digits, exponents = np.frexp((1 + evened) / totals.sum())
+    return np.asarray(np.ldexp(np.round(digits, 6), exponents))
+
+
+def priorities(odds: Floats, rng: np.random.Generator) -> Floats:
+    """This takes one step of `rng` for each row."""
+    return odds / (1 - rng.random(len(odds)))
+
+
+def highest(
+    priorities: Floats, odds: Floats, size: int, floor: float = 0.0
+) -> tuple[Indices, Floats]:
+    """The `size` rows of highest priority, in order, and how many rows each stands for.
+
+    Rows whose priority is below `floor` have been left out already.
+    """
+    threshold = np.partition(priorities, -size - 1)[-size - 1] if size < len(priorities) else floor
+    rows = np.flatnonzero(priorities > threshold)
+    rows = rows[np.argsort(-priorities[rows])]
+    return rows, np.maximum(1.0, threshold / odds[rows])

@@ -1,0 +1,289 @@
+//! Choosing, from a sample of the rows, how to encode them for the tile kernel.
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::Kernel;
+use crate::matrix::{Matrix, spread_sample};
+use crate::simd::{Isa, Real};
+
+/// Enough rows to find each column's median and density roughly.
+const SAMPLE: usize = 255;
+/// Up to this width the exponential dominates, so the exact form of the distance costs little.
+const NARROW: usize = 16;
+/// On fewer columns, products save no more steps than their correction takes.
+const LEAST_EXPANDED: usize = 5;
+/// A sparse step costs about this many dense ones, for it shares no load between rows.
+const SPARSE_STEP_COST: f64 = 2.5;
+/// Past this mean squared length of scaled rows, ‖x‖² + ‖y‖² − 2x·y cancels too many bits.
+const CANCELLING_NORM: f64 = 8.0;
+/// Sparse rows are expanded at most this many times over, to gain speed or precision.
+const MAX_EXPANSION: f64 = 32.0;
+/// Among very many columns, one that fewer rows than this share have is faster in the tail.
+const HEAD_DENSITY: f64 = 0.05;
+/// From this many multiply-adds for a kernel value, reading it from memory is faster.
+const WIDE_COST: f64 = 128.0;
+
+/// How encoded rows are stored and multiplied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// Dense, summing (x − y)², which loses nothing to cancellation.
+    Differences,
+    /// Dense, summing x·y.
+    Products,
+    /// Non-zero entries only, summing x·y.
+    Sparse,
+    /// Rows of 0 and 1 packed into words, counting the bits that differ.
+    Bits,
+    /// The same, for rows whose values already are words of 32 bits.
+    Words,
+}
+
+/// How rows are stored on both sides of a product: x becomes `scale · (x − shift)`.
+///
+/// A radial kernel allows any shift. Each column's median removes offsets, leaves sparse columns
+/// sparse, and makes standardised indicator columns sparse again.
+#[derive(Clone, Debug)]
+pub struct Encoding {
+    pub(super) kernel: Kernel,
+    pub(super) isa: Isa,
+    pub(super) layout: Layout,
+    /// The columns that panels store densely, ascending. The others are the rows' sparse tails.
+    pub(super) head: Vec<u32>,
+    pub(super) has_tail: bool,
+    /// One value for each column of the head.
+    pub(super) shift: Vec<f64>,
+    pub(super) scale: f64,
+    /// The squared cutoff radius of scaled rows, beyond which sums skip a pair.
+    pub(super) cutoff: Option<f64>,
+    width: usize,
+    mean_norm: f64,
+    mean_entries: f64,
+}
+
+/// What the sample shows of one column.
+struct Column {
+    index: u32,
+    shift: f64,
+    /// The share of rows that differ from the shift, and their mean squared difference.
+    density: f64,
+    spread: f64,
+}
+
+impl Encoding {
+    /// The encoding that suits some `rows` of `matrix`.
+    pub fn fit(kernel: Kernel, matrix: Matrix, rows: &[u32]) -> Self {
+        let columns = survey(matrix, &spread_sample(rows, SAMPLE), kernel.is_radial());
+        let mean_entries = columns.iter().map(|column| column.density).sum::<f64>().max(1.0);
+        let spread: f64 = columns.iter().map(|column| column.spread).sum();
+        let scale = kernel.scale(spread);
+        let mean_norm = spread * scale * scale;
+
+        let width = matrix.columns();
+        let expandable = width <= NARROW || width as f64 <= MAX_EXPANSION * mean_entries;
+        let layout = if kernel.is_radial()
+            && (width <= NARROW || (expandable && mean_norm > CANCELLING_NORM))
+        {
+            Layout::Differences
+        } else if width > NARROW && SPARSE_STEP_COST * mean_entries < width as f64 {
+            Layout::Sparse
+        } else {
+            Layout::Products
+        };
+
+        let (head, shift): (Vec<u32>, _) = if expandable {
+            let mut shift = vec![0.0; width];
+            for column in &columns {
+                shift[column.index as usize] = column.shift;
+            }
+            ((0..width as u32).collect(), shift)
+        } else {
+            let frequent = columns
+                .iter()
+                .filter(|column| column.shift != 0.0 || column.density >= HEAD_DENSITY);
+            frequent.map(|column| (column.index, column.shift)).unzip()
+        };
+        // Entries in the tail meet few others, and cost next to nothing.
+        let in_head = columns.iter().filter(|column| head.binary_search(&column.index).is_ok());
+        let mean_entries = in_head.map(|column| column.density).sum::<f64>().max(1.0);
+        let isa = Isa::current();
+        Self {
+            kernel,
+            isa,
+            layout,
+            head,
+            has_tail: !expandable,
+            shift,
+            scale,
+            cutoff: None,
+            width,
+            mean_norm,
+            mean_entries,
+        }
+    }
+
+    /// The encoding in which the squared distance of rows of `width` words is their differing bits.
+    pub fn of_words(width: usize) -> Self {
+        Self {
+            kernel: Kernel::Distance,
+            isa: Isa::current(),
+            layout: Layout::Words,
+            head: (0..width as u32).collect(),
+            has_tail: false,
+            shift: Vec::new(),
+            scale: 1.0,
+            cutoff: None,
+            width,
+            mean_norm: 0.0,
+            mean_entries: width as f64,
+        }
+    }
+
+    /// Packs bits, if that is faster and the `rows` hold nothing but 0 and 1.
+    #[must_use]
+    pub fn packing_bits(mut self, matrix: Matrix, rows: &[u32]) -> Self {
+        // Only AVX-512 counts a word's bits in one instruction.
+        let word_cost = if self.isa.lanes::<f32>() == 16 { 1.5 } else { 5.0 };
+        let pays = word_cost * (matrix.columns().div_ceil(32) as f64) < self.cost();
+        if self.kernel.takes_bits()
+            && pays
+            && rows.par_chunks(256).all(|rows| is_binary(matrix, rows))
+        {
+            self.layout = Layout::Bits;
+            self.head = (0..matrix.columns() as u32).collect();
+            self.has_tail = false;
+        }
+        self
+    }
+
+    /// Prefers the norm expansion ‖x‖² + ‖y‖² − 2x·y, which takes half the steps of differences but
+    /// cancels. The caller must allow for [`Self::roundings`].
+    #[must_use]
+    pub fn expanding_norms(mut self) -> Self {
+        let pays = self.head.len() >= LEAST_EXPANDED && self.mean_norm <= CANCELLING_NORM;
+        if self.layout == Layout::Differences && pays {
+            self.layout = Layout::Products;
+        }
+        self
+    }
+
+    /// Lets sums skip pairs whose value is provably below `negligible`, if many are likely to be.
+    #[must_use]
+    pub fn with_cutoff(mut self, negligible: f64) -> Self {
+        // Two typical rows lie twice the mean norm apart.
+        let pays =
+            |&cutoff: &f64| self.layout == Layout::Differences && 3.0 * self.mean_norm > cutoff;
+        self.cutoff = self.kernel.squared_cutoff(negligible).filter(pays);
+        self
+    }
+
+    /// Whether these `rows` can be encoded. Only packed bits refuse any.
+    pub fn accepts(&self, matrix: Matrix, rows: &[u32]) -> bool {
+        self.layout != Layout::Bits || is_binary(matrix, rows)
+    }
+
+    /// The same encoding on another instruction set.
+    #[must_use]
+    pub fn on(self, isa: Isa) -> Self {
+        Self { isa, ..self }
+    }
+
+    /// The kernel.
+    pub fn kernel(&self) -> Kernel {
+        self.kernel
+    }
+
+    /// The layout.
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    /// Whether sums skip distant pairs. They then need rows in [`Points::spatial_order`](super::Points::spatial_order).
+    pub fn has_cutoff(&self) -> bool {
+        self.cutoff.is_some()
+    }
+
+    /// The distance between raw rows that one unit between encoded rows stands for.
+    pub fn unit(&self) -> f64 {
+        self.scale.recip()
+    }
+
+    /// About how many multiply-adds a kernel value takes, before the exponential.
+    pub fn cost(&self) -> f64 {
+        match self.layout {
+            Layout::Differences | Layout::Products => self.head.len() as f64,
+            Layout::Sparse => SPARSE_STEP_COST * self.mean_entries,
+            Layout::Bits => 1.5 * self.head.len().div_ceil(32) as f64,
+            Layout::Words => 1.5 * self.head.len() as f64,
+        }
+    }
+
+    /// Whether kernel values are worth caching.
+    pub fn is_wide(&self) -> bool {
+        self.cost() >= WIDE_COST
+    }
+
+    /// About how many roundings of error a kernel value carries, near rows of squared length `norm`.
+    pub fn roundings(&self, norm: f64) -> f64 {
+        2.0 + match self.layout {
+            Layout::Bits | Layout::Words => 0.0,
+            Layout::Differences => norm.sqrt(),
+            Layout::Products | Layout::Sparse => norm * (1.0 + self.mean_entries.sqrt() / 4.0),
+        }
+    }
+
+    /// Whether products of rows of squared length `norm` may leave a distance wrong by `error`.
+    pub fn has_cancelled<T: Real>(&self, norm: f64, error: f64) -> bool {
+        let expands =
+            self.kernel.is_radial() && matches!(self.layout, Layout::Products | Layout::Sparse);
+        expands && T::ROUNDING * self.roundings(norm) > error
+    }
+
+    /// A bound on the error of an encoded squared distance of at most `distance`, from a row of
+    /// squared length `norm`.
+    pub fn distance_error<T: Real>(&self, norm: f64, distance: f64) -> f64 {
+        // The other row is no longer than this one plus the distance.
+        let lengths = 2.0 * norm.sqrt() + distance.sqrt();
+        let magnitude = if self.layout == Layout::Differences {
+            (distance.sqrt() + T::ROUNDING * lengths) * lengths
+        } else {
+            lengths * lengths
+        };
+        (self.width + 8) as f64 * T::ROUNDING * magnitude + T::LARGEST.powi(-2)
+    }
+
+    /// The mean squared length of the sampled rows, encoded.
+    pub fn mean_norm(&self) -> f64 {
+        self.mean_norm
+    }
+}
+
+fn is_binary(matrix: Matrix, rows: &[u32]) -> bool {
+    matrix.all(rows, |value| (value == 0.0) | (value == 1.0))
+}
+
+/// Describes the columns that are not zero throughout `sample`, in order.
+fn survey(matrix: Matrix, sample: &[u32], may_shift: bool) -> Vec<Column> {
+    let mut entries: HashMap<u32, Vec<f64>> = HashMap::default();
+    for &row in sample {
+        matrix.row(row).for_each(|column, value| {
+            if value != 0.0 {
+                entries.entry(column as u32).or_default().push(value);
+            }
+        });
+    }
+    let size = sample.len();
+    let describe = |(index, mut values): (u32, Vec<f64>)| {
+        let mut shift = 0.0;
+        if may_shift && 2 * values.len() > size {
+            values.resize(size, 0.0);
+            shift = *values.select_nth_unstable_by(size / 2, f64::total_cmp).1;
+        }
+        let density = values.iter().filter(|&&value| value != shift).count() as f64 / size as f64;
+        let spread = values.iter().map(|value| (value - shift).powi(2)).sum::<f64>() / size as f64;
+        Column { index, shift, density, spread }
+    };
+    let mut columns: Vec<Column> = entries.into_iter().map(describe).collect();
+    columns.sort_unstable_by_key(|column| column.index);
+    columns
+}

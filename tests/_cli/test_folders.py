@@ -1,0 +1,170 @@
+"""The commands on a folder of Parquet files, here and on a cluster, against one file here."""
+
+import json
+import socket
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import apg_rs
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from apg_rs._cli import remote as remote_data
+from apg_rs._dask import scheduler as schedulers
+from clusters import eventually, is_idle
+from terminal import apg, columns_of, plants, refusal
+
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
+
+GRANULAR = ["--max-granules", 40, "--gamma", 0.25]
+
+
+@pytest.fixture
+def remote(cluster):
+    yield ["--scheduler", cluster.scheduler.address]
+    eventually(partial(is_idle, cluster))
+
+
+@pytest.fixture(params=["here", "cluster"])
+def where(request):
+    return request.getfixturevalue("remote") if request.param == "cluster" else []
+
+
+def table(rows=600):
+    """Sorted by class, with gaps in a column and in the targets."""
+    frame = pd.DataFrame(plants(rows)).astype({"height": float, "leaf width": float, "crop": float})
+    frame = frame.sort_values("kind", ignore_index=True)
+    frame.loc[::50, "height"] = frame.loc[7, "crop"] = frame.loc[7, "kind"] = None
+    return frame
+
+
+def store(frame, files=12):
+    """As `all.parquet`, and in `parts`, where one file is empty and one has its columns turned."""
+    frame.to_parquet("all.parquet")
+    Path("parts").mkdir()
+    Path("parts/_SUCCESS").touch()
+    edges = np.linspace(0, len(frame), files).astype(int)
+    parts = [frame[start:end] for start, end in zip([0, *edges], edges, strict=False)]
+    parts[2] = parts[2][frame.columns[::-1]]
+    for number, part in enumerate(parts):
+        part.to_parquet(f"parts/part.{number}.parquet", index=False)
+
+
+def fit(data, *flags, target="kind", out="model.apg"):
+    other = "crop" if target == "kind" else "kind"
+    arguments = data, "-t", target, "--ignore", other, "-o", out, "--json", *GRANULAR, *flags
+    return json.loads(apg("fit", *arguments).stdout)
+
+
+@pytest.mark.parametrize("target", ["kind", "crop"])
+def test_a_folder_gives_the_model_of_one_file(where, target):
+    store(frame := table())
+    found = fit("parts", *where, "--plot", "fit.png", target=target)
+    expected = fit("all.parquet", target=target, out="one.apg")
+    assert found["notices"] == expected["notices"] != []
+    model, one = apg_rs.load("model.apg"), apg_rs.load("one.apg")
+    assert (model.columns, model.target) == (one.columns, one.target)
+    assert model.report["rows"] == len(frame) - 1
+    if target == "kind":
+        np.testing.assert_allclose(model.predict_proba(frame), one.predict_proba(frame), atol=0.01)
+    else:
+        np.testing.assert_allclose(model.predict(frame), one.predict(frame), atol=1)
+    # Each file rounds its share down.
+    assert 105 < model.report["held_out"]["rows"] <= 120
+    assert model.report["held_out"]["accuracy" if target == "kind" else "r2"] > 0.75
+    assert Path("fit.png").stat().st_size
+
+
+def test_a_folder_gives_the_predictions_of_one_file_in_order(where):
+    table(200).query("soil != 'clay'").to_parquet("old.parquet", index=False)
+    fit("old.parquet")
+    store(table())
+    flags = "--probabilities", "--keep", "crop", "--json"
+    found = apg("predict", "model.apg", "parts", *flags, *where)
+    expected = apg("predict", "model.apg", "all.parquet", *flags)
+    assert "clay" in expected.stderr
+    assert found.stderr == expected.stderr
+    for name, cells in columns_of(expected.stdout).items():
+        if name.startswith("probability"):
+            own = np.array(columns_of(found.stdout)[name], float)
+            np.testing.assert_allclose(own, np.array(cells, float), atol=1e-5)
+        else:
+            assert columns_of(found.stdout)[name] == cells
+
+
+def test_a_class_outside_the_sample_is_learnt(remote, monkeypatch):
+    monkeypatch.setattr(remote_data, "_SAMPLE_CELLS", 0)
+    monkeypatch.setattr(remote_data, "_LEAST_ROWS", 100)
+    frame = table()
+    frame.loc[[100, 200, 300, 400], "kind"] = list("wxyz")
+    store(frame)
+    notices = fit("parts", *remote)["notices"]
+    assert "of the 600 rows" in notices[0]
+    assert apg_rs.load("model.apg").classes_.tolist() == ["fern", "moss", "reed", *"wxyz"]
+
+
+def test_the_index_that_dask_writes_is_left_out():
+    frame = dd.from_pandas(table(), 3).reset_index(drop=True)
+    frame.to_parquet("parts", write_index=True)
+    assert "data frame's index" in fit("parts")["notices"][0]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda file: file.write_bytes(file.read_bytes()[:-9]), "5.parquet': The Parquet file is"),
+        (lambda file: table(9).drop(columns="soil").to_parquet(file), "5.parquet': There is no"),
+        (lambda file: table(9).assign(height=np.inf).to_parquet(file), "'inf'"),
+        (lambda file: file.with_name("year=2020").mkdir(), "side by side"),
+    ],
+)
+def test_a_bad_file_is_one_line(where, spoil, cause):
+    store(table())
+    fit("all.parquet")
+    spoil(Path("parts/part.5.parquet"))
+    assert cause in refusal("fit", "parts", "-t", "kind", "-o", "new", *where)
+    assert cause in refusal("predict", "model.apg", "parts", "-o", "new", *where)
+    assert not Path("new").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("all.csv", "needs a Parquet file"),
+        ("nowhere", "No such file"),
+        ("all.parquet --model exact", "only the granular model"),
+        ("all.parquet --kernel poly", "only the granular model"),
+        ("none.parquet", "no rows"),
+        ("all.parquet --scheduler 127.0.0.1:port", "takes an address"),
+    ],
+)
+def test_what_a_cluster_cannot_do(remote, arguments, cause):
+    table().to_csv("all.csv")
+    table().to_parquet("all.parquet")
+    table()[:0].to_parquet("none.parquet")
+    assert cause in refusal("fit", *remote, *arguments.split(), "-t", "kind", "-o", "new")
+
+
+@pytest.mark.parametrize("listens", [False, True])
+def test_a_scheduler_that_does_not_answer(listens, monkeypatch):
+    monkeypatch.setattr(schedulers, "ANSWER_SECONDS", 0.5)
+    table().to_parquet("all.parquet")
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        if listens:
+            silent.listen()
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        error = refusal("fit", "all.parquet", "-t", "kind", "-o", "new", "--scheduler", address)
+    assert f"{address} did not answer within 0.5 seconds" in error
+
+
+def test_without_dask_a_folder_works_and_the_error_says_what_to_install(remote):
+    store(table())
+    script = "import sys; sys.modules.update(dask=None); from apg_rs._cli import app; app()"
+    command = [sys.executable, "-c", script, "fit", "parts", "-t", "kind", "-o", "model.apg"]
+    subprocess.run(command, check=True, capture_output=True)
+    failure = subprocess.run([*command, *remote], capture_output=True, text=True)
+    assert "pip install 'apg_rs[dask]'" in failure.stderr

@@ -1,0 +1,201 @@
+"""APGSVC and APGSVR against the exact SVM."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from apg_rs import APGSVC, APGSVR, SVC, SVR
+from scipy.stats import norm
+from sklearn.datasets import make_blobs
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import recall_score, root_mean_squared_error
+from sklearn.metrics.pairwise import rbf_kernel
+from support import column, curved, noisy
+
+
+def stages(model):
+    return [entry["stage"] for entry in model.history_]
+
+
+@pytest.mark.parametrize("cuts", [[0], [-1, 0, 1]])
+def test_few_centres_classify_like_the_exact_model(cuts):
+    X, target = curved(35_000)
+    y = np.array(["a", "b", "c", "d"])[np.digitize(target, cuts)]
+    model = APGSVC(max_granules=300, random_state=0).fit(X[:15_000], y[:15_000])
+    exact = SVC().fit(X[:15_000], y[:15_000])
+    assert len(model.centers_) <= 300
+    assert model.score(X[15_000:], y[15_000:]) >= exact.score(X[15_000:], y[15_000:]) - 0.005
+
+
+def test_few_centres_regress_like_the_exact_model():
+    X, y = curved(20_000)
+    models = (APGSVR(max_granules=400, random_state=0), SVR())
+    granular, exact = (
+        root_mean_squared_error(y[12_000:], model.fit(X[:12_000], y[:12_000]).predict(X[12_000:]))
+        for model in models
+    )
+    assert granular <= 1.03 * exact
+
+
+def test_the_model_is_an_expansion_over_its_centres():
+    X, y = noisy(3000)
+    model = APGSVC(gamma=0.5, max_granules=50, random_state=0).fit(X, y)
+    expected = rbf_kernel(X, model.centers_, gamma=0.5) @ model.dual_coef_[0] + model.intercept_
+    np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-8)
+
+
+def test_history_follows_the_rounds():
+    X, target = curved(6000)
+    model = APGSVC(max_granules=200, random_state=0).fit(X, target > 0)
+    assert stages(model) == ["exemplars", "split", "split", "all rows"]
+    first, second, _, last = model.history_
+    assert first["granules"] < second["granules"] <= last["granules"] == len(model.centers_)
+    assert 0 < second["split"] <= first["granules"]
+    assert last["rows"] == 6000
+
+
+def test_large_noisy_data_stops_early_and_stays_granular():
+    X, y = noisy(150_000, 3)
+    model = APGSVC(random_state=0).fit(X, y)
+    assert stages(model)[-1] == "all rows"
+    assert len(model.centers_) <= 512
+    assert np.mean(model.predict(X) == (X[:, 0] > 0)) > 0.98
+    assert np.abs(model.predict_proba(X)[:, 1] - norm.cdf(X[:, 0])).mean() < 0.05
+
+
+def test_without_a_small_basis_the_exact_solver_takes_over():
+    X = np.random.default_rng(0).uniform(0, 24, size=(30_000, 2))
+    y = X.astype(int).sum(axis=1) % 2
+    model = APGSVC(C=10, gamma=4, random_state=0).fit(X[:24_000], y[:24_000])
+    assert stages(model)[-1] == "exact"
+    exact = SVC(C=10, gamma=4).fit(X[:24_000], y[:24_000])
+    np.testing.assert_array_equal(model.centers_, exact.support_vectors_)
+    confidence = model.predict_proba(X[24_000:]).max(axis=1).mean()
+    assert confidence == pytest.approx(model.score(X[24_000:], y[24_000:]), abs=0.05)
+
+
+def test_a_flat_start_does_not_end_the_loop():
+    X = np.random.default_rng(0).uniform(size=(60_000, 2))
+    y = (X * 30).astype(int).sum(axis=1) % 2
+    assert APGSVC(gamma=900, random_state=0).fit(X, y).score(X, y) > 0.85
+
+
+def test_more_than_ten_classes_get_an_output_each():
+    X, y = make_blobs(9000, centers=12, cluster_std=0.6, random_state=0)
+    model = APGSVC(C=10, gamma=0.5, max_granules=150, random_state=0).fit(X, y)
+    assert model.dual_coef_.shape[0] == 12
+    assert model.score(X, y) >= SVC(C=10, gamma=0.5).fit(X, y).score(X, y) - 0.01
+    np.testing.assert_array_equal(model.predict_proba(X).argmax(axis=1), model.predict(X))
+
+
+def test_an_outlying_target_does_not_blur_the_fit():
+    X, y = curved(3000)
+    clean = APGSVR(max_granules=100, random_state=0).fit(X, y).predict(X)
+    spoilt = APGSVR(max_granules=100, random_state=0).fit(X, np.append(y[:-1], 1e6)).predict(X)
+    assert np.median(np.abs(spoilt - y)) < 1.1 * np.median(np.abs(clean - y))
+
+
+@pytest.mark.parametrize(("factor", "offset"), [(1, 1e6), ([1, 1e5, 1], 0)])
+def test_the_linear_kernel_warns_of_unscaled_columns(factor, offset):
+    X, y = noisy(1500, 3)
+    with pytest.warns(ConvergenceWarning, match="scaling"):
+        APGSVC(kernel="linear", max_granules=50, random_state=0).fit(X * factor + offset, y)
+
+
+def test_a_class_of_a_few_rows_is_not_lost():
+    X, y = noisy(60_000)
+    y = y.astype(int)
+    X[:8], y[:8] = X[:8] / 10 + [0, 6], 2
+    model = APGSVC(C=10, max_granules=100, random_state=0).fit(X, y)
+    assert model.predict([[0, 6]]) == 2
+
+
+def test_class_weights_and_sample_weights_are_the_same_thing():
+    X, _ = noisy(8000)
+    y = X[:, 0] + np.random.default_rng(1).normal(size=8000) > 2
+    options = {"max_granules": 60, "random_state": 0}
+    by_class = APGSVC(class_weight={True: 10}, **options).fit(X, y)
+    by_row = APGSVC(**options).fit(X, y, sample_weight=np.where(y, 10, 1))
+    np.testing.assert_array_equal(by_class.dual_coef_, by_row.dual_coef_)
+    exact = SVC(class_weight={True: 10}).fit(X, y)
+    assert recall_score(y, by_class.predict(X)) == pytest.approx(
+        recall_score(y, exact.predict(X)), abs=0.04
+    )
+
+
+@pytest.mark.parametrize("scale", [1e-2, 1, 1e3])
+def test_the_linear_kernel_finds_the_direction(scale):
+    X, y = noisy(8000, 5)
+    weights = (
+        APGSVC(kernel="linear", C=10, max_granules=40, random_state=0).fit(X * scale, y).coef_[0]
+    )
+    assert weights[0] / np.linalg.norm(weights) > 0.99
+
+
+@pytest.mark.parametrize("rows", [2, 3, 10])
+def test_fewer_rows_than_granules(rows):
+    X, y = column(*range(rows)), np.arange(rows) >= rows / 2
+    model = APGSVC(C=10, max_granules=500, random_state=0).fit(X, y)
+    assert len(model.centers_) <= rows
+    assert model.score(X, y) == 1
+
+
+def test_nearly_equal_centres_do_not_break_the_factorisation():
+    X, y = noisy(2000)
+    X = np.sign(X) + 1e-9 * X
+    model = APGSVC(C=100, gamma=1.0, max_granules=200, random_state=0).fit(X, y)
+    np.testing.assert_array_equal(model.predict(X), X[:, 0] > 0)
+
+
+def test_a_cap_below_the_classes_is_refused():
+    with pytest.raises(ValueError, match="number of classes, 3"):
+        APGSVC(max_granules=2).fit(column(0, 1, 2), [0, 1, 2])
+
+
+def test_running_out_of_time_leaves_a_model_and_a_warning():
+    X, y = noisy(30_000)
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model = APGSVC(max_time=1e-6, random_state=0).fit(X, y)
+    assert stages(model) == ["exemplars"]
+    assert model.score(X, y) > 0.7
+
+
+def test_sparse_rows_keep_sparse_centres():
+    X = sp.random(4000, 3000, density=0.003, format="lil", random_state=0)
+    y = np.arange(4000) % 2
+    X[np.flatnonzero(y), 0] = 2
+    model = APGSVC(gamma=0.1, max_granules=30, random_state=0).fit(X.tocsr(), y)
+    assert sp.issparse(model.centers_)
+    assert model.score(X.tocsr(), y) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("dtype", "order"), [(np.float32, "C"), (np.int16, "C"), (np.float64, "F")]
+)
+def test_a_mapped_file_is_not_copied_whole(dtype, order, tmp_path):
+    X, y = noisy(400_000, 50)
+    np.save(tmp_path / "X.npy", np.asarray(X * 100, dtype, order))
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    tracemalloc.start()
+    model = APGSVC(max_granules=64, random_state=0).fit(mapped, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.7 * X.nbytes
+    assert model.score(mapped[:5000], y[:5000]) > 0.72
+
+
+def primal(model, X, y):
+    """The SVM's objective at this model, which has gamma 0.5."""
+    vectors = getattr(model, "centers_", getattr(model, "support_vectors_", None))
+    beta, margins = model.dual_coef_[0], np.where(y, 1, -1) * model.decision_function(X)
+    return beta @ rbf_kernel(vectors, gamma=0.5) @ beta / 2 + model.C * (1 - margins).clip(0).sum()
+
+
+def test_a_hard_refit_converges_or_warns():
+    X = noisy(1500)[0]
+    y = X[:, 0] * X[:, 1] > 0
+    model = APGSVC(C=1000, gamma=0.5, max_granules=64, random_state=0).fit(X, y)
+    assert primal(model, X, y) < 1.05 * primal(SVC(C=1000, gamma=0.5).fit(X, y), X, y)
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
+        model.set_params(C=1e7).fit(X, y)

@@ -1,0 +1,115 @@
+"""A small model of every kind, and all that it can be asked.
+
+Run as a script, this adds the files that `tests/models` lacks. It never replaces one.
+"""
+
+import json
+import sys
+from contextlib import chdir
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import apg_rs
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+import terminal
+from apg_rs import paper
+from apg_rs._io.tables import NamedColumns
+from sklearn.datasets import dump_svmlight_file
+from support import curved
+
+FOLDER = Path(__file__).parents[1] / "models"
+
+X, VALUES = curved(60, 3)
+SIGNS, WORDS = np.where(VALUES > 0, 1, -1), np.take(list("abé"), np.digitize(VALUES, [-0.5, 0.5]))
+#: Written out, because a generator's stream may change with NumPy.
+QUERIES = np.array([[0.5, -1.0, 0.25], [-1.5, 0.0, 1.0], [0.75, 1.25, -0.5], [0.0, -0.25, -1.0]])
+TABLE = {
+    "height": [41.0, None, 63.5],
+    "soil": ["clay", "löss", "wet sand"],
+    "leaf width": [0, 1, 0],
+}
+
+
+def by_command(*flags, target="kind"):
+    with TemporaryDirectory() as folder, chdir(folder):
+        if target == "label":
+            dump_svmlight_file(X, SIGNS, "data.csv", zero_based=False)
+        else:
+            other = "crop" if target == "kind" else "kind"
+            terminal.write(terminal.without(terminal.plants(40), other))
+        terminal.apg(*flags, "data.csv", "--target", target, "--out", "model.apg")
+        return apg_rs.load("model.apg")
+
+
+def from_libsvm():
+    """A model whose file lists the classes in another order than the sorted one."""
+    with TemporaryDirectory() as folder:
+        path, codes = Path(folder, "model.libsvm"), np.unique(WORDS, return_inverse=True)[1]
+        apg_rs.save(apg_rs.SVC(probability=True, **SEEDED).fit(X, codes), path)
+        path.write_text(path.read_text().replace("label 0 1 2", "label 7 -1 3"))
+        return apg_rs.load(path)
+
+
+SEEDED = {"random_state": 0}
+MAKERS = {
+    "SVC": lambda: apg_rs.SVC(probability=True, class_weight={"a": 2}, **SEEDED).fit(X, WORDS),
+    "SVC-sparse": lambda: apg_rs.SVC(kernel="linear").fit(sp.csr_matrix(X), SIGNS),
+    "SVC-libsvm": from_libsvm,
+    "SVC-libsvm-format-1": from_libsvm,
+    "NuSVC": lambda: apg_rs.NuSVC(kernel="poly", coef0=1).fit(sp.csr_array(X), SIGNS > 0),
+    "SVR": lambda: apg_rs.SVR().fit(pd.DataFrame(X, columns=list("xyz")), VALUES),
+    "NuSVR": lambda: apg_rs.NuSVR(kernel="sigmoid", gamma=0.1).fit(X, VALUES),
+    "OneClassSVM": lambda: apg_rs.OneClassSVM().fit(X),
+    "APGSVC": lambda: apg_rs.APGSVC(max_granules=12, **SEEDED).fit(X, WORDS.astype(object)),
+    "APGSVR": lambda: apg_rs.APGSVR(max_granules=12, **SEEDED).fit(X, VALUES),
+    **{
+        name: lambda name=name: getattr(paper, name)(n_granules=10, **SEEDED).fit(X, SIGNS)
+        for name in ("APG_SVM", "GSVM", "DGSVM", "HGSVM")
+    },
+    "AffinityPropagation": lambda: apg_rs.AffinityPropagation(n_clusters=5, **SEEDED).fit(X),
+    "KMeans": lambda: apg_rs.KMeans(3, **SEEDED).fit(X),
+    "KDTree": lambda: apg_rs.KDTree(X.astype(np.float32), p=np.inf),
+    "CoverTree": lambda: apg_rs.CoverTree(X, metric="manhattan"),
+    "NearestNeighbors": lambda: apg_rs.NearestNeighbors(metric="cosine").fit(sp.csr_array(X)),
+    "KNeighborsClassifier": lambda: apg_rs.KNeighborsClassifier(weights="rank").fit(X, WORDS),
+    "KNeighborsRegressor": lambda: apg_rs.KNeighborsRegressor().fit(X, X**2),
+    "NCA": lambda: apg_rs.NCA(2, **SEEDED).fit(X, WORDS),
+    "LMNN": lambda: apg_rs.LMNN(**SEEDED).fit(X, WORDS),
+    "KernelSearchCV": lambda: apg_rs.KernelSearchCV(apg_rs.SVC(), Cs=[1, 9], gammas=[1]).fit(
+        X, SIGNS
+    ),
+    "table-classes": lambda: by_command("fit", "--missing", "none"),
+    "table-values": lambda: by_command("tune", "-C", "1,9", "--gamma", "0.1", target="crop"),
+    "table-libsvm": lambda: by_command("fit", target="label"),
+}
+
+
+@cache
+def specimen(name):
+    return MAKERS[name]()
+
+
+def answers(model, queries=QUERIES):
+    """The result of each method that the model has, as an array."""
+    if isinstance(getattr(model, "columns", None), NamedColumns):
+        queries = TABLE
+    elif hasattr(model, "feature_names_in_"):
+        queries = pd.DataFrame(queries, columns=model.feature_names_in_)
+    methods = ["predict", "decision_function", "transform", "kneighbors", "query"]
+    methods += ["predict_proba"] * hasattr(getattr(model, "estimator", model), "predict_proba")
+    found = (name for name in methods if hasattr(model, name))
+    return {name: np.asarray(getattr(model, name)(queries)) for name in found}
+
+
+if __name__ == "__main__":
+    record = FOLDER / "answers.json"
+    known = json.loads(record.read_text()) if record.exists() else {}
+    for name in sorted(MAKERS.keys() - known.keys()):
+        apg_rs.save(specimen(name), FOLDER / f"{name}.apg")
+        known[name] = {method: found.tolist() for method, found in answers(specimen(name)).items()}
+        print("Added", name, file=sys.stderr)
+    lines = (f"{json.dumps(name)}: {json.dumps(each)}" for name, each in known.items())
+    record.write_text("{\n" + ",\n".join(lines) + "\n}\n")

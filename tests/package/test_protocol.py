@@ -1,0 +1,64 @@
+"""scikit-learn's own checks of the estimator protocol, and the command line."""
+
+import ast
+import inspect
+import re
+import subprocess
+import sys
+
+import apg_rs
+import pytest
+from apg_rs._cli import app
+from catalogue import PUBLIC
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from typer.testing import CliRunner
+
+ESTIMATORS = [
+    *(kind() for kind in PUBLIC if kind is not apg_rs.KernelSearchCV),
+    *(apg_rs.KernelSearchCV(svm, Cs=[1, 10], gammas=[0.1], cv=2) for svm in (None, apg_rs.SVR())),
+    apg_rs.SVC(probability=True),
+    apg_rs.APGSVC(max_granules=60),
+    apg_rs.APGSVR(max_granules=200),
+]
+
+
+def expected_failures(estimator):
+    reason = "gamma='scale' ignores weights, and the check asks for more digits than tol gives"
+    failures = {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
+    if isinstance(estimator, apg_rs.KMeans):
+        failures = dict.fromkeys(failures, "the check shuffles the rows, which draws another start")
+    if isinstance(estimator, apg_rs.AffinityPropagation):
+        failures = dict.fromkeys(
+            failures, "the check shuffles the rows, which numbers the clusters"
+        )
+    if isinstance(estimator, apg_rs.NuSVC):
+        failures["check_class_weight_classifiers"] = "weights of 1000 to 0.0001 make nu infeasible"
+    return failures
+
+
+@pytest.mark.filterwarnings("ignore:preference is ignored", "ignore:Number of distinct clusters")
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_the_demo_compares_three_models_on_two_sets():
+    result = CliRunner().invoke(app, ["demo", "--rows", "1500"])
+    assert result.exit_code == 0
+    for name in ("scikit-learn SVC", "apg_rs SVC", "apg_rs APGSVC"):
+        assert result.output.count(name) == 2
+
+
+def test_importing_the_package_loads_no_estimator():
+    script = "import sys, apg_rs, apg_rs._cli; print('sklearn' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("kind", [*PUBLIC, apg_rs.KDTree, apg_rs.CoverTree])
+def test_the_docstring_in_the_source_lists_the_parameters(kind):
+    written = ast.get_docstring(ast.parse(inspect.getsource(kind)).body[0])
+    section = re.split(r"^\w+\n-+$", written.partition("Parameters\n")[2], flags=re.MULTILINE)[0]
+    entries = re.findall(r"^\**(\w[\w, ]*?)(?: :.*)?$", section, re.MULTILINE)
+    assert sorted(", ".join(entries).split(", ")) == sorted(inspect.signature(kind).parameters)
