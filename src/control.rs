@@ -10,10 +10,18 @@ use crate::{Error, Result};
 const PROGRESS_STEPS: f64 = 1e12;
 
 /// A handle that long work polls, every few milliseconds at most. Clones share their state.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Control {
     shared: Arc<Shared>,
     deadline: Option<Instant>,
+    /// The share of the whole job that this handle's work is.
+    share: f64,
+}
+
+impl Default for Control {
+    fn default() -> Self {
+        Self { shared: Arc::default(), deadline: None, share: 1.0 }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -26,7 +34,13 @@ impl Control {
     /// The same handle with another deadline, or none.
     #[must_use]
     pub fn until(&self, deadline: Option<Instant>) -> Self {
-        Self { shared: Arc::clone(&self.shared), deadline }
+        Self { deadline, ..self.clone() }
+    }
+
+    /// The same handle for a `share` of its work.
+    #[must_use]
+    pub fn part(&self, share: f64) -> Self {
+        Self { share: self.share * share, ..self.clone() }
     }
 
     /// When the work should end, if there is such a time.
@@ -50,9 +64,9 @@ impl Control {
         }
     }
 
-    /// Reports that a further `share` of the whole job is done.
+    /// Reports that a further `share` of this handle's work is done.
     pub fn advance(&self, share: f64) {
-        self.shared.progress.fetch_add((share * PROGRESS_STEPS) as u64, Relaxed);
+        self.shared.progress.fetch_add((self.share * share * PROGRESS_STEPS) as u64, Relaxed);
     }
 
     /// The share of the job that is done, from 0 to 1.

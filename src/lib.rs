@@ -1,7 +1,7 @@
 //! The core of `apg_rs`: kernel SVMs, and the clustering and neighbour search that make granules.
 //!
 //! Imports point one way: `bindings` → `granule` → `cluster` → `neighbors` → `pairwise` → `simd`,
-//! and `svm` and `metric_learning` → `pairwise`. The Python package is the public interface; this
+//! `granule` → `svm`, and `svm` and `metric_learning` → `pairwise`. The Python package is the public interface; this
 //! crate's is not stable.
 
 #[cfg(feature = "python")]

@@ -11,6 +11,10 @@ _Rows: TypeAlias = (
     NDArray[np.floating[Any]] | tuple[int, NDArray[np.int64], NDArray[np.int32], _Floats]
 )
 
+_Granule: TypeAlias = tuple[_Indices, _Indices, NDArray[np.float32]]
+_Tree: TypeAlias = tuple[_Indices, _Rows, _Floats]
+_Leaves: TypeAlias = tuple[_Indices, _Indices, _Indices, _Indices, _Floats, _Floats]
+
 # The core reads these attributes of the records in `_base`.
 @type_check_only
 class _Kernel(Protocol):
@@ -51,15 +55,18 @@ __all__ = [
     "Expansion",
     "Index",
     "Job",
+    "LocalExpansion",
     "affinity_propagation",
     "assign",
     "distances",
+    "divide_granules",
     "instruction_set",
     "kmeans",
     "left_in_container",
     "lmnn_loss",
     "nca_loss",
     "split_granules",
+    "train_leaves",
     "train_svm",
 ]
 
@@ -147,6 +154,34 @@ def assign(job: Job, rows: _Rows, centres: _Rows) -> tuple[NDArray[np.uint32], _
 def split_granules(
     job: Job, rows: _Rows, granules: _Indices, weights: _Floats, factors: _Indices, seed: int
 ) -> tuple[_Rows, NDArray[np.uint32]]: ...
+def divide_granules(
+    job: Job,
+    rows: _Rows,
+    granules: Sequence[_Granule],
+    parts: _Tree,
+    halo_share: float,
+    least_halo: int,
+) -> list[_Granule]: ...
+def train_leaves(
+    job: Job,
+    rows: _Rows,
+    kernel: _Kernel,
+    task: _Task,
+    bounds: _Floats,
+    granules: Sequence[_Granule],
+    *,
+    tol: float,
+    max_steps: int | None,
+    cache_bytes: int,
+) -> tuple[_Leaves, str]: ...
+
+@final
+class LocalExpansion:
+    def __new__(
+        cls, job: Job, kernel: _Kernel, tree: _Tree, vectors: _Rows, leaves: _Leaves, classes: int
+    ) -> LocalExpansion: ...
+    def descend(self, job: Job, rows: _Rows) -> NDArray[np.uint32]: ...
+    def evaluate(self, job: Job, rows: _Rows, signs_only: bool) -> _Floats: ...
 
 @final
 class Basis:

@@ -4,6 +4,7 @@
 mod arrays;
 mod cluster;
 mod job;
+mod local;
 mod metric_learning;
 mod neighbors;
 mod nystrom;
@@ -43,6 +44,7 @@ mod _core {
         DeadlineError,
         cluster::{affinity_propagation, assign, kmeans, split_granules},
         job::Job,
+        local::{LocalExpansion, divide_granules, train_leaves},
         metric_learning::{lmnn_loss, nca_loss},
         neighbors::{Index, distances},
         nystrom::{Basis, Cholesky, Design},

@@ -11,7 +11,7 @@ use crate::pairwise::Kernel;
 use crate::svm::{self, Multipliers, Settings, Task};
 
 /// Calls of fewer multiply-adds take less time than waking a pool and are not worth interrupting.
-const TINY_CALL: f64 = 2e7;
+pub const TINY_CALL: f64 = 2e7;
 
 /// Python's `Kernel` record.
 #[derive(FromPyObject)]

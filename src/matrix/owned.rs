@@ -32,8 +32,21 @@ impl OwnedMatrix {
     /// A copy of some `rows` of `source`.
     pub fn select(source: Matrix, rows: &[u32]) -> Self {
         let mut copy = Self::like(source);
-        for &row in rows {
-            copy.push_mean(source, [(row, 1.0)].into_iter());
+        if let Some((starts, indices)) = &mut copy.sparsity {
+            for &row in rows {
+                source.row(row).for_each(|column, value| {
+                    if value != 0.0 {
+                        indices.push(column as i32);
+                        copy.values.push(value);
+                    }
+                });
+                starts.push(indices.len() as i64);
+            }
+        } else {
+            copy.values.resize(rows.len() * source.columns(), 0.0);
+            for (out, &row) in copy.values.chunks_exact_mut(source.columns()).zip(rows) {
+                source.row(row).write(out);
+            }
         }
         copy
     }

@@ -175,7 +175,13 @@ impl Expansion {
         Ok(values)
     }
 
-    fn score(
+    /// The number of outputs.
+    pub fn outputs(&self) -> usize {
+        self.intercepts.len()
+    }
+
+    /// Writes the same for some `rows` into `out`. Serial, for up to [`Self::rows_per_task`] rows.
+    pub(crate) fn score(
         &self,
         matrix: Matrix,
         rows: &[u32],
@@ -214,18 +220,22 @@ impl Expansion {
     }
 }
 
-/// Pairs are numbered (0, 1), (0, 2), … (1, 2), and a class's rows skip the class itself.
+/// The output of two different classes, in the order (0, 1), (0, 2), … (1, 2), …
+pub(crate) fn pair_number(a: usize, b: usize, classes: usize) -> usize {
+    let (first, second) = (a.min(b), a.max(b));
+    first * (2 * classes - first - 1) / 2 + second - first - 1
+}
+
+/// A class's rows of coefficients are for the other classes, in order.
 fn plan_pairs(class_sizes: &[usize]) -> Vec<Plan> {
     let classes = class_sizes.len();
-    let pair =
-        |first: usize, second: usize| first * (2 * classes - first - 1) / 2 + second - first - 1;
     let mut end = 0;
     let plan = |(class, &size): (usize, &usize)| {
         end += size as u32;
         let others = (0..classes).filter(|&other| other != class);
         (
             (end - size as u32..end).collect(),
-            others.map(|other| pair(class.min(other), class.max(other))).collect(),
+            others.map(|other| pair_number(class, other, classes)).collect(),
         )
     };
     class_sizes.iter().enumerate().map(plan).collect()

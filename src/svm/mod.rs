@@ -12,5 +12,6 @@ mod tolerance;
 mod train;
 
 pub use expansion::Expansion;
+pub(crate) use expansion::pair_number;
 pub use run::Settings;
 pub use train::{Fit, Multipliers, Task, train};

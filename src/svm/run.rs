@@ -61,8 +61,6 @@ pub(super) struct Run<'a, T> {
     /// At most 1. See [`tolerance`](super::tolerance).
     pub unit: f64,
     pub control: &'a Control,
-    /// This problem's share of the whole job.
-    pub share: f64,
 }
 
 impl<T: Real> Run<'_, T> {
@@ -121,7 +119,7 @@ impl<T: Real> Run<'_, T> {
             } else {
                 0.0
             };
-            self.control.advance(self.share * (1.0 - left - solution.progress).max(0.0));
+            self.control.advance((1.0 - left - solution.progress).max(0.0));
             solution.progress = solution.progress.max(1.0 - left);
         };
         loop {
@@ -154,16 +152,26 @@ impl<T: Real> Run<'_, T> {
     }
 
     /// Works towards `tol` times the unit, if that is less. Returns the violation that now holds.
+    ///
+    /// It goes by stages, and keeps the last that it finished: half-way, the model can be poor.
     fn approach_relative_tol(&self, solver: &mut Solver<T>, problem: &mut Dual) -> Result<f64> {
+        let (target, limit) = (self.settings.tol * self.unit, solver.step_limit);
         if self.unit >= 1.0 {
             return Ok(f64::INFINITY);
         }
-        let (tol, limit) = (self.settings.tol * self.unit, solver.step_limit);
+        let mut reached = solver.solve(&mut problem.variables, self.settings.tol, &mut |_| {})?;
         let allowed = RELATIVE_STEPS_PER_VARIABLE * problem.variables.len().max(1000) as u64;
         solver.step_limit = limit.min(solver.steps + allowed);
-        let violation = solver.solve(&mut problem.variables, tol, &mut |_| {})?;
+        while reached > target && reached <= self.settings.tol {
+            let (tol, mut trial) = (target.max(reached / 3.0), problem.variables.clone());
+            let violation = solver.solve(&mut trial, tol, &mut |_| {})?;
+            if violation > tol {
+                break;
+            }
+            (reached, problem.variables) = (violation, trial);
+        }
         solver.step_limit = limit;
-        Ok(violation.max(tol))
+        Ok(reached.max(target))
     }
 
     /// Solves among the support vectors of a warm start, which takes no pass over the other rows.

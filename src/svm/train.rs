@@ -127,7 +127,7 @@ pub fn train(
 }
 
 impl Task<'_> {
-    fn check(self, rows: usize) -> Result<()> {
+    pub(crate) fn check(self, rows: usize) -> Result<()> {
         let len = match self {
             Self::Classify { labels, classes, .. } => {
                 ensure!(
@@ -156,11 +156,11 @@ impl Task<'_> {
         }
     }
 
-    fn classes(self) -> usize {
+    pub(crate) fn classes(self) -> usize {
         if let Self::Classify { classes, .. } = self { classes } else { 1 }
     }
 
-    fn class_of(self, row: u32) -> u32 {
+    pub(crate) fn class_of(self, row: u32) -> u32 {
         if let Self::Classify { labels, .. } = self { labels[row as usize] } else { 0 }
     }
 
@@ -348,8 +348,7 @@ impl Training<'_> {
                 check,
                 settings: self.settings,
                 unit,
-                control: &self.control.until(deadline),
-                share,
+                control: &self.control.until(deadline).part(share),
             };
             run.improve(problem, solution)
         };

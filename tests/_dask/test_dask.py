@@ -111,7 +111,8 @@ def test_a_filtered_frame_from_parquet(anywhere, tmp_path):
     expected = model.predict(table[columns])
     np.testing.assert_array_equal(model.predict(frame[columns]).compute(), expected)
     assert model.score(frame[columns], frame["y"]) == np.mean(expected == table["y"])
-    assert model.score(table[columns], frame["y"].values) == np.mean(expected == table["y"])
+    labels = da.from_array(table["y"].to_numpy(str), 999)
+    assert model.score(table[columns], labels[labels != ""]) == np.mean(expected == table["y"])
     with pytest.raises(ValueError, match="feature names should match"):
         model.predict(frame[list("bacd")])
 

@@ -199,8 +199,8 @@ def test_trees_query_count_and_survive_pickling(tree, tmp_path):
 def test_what_an_index_cannot_serve_names_what_can():
     with pytest.raises(ValueError, match="Use CoverTree"):
         KDTree([[0, 2]], metric="hamming")
-    with pytest.raises(ValueError, match="use NearestNeighbors"):
-        CoverTree([[0, 2]], metric="canberra")
+    with pytest.raises(ValueError, match="use CoverTree or NearestNeighbors"):
+        KDTree([[0, 2]], metric="canberra")
     with pytest.raises(ValueError, match="Use a k from 1 to 1"):
         KDTree([[0, 2]]).query([[0, 0]], k=2)
 

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit, log_expit
 
-from apg_rs._base.model import KernelModel, pair_number
+from apg_rs._base.outputs import Model, pair_number
 from apg_rs._base.types import Floats, Indices
 
 _NEWTON_STEPS = 50
@@ -54,7 +54,7 @@ class Calibration:
             *_fit_sigmoids(values.ravel(), positive.ravel(), weights, outputs.ravel(), n_outputs)
         )
 
-    def probabilities(self, model: KernelModel, values: Floats, break_ties: bool) -> Floats:
+    def probabilities(self, model: Model, values: Floats, break_ties: bool) -> Floats:
         """A column for each class, from the model's outputs."""
         step = max(1, _COUPLING_VALUES // (model.paired_classes or 1) ** 2)
         chunks = np.split(values, range(step, len(values), step))
@@ -67,7 +67,7 @@ class Calibration:
             probabilities[rows] = pool(probabilities[rows], is_predicted, count)
         return probabilities
 
-    def estimate(self, model: KernelModel, values: Any) -> Any:
+    def estimate(self, model: Model, values: Any) -> Any:
         """The same, whether or not they agree with the predicted class."""
         logits = values * self.slopes + self.offsets
         if len(self.slopes) == 1:

@@ -1,4 +1,4 @@
-"""What the exact and the granular estimators share: a fitted `KernelModel`, and scoring with it."""
+"""What the exact and the granular estimators share: a fitted `Model`, and scoring with it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +13,7 @@ from apg_rs._base.budget import TimeBudget, progress_bar
 from apg_rs._base.inputs import check_rows
 from apg_rs._base.kernels import Precomputed, kind_of
 from apg_rs._base.model import KernelModel
+from apg_rs._base.outputs import Model
 from apg_rs._base.parameters import Rule, check_parameters
 from apg_rs._base.pickling import Versioned
 from apg_rs._base.resources import job
@@ -29,7 +30,7 @@ class KernelEstimator(Versioned, BaseEstimator):
     n_jobs: int | None
     verbose: int
 
-    _model: KernelModel
+    _model: Model
 
     @property
     def _takes_kernel_values(self) -> bool:
@@ -51,6 +52,8 @@ class KernelEstimator(Versioned, BaseEstimator):
         if not getattr(kind_of(self.kernel), "is_linear", False):
             raise AttributeError("coef_ is only available when using a linear kernel")
         check_is_fitted(self)
+        if not isinstance(self._model, KernelModel):
+            raise AttributeError("coef_ is not available where each granule has its own")
         directions = self._model.directions()
         if sp.issparse(directions):
             directions = type(self._model.vectors)(directions)

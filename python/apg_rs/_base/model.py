@@ -1,6 +1,6 @@
-"""A fitted kernel model, f(x) = Σⱼ βⱼ K(vⱼ, x) + b: what every SVM here predicts with."""
+"""A fitted kernel model, f(x) = Σⱼ βⱼ K(vⱼ, x) + b."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,28 +9,19 @@ import scipy.sparse as sp
 
 from apg_rs._base.inputs import canonical, to_core
 from apg_rs._base.kernels import Kernel
+from apg_rs._base.outputs import Model, pair_number
 from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._core import Expansion, Job
 
-#: The most decision values that voting holds at once.
-_VOTING_VALUES = 1 << 22
-
 
 @dataclass(eq=False)
-class KernelModel:
+class KernelModel(Model):
     """Vectors, their coefficients and the intercepts.
 
-    With `paired_classes` there is an output for each pair of that many classes, positive for the
-    first. `coefficients` has a row for each output, unless `class_sizes` asks for LIBSVM's layout:
-    vectors grouped by class, and a row for each other class.
-
-    A tied vote goes to the first class, and an output of 0 to the one that it is not positive for.
-    LIBSVM does the same by the order of the labels in its file. `tie_order` lists the classes in
-    that order.
+    `coefficients` has a row for each output, unless `class_sizes` asks for LIBSVM's layout: vectors
+    grouped by class, and a row for each other class.
 
     For a precomputed kernel, `vectors` holds the numbers of the columns that count.
-
-    The export to ONNX runs `choose` and `scores` on its own tensors, so they index nothing.
     """
 
     kernel: Kernel
@@ -41,82 +32,16 @@ class KernelModel:
     class_sizes: Indices | None = None
     tie_order: Indices | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        """The fields, without what is cached: its layout depends on the CPU."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    @property
+    def n_outputs(self) -> int:
+        return len(self.intercepts)
 
-    def evaluate(self, X: Rows, job: Job, *, signs_only: bool = False) -> Floats:
-        """A column for each output. With `signs_only` it is faster, and only signs are exact."""
+    def _outputs(self, X: Rows, job: Job, signs_only: bool) -> Floats:
         if self.kernel.is_precomputed:
-            values = _dense(self.weights @ X[:, self.vectors].T).T + self.intercepts
-        else:
-            if "_expansion" not in vars(self):
-                self._expansion = self._pack(job)
-            values = self._expansion.evaluate(job, to_core(X), signs_only)
-        if not self.kernel.is_bounded and not np.isfinite(values).all():
-            raise ValueError("The decision values are not finite: X contains large values.")
-        return np.ascontiguousarray(values)
-
-    def classify(self, X: Rows, job: Job, *, break_ties: bool = False) -> Indices:
-        """Each row's class, as `choose` gives it for the row's exact outputs."""
-        if not self.paired_classes:
-            values = self.evaluate(X, job, signs_only=len(self.intercepts) == 1)
-            return np.asarray(self.choose(values))
-        step, classes = max(1, _VOTING_VALUES // len(self.intercepts)), []
-        for start in range(0, X.shape[0], step):
-            chunk = X[start : start + step]
-            votes = self.votes(self.evaluate(chunk, job, signs_only=True))
-            classes.append(self._winners(votes))
-            if break_ties:
-                tied = np.flatnonzero((votes == votes.max(axis=1, keepdims=True)).sum(axis=1) > 1)
-                classes[-1][tied] = self.choose(self.evaluate(chunk[tied], job), break_ties=True)
-        return np.concatenate(classes)
-
-    def choose(self, values: Any, *, break_ties: bool = False) -> Any:
-        """Each row's class: by the sign of one output, by the pairs' votes, or by the largest."""
-        if len(self.intercepts) == 1:
-            return (np.take(values, 0, axis=1) > self.thresholds[0]).astype(np.int64)
-        if self.paired_classes and not break_ties:
-            return self._winners(self.votes(values))
-        return np.argmax(self.scores(values), axis=1)
-
-    def _winners(self, votes: Any) -> Any:
-        if self.tie_order is not None:
-            votes = votes - np.argsort(self.tie_order) / len(self.tie_order)
-        return np.argmax(votes, axis=1)
-
-    @cached_property
-    def thresholds(self) -> Floats:
-        """What each output must exceed: 0, or the next number below if 0 itself counts."""
-        if self.tie_order is None:
-            return np.zeros(len(self.intercepts))
-        places = np.argsort(self.tie_order)
-        positive, negative = np.triu_indices(len(places), 1) if self.paired_classes else ([1], [0])
-        return np.where(places[positive] > places[negative], np.nextafter(0.0, -1.0), 0.0)
-
-    def votes(self, values: Any) -> Any:
-        """How many of its pairs each class wins."""
-        # A class starts with every pair in which it comes second, and loses those the first wins.
-        wins = (values > self.thresholds).astype(np.float64)
-        return self._net(wins) + np.arange(float(self._sides.shape[0]))
-
-    def scores(self, values: Any) -> Any:
-        """A column for each class: the outputs, or the votes with ties broken by confidence."""
-        if not self.paired_classes:
-            return values
-        confidence = self._net(values)
-        return self.votes(values) + confidence / (3.0 * (np.abs(confidence) + 1.0))
-
-    def _net(self, values: Any) -> Any:
-        """For each class, the sum over the pairs in which it is first, less the other pairs."""
-        return values @ self._sides.T
-
-    @cached_property
-    def _sides(self) -> Any:
-        first, second = np.triu_indices(self.paired_classes or 2, 1)
-        pairs = np.tile(np.arange(len(first)), 2)
-        signs = np.repeat([1.0, -1.0], len(first))
-        return sp.csr_array((signs, (np.concatenate([first, second]), pairs)))
+            return _dense(self.weights @ X[:, self.vectors].T).T + self.intercepts
+        if "_expansion" not in vars(self):
+            self._expansion = self._pack(job)
+        return self._expansion.evaluate(job, to_core(X), signs_only)
 
     @cached_property
     def weights(self) -> Any:
@@ -149,12 +74,6 @@ class KernelModel:
         coefficients = np.require(coefficients, np.float64, ("C", "A", "E"))
         intercepts = self.intercepts.tolist()
         return Expansion(job, self.kernel, to_core(vectors), coefficients, intercepts, sizes)
-
-
-def pair_number(a: Indices, b: Indices, n_classes: int) -> Indices:
-    """The output of the classes `a` and `b`, in the order (0, 1), (0, 2), … (1, 2), …"""
-    first, second = np.minimum(a, b).astype(np.intp), np.maximum(a, b).astype(np.intp)
-    return np.asarray(first * (2 * n_classes - first - 1) // 2 + second - first - 1)
 
 
 def _dense(matrix: Any) -> Floats:

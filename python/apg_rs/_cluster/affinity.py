@@ -244,8 +244,9 @@ class AffinityPropagation(ClusterMixin, Versioned, BaseEstimator):
         size = count * degree * (_BYTES_PER_PAIR if degree >= count - 1 else _BYTES_PER_EDGE)
         if not is_graph and size > memory_limit():
             raise MemoryError(
-                f"Messages from {count:,} rows to {degree:,} each need {size / 1e9:,.1f} GB, more "
-                f"than there is room for. Leave n_neighbors unset, or set it to about {NEIGHBORS}."
+                f"Messages from {count:,} rows to {degree:,} each need {round(size / 1e9, 1):,g} "
+                "GB, more than there is room for. Leave n_neighbors unset, or set it to about "
+                f"{NEIGHBORS}."
             )
         return degree
 

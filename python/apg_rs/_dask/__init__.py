@@ -1,5 +1,5 @@
 """All that knows of Dask.
 
-Dask is an extra. `collection`, `methods` and `worker` work without it, and the other modules are
-imported only once something of Dask's own has been passed in.
+Dask is an extra. `collection`, `intake`, `methods` and `worker` work without it, and the others
+are imported only once something of Dask's own has been passed in.
 """

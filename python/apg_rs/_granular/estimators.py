@@ -17,9 +17,9 @@ from apg_rs._base.parameters import POSITIVE, InvalidParameterError, generator, 
 from apg_rs._base.resources import job
 from apg_rs._base.status import Status
 from apg_rs._base.types import Data, Floats, Labels, Seed
+from apg_rs._dask.intake import take_in
 from apg_rs._dask.methods import LazyScore, lazily
 from apg_rs._granular.doubling import Doubling, Outcome
-from apg_rs._granular.intake import take_in
 from apg_rs._solvers.goals import Classes, Goal, Values
 from apg_rs._solvers.held_out import FOLDS, calibrate
 from apg_rs._solvers.rows import Backend, InMemory

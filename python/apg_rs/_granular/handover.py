@@ -17,7 +17,7 @@ from apg_rs._granular.samples import ROWS_PER_CENTRE
 from apg_rs._solvers.goals import MAX_PAIRED_CLASSES, Goal
 from apg_rs._solvers.nystrom import HESSIAN_ROWS
 from apg_rs._solvers.rows import InMemory, Sampler
-from apg_rs._solvers.smo import Problem
+from apg_rs._solvers.smo import Limits, Problem
 
 #: The exact solver takes a fraction of a second on so few rows, and no granule can save time.
 FEW_ROWS = 10_000
@@ -67,7 +67,7 @@ class Forecast:
         sample, counts = draw(min(int(_PILOT_SHARE * rows), _PILOT_MAX_ROWS))
         sample = sample.scaled(counts / counts.mean())
         steps = _PILOT_STEPS * len(sample)
-        pilot = Problem(sample.X, kernel, sample.task, sample.bounds, tol=0.05, max_iter=steps)
+        pilot = Problem(sample.X, kernel, sample.task, sample.bounds, Limits(0.05, steps))
         support, coefficients = pilot.solve(job).multipliers
         is_free = np.abs(coefficients).max(axis=0) < sample.bounds[support]
         free, growth = int(is_free.sum()), rows / len(sample)

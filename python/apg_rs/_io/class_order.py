@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from apg_rs._base.calibration import Calibration
-from apg_rs._base.model import KernelModel, pair_number
+from apg_rs._base.model import KernelModel
+from apg_rs._base.outputs import pair_number
 from apg_rs._base.types import Indices
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from apg_rs._base.task import Task
-from apg_rs._base.types import Floats
+from apg_rs._base.types import Floats, Indices
 from apg_rs._solvers.rows import Granules, InMemory
 
 #: Ten classes have 45 pairs, each with a Hessian of its own.
@@ -50,6 +50,21 @@ class Goal(Protocol):
         """The task in which each granule counts as one row."""
 
 
+def class_totals(task: Task, weights: Floats, membership: Indices, granules: int) -> Floats:
+    """For each granule, the weight of its members in each class."""
+    assert task.labels is not None
+    cells = membership.astype(np.intp) * task.classes + task.labels
+    totals = np.bincount(cells, weights, granules * task.classes)
+    return totals.astype(np.float64).reshape(granules, task.classes)
+
+
+def class_mixing(totals: Floats) -> Floats:
+    """(1 − the largest class's share) · K / (K − 1): 0 when pure, 1 when evenly mixed."""
+    weights, count = totals.sum(axis=1), totals.shape[1]
+    largest = np.divide(totals.max(axis=1), weights, out=np.ones_like(weights), where=weights > 0)
+    return np.asarray((1 - largest) * count / (count - 1))
+
+
 def _mean(values: Floats, rows: InMemory) -> float:
     return float(np.average(values, weights=rows.bounds))
 
@@ -82,9 +97,7 @@ class Classes:
         return np.where(signs == 0, np.inf, signs * values)
 
     def _class_totals(self, rows: InMemory, granules: Granules) -> Floats:
-        cells = granules.membership.astype(np.intp) * self.count + rows.codes
-        totals = np.bincount(cells, rows.bounds, granules.number * self.count)
-        return totals.astype(np.float64).reshape(granules.number, self.count)
+        return class_totals(rows.task, rows.bounds, granules.membership, granules.number)
 
     def huber_width(self, rows: InMemory, values: Floats) -> float:
         """Wide where many rows are in the margin: that averages their noise out, and converges
@@ -100,13 +113,7 @@ class Classes:
         return np.asarray(expit(4 * (1 - self._margins(rows, values).min(axis=1))))
 
     def mixing_degree(self, rows: InMemory, values: Floats, granules: Granules) -> Floats:
-        """(1 − the largest class's share) · K / (K − 1): 0 when pure, 1 when evenly mixed."""
-        totals = self._class_totals(rows, granules)
-        weights = totals.sum(axis=1)
-        largest = np.divide(
-            totals.max(axis=1), weights, out=np.ones_like(weights), where=weights > 0
-        )
-        return np.asarray((1 - largest) * self.count / (self.count - 1))
+        return class_mixing(self._class_totals(rows, granules))
 
     def error(self, rows: InMemory, values: Floats) -> float:
         """The error rate, with a sigmoid for the 0-1 loss, so that few rows measure it well."""

@@ -17,7 +17,7 @@ from apg_rs._base.task import Task
 from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._solvers.goals import Goal
 from apg_rs._solvers.rows import Granules, InMemory
-from apg_rs._solvers.smo import Problem, Solution
+from apg_rs._solvers.smo import Limits, Problem, Solution
 
 #: A granule is split into at most this many parts in one round.
 _MAX_SPLIT_FACTOR = 8
@@ -81,7 +81,9 @@ def train_on_exemplars(
         if not sides.any():
             continue
         own = task if task.labels is None else Task((sides > 0).astype(np.uint32), 2)
-        problem = Problem(centres, kernel, own, bound * np.abs(sides), 0.01, 100 * len(sides))
+        problem = Problem(
+            centres, kernel, own, bound * np.abs(sides), Limits(0.01, 100 * len(sides))
+        )
         solution = problem.solve(job)
         coefficients[output] = over_all_rows(solution, len(sides))
         intercepts[output] = solution.model.intercepts[0]

@@ -8,7 +8,7 @@ from apg_rs._base.calibration import Calibration, own_pairs
 from apg_rs._base.status import Status
 from apg_rs._base.types import Floats, Indices
 from apg_rs._core import Job
-from apg_rs._solvers.smo import Problem, Solution
+from apg_rs._solvers.smo import Limits, Problem, Solution
 
 FOLDS = 5
 #: A sigmoid needs decision values to two digits, not three.
@@ -31,12 +31,12 @@ def calibrate(
     """
     codes, n_classes = problem.task.labels, problem.task.classes
     assert codes is not None
-    fold_of = _assign_folds(codes, problem.bounds > 0, rng)
+    fold_of = assign_folds(codes, problem.bounds > 0, rng)
     rows, values, status = [], [], solution.status
     for fold, job in enumerate(jobs):
         held_out = np.flatnonzero(fold_of == fold)
         bounds = np.where(fold_of == fold, 0.0, problem.bounds)
-        rest = replace(problem, bounds=bounds, tol=max(problem.tol, _HELD_OUT_TOL))
+        rest = replace(problem, bounds=bounds, limits=loosened(problem.limits))
         model, _, _, own = _solve_feasibly(rest, job, solution) if len(held_out) else solution
         if status is Status.CONVERGED and own in (Status.OUT_OF_STEPS, Status.OUT_OF_TIME):
             status = own
@@ -50,7 +50,12 @@ def calibrate(
     return fitted, status
 
 
-def _assign_folds(codes: Indices, weighted: np.ndarray, rng: np.random.Generator) -> Indices:
+def loosened(limits: Limits) -> Limits:
+    """For a model that only scores held-out rows."""
+    return limits._replace(tol=max(limits.tol, _HELD_OUT_TOL))
+
+
+def assign_folds(codes: Indices, weighted: np.ndarray, rng: np.random.Generator) -> Indices:
     """Deal each class's rows out to the folds. A class's only row is in none."""
     order = rng.permutation(np.flatnonzero(weighted))
     order = order[np.argsort(codes[order], kind="stable")]

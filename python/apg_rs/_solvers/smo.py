@@ -5,8 +5,8 @@ formulations: Chang and Lin, ACM TIST 2(3), 2011.
 """
 
 import sys
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -34,6 +34,21 @@ class Solution(NamedTuple):
     status: Status
 
 
+class Limits(NamedTuple):
+    """How far, and with what means, to solve. The fields are scikit-learn's parameters."""
+
+    tol: float = 1e-3
+    max_iter: int = -1
+    cache_size: float = 200
+
+    def for_core(self) -> dict[str, Any]:
+        return {
+            "tol": self.tol,
+            "max_steps": None if self.max_iter < 0 else min(self.max_iter, sys.maxsize),
+            "cache_bytes": int(min(self.cache_size * 2**20, sys.maxsize)),
+        }
+
+
 @dataclass(frozen=True)
 class Problem:
     """Rows, what to learn of them, and each row's bound: C times its weight."""
@@ -42,9 +57,7 @@ class Problem:
     kernel: Kernel
     task: Task
     bounds: Floats
-    tol: float = 1e-3
-    max_iter: int = -1
-    cache_size: float = 200
+    limits: Limits = field(default_factory=Limits)
 
     def solve(self, job: _core.Job, start: Multipliers | None = None) -> Solution:
         support, coefficients, intercepts, steps, status = _core.train_svm(
@@ -54,9 +67,7 @@ class Problem:
             self.task,
             self.bounds,
             start=start and (start.support.astype(np.uint32), np.array(start.coefficients)),
-            tol=self.tol,
-            max_steps=None if self.max_iter < 0 else min(self.max_iter, sys.maxsize),
-            cache_bytes=int(min(self.cache_size * 2**20, sys.maxsize)),
+            **self.limits.for_core(),
         )
         vectors = support if self.kernel.is_precomputed else self.X[support]
         if not self.kernel.is_precomputed:

@@ -17,7 +17,7 @@ from apg_rs._base.status import Status
 from apg_rs._base.task import Task
 from apg_rs._base.types import Data, Floats, Rows
 from apg_rs._core import Job
-from apg_rs._solvers.smo import Multipliers, Problem, Solution
+from apg_rs._solvers.smo import Limits, Multipliers, Problem, Solution
 
 #: Lines of LIBSVM's model files that no method here uses, by the attribute that carries each back
 #: out: the scale of a regression's residuals, and the quantiles of one class's decision values.
@@ -73,7 +73,7 @@ class ExactSVM(KernelEstimator):
         start = None
         if self.warm_start and self._previous and self._previous[:2] == (X.shape, task.classes):
             start = self._previous[2]
-        problem = Problem(X, kernel, task, bounds, self.tol, self.max_iter, self.cache_size)
+        problem = Problem(X, kernel, task, bounds, Limits(self.tol, self.max_iter, self.cache_size))
         return problem, problem.solve(job, start)
 
     def _keep(self, problem: Problem, solution: Solution) -> None:

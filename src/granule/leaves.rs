@@ -1,0 +1,153 @@
+//! An exact SVM for each leaf of a tree of granules, all in one parallel call.
+//!
+//! Meister and Steinwart, "Optimal learning rates for localized SVMs", JMLR 17, 2016; Hsieh, Si and
+//! Dhillon, "A divide-and-conquer solver for kernel support vector machines", ICML 2014.
+
+use std::cmp::Reverse;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
+
+use rayon::prelude::*;
+
+use super::Granule;
+use crate::error::ensure;
+use crate::matrix::{Matrix, OwnedMatrix};
+use crate::pairwise::Kernel;
+use crate::svm::{Settings, Task, train};
+use crate::{Control, Result, Status};
+
+/// Under a deadline, a leaf may take this many times its rows' share of the time that is left.
+const TIME_SLACK: f64 = 2.0;
+
+/// The leaves' SVMs, one after another in each list, and each in LIBSVM's layout.
+#[derive(Clone, Debug, Default)]
+pub struct Leaves {
+    /// How many classes each leaf has seen. For regression, all rows are of the class 0.
+    pub class_counts: Vec<u32>,
+    /// Those classes, ascending.
+    pub classes: Vec<u32>,
+    /// How many support vectors each of those has.
+    pub class_sizes: Vec<u32>,
+    /// The rows of those vectors.
+    pub support: Vec<u32>,
+    /// A row for each other class, or one for regression, with a column for each vector.
+    pub coefficients: Vec<f64>,
+    /// One for each pair of a leaf's classes, or one for regression.
+    pub intercepts: Vec<f64>,
+}
+
+/// Trains on each granule's members and halo. A granule of one class gets no vectors.
+///
+/// `task` is C-SVC or ε-SVR, and `bounds` holds each row's C times its weight.
+pub fn train_leaves(
+    matrix: Matrix,
+    kernel: Kernel,
+    task: Task,
+    bounds: &[f64],
+    granules: &[Granule],
+    settings: Settings,
+    control: &Control,
+) -> Result<(Leaves, Status)> {
+    task.check(matrix.rows())?;
+    ensure!(bounds.len() == matrix.rows(), "each row needs a weight");
+    let size = |granule: &Granule| granule.members.len() + granule.halo.len();
+    let total: usize = granules.iter().map(size).sum();
+    let (waiting, threads) = (AtomicUsize::new(total), rayon::current_num_threads());
+    let cache_bytes = settings.cache_bytes / threads.min(granules.len().max(1));
+    let settings = Settings { cache_bytes, ..settings };
+    let weighted_rows = bounds.iter().filter(|&&bound| bound > 0.0).count();
+    let training = Training { matrix, kernel, task, bounds, weighted_rows, settings };
+    let train_one = |(at, granule): (usize, &Granule)| {
+        granule.check(matrix.rows())?;
+        let left = waiting.fetch_sub(size(granule), Relaxed).max(1);
+        let share = (TIME_SLACK * (threads * size(granule)) as f64 / left as f64).min(1.0);
+        let now = Instant::now();
+        let deadline =
+            control.deadline().map(|end| now + end.saturating_duration_since(now).mul_f64(share));
+        let control = control.until(deadline).part(size(granule) as f64 / total.max(1) as f64);
+        Ok((at, training.leaf(granule, &control)?))
+    };
+    // The largest go first, so that no thread is left with a long one at the end.
+    let mut queue: Vec<_> = granules.iter().enumerate().collect();
+    queue.sort_by_key(|(_, granule)| Reverse(size(granule)));
+    let mut trained: Vec<_> =
+        queue.into_iter().par_bridge().map(train_one).collect::<Result<_>>()?;
+    trained.sort_unstable_by_key(|&(at, _)| at);
+
+    let (mut all, mut worst) = (Leaves::default(), Status::Converged);
+    for (_, (leaf, status)) in trained {
+        all.class_counts.extend(leaf.class_counts);
+        all.classes.extend(leaf.classes);
+        all.class_sizes.extend(leaf.class_sizes);
+        all.support.extend(leaf.support);
+        all.coefficients.extend(leaf.coefficients);
+        all.intercepts.extend(leaf.intercepts);
+        worst = worst.max(status);
+    }
+    Ok((all, worst))
+}
+
+struct Training<'a> {
+    matrix: Matrix<'a>,
+    kernel: Kernel,
+    task: Task<'a>,
+    bounds: &'a [f64],
+    weighted_rows: usize,
+    settings: Settings,
+}
+
+impl Training<'_> {
+    fn leaf(&self, granule: &Granule, control: &Control) -> Result<(Leaves, Status)> {
+        let has_weight = |row: &u32| self.bounds[*row as usize] > 0.0;
+        let mut rows: Vec<u32> =
+            granule.members.iter().chain(granule.halo).copied().filter(has_weight).collect();
+        let mut is_seen = vec![false; self.task.classes()];
+        for &row in &rows {
+            is_seen[self.task.class_of(row) as usize] = true;
+        }
+        let classes: Vec<u32> =
+            (0..).zip(is_seen).filter_map(|(class, is_seen)| is_seen.then_some(class)).collect();
+        let mut leaf = Leaves {
+            class_counts: vec![classes.len() as u32],
+            class_sizes: vec![0; classes.len()],
+            classes,
+            ..Leaves::default()
+        };
+        let is_regression = matches!(self.task, Task::Regress { .. });
+        if leaf.classes.len() < if is_regression { 1 } else { 2 } {
+            control.advance(1.0);
+            return Ok((leaf, Status::Converged));
+        }
+
+        // The solver takes time for every row of its matrix, so a small granule gets a copy.
+        let is_whole = rows.len() == self.weighted_rows;
+        let copy = (!is_whole).then(|| OwnedMatrix::select(self.matrix, &rows));
+        if is_whole {
+            rows = self.matrix.all_rows();
+        }
+        let place = |row: u32| leaf.classes.binary_search(&self.task.class_of(row)).unwrap_or(0);
+        let (labels, values): (Vec<u32>, Vec<f64>);
+        let task = match self.task {
+            Task::Classify { nu: None, .. } => {
+                labels = rows.iter().map(|&row| place(row) as u32).collect();
+                Task::Classify { labels: &labels, classes: leaf.classes.len(), nu: None }
+            }
+            Task::Regress { targets, epsilon } => {
+                values = rows.iter().map(|&row| targets[row as usize]).collect();
+                Task::Regress { targets: &values, epsilon }
+            }
+            _ => return Err(crate::Error::Invalid("a granule's SVM takes no nu".into())),
+        };
+        let bounds: Vec<f64> = rows.iter().map(|&row| self.bounds[row as usize]).collect();
+        let matrix = copy.as_ref().map_or(self.matrix, OwnedMatrix::view);
+        let fit = train(matrix, Some(self.kernel), task, &bounds, None, self.settings, control)?;
+
+        leaf.support = fit.support.iter().map(|&at| rows[at as usize]).collect();
+        for &at in &fit.support {
+            leaf.class_sizes[task.class_of(at) as usize] += 1;
+        }
+        leaf.coefficients = fit.coefficients.iter().copied().collect();
+        leaf.intercepts = fit.intercepts;
+        Ok((leaf, fit.status))
+    }
+}
