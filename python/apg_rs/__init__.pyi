@@ -15,6 +15,8 @@ from ._neighbors import KNeighborsRegressor as KNeighborsRegressor
 from ._neighbors import NearestNeighbors as NearestNeighbors
 from ._svm import SVC as SVC
 from ._svm import SVR as SVR
+from ._svm import LocalSVC as LocalSVC
+from ._svm import LocalSVR as LocalSVR
 from ._svm import NuSVC as NuSVC
 from ._svm import NuSVR as NuSVR
 from ._svm import OneClassSVM as OneClassSVM

@@ -58,6 +58,7 @@ __all__ = [
     "LocalExpansion",
     "affinity_propagation",
     "assign",
+    "balance_parts",
     "distances",
     "divide_granules",
     "instruction_set",
@@ -154,6 +155,9 @@ def assign(job: Job, rows: _Rows, centres: _Rows) -> tuple[NDArray[np.uint32], _
 def split_granules(
     job: Job, rows: _Rows, granules: _Indices, weights: _Floats, factors: _Indices, seed: int
 ) -> tuple[_Rows, NDArray[np.uint32]]: ...
+def balance_parts(
+    job: Job, rows: _Rows, granules: _Indices, centres: _Rows, parents: _Indices
+) -> _Floats: ...
 def divide_granules(
     job: Job,
     rows: _Rows,
@@ -173,7 +177,7 @@ def train_leaves(
     tol: float,
     max_steps: int | None,
     cache_bytes: int,
-) -> tuple[_Leaves, str]: ...
+) -> tuple[_Leaves, int, str]: ...
 
 @final
 class LocalExpansion:

@@ -7,7 +7,7 @@ use super::arrays::{Array, PyMatrix};
 use super::job::Job;
 use super::svm::{PyKernel, PyTask, TINY_CALL};
 use crate::Control;
-use crate::granule::{self, Granule, HaloSize, Leaves, Tree};
+use crate::granule::{self, Granule, HaloSize, Leaves, Trained, Tree};
 use crate::svm::Settings;
 
 /// Python's `Granule` record.
@@ -47,6 +47,22 @@ impl PyTree<'_> {
 type LeafArrays<U, F> = (U, U, U, U, F, F);
 type Part<'py> = (Array<'py, u32>, Array<'py, u32>, Array<'py, f32>);
 
+/// Returns an offset for each of `centres`. `granules` gives each row's granule.
+#[pyfunction]
+pub fn balance_parts<'py>(
+    py: Python<'py>,
+    job: &Job,
+    rows: PyMatrix<'py>,
+    granules: PyReadonlyArray1<'py, u32>,
+    centres: PyMatrix<'py>,
+    parents: PyReadonlyArray1<'py, u32>,
+) -> PyResult<Array<'py, f64>> {
+    let (rows, granules) = (rows.view()?, granules.as_slice()?);
+    let (centres, parents) = (centres.view()?, parents.as_slice()?);
+    let work = |control: &Control| granule::balance(rows, granules, centres, parents, control);
+    Ok(job.run(py, Some(rows), work)?.into_pyarray(py))
+}
+
 /// Returns a granule for each of `parts`, whose parents are places in `granules`.
 #[pyfunction]
 pub fn divide_granules<'py>(
@@ -70,7 +86,7 @@ pub fn divide_granules<'py>(
     Ok(parts.into_iter().map(arrays).collect())
 }
 
-/// Returns the granules' SVMs, and the worst of their statuses.
+/// Returns the granules' SVMs, their steps in all, and the worst of their statuses.
 #[pyfunction]
 #[pyo3(signature = (job, rows, kernel, task, bounds, granules, *, tol, max_steps, cache_bytes))]
 pub fn train_leaves<'py>(
@@ -84,11 +100,11 @@ pub fn train_leaves<'py>(
     tol: f64,
     max_steps: Option<u64>,
     cache_bytes: usize,
-) -> PyResult<(LeafArrays<Array<'py, u32>, Array<'py, f64>>, &'static str)> {
+) -> PyResult<(LeafArrays<Array<'py, u32>, Array<'py, f64>>, u64, &'static str)> {
     let (rows, kernel, task, bounds) =
         (rows.view()?, kernel.get()?, task.view()?, bounds.as_slice()?);
     let (granules, settings) = (views(&granules)?, Settings { tol, max_steps, cache_bytes });
-    let (leaves, status) = job.run(py, Some(rows), |control| {
+    let Trained { leaves, steps, status } = job.run(py, Some(rows), |control| {
         granule::train_leaves(rows, kernel, task, bounds, &granules, settings, control)
     })?;
     let arrays = (
@@ -99,7 +115,7 @@ pub fn train_leaves<'py>(
         leaves.coefficients.into_pyarray(py),
         leaves.intercepts.into_pyarray(py),
     );
-    Ok((arrays, status.name()))
+    Ok((arrays, steps, status.name()))
 }
 
 /// A tree of SVMs, packed for scoring.

@@ -44,7 +44,7 @@ mod _core {
         DeadlineError,
         cluster::{affinity_propagation, assign, kmeans, split_granules},
         job::Job,
-        local::{LocalExpansion, divide_granules, train_leaves},
+        local::{LocalExpansion, balance_parts, divide_granules, train_leaves},
         metric_learning::{lmnn_loss, nca_loss},
         neighbors::{Index, distances},
         nystrom::{Basis, Cholesky, Design},

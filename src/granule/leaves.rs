@@ -36,6 +36,34 @@ pub struct Leaves {
     pub intercepts: Vec<f64>,
 }
 
+/// Some leaves' SVMs, and how training them went.
+#[derive(Debug)]
+pub struct Trained {
+    /// The SVMs.
+    pub leaves: Leaves,
+    /// The solver's steps in all of them together.
+    pub steps: u64,
+    /// The worst of their outcomes.
+    pub status: Status,
+}
+
+impl Trained {
+    fn without_steps(leaves: Leaves) -> Self {
+        Self { leaves, steps: 0, status: Status::Converged }
+    }
+
+    fn followed_by(mut self, Self { leaves, steps, status }: Self) -> Self {
+        let all = &mut self.leaves;
+        all.class_counts.extend(leaves.class_counts);
+        all.classes.extend(leaves.classes);
+        all.class_sizes.extend(leaves.class_sizes);
+        all.support.extend(leaves.support);
+        all.coefficients.extend(leaves.coefficients);
+        all.intercepts.extend(leaves.intercepts);
+        Self { steps: self.steps + steps, status: self.status.max(status), ..self }
+    }
+}
+
 /// Trains on each granule's members and halo. A granule of one class gets no vectors.
 ///
 /// `task` is C-SVC or ε-SVR, and `bounds` holds each row's C times its weight.
@@ -47,7 +75,7 @@ pub fn train_leaves(
     granules: &[Granule],
     settings: Settings,
     control: &Control,
-) -> Result<(Leaves, Status)> {
+) -> Result<Trained> {
     task.check(matrix.rows())?;
     ensure!(bounds.len() == matrix.rows(), "each row needs a weight");
     let size = |granule: &Granule| granule.members.len() + granule.halo.len();
@@ -73,18 +101,8 @@ pub fn train_leaves(
     let mut trained: Vec<_> =
         queue.into_iter().par_bridge().map(train_one).collect::<Result<_>>()?;
     trained.sort_unstable_by_key(|&(at, _)| at);
-
-    let (mut all, mut worst) = (Leaves::default(), Status::Converged);
-    for (_, (leaf, status)) in trained {
-        all.class_counts.extend(leaf.class_counts);
-        all.classes.extend(leaf.classes);
-        all.class_sizes.extend(leaf.class_sizes);
-        all.support.extend(leaf.support);
-        all.coefficients.extend(leaf.coefficients);
-        all.intercepts.extend(leaf.intercepts);
-        worst = worst.max(status);
-    }
-    Ok((all, worst))
+    let none = Trained::without_steps(Leaves::default());
+    Ok(trained.into_iter().map(|(_, leaf)| leaf).fold(none, Trained::followed_by))
 }
 
 struct Training<'a> {
@@ -97,7 +115,7 @@ struct Training<'a> {
 }
 
 impl Training<'_> {
-    fn leaf(&self, granule: &Granule, control: &Control) -> Result<(Leaves, Status)> {
+    fn leaf(&self, granule: &Granule, control: &Control) -> Result<Trained> {
         let has_weight = |row: &u32| self.bounds[*row as usize] > 0.0;
         let mut rows: Vec<u32> =
             granule.members.iter().chain(granule.halo).copied().filter(has_weight).collect();
@@ -116,7 +134,7 @@ impl Training<'_> {
         let is_regression = matches!(self.task, Task::Regress { .. });
         if leaf.classes.len() < if is_regression { 1 } else { 2 } {
             control.advance(1.0);
-            return Ok((leaf, Status::Converged));
+            return Ok(Trained::without_steps(leaf));
         }
 
         // The solver takes time for every row of its matrix, so a small granule gets a copy.
@@ -148,6 +166,6 @@ impl Training<'_> {
         }
         leaf.coefficients = fit.coefficients.iter().copied().collect();
         leaf.intercepts = fit.intercepts;
-        Ok((leaf, fit.status))
+        Ok(Trained { leaves: leaf, steps: fit.steps.iter().sum(), status: fit.status })
     }
 }

@@ -20,7 +20,7 @@ class TimeBudget:
 
     def __init__(self, n_jobs: int | None, max_time: float | None, report: Report | None) -> None:
         self.threads = thread_count(n_jobs)
-        self._seconds = max_time or math.inf
+        self.seconds = math.inf if max_time is None else max_time
         self._report = report
         self._started = time.perf_counter()
 
@@ -29,7 +29,7 @@ class TimeBudget:
 
     def remaining(self, share: float = 1.0) -> float:
         """The seconds until this share of the time has passed."""
-        return share * self._seconds - self.elapsed()
+        return share * self.seconds - self.elapsed()
 
     def report(self, done: float) -> None:
         if self._report:
@@ -45,7 +45,14 @@ class TimeBudget:
 
     def part(self, begin: float, end: float) -> Job:
         """A job that has the time, and moves the bar, between these two shares."""
-        return self.until(end, lambda done: self.report(begin + done * (end - begin)))
+        return self.until(end, self._between(begin, end))
+
+    def within(self, begin: float, end: float) -> "TimeBudget":
+        """The same as a budget of its own, for a stage that has several jobs."""
+        return TimeBudget(self.threads, self.remaining(end), self._between(begin, end))
+
+    def _between(self, begin: float, end: float) -> Report:
+        return lambda done: self.report(begin + done * (end - begin))
 
     def parts(self, begin: float, end: float, count: int) -> list[Job]:
         """That many equal parts, one after another."""

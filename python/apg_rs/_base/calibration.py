@@ -88,6 +88,12 @@ def own_pairs(values: Floats, codes: Indices, n_classes: int) -> Floats:
     return np.take_along_axis(values, _own_pairs(codes, n_classes)[0], axis=1)
 
 
+def least_margins(values: Floats, codes: Indices, n_classes: int) -> Floats:
+    """From `own_pairs`, by how much each row's class wins the pair in which it does worst."""
+    is_positive = codes[:, None] == 1 if n_classes == 2 else _own_pairs(codes, n_classes)[1]
+    return np.asarray(np.where(is_positive, values, -values).min(axis=1))
+
+
 def _own_pairs(codes: Indices, n_classes: int) -> tuple[Indices, np.ndarray]:
     """The outputs of each row's pairs, and whether its class is their positive one."""
     own, opponents = codes[:, None], np.arange(n_classes - 1)

@@ -112,6 +112,8 @@ class LocalModel(Model):
     @classmethod
     def grafted(cls, top: Tree, branches: list[Self]) -> Self:
         """The model with one of `branches` in place of each leaf of `top`."""
+        if top.n_nodes == 1:
+            return branches[0]
         trees, nodes = [top], top.n_nodes
         for leaf, branch in zip(top.leaves, branches, strict=True):
             parents = branch.tree.parents.astype(np.intp)

@@ -60,6 +60,7 @@ RULES = {
     "degree": number("an integer from 0 to 2**31", lambda value: 0 <= value <= 2**31, Integral),
     "epsilon": NON_NEGATIVE,
     "gamma": one_of("scale", "auto").otherwise(NON_NEGATIVE),
+    "granule_size": one_of("auto").otherwise(COUNT),
     "kernel": one_of(*KERNELS).otherwise(CALLABLE),
     "max_granules": NONE.otherwise(COUNT),
     "max_iter": number("an integer of at least -1", lambda value: value >= -1, Integral),

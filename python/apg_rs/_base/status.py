@@ -1,7 +1,7 @@
 """How a stage of a fit ended, and the warning for one that did not converge."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import Enum, auto
@@ -22,6 +22,16 @@ class Status(Enum):
     #: At the limit on passes over all rows, which no parameter sets.
     OUT_OF_PASSES = auto()
     OUT_OF_TIME = auto()
+
+    @staticmethod
+    def worst(statuses: Iterable["Status"]) -> "Status":
+        """The one that is listed last."""
+        return max(statuses, key=lambda status: status.value)
+
+    def with_fold(self, fold: "Status") -> "Status":
+        """This status of a model or, if it converged, that of a fold that was cut short."""
+        is_cut_short = fold in (Status.OUT_OF_STEPS, Status.OUT_OF_TIME)
+        return fold if self is Status.CONVERGED and is_cut_short else self
 
     def warn(self, message: str | None = None) -> None:
         """Unless this is `CONVERGED`. `message` replaces the SVMs' own."""

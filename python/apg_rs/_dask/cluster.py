@@ -19,8 +19,8 @@ _Result = TypeVar("_Result")
 class Cluster:
     """The scheduler of one command, and the files that its workers read."""
 
-    def __init__(self, scheduler: schedulers.Scheduler, files: list[Path], threads: int) -> None:
-        self.scheduler, self.files, self._window = scheduler, files, 2 * max(threads, 1)
+    def __init__(self, scheduler: schedulers.Scheduler, files: list[Path]) -> None:
+        self.scheduler, self.files = scheduler, files
 
     def keep(self, function: Callable[..., Any], *arguments: list[Any]) -> list[Any]:
         """Handles of the results, which stay on the workers."""
@@ -40,10 +40,8 @@ class Cluster:
         return dask.array.concatenate(chunks)
 
     def stream(self, function: Callable[..., _Result], *arguments: list[Any]) -> Iterator[_Result]:
-        """The results in order, of which this process holds only a few for each thread."""
-        for start in range(0, len(arguments[0]), self._window):
-            own = (each[start : start + self._window] for each in arguments)
-            yield from self.scheduler.each(function, *own)
+        """The results in order, of which this process holds only one at a time."""
+        return self.scheduler.stream(function, *arguments)
 
 
 @contextmanager
@@ -52,11 +50,10 @@ def connected(address: str, files: list[Path]) -> Iterator[Cluster]:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     asyncio.run(_greet(address))
     with (
-        distributed.Client(address, timeout=schedulers.ANSWER_SECONDS) as client,
+        distributed.Client(address, timeout=schedulers.ANSWER_SECONDS),
         closing(schedulers.active_scheduler()) as scheduler,
     ):
-        threads = sum(client.nthreads().values())
-        yield Cluster(scheduler, [file.absolute() for file in files], threads)
+        yield Cluster(scheduler, [file.absolute() for file in files])
 
 
 async def _greet(address: str) -> None:

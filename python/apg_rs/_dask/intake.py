@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.types import Data
 from apg_rs._dask.collection import is_lazy
+from apg_rs._solvers.local.parts import OnePart, Parts
+from apg_rs._solvers.rows import Backend, InMemory
 from apg_rs._solvers.rows.chunks import CheckedInput, Chunk, ClassCounts
 
 
@@ -25,3 +27,14 @@ def take_in(
     else:
         chunk = Chunk.check(estimator, X, y, weights)
         yield CheckedInput(ClassCounts.pooled([chunk.class_counts()]), chunk.with_settings)
+
+
+def in_parts(rows: Backend, least_size: int, seed: int) -> Parts:
+    """For the local SVM. Each part can hold a granule of `least_size` rows."""
+    if isinstance(rows, InMemory):
+        return OnePart(rows, seed)
+    from apg_rs._dask.parts import ShuffledParts
+    from apg_rs._dask.rows import OnDask
+
+    assert isinstance(rows, OnDask)
+    return ShuffledParts(rows, least_size, seed)

@@ -10,7 +10,7 @@ import threading
 import time
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack
 from pathlib import Path
@@ -22,6 +22,7 @@ import joblib
 from dask.base import get_scheduler
 from dask.callbacks import Callback
 from dask.delayed import Delayed
+from dask.system import CPU_COUNT
 from dask.utils import parse_timedelta
 
 from apg_rs._core import DeadlineError
@@ -34,6 +35,8 @@ ANSWER_SECONDS = 5
 _WATCH_SECONDS = 1
 #: The most partial results that one task, or the client, adds up.
 _FAN_IN = 16
+#: Without a cluster, `stream` runs this many tasks for each thread before it yields their results.
+_TASKS_PER_THREAD = 2
 
 
 class Scheduler(ABC):
@@ -54,6 +57,14 @@ class Scheduler(ABC):
     @abstractmethod
     def compute(self, tasks: list[Delayed]) -> list[Any]:
         """The values of `tasks`."""
+
+    @abstractmethod
+    def threads(self) -> int:
+        """How many tasks run at once."""
+
+    @abstractmethod
+    def stream(self, function: Callable[..., _Result], *arguments: list[Any]) -> Iterator[_Result]:
+        """The results in order, for long tasks with large results."""
 
     @abstractmethod
     def close(self) -> None:
@@ -101,6 +112,14 @@ class _Local(Scheduler):
     def compute(self, tasks: list[Delayed]) -> list[Any]:
         return self._gather(tasks)
 
+    def threads(self) -> int:
+        return int(dask.config.get("num_workers", None) or CPU_COUNT)
+
+    def stream(self, function: Callable[..., _Result], *arguments: list[Any]) -> Iterator[_Result]:
+        step = _TASKS_PER_THREAD * self.threads()
+        for start in range(0, len(arguments[0]), step):
+            yield from self.each(function, *(each[start : start + step] for each in arguments))
+
     def close(self) -> None:
         """Dask's local schedulers hold nothing, and start no task after an error."""
         self._folders.close()
@@ -135,6 +154,18 @@ class _Cluster(Scheduler):
         self._running = self._client.compute(tasks, optimize_graph=False)
         return self._gather(self._running)
 
+    def threads(self) -> int:
+        return max(1, sum(self._call_scheduler(_patience()).values()))
+
+    def stream(self, function: Callable[..., _Result], *arguments: list[Any]) -> Iterator[_Result]:
+        """Each result leaves its worker as soon as those before it have."""
+        try:
+            for future in self._map(function, *arguments):
+                yield self._fetch([future])[0]
+                future.release()
+        finally:
+            _release(self._running)
+
     def close(self) -> None:
         _release(self._running)
         _release(self._kept)
@@ -147,23 +178,25 @@ class _Cluster(Scheduler):
 
     def _gather(self, handles: list[Any], deadline: float = math.inf) -> list[Any]:
         try:
+            return self._fetch(handles, deadline)
+        finally:
+            _release(self._running)
+
+    def _fetch(self, handles: list[Any], deadline: float = math.inf) -> list[Any]:
+        try:
             for future in handles:
                 self._await(future, deadline)
             return list(self._client.gather(handles))
         except CancelledError:
             self._call_scheduler(ANSWER_SECONDS)
             raise
-        finally:
-            _release(self._running)
 
     def _await(self, future: Any, deadline: float) -> None:
-        # A scheduler that is under way may be busy, and gets as long as Dask's workers give it.
-        patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
         # Nothing here catches a `TimeoutError`, which could be a signal handler's.
         is_done = threading.Event()
         future.add_done_callback(lambda _: is_done.set())
         while not (future.done() or is_done.wait(min(_WATCH_SECONDS, _seconds_until(deadline)))):
-            self._call_scheduler(patience)
+            self._call_scheduler(_patience())
         if future.status in ("error", "cancelled"):
             future.result()
 
@@ -191,6 +224,11 @@ def no_answer(address: str, seconds: float) -> ConnectionError:
     return ConnectionError(
         f"The Dask scheduler at {address} did not answer within {seconds:g} seconds."
     )
+
+
+def _patience() -> float:
+    """A scheduler that is under way may be busy, and gets as long as Dask's workers give it."""
+    return float(parse_timedelta(dask.config.get("distributed.comm.timeouts.connect")))
 
 
 def _release(futures: list[Any]) -> None:

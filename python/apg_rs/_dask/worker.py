@@ -4,6 +4,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from apg_rs._base.budget import Report, TimeBudget
 from apg_rs._base.resources import thread_count
 from apg_rs._core import Job
 
@@ -38,8 +39,17 @@ def spare_bytes() -> int:
 
 def task_job(n_jobs: int | None) -> Job:
     """A job that ends when its task is cancelled. By itself, Dask lets a running task finish."""
+    return Job(task_threads(n_jobs), None, _watch())
+
+
+def task_time(n_jobs: int | None, seconds: float) -> TimeBudget:
+    """A budget whose timed jobs end in the same way."""
+    return TimeBudget(task_threads(n_jobs), seconds, _watch())
+
+
+def _watch() -> Report | None:
     if not (worker := _worker()):
-        return Job(task_threads(n_jobs))
+        return None
     task = worker.state.tasks.get(worker.get_current_task())
 
     def watch(_: float) -> None:
@@ -47,4 +57,4 @@ def task_job(n_jobs: int | None) -> Job:
             # Unlike an error, this does no harm if the task has just become wanted again.
             raise sys.modules["distributed"].Reschedule
 
-    return Job(task_threads(n_jobs), None, watch)
+    return watch

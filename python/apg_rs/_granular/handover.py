@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from apg_rs._base.kernels import Kernel
 from apg_rs._core import Job
 from apg_rs._granular.samples import ROWS_PER_CENTRE
 from apg_rs._solvers.goals import MAX_PAIRED_CLASSES, Goal
 from apg_rs._solvers.nystrom import HESSIAN_ROWS
-from apg_rs._solvers.rows import InMemory, Sampler
+from apg_rs._solvers.rows import Sampler
 from apg_rs._solvers.smo import Limits, Problem
 
 #: The exact solver takes a fraction of a second on so few rows, and no granule can save time.
@@ -73,7 +72,7 @@ class Forecast:
         free, growth = int(is_free.sum()), rows / len(sample)
         all_bounded = counts[support[~is_free]].sum() * growth ** (_GROWTH_BOUNDED - 1)
         all_free = free * growth**_GROWTH_FREE
-        value = _cycles_per_value(sample)
+        value = sample.cycles_per_value()
         exact = rows * value * (_VISITS_BOUNDED * all_bounded + _VISITS_FREE * all_free)
         exact *= _LONG_FACTOR if exact > _LONG_CYCLES else 1
 
@@ -100,10 +99,3 @@ class Forecast:
         passes = _PASSES * rows * centres * (self.value + 0.25 * self.outputs)
         hessians = self.outputs * (HESSIAN_ROWS / 2 + 1 / 6) * centres**3 / 5
         return _NYSTROM_OVERHEAD + passes + hessians
-
-
-def _cycles_per_value(sample: InMemory) -> float:
-    """With 16 lanes, and an exponential that is worth 14 multiply-adds."""
-    X = sample.X[:128]
-    entries = (X.nnz if sp.issparse(X) else np.count_nonzero(X[:1] != X)) / X.shape[0]
-    return float(min(X.shape[1], 1.5 * entries) + 14) / 16

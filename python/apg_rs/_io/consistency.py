@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from apg_rs._base.calibration import Calibration
-from apg_rs._base.inputs import MAX_COLUMNS
+from apg_rs._base.inputs import MAX_CLASSES, MAX_COLUMNS
 from apg_rs._base.kernels import Kernel
+from apg_rs._base.local_model import Leaves, LocalModel, Tree
 from apg_rs._base.metric import Metric
 from apg_rs._base.model import KernelModel
 from apg_rs._base.parameters import POSITIVE, RULES
+from apg_rs._base.resources import job
 from apg_rs._base.types import Rows
 
 
@@ -129,6 +131,27 @@ def check_kernel_model(model: KernelModel) -> None:
     )
 
 
+def check_local_model(model: LocalModel) -> None:
+    tree, leaves = model.tree, model.leaves
+    require(
+        isinstance(model.kernel, Kernel) and not model.kernel.is_precomputed,
+        "a model has no kernel",
+    )
+    require(
+        isinstance(tree, Tree)
+        and isinstance(leaves, Leaves)
+        and all(map(_are_rows, (model.vectors, tree.centres)))
+        and all(_is_finite(each, 1) for each in (tree.offsets, *leaves[4:]))
+        and all(_is_array(each, 1, "u") for each in (tree.parents, *leaves[:4])),
+        "the granules are not arrays of finite numbers",
+    )
+    require(
+        type(model.n_classes) is int and model.n_classes in (0, *range(2, MAX_CLASSES + 1)),
+        "the number of classes is out of range",
+    )
+    model.packed(job(None))
+
+
 def check_estimator(estimator: Any) -> None:
     """The public attributes that estimators of any kind rely on."""
     own, width = vars(estimator), getattr(estimator, "n_features_in_", 1)
@@ -168,15 +191,20 @@ def check_clusters(estimator: Any) -> None:
 
 def check_svm(estimator: Any) -> None:
     model = estimator._model
-    require(isinstance(model, KernelModel), "the estimator has no kernel model")
-    vectors, outputs, width = model.vectors, len(model.intercepts), estimator.n_features_in_
+    require(isinstance(model, KernelModel | LocalModel), "the estimator has no kernel model")
+    vectors, outputs, width = model.vectors, model.n_outputs, estimator.n_features_in_
     require(
         (vectors < width).all() if vectors.ndim == 1 else vectors.shape[1] == width > 0,
         "the vectors do not have the estimator's columns",
     )
     if is_classifier(estimator):
         # LIBSVM can make a model of one class, which never chooses a second.
-        is_constant = outputs == 1 and not vectors.shape[0] and model.intercepts[0] < 0
+        is_constant = (
+            isinstance(model, KernelModel)
+            and outputs == 1
+            and not vectors.shape[0]
+            and model.intercepts[0] < 0
+        )
         count = model.paired_classes or max(outputs, 2)
         require(
             estimator.classes_.shape in ((count,), (count - is_constant,)),

@@ -17,6 +17,7 @@ from sklearn.base import BaseEstimator
 
 from apg_rs._base.calibration import Calibration
 from apg_rs._base.kernels import KERNELS, Kernel
+from apg_rs._base.local_model import Leaves, LocalModel, Tree
 from apg_rs._base.model import KernelModel
 from apg_rs._base.parameters import check_parameters
 from apg_rs._io import consistency, tables
@@ -92,7 +93,7 @@ def _estimator(cls: type, parameters: State, attributes: State, parts: State) ->
 def _svm(cls: type, parameters: State, attributes: State, parts: State) -> Any:
     svm = _estimator(cls, parameters, attributes, parts)
     check_parameters(svm)
-    svm._model = parts["kernel_model"]
+    svm._model = parts.get("kernel_model") or parts["local_model"]
     if "calibration" in parts:
         svm._calibration = parts["calibration"]
     consistency.check_svm(svm)
@@ -150,6 +151,8 @@ def _kernel(name: str, **parameters: Any) -> Kernel:
 KINDS: dict[str, Record | Model] = {
     **_models("SVC NuSVC APGSVC", _svm, kernel_model="_model", calibration="_calibration"),
     **_models("SVR NuSVR OneClassSVM APGSVR", _svm, kernel_model="_model"),
+    **_models("LocalSVC", _svm, local_model="_model", calibration="_calibration"),
+    **_models("LocalSVR", _svm, local_model="_model"),
     **_models("APG_SVM GSVM DGSVM HGSVM", _svm, "apg_rs.paper", kernel_model="_model"),
     **_models("KDTree CoverTree", _tree, rows="data"),
     **_models("NearestNeighbors", _neighbors, rows="_search.rows"),
@@ -163,6 +166,13 @@ KINDS: dict[str, Record | Model] = {
         KernelModel,
         "kernel vectors coefficients intercepts paired_classes class_sizes tie_order",
         consistency.check_kernel_model,
+    ),
+    "local_model": Record(
+        LocalModel, "kernel tree vectors leaves n_classes", consistency.check_local_model
+    ),
+    "granule_tree": Record(Tree, "parents centres offsets", None),
+    "granule_leaves": Record(
+        Leaves, "class_counts classes class_sizes support coefficients intercepts", None
     ),
     "calibration": Record(Calibration, "slopes offsets agrees", consistency.check_calibration),
     "level": Record(

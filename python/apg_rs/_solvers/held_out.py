@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from apg_rs._base.calibration import Calibration, own_pairs
+from apg_rs._base.outputs import Model
 from apg_rs._base.status import Status
-from apg_rs._base.types import Floats, Indices
+from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._core import Job
 from apg_rs._solvers.smo import Limits, Problem, Solution
 
@@ -38,16 +39,25 @@ def calibrate(
         bounds = np.where(fold_of == fold, 0.0, problem.bounds)
         rest = replace(problem, bounds=bounds, limits=loosened(problem.limits))
         model, _, _, own = _solve_feasibly(rest, job, solution) if len(held_out) else solution
-        if status is Status.CONVERGED and own in (Status.OUT_OF_STEPS, Status.OUT_OF_TIME):
-            status = own
-        step = max(1, _CHUNK_VALUES // len(model.intercepts))
-        for chunk in np.split(held_out, range(step, len(held_out), step)):
-            rows.append(chunk)
-            decisions = model.evaluate(problem.X[chunk], job.without_deadline(), signs_only=True)
-            values.append(own_pairs(decisions, codes[chunk], n_classes))
+        status = status.with_fold(own)
+        rows.append(held_out)
+        X, untimed = problem.X[held_out], job.without_deadline()
+        values.append(own_decisions(model, X, codes[held_out], n_classes, untimed))
     seen = np.concatenate(rows)
     fitted = Calibration.fit(np.vstack(values), codes[seen], weights[seen], n_classes, pairs=True)
     return fitted, status
+
+
+def own_decisions(model: Model, X: Rows, codes: Indices, n_classes: int, job: Job) -> Floats:
+    """Each row's outputs for the pairs that its class is in, to float32's precision."""
+    step = max(1, _CHUNK_VALUES // model.n_outputs)
+    chunks = (slice(start, start + step) for start in range(0, max(len(codes), 1), step))
+    return np.vstack(
+        [
+            own_pairs(model.evaluate(X[chunk], job, signs_only=True), codes[chunk], n_classes)
+            for chunk in chunks
+        ]
+    )
 
 
 def loosened(limits: Limits) -> Limits:

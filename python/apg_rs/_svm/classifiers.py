@@ -9,43 +9,22 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.metaestimators import available_if
 
 from apg_rs._base.calibration import are_even
 from apg_rs._base.estimator import KernelChoice
 from apg_rs._base.inputs import check_sample_weight, encode_labels, weigh_classes
 from apg_rs._base.parameters import generator
-from apg_rs._base.resources import job
 from apg_rs._base.task import Task, scale_bounds
-from apg_rs._base.types import Data, Floats, Indices, Labels, Seed
-from apg_rs._dask.methods import LazyScore, lazily
+from apg_rs._base.types import Data, Floats, Indices, Seed
 from apg_rs._solvers.held_out import FOLDS, calibrate
 from apg_rs._svm.base import ExactSVM
+from apg_rs._svm.pairwise import PairwiseClassifier
 
 #: With `probability`, the share of the time for the model itself. The folds start from it.
 _MODEL_SHARE = 0.4
 
 
-def _has_probabilities(estimator: "_Classifier") -> bool:
-    if not estimator._is_probabilistic:
-        raise AttributeError("predict_proba is not available when probability=False")
-    return True
-
-
-class _Classifier(LazyScore, ClassifierMixin, ExactSVM):
-    class_weight: dict[Any, float] | str | None
-    probability: bool | str
-    decision_function_shape: str
-    break_ties: bool
-    random_state: Seed
-
-    @property
-    def _is_probabilistic(self) -> bool:
-        # From 1.9 on, this word is scikit-learn's default, and means False.
-        return bool(self.probability) and self.probability != "deprecated"
-
+class _Classifier(PairwiseClassifier, ExactSVM):
     def _task(self, codes: Indices, weights: Floats) -> tuple[Task, Floats]:
         """The task and each row's bound."""
         raise NotImplementedError
@@ -69,58 +48,6 @@ class _Classifier(LazyScore, ClassifierMixin, ExactSVM):
                 solution = solution._replace(status=status)
         self._keep(problem, solution)
         return self
-
-    @lazily
-    def decision_function(self, X: Data) -> Floats:
-        """Each row's scores.
-
-        With two classes there is one, positive for `classes_[1]`. With more, there is a column
-        for each class or each pair, as `decision_function_shape` says.
-        """
-        values = self._evaluate(X)
-        if len(self.classes_) == 2:
-            return values[:, 0]
-        return (
-            np.asarray(self._model.scores(values))
-            if self.decision_function_shape == "ovr"
-            else values
-        )
-
-    @lazily
-    def predict(self, X: Data) -> Labels:
-        """Each row's class."""
-        break_ties, rows = self._breaks_ties(), self._check_input(X)
-        codes = self._model.classify(rows, job(self.n_jobs), break_ties=break_ties)
-        labels: Labels = self.classes_[codes]
-        return labels
-
-    @available_if(_has_probabilities)
-    @lazily
-    def predict_proba(self, X: Data) -> Floats:
-        """The probability of each class.
-
-        A row's likeliest is the one that `predict` gives, unless `class_weight` moves that.
-        """
-        values = self._evaluate(X)
-        if self._calibration is None:
-            raise NotFittedError(
-                "predict_proba is not available when fitted with probability=False"
-            )
-        if len(self.classes_) == 1:
-            return np.ones_like(values)
-        return self._calibration.probabilities(self._model, values, self._breaks_ties())
-
-    @available_if(_has_probabilities)
-    @lazily
-    def predict_log_proba(self, X: Data) -> Floats:
-        """The logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.asarray(np.log(self.predict_proba(X)))
-
-    def _breaks_ties(self) -> bool:
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        return self.break_ties
 
 
 class SVC(_Classifier):

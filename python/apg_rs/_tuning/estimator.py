@@ -81,7 +81,7 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
     Parameters
     ----------
     estimator : estimator, optional
-        An `SVC`, `SVR`, `NuSVR`, `APGSVC` or `APGSVR`, whose other parameters are kept. The
+        An SVM with C and gamma, exact, local or granular, whose other parameters are kept. The
         default is `SVC()`.
     Cs : sequence of float, optional
         The default is the seven powers of 4 from 0.25 to 1024.

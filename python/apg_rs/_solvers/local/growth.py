@@ -1,30 +1,32 @@
 """Growing the tree, a level at a time: measure each granule, and split those mixed and large."""
 
 import math
-import os
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from apg_rs import _core
 from apg_rs._base.inputs import to_core
 from apg_rs._base.local_model import Tree
-from apg_rs._base.metric import Metric
-from apg_rs._base.types import Floats, Indices, Mask, Rows
+from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._solvers.goals import class_mixing, class_totals
 from apg_rs._solvers.granulation import granulate
 from apg_rs._solvers.rows import Granules, InMemory
 
 #: A halo has at most this share of its granule's members, or of the size that granules should have.
-HALO_SHARE, _LEAST_HALO_SHARE = float(os.environ.get("HS", 0.5)), float(os.environ.get("LH", 0.2))
+_HALO_SHARE, _LEAST_HALO_SHARE = 0.75, 0.2
 #: A granule is split into at most this many parts at once.
-_MAX_FACTOR = int(os.environ.get("MF", 32))
+_MAX_FACTOR = 32
 #: Parts are uneven, so their mean is kept to this share of the size.
-_MEAN_SHARE = float(os.environ.get("MS", 0.6))
+_MEAN_SHARE = 0.6
 #: The centres are found on this many members for each part, and on at least this many in all.
 _ROWS_PER_PART, _LEAST_SAMPLE = 32, 256
+#: A sparse centre has at most this many times the entries of an average row.
+_CENTRE_ENTRIES = 4
 #: A split is lopsided if one part has over this share of the members.
 _LOPSIDED = 0.9
 
@@ -51,6 +53,11 @@ class Partition(NamedTuple):
 
     tree: Tree
     granules: dict[int, Granule]
+
+    @classmethod
+    def root(cls, rows: InMemory, granule: Granule | None = None) -> Self:
+        """One granule. The default has all the rows that have weight."""
+        return cls(Tree.root(rows.X), {0: granule or Granule.of(np.flatnonzero(rows.bounds))})
 
 
 def mixing_degree(rows: InMemory, granules: list[Granule]) -> Floats:
@@ -86,8 +93,8 @@ def grow(
 ) -> Partition:
     """Split the granules of `start` until each is pure, or has at most `size` members.
 
-    After a lopsided split the large part is cut at a median. If that is lopsided too, its rows are
-    mostly equal, and it is left whole. So the depth grows with the logarithm of the rows.
+    Parts are made about even, so the depth grows with the logarithm of the rows. A granule that
+    still comes of two lopsided splits in a row has mostly equal rows, and is left whole.
     """
     tree, granules = start.tree, dict(start.granules)
     #: The nodes of this level, and how many lopsided splits in a row led to each.
@@ -99,14 +106,11 @@ def grow(
         nodes = np.array(large)[is_mixed]
         if not len(nodes):
             break
-        chosen, halves = (
-            [granules[node] for node in nodes],
-            np.array([level[node] > 0 for node in nodes]),
-        )
-        factors = np.where(halves, 2, [split_factor(len(each.members), size) for each in chosen])
-        parts = _find_parts(rows, chosen, factors, halves, tree.n_nodes == 1, rng, job)
+        chosen = [granules[node] for node in nodes]
+        factors = np.array([split_factor(len(each.members), size) for each in chosen])
+        parts = _find_parts(rows, chosen, factors, tree.n_nodes == 1, rng, job)
         least_halo = math.ceil(_LEAST_HALO_SHARE * size)
-        divided = divide(rows, chosen, parts, HALO_SHARE, least_halo, job)
+        divided = _divide(rows, chosen, parts, _HALO_SHARE, least_halo, job)
 
         kept = np.flatnonzero([len(part.members) for part in divided])
         parents, above, level = nodes[parts.parents[kept]], level, {}
@@ -119,7 +123,30 @@ def grow(
     return Partition(tree, granules)
 
 
-def divide(
+def halo_widths(partition: Partition) -> Floats:
+    """For each node, how far outside it the halo of any leaf under it reaches."""
+    tree, widths = partition.tree, np.zeros(partition.tree.n_nodes)
+    for node, granule in partition.granules.items():
+        widths[node] = granule.distances.max(initial=0.0)
+    for node, parent in reversed(list(enumerate(tree.parents, 1))):
+        widths[parent] = max(widths[parent], widths[node])
+    return widths
+
+
+def route(rows: InMemory, tree: Tree, widths: Floats, job: _core.Job) -> Partition:
+    """Send rows down a tree that was grown on others. Each node's halo is as wide as `widths`."""
+    granules = Partition.root(rows).granules
+    for parent in np.unique(tree.parents).tolist():
+        places = np.flatnonzero(tree.parents == parent)
+        parts = Tree(np.zeros_like(places), tree.centres[places], tree.offsets[places])
+        divided = _divide(rows, [granules.pop(parent)], parts, 0.0, len(rows), job)
+        for node, (members, halo, distances) in zip((places + 1).tolist(), divided, strict=True):
+            is_near = distances <= widths[node]
+            granules[node] = Granule(members, halo[is_near], distances[is_near])
+    return Partition(tree, granules)
+
+
+def _divide(
     rows: InMemory,
     granules: list[Granule],
     parts: Tree,
@@ -138,12 +165,11 @@ def _find_parts(
     rows: InMemory,
     granules: list[Granule],
     factors: Indices,
-    halves: Mask,
     is_root: bool,
     rng: np.random.Generator,
     job: _core.Job,
 ) -> Tree:
-    """The parts' centres, from a sample: by affinity propagation at the root, else by k-means."""
+    """Even parts, from a sample: by affinity propagation at the root, and else by k-means."""
     wanted = np.maximum(_ROWS_PER_PART * factors, _LEAST_SAMPLE)
     drawn = [
         np.sort(rng.choice(each.members, min(count, len(each.members)), replace=False))
@@ -157,18 +183,16 @@ def _find_parts(
     else:
         whole = Granules(membership, np.zeros(len(sample)), len(drawn))
         centres, parents = sample.split(whole, np.ones(len(sample)), factors, seed, job)
-    offsets = np.zeros(len(parents))
-    for at in np.flatnonzero(halves):
-        if len(pair := np.flatnonzero(parents == at)) == 2:
-            offsets[pair[1]] = _median_offset(sample.X[membership == at], centres[pair], job)
+        if sp.issparse(centres):
+            centres = _truncated(centres, _CENTRE_ENTRIES * sample.values_per_row)
+    offsets = _core.balance_parts(job, sample.core_rows, membership, to_core(centres), parents)
     return Tree(parents, centres, offsets)
 
 
-def _median_offset(X: Rows, pair: Rows, job: _core.Job) -> float:
-    """The offset of the second centre of `pair` that parts the rows most evenly."""
-    first, second = _core.distances(job, to_core(X), to_core(pair), Metric("euclidean")).T
-    leads, counts = np.unique((first - second) * (first + second), return_counts=True)
-    if len(leads) < 2:
-        return 0.0
-    last = np.abs(counts.cumsum()[:-1] - X.shape[0] / 2).argmin()
-    return float(leads[last : last + 2].mean())
+def _truncated(centres: Rows, entries: int) -> Rows:
+    """Each with only its largest entries, as in Schütze and Silverstein, SIGIR 1997."""
+    for start, end in pairwise(centres.indptr):
+        values = centres.data[start:end]
+        values[np.argsort(-np.abs(values), kind="stable")[entries:]] = 0.0
+    centres.eliminate_zeros()
+    return centres

@@ -77,6 +77,12 @@ class InMemory:
     def values_per_row(self) -> int:
         return int(self.X.nnz // len(self) + 1 if sp.issparse(self.X) else self.X.shape[1])
 
+    def cycles_per_value(self) -> float:
+        """For one kernel value, with 16 lanes and an exponential that is worth 14 multiply-adds."""
+        X = self.X[:128]
+        entries = (X.nnz if sp.issparse(X) else np.count_nonzero(X[:1] != X)) / X.shape[0]
+        return float(min(X.shape[1], 1.5 * entries) + 14) / 16
+
     def take(self, rows: Indices | slice) -> "InMemory":
         """Some of the rows."""
         X = self.X[rows]

@@ -1,0 +1,310 @@
+"""`LocalSVC` and `LocalSVR`: an exact SVM in each granule. The method is in `_solvers.local`."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+
+from apg_rs._base.budget import TimeBudget
+from apg_rs._base.calibration import are_even
+from apg_rs._base.estimator import KernelEstimator
+from apg_rs._base.inputs import weigh_classes
+from apg_rs._base.kernels import KERNELS
+from apg_rs._base.local_model import LocalModel
+from apg_rs._base.parameters import generator, one_of
+from apg_rs._base.resources import job
+from apg_rs._base.status import Status
+from apg_rs._base.types import Data, Floats, Indices, Seed
+from apg_rs._dask.intake import in_parts, take_in
+from apg_rs._dask.methods import LazyScore, lazily
+from apg_rs._solvers.local.fit import LocalFit, fit_local
+from apg_rs._solvers.local.training import Trainer
+from apg_rs._solvers.rows import Backend
+from apg_rs._solvers.rows.chunks import Settings
+from apg_rs._solvers.smo import Limits
+from apg_rs._svm.pairwise import PairwiseClassifier
+
+#: Granules are made of rows, which a precomputed kernel does not show.
+_RULES = {"kernel": one_of(*(name for name, kind in KERNELS.items() if not kind.is_precomputed))}
+
+
+class _Local(KernelEstimator):
+    degree: int
+    gamma: float | str
+    coef0: float
+    granule_size: int | str
+    random_state: Seed
+    tol: float
+    cache_size: float
+    max_iter: int
+
+    _model: LocalModel
+
+    def _solve(self, rows: Backend, factors: Floats | None, time: TimeBudget) -> LocalFit:
+        kind = KERNELS[str(self.kernel)]
+        gamma = self.gamma if "gamma" in kind.parameters else 0.0
+        gamma = rows.moments().gamma(gamma) if isinstance(gamma, str) else float(gamma)
+        kernel = kind(gamma, float(self.coef0), int(self.degree))
+        trainer = Trainer(kernel, Limits(self.tol, self.max_iter, self.cache_size))
+        size = None if self.granule_size == "auto" else int(self.granule_size)
+        parts = in_parts(rows, size or 0, int(generator(self.random_state).integers(2**63)))
+        return fit_local(parts, trainer, size, factors, time)
+
+    def _keep(self, fit: LocalFit) -> None:
+        model, self.n_iter_, status = fit.trained
+        self.granule_size_, self.n_granules_ = fit.size, len(model.tree.leaves)
+        self.support_vectors_, self.fit_status_ = model.vectors, int(status is not Status.CONVERGED)
+        self._model = model
+        status.warn()
+
+    @lazily
+    def apply(self, X: Data) -> Indices:
+        """The granule that each row falls in, from 0 to `n_granules_` − 1."""
+        rows = self._check_input(X)
+        return self._model.descend(rows, job(self.n_jobs)).astype(np.intp)
+
+
+class LocalSVC(PairwiseClassifier, _Local):
+    """Support vector classification with an exact SVM in each granule.
+
+    The rows are split into granules until each is of one class, or has at most
+    `granule_size` rows. Each of the latter gets an exact SVM, which also trains on the nearest rows
+    across its walls. A query is answered by the granule that it falls in. The time grows in
+    proportion to the rows. It suits an intricate boundary and a narrow kernel.
+
+    `fit` also takes a Dask array or DataFrame, and then all training runs on the workers.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of an error. Smaller values regularise more.
+    kernel : {"rbf", "linear", "poly", "sigmoid"}, default="rbf"
+    degree : int, default=3
+        The degree of the "poly" kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
+        1 / n_features.
+    coef0 : float, default=0.0
+        The constant term of the "poly" and "sigmoid" kernels.
+    granule_size : "auto" or int, default="auto"
+        The most rows in a granule that has an SVM. Smaller is quicker. "auto" takes the smallest
+        size that held-out rows show to lose next to nothing. That may be one granule of all rows,
+        which is the exact SVM, and it always is for up to 20,000 rows.
+    class_weight : dict or "balanced", optional
+        A factor on the weight of each class's rows. "balanced" evens the classes out.
+    probability : bool, default=False
+        Enable `predict_proba`, by training again without some of the rows.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        Whether `decision_function` has a column for each class or for each pair of classes.
+        Where a granule has seen only one class of a pair, that class wins it by 2.
+    break_ties : bool, default=False
+        Give tied votes to the class with the most confidence, and not to the first.
+    random_state : int or RandomState, optional
+        Draws the samples and seeds the clustering.
+    tol : float, default=1e-3
+        The largest violation of the KKT conditions at which the solver stops.
+    cache_size : float, default=200
+        Megabytes for kernel values, where rows are wide. It never changes the result.
+    max_iter : int, default=-1
+        The most steps for each problem. -1 allows 20 million, or 1,000 a row if that is more.
+    max_time : float, optional
+        Seconds after which `fit` returns the best model so far, with a `ConvergenceWarning`.
+        "auto" then chooses among the sizes that it expects to finish.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    class_weight_ : ndarray of shape (n_classes,)
+    granule_size_ : int
+        The size that was given or chosen.
+    n_granules_ : int
+        `apply` says which of them a row falls in.
+    support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
+        Those of all granules together.
+    fit_status_ : int
+        0 if every granule's solver reached `tol`, and 1 if `fit` warned.
+    n_iter_ : int
+        The solver's steps in all granules together.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from apg_rs import LocalSVC
+    >>> X = np.random.default_rng(0).uniform(0, 10, (50_000, 2))
+    >>> y = np.floor(X).sum(axis=1) % 2
+    >>> model = LocalSVC(C=100, gamma=4, random_state=0).fit(X, y)
+    >>> model.n_granules_ > 10, model.score(X, y) > 0.98
+    (True, True)
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        granule_size: int | str = "auto",
+        class_weight: dict[Any, float] | str | None = None,
+        probability: bool = False,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Seed = None,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        verbose: int = False,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.granule_size = granule_size
+        self.class_weight = class_weight
+        self.probability = probability
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.tol = tol
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the rows of `X` and their labels `y`. A row's weight is a factor on its C."""
+        with self._fitting(**_RULES) as time, take_in(self, X, y, sample_weight, time) as data:
+            classes, counts, totals = data.class_counts
+            assert classes is not None
+            factors = weigh_classes(self.class_weight, classes, counts, totals)
+            self.classes_, self.class_weight_ = classes, factors
+            rows = data.with_settings(Settings(self.C, classes, factors))
+            fit = self._solve(rows, factors if self._is_probabilistic else None, time)
+        self._calibration = fit.calibration and replace(fit.calibration, agrees=are_even(factors))
+        self._keep(fit)
+        return self
+
+
+class LocalSVR(LazyScore, RegressorMixin, _Local):
+    """Support vector regression with an exact SVM in each granule.
+
+    The rows are split into granules until each is within one tube, or has at most
+    `granule_size` rows. Each of the latter gets an exact SVM, which also trains on the nearest rows
+    across its walls. A query is answered by the granule that it falls in. The time grows in
+    proportion to the rows. It suits an intricate function and a narrow kernel.
+
+    `fit` also takes a Dask array or DataFrame, and then all training runs on the workers.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of an error. Smaller values regularise more.
+    epsilon : float, default=0.1
+        Errors up to this size cost nothing.
+    kernel : {"rbf", "linear", "poly", "sigmoid"}, default="rbf"
+    degree : int, default=3
+        The degree of the "poly" kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
+        1 / n_features.
+    coef0 : float, default=0.0
+        The constant term of the "poly" and "sigmoid" kernels.
+    granule_size : "auto" or int, default="auto"
+        The most rows in a granule that has an SVM. Smaller is quicker. "auto" takes the smallest
+        size that held-out rows show to lose next to nothing. That may be one granule of all rows,
+        which is the exact SVM, and it always is for up to 20,000 rows.
+    random_state : int or RandomState, optional
+        Draws the samples and seeds the clustering.
+    tol : float, default=1e-3
+        The largest violation of the KKT conditions at which the solver stops.
+    cache_size : float, default=200
+        Megabytes for kernel values, where rows are wide. It never changes the result.
+    max_iter : int, default=-1
+        The most steps for each problem. -1 allows 20 million, or 1,000 a row if that is more.
+    max_time : float, optional
+        Seconds after which `fit` returns the best model so far, with a `ConvergenceWarning`.
+        "auto" then chooses among the sizes that it expects to finish.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
+
+    Attributes
+    ----------
+    granule_size_ : int
+        The size that was given or chosen.
+    n_granules_ : int
+        `apply` says which of them a row falls in.
+    support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
+        Those of all granules together.
+    fit_status_ : int
+        0 if every granule's solver reached `tol`, and 1 if `fit` warned.
+    n_iter_ : int
+        The solver's steps in all granules together.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from apg_rs import LocalSVR
+    >>> X = np.linspace(0, 600, 50_000)[:, None]
+    >>> model = LocalSVR(gamma=1, epsilon=0.01, random_state=0).fit(X, np.sin(X[:, 0]))
+    >>> model.predict([[100.5 * np.pi]]).round(1)
+    array([1.])
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        kernel: str = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        granule_size: int | str = "auto",
+        random_state: Seed = None,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        verbose: int = False,
+    ) -> None:
+        self.C = C
+        self.epsilon = epsilon
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.granule_size = granule_size
+        self.random_state = random_state
+        self.tol = tol
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the rows of `X` and their targets `y`. A row's weight is a factor on its C."""
+        with self._fitting(**_RULES) as time, take_in(self, X, y, sample_weight, time) as data:
+            rows = data.with_settings(Settings(self.C, None, np.ones(1), self.epsilon))
+            fit = self._solve(rows, None, time)
+        self._keep(fit)
+        return self
+
+    @lazily
+    def predict(self, X: Data) -> Floats:
+        """Each row's value."""
+        return self._evaluate(X)[:, 0]
