@@ -9,6 +9,7 @@ import curves
 import dask_tables
 import exact_tables
 import granular_tables
+import local_tables
 import neighbor_tables
 import process_tables
 import tool_tables
@@ -23,6 +24,10 @@ TABLES = {
         exact_tables.predict,
         exact_tables.warm_start,
         exact_tables.vectors,
+        local_tables.local_defaults,
+        local_tables.local_threads,
+        local_tables.local_scaling,
+        curves.local_curves,
         granular_tables.capped,
         granular_tables.nystroem,
         granular_tables.rare_classes,
@@ -35,6 +40,8 @@ TABLES = {
         dask_tables.dask_speed,
         dask_tables.dask_memory,
         dask_tables.dask_bytes,
+        dask_tables.local_workers,
+        dask_tables.local_memory,
         neighbor_tables.neighbors,
         neighbor_tables.auto,
         neighbor_tables.tree_growth,

@@ -1,10 +1,12 @@
-"""Accuracy against time: granules, the same fit on random centres, and exact on a subsample."""
+"""Accuracy against time: the granular and the local SVM, beside the usual shortcuts."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from apg_rs import SVC
+from apg_rs import SVC, LocalSVC
 from apg_rs._base.kernels import Rbf
 from apg_rs._base.resources import job
 from apg_rs._base.task import Task
@@ -12,13 +14,16 @@ from apg_rs._solvers.goals import Classes
 from apg_rs._solvers.granulation import train_on_exemplars
 from apg_rs._solvers.nystrom import Start, fit_nystrom
 from apg_rs._solvers.rows import InMemory
-from measure import Run, exact, granular, load, mean, run
+from measure import Run, exact, granular, load, local, mean, run
 from sklearn.base import BaseEstimator, ClassifierMixin
 from workloads import WORKLOADS
 
-FIGURE = Path(__file__).resolve().parents[1] / "docs" / "accuracy-against-time.png"
+DOCS = Path(__file__).resolve().parents[1] / "docs"
 CENTRES = (60, 125, 250, 500, 1000)
 SEEDS = range(3)
+
+#: For each curve's label, the runs at each of its points.
+Series = dict[str, list[list[Run]]]
 
 
 class RandomCentres(ClassifierMixin, BaseEstimator):
@@ -45,27 +50,44 @@ class RandomCentres(ClassifierMixin, BaseEstimator):
         return self.classes_[self.model_.classify(X, job(None))]
 
 
-def _subsample(name: str, rows: int, seed: int) -> Run:
-    data = load(name)
-    chosen = np.random.default_rng(seed).choice(len(data.y), rows, replace=False)
-    return run(
-        SVC(**WORKLOADS[name].parameters), data._replace(X=data.X[chosen], y=data.y[chosen]), 1
-    )
+def _subsample(make: Any, name: str, rows: int) -> list[Run]:
+    data, runs = load(name), []
+    for seed in SEEDS:
+        chosen = np.sort(np.random.default_rng(seed).choice(len(data.y), rows, replace=False))
+        model = make(random_state=seed, **WORKLOADS[name].parameters)
+        runs.append(run(model, data._replace(X=data.X[chosen], y=data.y[chosen]), 1))
+    return runs
 
 
-def _draw(axes: Any, name: str) -> None:
+def _granular_series(name: str) -> Series:
     most, options = min(len(load(name).y), 64_000), WORKLOADS[name].parameters
-    series = {
+    return {
         "APGSVC, 60 to 1,000 granules": [granular(name, max_granules=size) for size in CENTRES],
-        "the same fit, random centres": [
+        "SVC on a random subsample": [
+            _subsample(SVC, name, most // part) for part in (16, 8, 4, 2, 1)
+        ],
+        "APGSVC's fit on random centres": [
             [run(RandomCentres(size, seed=seed, **options), load(name), 1) for seed in SEEDS]
             for size in CENTRES
         ],
-        "SVC on a random subsample": [
-            [_subsample(name, most // part, seed) for seed in SEEDS] for part in (16, 8, 4, 2, 1)
-        ],
     }
-    for (label, points), marker in zip(series.items(), "os^", strict=True):
+
+
+def _local_series(name: str) -> Series:
+    """Below the time that all rows take, the local SVM gets a subsample too."""
+    rows, small = len(load(name).y), partial(LocalSVC, granule_size=250)
+    shares = [rows >> shift for shift in range(6, -1, -1) if rows >> shift > 2000]
+    return {
+        "LocalSVC: size 250 on a growing subsample, then 1,000 and 4,000": [
+            *(_subsample(small, name, count) for count in shares),
+            *(local(name, granule_size=size) for size in (1000, 4000)),
+        ],
+        "SVC on a random subsample": [_subsample(SVC, name, count) for count in shares],
+    }
+
+
+def _draw(axes: Any, name: str, series: Series) -> None:
+    for (label, points), marker in zip(series.items(), "o^s", strict=False):
         times, scores = ([mean(runs, field) for runs in points] for field in ("fit", "score"))
         axes.plot(times, scores, marker=marker, label=label)
         print(
@@ -76,15 +98,24 @@ def _draw(axes: Any, name: str) -> None:
     axes.set(title=name, xscale="log", xlabel="seconds to fit", ylabel="test accuracy, %")
 
 
-def curves(slow: bool) -> None:
-    if not slow:
-        return
+def _write(file: str, names: list[str], series: Callable[[str], Series]) -> None:
     from matplotlib.figure import Figure
 
-    print("\n### Accuracy against time\n")
-    figure = Figure(figsize=(10, 7), layout="constrained")
-    panels = figure.subplots(2, 2).ravel()
-    for axes, name in zip(panels, ("a9a", "cod_rna", "ijcnn1", "covtype-smooth"), strict=True):
-        _draw(axes, name)
+    print(f"\n### {file}\n")
+    figure = Figure(figsize=(10, 1 + 1.5 * len(names)), layout="constrained")
+    panels = figure.subplots(len(names) // 2, 2).ravel()
+    for axes, name in zip(panels, names, strict=True):
+        _draw(axes, name, series(name))
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
-    figure.savefig(FIGURE, dpi=90)
+    figure.savefig(DOCS / file, dpi=90)
+
+
+def curves(slow: bool) -> None:
+    if slow:
+        names = ["a9a", "cod_rna", "ijcnn1", "covtype-smooth"]
+        _write("accuracy-against-time.png", names, _granular_series)
+
+
+def local_curves(slow: bool) -> None:
+    if slow:
+        _write("local-against-time.png", ["covtype", "electricity"], _local_series)

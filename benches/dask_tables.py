@@ -1,5 +1,6 @@
-"""The granular SVM on a Dask cluster of processes on this machine, beside the fit in memory."""
+"""Fits on a Dask cluster of processes on this machine, beside the fit in memory."""
 
+import pickle
 import resource
 import time
 from collections import defaultdict
@@ -15,11 +16,11 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
-from apg_rs import APGSVC
+from apg_rs import APGSVC, LocalSVC
 from apg_rs._dask.scheduler import Scheduler
 from distributed import Client, LocalCluster, wait
-from measure import in_own_process, load, mean, run, table
-from workloads import WORKLOADS, noisy_rows
+from measure import in_own_process, load, local, mean, run, table
+from workloads import INTRICATE, WORKLOADS, gyroid, noisy_rows
 
 #: covtype-smooth is cut into this many chunks, and a Parquet file has this many rows.
 CHUNKS, FILE_ROWS = 8, 250_000
@@ -35,7 +36,7 @@ def _cluster(workers: int, **options: Any) -> Iterator[Client]:
         Client(cluster) as client,
     ):
         # The workers import the package here, and not in the first fit that is timed.
-        client.run(lambda: APGSVC.__name__)
+        client.run(lambda: (APGSVC.__name__, LocalSVC.__name__, dd.__name__))
         yield client
 
 
@@ -71,39 +72,81 @@ def dask_speed(slow: bool) -> None:
     )
 
 
-def _frame(rows: int, seed: int) -> pd.DataFrame:
-    X, y = noisy_rows(rows, seed=seed)
+def local_workers(slow: bool) -> None:
+    data, runs = load("covtype"), [local("covtype")]
+    for workers in (2, 1):
+        with _cluster(workers) as client:
+            lazy = data._replace(X=_placed(client, data.X), y=_placed(client, data.y))
+            runs.append([run(one.model, lazy, repeats=1) for one in runs[0]])
+    here, two, one = (mean(own, "fit") for own in runs)
+    table(
+        "The local SVM on covtype, on workers of one thread",
+        "score in memory | on Dask | seconds in memory | 2 workers | 1 worker | 1 worker / 2",
+        [[*(f"{mean(own, 'score'):.2f}" for own in runs[:2]), here, two, one, one / two]],
+    )
+
+
+def _frame(generate: Callable[..., Any], rows: int, seed: int) -> pd.DataFrame:
+    X, y = generate(rows, seed=seed)
     # Float32 values would shrink to half in Parquet.
     X = X + np.random.default_rng(seed).uniform(-1e-6, 1e-6, X.shape)
     return pd.DataFrame(X).add_prefix("x").assign(y=y)
+
+
+@contextmanager
+def _folder(generate: Callable[..., Any], rows: int) -> Iterator[str]:
+    with TemporaryDirectory() as folder:
+        for at in range(rows // FILE_ROWS):
+            _frame(generate, FILE_ROWS, at).to_parquet(Path(folder, f"{at:03}.parquet"))
+        yield folder
 
 
 def _peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def _fit_folder(folder: str, cap: int | None) -> list[Any]:
+def _fit_folder(folder: str, generate: Callable[..., Any], model: Any) -> list[Any]:
     with _cluster(2, memory_limit="1GB") as client:
         frame, workers = dd.read_parquet(folder), set(client.nthreads())
         started = time.perf_counter()
-        model = APGSVC(max_granules=cap, random_state=0).fit(frame.drop(columns="y"), frame["y"])
+        model.fit(frame.drop(columns="y"), frame["y"])
         seconds = time.perf_counter() - started
         restarts, peaks = len(workers - set(client.nthreads())), client.run(_peak_megabytes)
-    test = _frame(100_000, seed=2**31)
+    own_peak, test = _peak_megabytes(), _frame(generate, 100_000, seed=2**31)
     accuracy = f"{100 * model.score(test.drop(columns='y'), test['y']):.2f}"
-    last = model.history_[-1]["seconds"]
-    return [f"{len(model.centers_):,}", seconds, last, accuracy, restarts, max(peaks.values())]
+    if isinstance(model, LocalSVC):
+        size = [f"{model.granule_size_:,}", len(pickle.dumps(model)) / 2**20, seconds]
+    else:
+        size = [f"{len(model.centers_):,}", seconds, model.history_[-1]["seconds"]]
+    return [*size, accuracy, restarts, max(peaks.values()), own_peak]
+
+
+def _wide_gyroid(rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The gyroid, turned to lie in 20 columns."""
+    X, y = gyroid(rows, seed)
+    return X @ np.linalg.qr(np.random.default_rng(0).normal(size=(20, 3)))[0].T, y
+
+
+def local_memory(slow: bool) -> None:
+    count, model = 20_000_000 if slow else 2_000_000, LocalSVC(random_state=0, **INTRICATE[gyroid])
+    with _folder(_wide_gyroid, count) as folder:
+        cells, _ = in_own_process(_fit_folder, folder, _wide_gyroid, model)
+    table(
+        "The local SVM on 20 float64 columns in Parquet, on 2 workers limited to 1 GB each",
+        "rows | size chosen | model, MB | seconds | accuracy | workers restarted | "
+        "worker's peak, MB | peak of client and scheduler, MB",
+        [[f"{count:,}", *cells]],
+    )
 
 
 def dask_memory(slow: bool) -> None:
     def rows() -> Rows:
-        files = (20_000_000 if slow else 2_000_000) // FILE_ROWS
-        with TemporaryDirectory() as folder:
-            for at in range(files):
-                _frame(FILE_ROWS, at).to_parquet(Path(folder, f"{at:03}.parquet"))
+        count = 20_000_000 if slow else 2_000_000
+        with _folder(noisy_rows, count) as folder:
             for cap in (1000, None):
-                cells, peak = in_own_process(_fit_folder, folder, cap)
-                yield [f"{files * FILE_ROWS:,}", cap or "default", *cells, peak]
+                model = APGSVC(max_granules=cap, random_state=0)
+                cells, _ = in_own_process(_fit_folder, folder, noisy_rows, model)
+                yield [f"{count:,}", cap or "default", *cells]
 
     table(
         "Rows of 20 float64 columns in Parquet, on 2 workers limited to 1 GB each",

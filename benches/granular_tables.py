@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from workloads import WORKLOADS, noisy_rows
 
-SLOW = ("mnist", "covtype", "covtype-smooth")
+SLOW = ("mnist", "covtype", "covtype-7", "covtype-smooth")
 
 Rows = Iterator[list[Any]]
 

@@ -85,6 +85,15 @@ def granular(name: str, **options: Any) -> list[Run]:
     return runs
 
 
+@cache
+def local(name: str, **options: Any) -> list[Run]:
+    """The local SVM with five seeds."""
+    workload = WORKLOADS[name]
+    make = apg_rs.LocalSVR if workload.regression else apg_rs.LocalSVC
+    models = (make(random_state=seed, **workload.parameters, **options) for seed in range(5))
+    return [run(model, load(name), repeats=3) for model in models]
+
+
 def mean(runs: list[Run], field: str) -> float:
     return float(np.mean([getattr(one, field) for one in runs]))
 

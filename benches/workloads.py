@@ -100,5 +100,23 @@ WORKLOADS = TWO_CLASS | {
     "sparse-text": Workload("sparse-text", 1, 1),
     "mnist": Workload("mnist", 10, 0.02, "bytes"),
     "covtype": Workload("covtype", 32, 32, "unit", lambda y: y == 2),
+    "covtype-7": Workload("covtype", 32, 32, "unit"),
     "covtype-smooth": Workload("covtype", 1, 1 / 54, "standard", lambda y: y == 2),
 }
+
+
+def chessboard(rows: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Uniform rows on a board of 100 × 100 unit squares."""
+    X = np.random.default_rng(seed).uniform(0, 100, (rows, 2))
+    return X, (X.astype(np.uint8).sum(axis=1, dtype=np.uint8) % 2).astype(np.int8)
+
+
+def gyroid(rows: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Rows on both sides of Schoen's gyroid, with 10 periods along each of 3 columns."""
+    X = np.random.default_rng(seed).random((rows, 3), dtype=np.float32) * np.float32(20 * np.pi)
+    level = sum(np.sin(X[:, axis]) * np.cos(X[:, axis - 2]) for axis in range(3))
+    return X, (level > 0).astype(np.int8)
+
+
+#: Generated sets with an intricate boundary, and the parameters that suit them.
+INTRICATE = {chessboard: {"C": 30, "gamma": 4}, gyroid: {"C": 30, "gamma": 0.5}}

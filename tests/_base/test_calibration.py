@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from apg_rs import APGSVC, SVC, load, save
+from apg_rs import APGSVC, SVC, LocalSVC, load, save
 from model_bytes import pack, unpack
 from scipy.stats import norm
 from sklearn.preprocessing import StandardScaler
@@ -14,6 +14,7 @@ from workloads import DATA, WORKLOADS
 
 MAKERS = {
     "SVC": partial(SVC, probability=True, random_state=0),
+    "LocalSVC": partial(LocalSVC, granule_size=500, probability=True, random_state=0),
     "APGSVC": partial(APGSVC, random_state=0),
     "granular": partial(APGSVC, max_granules=64, random_state=0),
 }

@@ -57,6 +57,7 @@ ORDINARY = {
     "SVC": lambda X, y: apg_rs.SVC(max_time=0.3).fit(X, y),
     "sparse SVC": lambda X, y: apg_rs.SVC(max_time=0.3).fit(sp.csr_array(X), y),
     "APGSVC": lambda X, y: apg_rs.APGSVC(max_granules=20).fit(X, y),
+    "LocalSVC": lambda X, y: apg_rs.LocalSVC(max_time=0.5).fit(X, y),
     "KMeans": lambda X, y: apg_rs.KMeans(max_iter=2).fit(X),
     "k-d tree": lambda X, y: searcher(X).kneighbors(X, 1),
     "brute force": lambda X, y: searcher(X, "brute").kneighbors(X[:9]),

@@ -120,6 +120,7 @@ def test_a_verbose_map_warns_at_its_limit():
         "OneClassSVM().fit(X).predict(X)",
         "APGSVC(kernel='linear', max_granules=4).fit(X, y).predict(X)",
         "APGSVR(max_granules=4).fit(X, y).predict(X)",
+        "LocalSVC(granule_size=1).fit(X, y).predict(X)",
         "paper.HGSVM().fit(X, y).predict(X)",
         "KernelSearchCV(SVC(kernel='linear'), cv=2).fit(X, y).predict(X)",
         "KNeighborsClassifier(1).fit(X, y).predict(X)",

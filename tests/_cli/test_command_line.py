@@ -105,6 +105,19 @@ def test_the_score_is_of_rows_that_the_model_has_not_seen():
     assert json.loads(predict(table, "--json").stderr)["score"]["accuracy"] == 1
 
 
+@pytest.mark.parametrize(
+    ("flags", "size"), [(["--model", "local"], 600), (["--granule-size", 99], 99)]
+)
+def test_a_local_model_predicts_and_info_describes_it(flags, size):
+    table = without(plants(600), "crop")
+    fit(table, *flags)
+    model = json.loads(apg("info", "model.apg", "--json").stdout)["model"]
+    assert (model["class"], model["parameters"]["granule_size"]) == ("LocalSVC", size)
+    assert (model["granules"] > 1) == (size < 600)
+    assert json.loads(predict(table, "--json", "-p").stderr)["score"]["accuracy"] > 0.85
+    assert "an SVM for each granule" in refusal("fit", "data.csv", *flags, "-o", "model.onnx")
+
+
 def test_a_budget_makes_a_granular_model_and_info_describes_it():
     fitted = json.loads(fit(without(plants(600), "crop"), "--max-granules", 20, "--json").stdout)
     info = json.loads(apg("info", "model.apg", "--json").stdout)

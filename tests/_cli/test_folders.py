@@ -168,3 +168,11 @@ def test_without_dask_a_folder_works_and_the_error_says_what_to_install(remote):
     subprocess.run(command, check=True, capture_output=True)
     failure = subprocess.run([*command, *remote], capture_output=True, text=True)
     assert "pip install 'apg_rs[dask]'" in failure.stderr
+
+
+def test_a_local_model_is_fitted_on_the_cluster(remote):
+    store(table())
+    arguments = "-t", "kind", "--ignore", "crop", "-o", "model.apg", "--granule-size", 99, "--json"
+    report = json.loads(apg("fit", "parts", *arguments, *remote).stdout)
+    assert report["model"]["granules"] > 5
+    assert report["held_out"]["accuracy"] > 0.8

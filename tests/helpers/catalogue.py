@@ -23,6 +23,8 @@ _SETTINGS = {
     "AffinityPropagation": {"n_neighbors": 16},
     "KernelSearchCV": {"Cs": [1, 8], "gammas": [0.01, 0.1], "cv": 2},
     "LMNN": {"max_iter": 8},
+    "LocalSVC": {"granule_size": 24, "probability": True},
+    "LocalSVR": {"granule_size": 24},
     "NCA": {"max_iter": 4},
     "NuSVC": {"nu": 0.6},
     "SVC": {"probability": True},

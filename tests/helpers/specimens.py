@@ -65,6 +65,8 @@ MAKERS = {
     "OneClassSVM": lambda: apg_rs.OneClassSVM().fit(X),
     "APGSVC": lambda: apg_rs.APGSVC(max_granules=12, **SEEDED).fit(X, WORDS.astype(object)),
     "APGSVR": lambda: apg_rs.APGSVR(max_granules=12, **SEEDED).fit(X, VALUES),
+    "LocalSVC": lambda: apg_rs.LocalSVC(granule_size=12, probability=True, **SEEDED).fit(X, WORDS),
+    "LocalSVR": lambda: apg_rs.LocalSVR(granule_size=12, **SEEDED).fit(sp.csr_array(X), VALUES),
     **{
         name: lambda name=name: getattr(paper, name)(n_granules=10, **SEEDED).fit(X, SIGNS)
         for name in ("APG_SVM", "GSVM", "DGSVM", "HGSVM")

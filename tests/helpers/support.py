@@ -24,6 +24,12 @@ def curved(n, d=4, seed=0):
     return X, X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + 0.3 * rng.normal(size=n)
 
 
+def chessboard(n, squares=6, classes=2, seed=0):
+    """Uniform rows of two columns, whose class changes from each unit square to the next."""
+    X = np.random.default_rng(seed).uniform(0, squares, (n, 2))
+    return X, np.floor(X).sum(axis=1).astype(int) % classes
+
+
 def column(*values):
     return np.array(values, dtype=float)[:, None]
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from apg_rs import APGSVC, APGSVR, SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from apg_rs import APGSVC, APGSVR, SVC, SVR, LocalSVC, LocalSVR, NuSVC, NuSVR, OneClassSVM
 from catalogue import MAKERS, each, outputs, takes_labels
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -18,10 +18,11 @@ from support import column, curved, noisy
 # A cap rules out the hand-over, so these take the granular path on the smallest data too.
 GRANULAR_SVC = partial(APGSVC, max_granules=64, random_state=0)
 GRANULAR_SVR = partial(APGSVR, max_granules=64, random_state=0)
-CLASSIFIERS = [SVC, NuSVC, APGSVC, GRANULAR_SVC]
-ALL = [*CLASSIFIERS, SVR, NuSVR, OneClassSVM, APGSVR, GRANULAR_SVR]
-#: The SVMs above, and all other estimators.
-EVERY = [*ALL, *(make for make in MAKERS.values() if make.func not in ALL)]
+CLASSIFIERS = [SVC, NuSVC, APGSVC, GRANULAR_SVC, LocalSVC]
+ALL = [*CLASSIFIERS, SVR, NuSVR, OneClassSVM, APGSVR, GRANULAR_SVR, LocalSVR]
+#: The SVMs above, and all other estimators. By default the local ones have one granule here.
+EVERY = [*ALL, MAKERS["LocalSVC"], MAKERS["LocalSVR"]]
+EVERY += [make for make in MAKERS.values() if make.func not in ALL]
 WEIGHTED = [make for make in EVERY if has_fit_parameter(make(), "sample_weight")]
 SPARSE = [make for make in EVERY if get_tags(make()).input_tags.sparse]
 
@@ -123,7 +124,7 @@ def test_untidy_sparse_input_reads_as_the_dense_array(make):
     np.testing.assert_array_equal(untidy.data, data)
 
 
-@pytest.mark.parametrize("make", [SVC, GRANULAR_SVC])
+@pytest.mark.parametrize("make", [SVC, GRANULAR_SVC, MAKERS["LocalSVC"]])
 def test_a_billion_sparse_columns_are_not_made_dense(make):
     y = np.arange(600) % 2
     indices = np.column_stack([y, 1000 + np.arange(600) * 10**6]).ravel()
@@ -250,7 +251,7 @@ def test_parameters_out_of_range_are_named(make):
     bad = {
         "C": 0, "gamma": -1, "kernel": "cubic", "n_jobs": 0, "max_time": 0, "tol": np.nan,
         "nu": 1.5, "epsilon": -1, "degree": 1.5, "max_granules": 0, "class_weight": "even",
-        "random_state": -1, "cache_size": 0, "max_iter": -2,
+        "random_state": -1, "cache_size": 0, "max_iter": -2, "granule_size": 0,
     }  # fmt: skip
     for name in bad.keys() & make().get_params().keys():
         with pytest.raises(ValueError, match=f"'{name}' parameter"):

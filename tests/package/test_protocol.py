@@ -17,6 +17,8 @@ ESTIMATORS = [
     *(kind() for kind in PUBLIC if kind is not apg_rs.KernelSearchCV),
     *(apg_rs.KernelSearchCV(svm, Cs=[1, 10], gammas=[0.1], cv=2) for svm in (None, apg_rs.SVR())),
     apg_rs.SVC(probability=True),
+    apg_rs.LocalSVC(granule_size=20, probability=True),
+    apg_rs.LocalSVR(granule_size=20),
     apg_rs.APGSVC(max_granules=60),
     apg_rs.APGSVR(max_granules=200),
 ]
@@ -44,11 +46,11 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-def test_the_demo_compares_three_models_on_two_sets():
+def test_the_demo_compares_four_models_on_three_sets():
     result = CliRunner().invoke(app, ["demo", "--rows", "1500"])
     assert result.exit_code == 0
-    for name in ("scikit-learn SVC", "apg_rs SVC", "apg_rs APGSVC"):
-        assert result.output.count(name) == 2
+    for name in ("scikit-learn SVC", "apg_rs SVC", "apg_rs LocalSVC", "apg_rs APGSVC"):
+        assert result.output.count(name) == 3
 
 
 def test_importing_the_package_loads_no_estimator():

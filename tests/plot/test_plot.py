@@ -6,7 +6,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from apg_rs import APGSVC, APGSVR, SVC, SVR, KernelSearchCV, KNeighborsClassifier, paper, plot
+from apg_rs import (
+    APGSVC,
+    APGSVR,
+    SVC,
+    SVR,
+    KernelSearchCV,
+    KNeighborsClassifier,
+    LocalSVC,
+    LocalSVR,
+    paper,
+    plot,
+)
 from matplotlib.collections import EllipseCollection
 from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
@@ -38,6 +49,18 @@ def test_the_last_panel_has_the_models_centres_boundary_and_margin(model):
             np.testing.assert_allclose(model.decision_function(path.vertices), level, atol=0.01)
 
 
+def test_local_granules_are_redder_near_the_boundary_and_have_their_walls():
+    local = LocalSVC(C=10, granule_size=100, random_state=0).fit(X, Y)
+    (image,) = plot.granules(local, X, Y, figure=Figure()).axes[0].images
+    pixels, (left, right, bottom, top) = np.asarray(image.get_array()), image.get_extent()
+    across, up = np.linspace(left, right, len(pixels)), np.linspace(bottom, top, len(pixels))
+    points = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    cells = local.apply(points).reshape(pixels.shape[:2])
+    assert (pixels[1:, :, 3] == 1)[cells[1:] != cells[:-1]].all()
+    distances, green = np.abs(local.decision_function(points)), pixels[..., 1].ravel()
+    assert green[distances < 0.2].mean() + 0.1 < green[distances > 1.5].mean()
+
+
 def test_granules_near_the_boundary_are_the_redder(model):
     (discs,) = only(EllipseCollection, plot.granules(model, X, Y, figure=Figure()).axes[-2])
     distances = np.abs(model.decision_function(np.asarray(discs.get_offsets())))
@@ -57,6 +80,9 @@ def test_granules_near_the_boundary_are_the_redder(model):
         (APGSVC(random_state=0), 2, lambda X: X.astype(np.float32)),
         (APGSVC(max_granules=48, random_state=0), 11, sp.csr_array),
         (APGSVR(max_granules=30, random_state=0), 0, lambda X: X[:, :2]),
+        (LocalSVC(), 2, lambda X: X[:, :1]),
+        (LocalSVC(granule_size=30), 4, sp.csr_array),
+        (LocalSVR(granule_size=30), 0, lambda X: X[:, :2]),
         (paper.APG_SVM(random_state=0), 2, lambda X: X),
         (KernelSearchCV(Cs=[1], gammas=[1]), 2, lambda X: X),
     ],

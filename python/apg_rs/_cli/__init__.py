@@ -19,7 +19,7 @@ app = typer.Typer(
 
 @app.callback()
 def main() -> None:
-    """Fast kernel SVMs, exact and granular."""
+    """Fast kernel SVMs: exact, local and granular."""
 
 
 @app.command("fit")
@@ -38,6 +38,7 @@ def run_fit(
     epsilon: o.Epsilon = None,
     neighbors: o.Neighbors = None,
     balanced: o.Balanced = False,
+    granule_size: o.GranuleSize = None,
     max_granules: o.MaxGranules = None,
     max_time: o.MaxTime = None,
     threads: o.Threads = None,
@@ -79,6 +80,7 @@ def run_tune(
     coef0: o.Coef0 = None,
     epsilon: o.Epsilon = None,
     balanced: o.Balanced = False,
+    granule_size: o.GranuleSize = None,
     max_granules: o.MaxGranules = None,
     max_time: o.MaxTime = None,
     threads: o.Threads = None,
@@ -148,10 +150,10 @@ def run_info(model: o.ModelFile, as_json: o.Json = False) -> None:
 @app.command("demo")
 def run_demo(
     rows: Annotated[
-        int, typer.Option(min=100, max=100_000, help="The generated set's training rows.")
+        int, typer.Option(min=100, max=100_000, help="Each generated set's training rows.")
     ] = 25_000,
 ) -> None:
-    """Train beside scikit-learn's SVC, on digits and a larger set."""
+    """Train beside scikit-learn's SVC, on digits and two larger sets."""
     from apg_rs._cli.demo import run
 
     run(rows)

@@ -17,6 +17,7 @@ from apg_rs._cli.outputs import check_outputs
 from apg_rs._cli.report import describe, show, telling
 from apg_rs._cli.scores import Score, score_for
 from apg_rs._io import format_of, libsvm, save
+from apg_rs._io.exportable import check_exportable
 from apg_rs._io.tables import ClassTarget, TableModel
 
 _MOST_HELD_OUT = 0.9
@@ -97,6 +98,8 @@ def _check_format(format: str, estimator: Any, data: Dataset) -> None:
     """Refuse now what an export is sure to refuse after the training."""
     if format != "apg" and not isinstance(estimator, KernelEstimator):
         raise ValueError("Only SVMs can be exported. Save knn under a name such as model.apg.")
+    if format != "apg":
+        check_exportable(estimator)
     if format == "libsvm":
         data.columns.libsvm_index()
         if isinstance(data.target, ClassTarget):

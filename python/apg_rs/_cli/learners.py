@@ -25,6 +25,7 @@ _NEEDS_PROBABILITIES = re.compile("log_loss|brier|_ov[or]")
 _ESTIMATORS = {
     ModelName.granular: ("APGSVC", "APGSVR"),
     ModelName.exact: ("SVC", "SVR"),
+    ModelName.local: ("LocalSVC", "LocalSVR"),
     ModelName.knn: ("KNeighborsClassifier", "KNeighborsRegressor"),
 }
 
@@ -44,6 +45,7 @@ def choose_estimator(learner: Learner, data: Dataset) -> Any:
         "--epsilon": ("epsilon", learner.epsilon and learner.epsilon / unit),
         "--neighbors": ("n_neighbors", learner.neighbors),
         "--balanced": ("class_weight", "balanced" if learner.balanced else None),
+        "--granule-size": ("granule_size", learner.granule_size),
         "--max-granules": ("max_granules", learner.max_granules),
         "--max-time": ("max_time", learner.max_time),
     }
@@ -62,15 +64,21 @@ def choose_estimator(learner: Learner, data: Dataset) -> Any:
 
 def for_cluster(learner: Learner) -> Learner:
     """The other models need all rows in one place."""
-    if (learner.model or _default_model(learner, _EXACT_ROWS + 1)) != ModelName.granular:
+    name = learner.model or _default_model(learner, _EXACT_ROWS + 1)
+    if name not in (ModelName.granular, ModelName.local):
         kernels = " or ".join(GRANULAR_KERNELS)
-        raise ValueError(f"--scheduler fits only the granular model, with the {kernels} kernel.")
-    return replace(learner, model=ModelName.granular)
+        raise ValueError(
+            f"--scheduler fits only the granular model, with the {kernels} kernel, "
+            "or the local one."
+        )
+    return replace(learner, model=name)
 
 
 def _default_model(learner: Learner, rows: int) -> ModelName:
     if learner.neighbors:
         return ModelName.knn
+    if learner.granule_size:
+        return ModelName.local
     if learner.kernel and learner.kernel.value not in GRANULAR_KERNELS:
         return ModelName.exact
     has_budget = learner.max_granules or learner.max_time

@@ -20,6 +20,7 @@ class TaskName(StrEnum):
 class ModelName(StrEnum):
     granular = "granular"
     exact = "exact"
+    local = "local"
     knn = "knn"
 
 
@@ -81,6 +82,9 @@ Epsilon = Annotated[
 ]
 Neighbors = Annotated[int | None, _flag(help="For knn, how many. The default is 5.", min=1)]
 Balanced = Annotated[bool, _flag("--balanced", help="Give rare classes as much weight as others.")]
+GranuleSize = Annotated[
+    int | None, _flag(help="The most rows in a granule of a local model. By default chosen.", min=1)
+]
 MaxGranules = Annotated[int | None, _flag(help="The most centres in a granular model.", min=1)]
 MaxTime = Annotated[float | None, _flag(metavar="SECONDS", help="The budget for training.")]
 Threads = Annotated[int | None, _flag(help="The default is all cores.", min=1, max=4096)]
@@ -145,6 +149,7 @@ class Learner:
     coef0: float | None
     epsilon: float | None
     balanced: bool
+    granule_size: int | None
     max_granules: int | None
     max_time: float | None
     threads: int | None

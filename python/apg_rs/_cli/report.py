@@ -81,7 +81,10 @@ def _describe_estimator(estimator: Any) -> Summary:
     if hasattr(estimator, "n_features_in_"):
         summary["features"] = estimator.n_features_in_
     if kernel_model := getattr(estimator, "_model", None):
-        summary["vectors"] = kernel_model.coefficients.shape[1]
+        summary["vectors"] = kernel_model.vectors.shape[0]
+        if hasattr(estimator, "n_granules_"):
+            summary["granules"] = estimator.n_granules_
+            summary["parameters"]["granule_size"] = estimator.granule_size_
         if kernel_model.kernel.gamma:
             summary["parameters"]["gamma"] = kernel_model.kernel.gamma
         if getattr(estimator, "fit_status_", None) is None and not hasattr(estimator, "centers_"):
@@ -131,6 +134,7 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
             for name, value in model["parameters"].items()
         )
         size = f" with {counted(model['vectors'], 'vector')}" if "vectors" in model else ""
+        size += f" in {counted(model['granules'], 'granule')}" if "granules" in model else ""
         yield "Model", f"{model['class']}({', '.join(settings)}){size}"
     for title, key in (("Held out", "held_out"), ("Score", "score")):
         if score := summary.get(key):

@@ -4,10 +4,21 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from apg_rs._base.calibration import Calibration
-from apg_rs._base.local_model import LocalModel
 from apg_rs._base.model import KernelModel
 from apg_rs._base.types import Labels
 from apg_rs._io.tables import ClassTarget, NamedColumns, NumberedColumns, TableModel
+from apg_rs._svm import LocalSVC, LocalSVR
+
+
+def check_exportable(estimator: Any) -> None:
+    """What can be told without a fit."""
+    if isinstance(estimator, LocalSVC | LocalSVR):
+        raise ValueError(
+            f"{type(estimator).__name__} cannot be exported: it has an SVM for each granule, and "
+            "an export holds one. Save it as an .apg file, or fit an exact or a granular SVM."
+        )
+    if callable(getattr(estimator, "kernel", None)):
+        raise ValueError("A kernel that is a Python function cannot be exported.")
 
 
 @dataclass(frozen=True)
@@ -35,16 +46,9 @@ class Exportable:
             )
             return replace(inner, model=model)
         estimator = getattr(fitted, "best_estimator_", fitted)
-        if isinstance(getattr(estimator, "_model", None), LocalModel):
-            raise ValueError(
-                f"{type(estimator).__name__} cannot be exported: it has an SVM for each granule, "
-                "and the export holds one. Save it as an .apg file, or fit an exact or a "
-                "granular SVM."
-            )
+        check_exportable(estimator)
         if not isinstance(getattr(estimator, "_model", None), KernelModel):
             raise ValueError(f"Only SVMs can be exported, and not {type(estimator).__name__}.")
-        if callable(getattr(estimator, "kernel", None)):
-            raise ValueError("A kernel that is a Python function cannot be exported.")
         return cls(
             estimator,
             estimator._model,

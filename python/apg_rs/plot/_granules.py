@@ -1,6 +1,7 @@
 """The granules of each round, with the boundary and the margin."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,16 @@ from matplotlib.collections import EllipseCollection
 from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, maximum_filter, minimum_filter
 from sklearn.decomposition import PCA
 
-from apg_rs._base.model import KernelModel
+from apg_rs._base.local_model import LocalModel
+from apg_rs._base.outputs import Model
 from apg_rs._base.resources import job
-from apg_rs._base.types import Data, Floats, Rows
+from apg_rs._base.types import Data, Floats, Indices, Rows
 from apg_rs._core import Job
 from apg_rs._solvers.goals import Classes, Values
+from apg_rs._solvers.local.growth import Granule, mixing_degree
 from apg_rs._solvers.rows import InMemory
 from apg_rs.plot._common import canvas, sample, svm_of
 
@@ -26,6 +29,8 @@ _MOST_PANELS, _PANELS_ACROSS = 6, 3
 _DOTS = 3000
 #: The boundary is traced on a square grid with this many points along each side.
 _GRID = 160
+#: The walls of local granules are drawn with this many pixels along each side.
+_PIXELS = 600
 #: As shares of the picture. A granule of far outliers would otherwise cover all the rest.
 _RADII = 0.006, 0.07
 _MIXING = ScalarMappable(Normalize(0, 1), "YlOrRd")
@@ -49,7 +54,8 @@ def granules(model: Any, X: Data, y: ArrayLike, *, figure: Any = None) -> Any:
     ----------
     model : estimator
         A fitted granular SVM, of which up to six rounds are drawn. An exact one has a single
-        panel, with its support vectors.
+        panel, with its support vectors. So has a local one, whose granules of two columns are
+        drawn with their walls.
     X, y : array-like
         The training rows and their labels or targets. At most 20,000 are used.
     figure : Figure or SubFigure, optional
@@ -65,7 +71,8 @@ def granules(model: Any, X: Data, y: ArrayLike, *, figure: Any = None) -> Any:
     """
     svm = svm_of(model)
     rows, work = sample(svm, X, y), job(svm.n_jobs)
-    rounds = getattr(svm, "history_", [{"stage": "exact", "model": svm._model}])
+    only = "local" if isinstance(svm._model, LocalModel) else "exact"
+    rounds = getattr(svm, "history_", [{"stage": only, "model": svm._model}])
     shown = np.linspace(len(rounds) - 1, 0, min(len(rounds), _MOST_PANELS)).round().astype(int)
     down = math.ceil(len(shown) / _PANELS_ACROSS)
     across = math.ceil(len(shown) / down)
@@ -80,6 +87,9 @@ def granules(model: Any, X: Data, y: ArrayLike, *, figure: Any = None) -> Any:
             places = plane.project(own.vectors)[:_DOTS].T
             axes.scatter(*places, s=14, facecolors="none", edgecolors="0.25", linewidths=0.4)
             axes.set_title(f"Exact SVM: {count:,} support vectors", fontsize=10)
+        elif stage == "local":
+            _draw_cells(axes, plane, rows, svm, work)
+            axes.set_title(f"Local SVM, granules: {svm.n_granules_:,}", fontsize=10)
         else:
             _draw_granules(axes, plane, rows, svm, number, work)
             axes.set_title(f"Round {number + 1}: {count:,} granules, {_STAGES[stage]}", fontsize=10)
@@ -147,9 +157,34 @@ def _draw_granules(
     else:
         goal = Classes(rows.classes) if rows.classes else Values(svm.epsilon)
         mixing = goal.mixing_degree(rows, rows.evaluate(model, work), members)
-    centres, sides = plane.project(model.vectors), np.ptp(plane.edges, axis=1)
-    squared = (((plane.places - centres[members.membership]) / sides) ** 2).sum(axis=1)
-    radii = np.sqrt(members.total(squared) / members.total(np.ones(len(rows))).clip(1))
+    _draw_discs(axes, plane, members.membership, plane.project(model.vectors), mixing)
+
+
+def _draw_cells(axes: Any, plane: _Plane, rows: InMemory, svm: Any, work: Job) -> None:
+    """A granule that none of the rows fall in counts as pure."""
+    leaves, membership = np.unique(svm._model.descend(rows.X, work), return_inverse=True)
+    members = np.split(np.argsort(membership), np.bincount(membership).cumsum()[:-1])
+    rows = replace(rows, task=rows.task._replace(epsilon=getattr(svm, "epsilon", 0.0)))
+    mixing = np.zeros(svm.n_granules_)
+    mixing[leaves] = mixing_degree(rows, list(map(Granule.of, members)))
+    if rows.X.shape[1] != 2:
+        centres = np.array([plane.places[own].mean(axis=0) for own in members])
+        _draw_discs(axes, plane, membership, centres, mixing[leaves])
+        return
+    pixels = np.stack(np.meshgrid(*np.linspace(*plane.edges.T, _PIXELS).T), axis=-1)
+    cells = svm._model.descend(pixels.reshape(-1, 2), work).reshape(_PIXELS, _PIXELS)
+    image = _MIXING.to_rgba(mixing[cells], alpha=0.45)
+    image[maximum_filter(cells, 2) != minimum_filter(cells, 2)] = (0.3, 0.3, 0.3, 1.0)
+    axes.imshow(image, origin="lower", extent=plane.edges.ravel(), aspect="auto", zorder=0)
+
+
+def _draw_discs(
+    axes: Any, plane: _Plane, membership: Indices, centres: Floats, mixing: Floats
+) -> None:
+    sides, count = np.ptp(plane.edges, axis=1), len(centres)
+    squared = (((plane.places - centres[membership]) / sides) ** 2).sum(axis=1)
+    sizes = np.bincount(membership, minlength=count)
+    radii = np.sqrt(np.bincount(membership, squared, count) / sizes.clip(1))
     order = np.argsort(mixing, kind="stable")
     # Projected granules overlap, so there they shrink until together they could fit the picture.
     radii = radii[order].clip(*_RADII)
@@ -168,7 +203,7 @@ def _draw_granules(
     axes.add_collection(discs)
 
 
-def _draw_lines(axes: Any, plane: _Plane, rows: InMemory, model: KernelModel, work: Job) -> None:
+def _draw_lines(axes: Any, plane: _Plane, rows: InMemory, model: Model, work: Job) -> None:
     if rows.X.shape[1] == 2:
         points = np.column_stack([each.ravel() for each in plane.grid])
         leads = _leads(model, model.evaluate(points, work), rows.classes)
@@ -183,7 +218,7 @@ def _draw_lines(axes: Any, plane: _Plane, rows: InMemory, model: KernelModel, wo
             axes.contour(*plane.grid, field, 5, colors="k", linestyles="solid", linewidths=0.7)
 
 
-def _leads(model: KernelModel, values: Floats, classes: int) -> list[Floats]:
+def _leads(model: Model, values: Floats, classes: int) -> list[Floats]:
     """For each class, its lead over the nearest rival: 0 on the boundary and 1 on the margin."""
     if classes <= 2:
         return [values[:, 0], -values[:, 0]] if classes else [values[:, 0]]

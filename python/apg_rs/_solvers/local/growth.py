@@ -13,7 +13,7 @@ from apg_rs import _core
 from apg_rs._base.inputs import to_core
 from apg_rs._base.local_model import Tree
 from apg_rs._base.types import Floats, Indices, Rows
-from apg_rs._solvers.goals import class_mixing, class_totals
+from apg_rs._solvers.goals import class_mixing
 from apg_rs._solvers.granulation import granulate
 from apg_rs._solvers.rows import Granules, InMemory
 
@@ -62,18 +62,15 @@ class Partition(NamedTuple):
 
 def mixing_degree(rows: InMemory, granules: list[Granule]) -> Floats:
     """0 for a granule that needs no SVM, even with its halo: of one class, or within one tube."""
-    own = [granule.rows for granule in granules]
-    sizes = np.array([len(each) for each in own])
-    task = rows.task.take(np.concatenate(own))
-    if task.targets is None:
-        membership = np.repeat(np.arange(len(own)), sizes)
+    labels, targets = rows.task.labels, rows.task.targets
+    if labels is not None:
         # Rows are counted, since a class of small weight must not be rounded away.
-        return class_mixing(class_totals(task, np.ones(len(membership)), membership, len(own)))
-    highest, lowest = (
-        f.reduceat(task.targets, sizes.cumsum() - sizes) for f in (np.maximum, np.minimum)
-    )
-    excess = highest - lowest - 2 * task.epsilon
-    return np.asarray(np.divide(excess, highest - lowest, np.zeros(len(own)), where=excess > 0))
+        counts = [np.bincount(labels[each.rows], minlength=rows.classes) for each in granules]
+        return class_mixing(np.array(counts, np.float64))
+    assert targets is not None
+    spans = np.array([np.ptp(targets[each.rows]) for each in granules])
+    excess = spans - 2 * rows.task.epsilon
+    return np.asarray(np.divide(excess, spans, np.zeros(len(spans)), where=excess > 0))
 
 
 def split_factor(members: int, size: int) -> int:

@@ -10,8 +10,8 @@ import scipy.sparse as sp
 
 from apg_rs import _core
 from apg_rs._base.inputs import from_core, stack, to_core
-from apg_rs._base.model import KernelModel
 from apg_rs._base.moments import Moments
+from apg_rs._base.outputs import Model
 from apg_rs._base.task import Task
 from apg_rs._base.types import CoreRows, Floats, Indices, Rows
 from apg_rs._solvers.rows.basis import Basis, Pass
@@ -123,7 +123,7 @@ class InMemory:
         spans = (highs - lows)[highs > lows]
         return float(np.maximum(-lows, highs).max() / spans.min()) if len(spans) else 1.0
 
-    def evaluate(self, model: KernelModel, job: _core.Job) -> Floats:
+    def evaluate(self, model: Model, job: _core.Job) -> Floats:
         """The model's outputs on each row, to float32's precision."""
         return model.evaluate(self.X, job, signs_only=True)
 

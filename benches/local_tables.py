@@ -1,0 +1,70 @@
+"""The local SVM beside the exact one, and as the rows and the threads grow."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from apg_rs import LocalSVC
+from granular_tables import SLOW
+from measure import Run, best_time, exact, in_own_process, load, local, mean, score, table
+from workloads import INTRICATE, WORKLOADS
+
+Rows = Iterator[list[Any]]
+
+
+def _sizes(runs: list[Run]) -> str:
+    sizes = sorted({(one.model.n_granules_ == 1, one.model.granule_size_) for one in runs})
+    return " or ".join("all rows" if is_whole else f"{size:,}" for is_whole, size in sizes)
+
+
+def local_defaults(slow: bool) -> None:
+    def rows() -> Rows:
+        for name in (name for name in WORKLOADS if slow or name not in SLOW):
+            runs, reference = local(name), exact("ours", name)
+            scores = score(name, mean(runs, "score")), score(name, reference.score)
+            seconds = mean(runs, "fit")
+            speeds = reference.fit / seconds, reference.predict / mean(runs, "predict")
+            yield [name, _sizes(runs), *scores, seconds, reference.fit, *speeds]
+
+    table(
+        "The local SVM at its defaults",
+        "workload | size chosen | score | exact score | seconds | exact seconds | `fit`, × exact | "
+        "`predict`, × exact",
+        rows(),
+    )
+
+
+def local_threads(slow: bool) -> None:
+    def rows() -> Rows:
+        for name in ("covtype", "electricity")[not slow :]:
+            one, two = (local(name, n_jobs=threads) for threads in (1, 2))
+            model, queries = two[0].model, load(name).X_test[:2000, None]
+            alone, _ = best_time(lambda model=model, rows=queries: list(map(model.predict, rows)))
+            times = mean(one, "fit"), mean(two, "fit")
+            yield [name, *times, times[0] / times[1], 1e6 * alone / len(queries)]
+
+    table(
+        "The local SVM's threads, and one row",
+        "workload | seconds on 1 thread | on 2 | ratio | microseconds for one row",
+        rows(),
+    )
+
+
+def _fit_generated(generate: Callable[..., Any], rows: int) -> list[Any]:
+    X, y = generate(rows)
+    seconds, model = best_time(lambda: LocalSVC(random_state=0, **INTRICATE[generate]).fit(X, y), 1)
+    accuracy = 100 * model.score(*generate(200_000, seed=1))
+    return [f"{model.granule_size_:,}", seconds, f"{accuracy:.2f}", X.nbytes / 2**20]
+
+
+def local_scaling(slow: bool) -> None:
+    def rows() -> Rows:
+        for generate in INTRICATE:
+            for count in (1_000_000, 10_000_000)[: 1 + slow]:
+                cells, peak = in_own_process(_fit_generated, generate, count)
+                yield [generate.__name__, f"{count:,}", *cells, peak]
+
+    table(
+        "The local SVM on generated rows",
+        "set | rows | size chosen | seconds | accuracy | data, MB | peak, MB",
+        rows(),
+    )
