@@ -159,6 +159,11 @@ impl Division<'_> {
                 shares[part].candidates.push(((distance as f32).max(beyond.unwrap_or(0.0)), row));
             }
         })?;
+        // All chunks' shares are held at once, which is the peak of a fit's memory.
+        for share in &mut shares {
+            share.members.shrink_to_fit();
+            share.candidates.shrink_to_fit();
+        }
         Ok(shares)
     }
 }

@@ -4,10 +4,11 @@ Each chunk packs the rows that it has for each part into a piece. The pieces are
 DataFrame, which Dask's own shuffle sorts by part. That serves sparse rows as well as dense ones.
 """
 
+import math
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import dask
@@ -30,13 +31,15 @@ from apg_rs._solvers.rows.chunks import Chunk, Settings
 #: There are about this many parts or more, so that workers have even loads,
 _LEAST_PARTS = 16
 #: of at most this many values, unless that is fewer than this many rows.
-_PART_VALUES, _LEAST_PART_ROWS = 1 << 22, 32_768
+_PART_VALUES, _LEAST_PART_ROWS = 1 << 21, 32_768
+#: A shuffle makes several copies, so a chunk goes in slices of this many values, or in this many.
+_SLICE_VALUES, _MOST_SLICES = 1 << 20, 8
 #: The sample has this many rows for a part of the largest size.
 _SAMPLE_ROWS = 256
 
 
 class ShuffledParts:
-    """The parts stay on the workers for as long as the chunks would have."""
+    """The parts take the place of the chunks on the workers."""
 
     def __init__(self, rows: OnDask, least_size: int, seed: int) -> None:
         self.rows, self._seed, self._scheduler = len(rows), seed, rows.scheduler
@@ -47,11 +50,12 @@ class ShuffledParts:
 
         cut = partial(_cut, rows.settings, rows.time.threads)
         shared = dask.delayed((top.tree, halo_widths(top)), traverse=False)
-        frames = [dask.delayed(cut)(chunk, at, shared) for at, chunk in enumerate(rows.chunks)]
+        frames = [dask.delayed(cut)(at, *each, shared) for at, each in enumerate(_slices(rows))]
         count = len(top.granules)
         pieces = dd.from_delayed(frames, meta=_frame({}, 0), verify_meta=False)
         by_part = pieces.set_index("part", divisions=[*range(count), count])
         self._parts = self._scheduler.keep(self._scheduler.run_once(by_part.to_delayed()))
+        self._scheduler.release(rows.chunks)
 
     def map(
         self, work: Callable[[Part, TimeBudget], Result], places: Sequence[int], time: TimeBudget
@@ -62,6 +66,14 @@ class ShuffledParts:
         for done, result in enumerate(results, 1):
             time.report(done / len(places))
             yield result
+
+
+def _slices(rows: OnDask) -> Iterator[tuple[Any, int, int]]:
+    """A chunk, and a first and a last row in it."""
+    for chunk, size in zip(rows.chunks, rows.sizes, strict=True):
+        count = min(math.ceil(size * rows.values_per_row / _SLICE_VALUES), _MOST_SLICES)
+        for start, end in pairwise(size * at // count for at in range(count + 1)):
+            yield chunk, start, end
 
 
 def _grow_top(rows: OnDask, size: int, seed: int) -> Partition:
@@ -91,9 +103,15 @@ class _Piece(NamedTuple):
 
 
 def _cut(
-    settings: Settings, threads: int, chunk: Chunk, number: int, top: tuple[Tree, Floats]
+    settings: Settings,
+    threads: int,
+    number: int,
+    chunk: Chunk,
+    start: int,
+    end: int,
+    top: tuple[Tree, Floats],
 ) -> pd.DataFrame:
-    rows, pieces = chunk.with_settings(settings), {}
+    rows, pieces = chunk.with_settings(settings).take(slice(start, end)), {}
     partition = route(rows, *top, task_job(threads))
     for place, leaf in enumerate(partition.tree.leaves.tolist()):
         granule = partition.granules[leaf]
