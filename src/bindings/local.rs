@@ -86,7 +86,9 @@ pub fn divide_granules<'py>(
     Ok(parts.into_iter().map(arrays).collect())
 }
 
-/// Returns the granules' SVMs, their steps in all, and the worst of their statuses.
+/// The granules' SVMs, their steps in all, and the worst of their statuses.
+type TrainedLeaves<'py> = (LeafArrays<Array<'py, u32>, Array<'py, f64>>, u64, &'static str);
+
 #[pyfunction]
 #[pyo3(signature = (job, rows, kernel, task, bounds, granules, *, tol, max_steps, cache_bytes))]
 pub fn train_leaves<'py>(
@@ -100,7 +102,7 @@ pub fn train_leaves<'py>(
     tol: f64,
     max_steps: Option<u64>,
     cache_bytes: usize,
-) -> PyResult<(LeafArrays<Array<'py, u32>, Array<'py, f64>>, u64, &'static str)> {
+) -> PyResult<TrainedLeaves<'py>> {
     let (rows, kernel, task, bounds) =
         (rows.view()?, kernel.get()?, task.view()?, bounds.as_slice()?);
     let (granules, settings) = (views(&granules)?, Settings { tol, max_steps, cache_bytes });

@@ -68,7 +68,9 @@ fn offsets(distances: &[f64], parts: usize) -> Vec<f64> {
                 && rise.is_finite()
             {
                 offsets[part] += rise;
-                own.iter().for_each(|&row| owners[row] = choice(rows[row], &offsets).0);
+                for &row in &own {
+                    owners[row] = choice(rows[row], &offsets).0;
+                }
                 has_moved = true;
             }
         }

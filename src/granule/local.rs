@@ -135,7 +135,9 @@ impl LocalExpansion {
                 control.check()?;
                 match &self.nodes[node as usize] {
                     Node::Leaf(leaf) => {
-                        own.iter().for_each(|row| leaves[(row - rows[0]) as usize] = *leaf)
+                        for row in own {
+                            leaves[(row - rows[0]) as usize] = *leaf;
+                        }
                     }
                     Node::Split { walls, children } => {
                         let mut parts = vec![Vec::new(); children.len()];

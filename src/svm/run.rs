@@ -163,7 +163,7 @@ impl<T: Real> Run<'_, T> {
         let allowed = RELATIVE_STEPS_PER_VARIABLE * problem.variables.len().max(1000) as u64;
         solver.step_limit = limit.min(solver.steps + allowed);
         while reached > target && reached <= self.settings.tol {
-            let (tol, mut trial) = (target.max(reached / 3.0), problem.variables.clone());
+            let (tol, mut trial) = (target.max(reached / 1.5), problem.variables.clone());
             let violation = solver.solve(&mut trial, tol, &mut |_| {})?;
             if violation > tol {
                 break;

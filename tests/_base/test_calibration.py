@@ -14,7 +14,7 @@ from workloads import DATA, WORKLOADS
 
 MAKERS = {
     "SVC": partial(SVC, probability=True, random_state=0),
-    "LocalSVC": partial(LocalSVC, granule_size=500, probability=True, random_state=0),
+    "LocalSVC": partial(LocalSVC, granule_size=2000, probability=True, random_state=0),
     "APGSVC": partial(APGSVC, random_state=0),
     "granular": partial(APGSVC, max_granules=64, random_state=0),
 }

@@ -115,7 +115,9 @@ def test_a_local_model_predicts_and_info_describes_it(flags, size):
     assert (model["class"], model["parameters"]["granule_size"]) == ("LocalSVC", size)
     assert (model["granules"] > 1) == (size < 600)
     assert json.loads(predict(table, "--json", "-p").stderr)["score"]["accuracy"] > 0.85
-    assert "an SVM for each granule" in refusal("fit", "data.csv", *flags, "-o", "model.onnx")
+    assert "an SVM for each granule" in refusal(
+        "fit", "data.csv", *flags, "-t", "kind", "-o", "model.onnx"
+    )
 
 
 def test_a_budget_makes_a_granular_model_and_info_describes_it():

@@ -138,7 +138,7 @@ def test_a_bad_file_is_one_line(where, spoil, cause):
         ("all.parquet --model exact", "only the granular model"),
         ("all.parquet --kernel poly", "only the granular model"),
         ("none.parquet", "no rows"),
-        ("all.parquet --scheduler 127.0.0.1:port", "takes an address"),
+        ("all.parquet --scheduler 127.0.0.1:port", "address is like"),
     ],
 )
 def test_what_a_cluster_cannot_do(remote, arguments, cause):

@@ -123,7 +123,7 @@ def test_auto_takes_small_granules_where_they_lose_nothing_and_else_one():
     X, y = chessboard(150_000, squares=20)
     model = LocalSVC(random_state=0, **NARROW).fit(X, y)
     again = LocalSVC(granule_size=model.granule_size_, random_state=0, **NARROW).fit(X, y)
-    assert model.granule_size_ <= 4000
+    assert model.n_granules_ > 10
     assert_array_equal(model.decision_function(X[:999]), again.decision_function(X[:999]))
     # Under noise, a linear boundary in many columns is best learned from all rows at once.
     assert LocalSVC(gamma=0.002, random_state=0).fit(*noisy(24_000, 100)).n_granules_ == 1

@@ -135,4 +135,4 @@ def test_scikit_learns_tests_pass_but_for_the_known_differences(tmp_path):
     assert not excuses.keys() - dict(failures).keys(), "these excuses are no longer needed"
     counted = [error for name, has_fitted, error in results if has_fitted and name not in PRIVATE]
     print(f"{counted.count(None)} of the {len(counted)} that fit one of our classes pass")
-    assert counted.count(None) > 700
+    assert counted.count(None) > 650

@@ -27,7 +27,9 @@ def data(rng):
 
 
 def precise(make):
-    settings = {"gamma": 0.2} | ({"tol": 1e-9} if make.func.__name__ in EXACT else {})
+    settings = {"gamma": 0.2} | (
+        {"tol": 1e-9} if make.func.__name__ in (*EXACT, "LocalSVR") else {}
+    )
     return make(**{name: settings[name] for name in settings.keys() & make().get_params().keys()})
 
 

@@ -93,8 +93,6 @@ def _in_one_graph(collections: list[Data], is_shuffled: bool) -> list[list[Delay
         blocks = together.to_delayed()
         return [[block[at] for block in blocks] for at in range(len(collections))]
     collections = [each if is_frame(each) else in_whole_rows(each) for each in collections]
-    if not any(map(is_frame, collections)):
-        collections = list(dask.optimize(*collections))
     return [
         each.to_delayed(optimize_graph=False)
         if is_frame(each)

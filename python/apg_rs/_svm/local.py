@@ -138,8 +138,8 @@ class LocalSVC(PairwiseClassifier, _Local):
     >>> from apg_rs import LocalSVC
     >>> X = np.random.default_rng(0).uniform(0, 10, (50_000, 2))
     >>> y = np.floor(X).sum(axis=1) % 2
-    >>> model = LocalSVC(C=100, gamma=4, random_state=0).fit(X, y)
-    >>> model.n_granules_ > 10, model.score(X, y) > 0.98
+    >>> model = LocalSVC(C=100, gamma=4, granule_size=1000, random_state=0).fit(X, y)
+    >>> model.n_granules_ > 50, model.score(X, y) > 0.98
     (True, True)
     """
 

@@ -171,7 +171,8 @@ def _draw_cells(axes: Any, plane: _Plane, rows: InMemory, svm: Any, work: Job) -
         centres = np.array([plane.places[own].mean(axis=0) for own in members])
         _draw_discs(axes, plane, membership, centres, mixing[leaves])
         return
-    pixels = np.stack(np.meshgrid(*np.linspace(*plane.edges.T, _PIXELS).T), axis=-1)
+    lines = [np.linspace(low, high, _PIXELS) for low, high in plane.edges]
+    pixels = np.stack(np.meshgrid(*lines), axis=-1)
     cells = svm._model.descend(pixels.reshape(-1, 2), work).reshape(_PIXELS, _PIXELS)
     image = _MIXING.to_rgba(mixing[cells], alpha=0.45)
     image[maximum_filter(cells, 2) != minimum_filter(cells, 2)] = (0.3, 0.3, 0.3, 1.0)

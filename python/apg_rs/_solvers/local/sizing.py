@@ -105,7 +105,7 @@ def try_sizes(
     shares = tested.bounds * (weights[mixed].sum() / tested.bounds.sum())
     losses = shares * _losses(tested, other_values)
     gains = shares * _losses(tested, values) - losses
-    sums = np.column_stack([np.bincount(granule_of, each) for each in (losses, gains, gains**2)])
+    sums = np.array([np.bincount(granule_of, each) for each in (losses, gains, gains**2)], float).T
     steps_per_row = trained.steps / sum(len(granule.rows) for granule in small.granules.values())
     cycles = steps_per_row * _share_in_pair(totals) * tested.cycles_per_value()
     return Trial(sums, totals, cycles)
