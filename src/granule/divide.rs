@@ -77,7 +77,8 @@ pub fn divide(
             return Ok(Vec::new());
         }
         let walls = Walls::new(centres, offsets, &parts[at])?;
-        let division = Division { matrix, slopes: walls.slopes(centres, &parts[at]), walls };
+        let division =
+            Division { matrix, inverse_norms: walls.inverse_norms(centres, &parts[at]), walls };
         division.run(granule, parts[at].len(), halo, control)
     };
     let divided: Vec<Vec<OwnedGranule>> =
@@ -88,7 +89,7 @@ pub fn divide(
 struct Division<'a> {
     matrix: Matrix<'a>,
     walls: Walls,
-    slopes: Vec<f64>,
+    inverse_norms: Vec<f64>,
 }
 
 /// What some rows bring to one part: members, and (distance, row) of candidates for its halo.
@@ -144,10 +145,11 @@ impl Division<'_> {
                 None => shares[own].members.push(row),
             }
             let mut nearest = [(f64::INFINITY, own); 2];
-            for (part, (score, slope)) in scores.iter().zip(&self.slopes[own * parts..]).enumerate()
+            for (part, (score, inverse_norm)) in
+                scores.iter().zip(&self.inverse_norms[own * parts..]).enumerate()
             {
                 // For the row's own part this is 0 · ∞ = NaN, which fails the comparison.
-                let distance = (scores[own] - score) * slope;
+                let distance = (scores[own] - score) * inverse_norm;
                 if distance < nearest[1].0 {
                     nearest[1] = (distance, part);
                     if distance < nearest[0].0 {

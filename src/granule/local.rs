@@ -110,7 +110,7 @@ impl LocalExpansion {
         })
     }
 
-    /// About how many multiply-adds the dearest leaf takes for one row.
+    /// About how many multiply-adds the costliest leaf takes for one row.
     pub fn cost(&self) -> f64 {
         self.leaves.iter().flat_map(|leaf| &leaf.svm).map(Expansion::cost).fold(0.0, f64::max)
     }
@@ -219,7 +219,7 @@ impl Leaf {
         Ok(values)
     }
 
-    /// The `outputs` for all `classes` as far as they are constant, and the places of its own.
+    /// The constant for each pair of all `classes`, and the pairs that this leaf's SVM fills in.
     fn layout(&self, classes: usize, outputs: usize) -> (Vec<f64>, Vec<usize>) {
         let (mut constants, mut places) = (vec![0.0; outputs], Vec::new());
         if classes == 0 {

@@ -60,7 +60,7 @@ impl Walls {
     }
 
     /// For each pair of the `parts`, the factor from a lead in score to the distance from their wall.
-    pub fn slopes(&self, centres: Matrix, parts: &[u32]) -> Vec<f64> {
+    pub fn inverse_norms(&self, centres: Matrix, parts: &[u32]) -> Vec<f64> {
         let squared_unit = self.encoding.unit().powi(2);
         let slope = |a: u32, b: u32| {
             squared_unit / (2.0 * centres.row(a).squared_distance(centres.row(b)).sqrt())

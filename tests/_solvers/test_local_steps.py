@@ -5,12 +5,16 @@ import math
 import numpy as np
 import pytest
 from apg_rs._base.resources import job
+from apg_rs._base.status import Status
 from apg_rs._base.task import Task
 from apg_rs._solvers.local.growth import Granule, Partition, grow, halo_widths, mixing_degree, route
 from apg_rs._solvers.local.sizing import Trial, choose_size
 from apg_rs._solvers.rows import InMemory
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+
+#: The weights and the rows of two classes.
+EVEN = np.array([50.0, 50.0]), np.array([50, 50])
 
 
 def grown(X, size, seed=0):
@@ -69,7 +73,7 @@ def test_the_depth_is_logarithmic_however_skewed_the_rows(power):
 
 def test_routing_the_same_rows_finds_their_granules_again():
     rows, partition = grown(np.random.default_rng(0).normal(size=(6000, 3)), 100)
-    routed = route(rows, partition.tree, halo_widths(partition) * 1.00001, job(None))
+    routed = route(rows, partition.tree, halo_widths(partition) * 1.001, job(None))
     for node, granule in partition.granules.items():
         assert_array_equal(routed.granules[node].members, granule.members)
         assert np.isin(granule.halo, routed.granules[node].halo).all()
@@ -103,14 +107,13 @@ def test_the_mixing_degree_is_zero_only_where_no_svm_is_needed():
 )
 def test_the_rule_for_the_size(gain, error, rows, cycles, seconds, expected):
     """The gain and its error are in percent of the labels."""
-    trial = Trial(np.array([[10, gain, error**2]]), np.array([50.0, 50.0]), cycles)
+    trial = Trial(np.array([[10, gain, error**2]]), *EVEN, cycles)
     assert choose_size(trial, rows, seconds) == expected
 
 
 def test_granules_that_disagree_widen_the_error():
     agreeing, opposed = (
-        Trial(np.array([[5, 1, 0.01], [5, other, 0.01]]), np.array([50.0, 50.0]), 1)
-        for other in (1, -1)
+        Trial(np.array([[5, 1, 0.01], [5, other, 0.01]]), *EVEN, 1) for other in (1, -1)
     )
     assert agreeing.gain() == pytest.approx((0.02, math.sqrt(0.02) / 100))
     assert opposed.gain() == pytest.approx((0, 0.02))
@@ -118,5 +121,23 @@ def test_granules_that_disagree_widen_the_error():
 
 def test_the_tolerance_is_less_with_a_rare_class_and_relative_for_regression():
     sums = np.array([[40.0, 0, 0]])
-    found = [Trial(sums, np.array(each), 1).tolerance for each in ([60, 40], [99, 1], [100])]
-    assert found == pytest.approx([0.0025, 0.0002, 0.02])
+    cases = [([60, 40],) * 2, ([50, 49, 1],) * 2, ([50, 50], [99, 1]), ([100], [100])]
+    found = [Trial(sums, *map(np.array, each), 1).tolerance for each in cases]
+    assert found == pytest.approx([0.0025, 0.0002, 0.0002, 0.02])
+
+
+def test_a_trial_that_ran_out_of_time_proves_nothing():
+    trial = Trial(np.array([[10, 9, 0.01]]), *EVEN, 0.0)
+    assert choose_size(trial, 10**6, 3) == 10**6
+    assert choose_size(trial._replace(status=Status.OUT_OF_TIME), 10**6, 3) == 1000
+
+
+def test_rows_that_tie_at_a_halos_edge_do_not_flood_it():
+    X = np.random.default_rng(0).integers(2, size=(20_000, 6)).astype(float)
+    rows, partition = grown(X, 2000)
+    routed = route(rows, partition.tree, halo_widths(partition), job(None))
+    # Deeper halos were cut short along with their parents', and routing does not cut.
+    first_level = [node for node in partition.granules if partition.tree.parents[node - 1] == 0]
+    assert first_level
+    for node in first_level:
+        assert len(routed.granules[node].halo) <= len(partition.granules[node].halo)

@@ -10,6 +10,7 @@ import sklearn.svm
 from apg_rs import SVC, SVR, KernelSearchCV, LocalSVC, LocalSVR, save
 from apg_rs._solvers.local.training import Trainer
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import f1_score, log_loss
 from support import chessboard, curved, noisy
@@ -110,6 +111,31 @@ def test_a_rare_class_is_kept(C, gamma):
         for make in (LocalSVC, SVC)
     )
     assert f1_score(y, model.predict(X)) >= f1_score(y, exact.predict(X)) - 0.01
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_so_is_one_too_rare_for_the_trial_to_see(seed):
+    X = np.random.default_rng(0).normal(size=(60_000, 10))
+    y = (np.arange(60_000) % 2).astype(int)
+    X[:, 0] += 8 * y
+    X[:40, 1], y[:40] = X[:40, 1] + 5, 2
+    assert LocalSVC(random_state=seed).fit(X, y).n_granules_ == 1
+
+
+def test_outlying_targets_do_not_hide_what_small_granules_lose():
+    X, rng = noisy(40_000, 8)[0], np.random.default_rng(1)
+    truth = np.sin(X[:, 0]) + 0.3 * X[:, 1] * X[:, 2]
+    y = truth + 0.05 * rng.normal(size=40_000) + 100 * (rng.random(40_000) < 0.005)
+    assert np.std(LocalSVR(random_state=0).fit(X, y).predict(X[:5000]) - truth[:5000]) < 0.05
+
+
+def test_many_classes_get_the_exact_svms_probabilities():
+    X, y = make_blobs(35_000, 10, centers=30, cluster_std=3, random_state=0)
+    losses = [
+        log_loss(y[30_000:], model.fit(X[:30_000], y[:30_000]).predict_proba(X[30_000:]))
+        for model in (local(granule_size=30_000, probability=True), SVC(probability=True))
+    ]
+    assert losses[0] < 1.1 * losses[1]
 
 
 def test_equal_rows_with_opposite_labels_end_the_splitting():

@@ -5,7 +5,7 @@ To add one, write its class here and list it in `KERNELS`. mypy names what a `fi
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, final
+from typing import Any, ClassVar, Literal, Protocol, final
 
 import numpy as np
 
@@ -30,8 +30,8 @@ class _Traits(Protocol):
     name: ClassVar[str]
     #: As LIBSVM's files know it, if they do.
     libsvm_name: ClassVar[str | None]
-    #: Those of "degree", "gamma" and "coef0" that it has.
-    parameters: ClassVar[tuple[str, ...]]
+    #: Those that it has.
+    parameters: ClassVar[tuple[Literal["degree", "gamma", "coef0"], ...]]
     #: Whether its values lie between 0 and 1, whatever the rows.
     is_bounded: ClassVar[bool]
 

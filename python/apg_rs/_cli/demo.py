@@ -17,6 +17,8 @@ from apg_rs._io.tables.cells import counted
 
 _TEST_SHARE = 0.2
 #: Without a cap, sets that scikit-learn can finish in seconds would go to our exact solver.
+#: On the demo's few rows, "auto" would choose one granule.
+_SIZE = 500
 _GRANULES = 500
 _SQUARES = 12
 
@@ -41,17 +43,23 @@ def run(rows: int) -> None:
     _compare(console, "Generated clusters with noisy labels", X, y, granules=_GRANULES)
     X = np.random.default_rng(0).uniform(0, _SQUARES, (rows, 2))
     y = np.floor(X).sum(axis=1) % 2
-    _compare(console, f"A chessboard of {_SQUARES} by {_SQUARES}", X, y, None, C=10, gamma=4)
+    _compare(console, f"A chessboard of {_SQUARES} by {_SQUARES}", X, y, None, _SIZE, C=10, gamma=4)
 
 
 def _compare(
-    console: Console, title: str, X: Floats, y: Labels, granules: int | None, **options: Any
+    console: Console,
+    title: str,
+    X: Floats,
+    y: Labels,
+    granules: int | None,
+    size: int | str = "auto",
+    **options: Any,
 ) -> None:
     X, X_test, y, y_test = train_test_split(X, y, test_size=_TEST_SHARE, random_state=0)
     models: dict[str, Any] = {
         "scikit-learn SVC": sklearn.svm.SVC(cache_size=1000, **options),
         "apg_rs SVC": SVC(**options),
-        "apg_rs LocalSVC": LocalSVC(random_state=0, **options),
+        "apg_rs LocalSVC": LocalSVC(granule_size=size, random_state=0, **options),
         "apg_rs APGSVC": APGSVC(max_granules=granules, random_state=0, **options),
     }
     table = Table("model", title=f"{title}: {len(X):,} rows")

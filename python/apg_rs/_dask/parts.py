@@ -28,11 +28,11 @@ from apg_rs._solvers.local.parts import Part, Result
 from apg_rs._solvers.rows import InMemory
 from apg_rs._solvers.rows.chunks import Chunk, Settings
 
-#: There are about this many parts or more, so that workers have even loads,
+#: About the fewest parts, so that workers have even loads.
 _LEAST_PARTS = 16
-#: of at most this many values, unless that is fewer than this many rows.
+#: The most values in a part. It may always have the second number of rows.
 _PART_VALUES, _LEAST_PART_ROWS = 1 << 21, 32_768
-#: A shuffle makes several copies, so a chunk goes in slices of this many values, or in this many.
+#: A shuffle makes several copies, so a chunk goes in slices: their values, and the most of them.
 _SLICE_VALUES, _MOST_SLICES = 1 << 20, 8
 #: The sample has this many rows for a part of the largest size.
 _SAMPLE_ROWS = 256
@@ -90,7 +90,7 @@ def _grow_top(rows: OnDask, size: int, seed: int) -> Partition:
 
 
 def _draw(settings: Settings, seed: int, share: float, chunk: Chunk, start: int) -> InMemory:
-    """A row's lot comes from its place in one random stream, however the rows are chunked."""
+    """A row's random draw comes from its place in one random stream, however the rows are chunked."""
     rows, stream = chunk.with_settings(settings), np.random.PCG64(seed).advance(start)
     return rows.take(np.flatnonzero(np.random.Generator(stream).random(len(rows)) < share))
 

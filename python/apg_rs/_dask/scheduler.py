@@ -47,7 +47,7 @@ class Scheduler(ABC):
         """Handles of values that many passes will use."""
 
     def run_once(self, tasks: list[Delayed]) -> list[Delayed]:
-        """Tasks with the same values, for `tasks` that are too dear to run in every pass."""
+        """Tasks with the same values, for `tasks` that are too costly to run in every pass."""
         return tasks
 
     @abstractmethod

@@ -65,6 +65,12 @@ def class_mixing(totals: Floats) -> Floats:
     return np.asarray((1 - largest) * count / (count - 1))
 
 
+def without_outliers(residuals: Floats, epsilon: float) -> Floats:
+    """Clipped, so that a few wild targets do not decide a mean."""
+    limit = _OUTLYING * (np.median(np.abs(residuals)) + epsilon) or np.inf
+    return np.asarray(residuals.clip(-limit, limit))
+
+
 def _mean(values: Floats, rows: InMemory) -> float:
     return float(np.average(values, weights=rows.bounds))
 
@@ -150,9 +156,7 @@ class Values:
 
     def _residuals(self, rows: InMemory, values: Floats) -> Floats:
         assert rows.task.targets is not None
-        residuals = rows.task.targets - values[:, 0]
-        limit = _OUTLYING * (np.median(np.abs(residuals)) + self.epsilon) or np.inf
-        return np.asarray(residuals.clip(-limit, limit))
+        return without_outliers(rows.task.targets - values[:, 0], self.epsilon)
 
     def huber_width(self, rows: InMemory, values: Floats) -> float:
         """A share of the typical residual, which has the targets' unit."""

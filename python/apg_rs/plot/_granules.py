@@ -15,7 +15,6 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter, maximum_filter, minimum_filter
 from sklearn.decomposition import PCA
 
-from apg_rs._base.local_model import LocalModel
 from apg_rs._base.outputs import Model
 from apg_rs._base.resources import job
 from apg_rs._base.types import Data, Floats, Indices, Rows
@@ -71,7 +70,7 @@ def granules(model: Any, X: Data, y: ArrayLike, *, figure: Any = None) -> Any:
     """
     svm = svm_of(model)
     rows, work = sample(svm, X, y), job(svm.n_jobs)
-    only = "local" if isinstance(svm._model, LocalModel) else "exact"
+    only = "local" if getattr(svm, "n_granules_", 1) > 1 else "exact"
     rounds = getattr(svm, "history_", [{"stage": only, "model": svm._model}])
     shown = np.linspace(len(rounds) - 1, 0, min(len(rounds), _MOST_PANELS)).round().astype(int)
     down = math.ceil(len(shown) / _PANELS_ACROSS)
@@ -174,7 +173,7 @@ def _draw_cells(axes: Any, plane: _Plane, rows: InMemory, svm: Any, work: Job) -
     lines = [np.linspace(low, high, _PIXELS) for low, high in plane.edges]
     pixels = np.stack(np.meshgrid(*lines), axis=-1)
     cells = svm._model.descend(pixels.reshape(-1, 2), work).reshape(_PIXELS, _PIXELS)
-    image = _MIXING.to_rgba(mixing[cells], alpha=0.45)
+    image = _MIXING.to_rgba(mixing[cells], alpha=0.3)
     image[maximum_filter(cells, 2) != minimum_filter(cells, 2)] = (0.3, 0.3, 0.3, 1.0)
     axes.imshow(image, origin="lower", extent=plane.edges.ravel(), aspect="auto", zorder=0)
 

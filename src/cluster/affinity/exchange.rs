@@ -117,9 +117,12 @@ impl<'a> Exchange<'a> {
         let fallbacks = if count == Count::Free {
             rows.iter().map(|&row| problem.price(row).max(0.0) as f32).collect()
         } else {
-            let dearest = |links: &[Link]| links.iter().map(|link| link.cost).fold(0.0, f32::max);
+            let costliest = |links: &[Link]| links.iter().map(|link| link.cost).fold(0.0, f32::max);
             let prices = candidates.iter().map(|&row| problem.price(row).abs()).fold(0.0, f64::max);
-            vec![2.0 * (choices.iter().map(dearest).sum::<f32>() + prices as f32) + 1.0; rows.len()]
+            vec![
+                2.0 * (choices.iter().map(costliest).sum::<f32>() + prices as f32) + 1.0;
+                rows.len()
+            ]
         };
         let mut exchange = Self {
             problem,
@@ -221,7 +224,7 @@ impl<'a> Exchange<'a> {
         let open = self.open().count();
         let is_dropping = open > count;
         let mut moves = open.abs_diff(count).min(if is_dropping { open.div_ceil(3) } else { open });
-        // Moves only make the others dearer, so one that is still best when appraised again is best.
+        // Moves only make the others costlier, so one that is still best when appraised again is best.
         let expense = |own: &mut Self, candidate: usize| {
             let expense =
                 if is_dropping { own.losses[candidate] } else { -own.appraise(candidate).0 };

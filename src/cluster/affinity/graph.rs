@@ -77,7 +77,7 @@ impl Graph {
         self.starts[node]..self.starts[node + 1]
     }
 
-    /// The cost of a node's dearest edge, or zero if it has none.
+    /// The cost of a node's costliest edge, or zero if it has none.
     pub(super) fn radius(&self, node: usize) -> f64 {
         let present = self.similarities[self.span(node)].iter().filter(|&&edge| edge > ABSENT);
         -f64::from(present.fold(0.0, |least, &edge| if edge < least { edge } else { least }))

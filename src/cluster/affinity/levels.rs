@@ -13,7 +13,7 @@ use super::messages::{Decision, propagate};
 use super::schedule::Schedule;
 use crate::{Control, Result};
 
-/// A level's price is at most this many times the cost of a node's dearest edge.
+/// A level's price is at most this many times the cost of a node's costliest edge.
 const PRICE_CAP: f64 = 2.0;
 /// Random noise of this relative size on each price breaks ties, which make messages swing.
 const JITTER: f64 = 1e-5;

@@ -24,7 +24,7 @@ use crate::{Control, Result, Status};
 /// The local search ends after this many rounds, or after one that gains less than this share.
 const ROUNDS: usize = 30;
 const LEAST_GAIN: f64 = 1e-3;
-/// Messages that converge to a result this much dearer than the local search's were caught in a tie.
+/// Messages that converge to a result this much costlier than the local search's were caught in a tie.
 const FAILURE: f64 = 0.1;
 /// The search for a price ends after this many trials, or within this share of the count.
 const TRIALS: usize = 3;

@@ -18,8 +18,10 @@ from apg_rs._solvers.local.training import Trained, Trainer
 
 #: The share of the time for choosing the size, and the most parts that are tried.
 _TRIAL_TIME, _TRIAL_PARTS = 0.2, 8
-#: The sigmoids are fitted on as many folds as hold this many rows, and on at most this many.
-_LEAST_HELD_OUT, _MOST_HELD_OUT = 10_000, 200_000
+#: For the sigmoids, folds are held out until they have this many rows for each class.
+_HELD_OUT_PER_CLASS = 5000
+#: One fold has at most this many rows.
+_MOST_HELD_OUT = 200_000
 
 
 class LocalFit(NamedTuple):
@@ -88,5 +90,5 @@ def _folds(part: Part, all_rows: int) -> list[Indices]:
     is_member[part.root.granules[0].members] = True
     fold_of = assign_folds(part.rows.codes, is_member, rng)
     fold_of[rng.random(len(fold_of)) > FOLDS * _MOST_HELD_OUT / all_rows] = -1
-    count = min(FOLDS, math.ceil(FOLDS * _LEAST_HELD_OUT / all_rows))
+    count = min(FOLDS, math.ceil(FOLDS * _HELD_OUT_PER_CLASS * part.rows.classes / all_rows))
     return [np.flatnonzero(fold_of == fold) for fold in range(count)]

@@ -27,8 +27,8 @@ _MEAN_SHARE = 0.6
 _ROWS_PER_PART, _LEAST_SAMPLE = 32, 256
 #: A sparse centre has at most this many times the entries of an average row.
 _CENTRE_ENTRIES = 4
-#: A split is lopsided if one part has over this share of the members.
-_LOPSIDED = 0.9
+#: A split is unbalanced if one part has over this share of the members.
+_UNBALANCED = 0.9
 
 
 class Granule(NamedTuple):
@@ -91,10 +91,11 @@ def grow(
     """Split the granules of `start` until each is pure, or has at most `size` members.
 
     Parts are made about even, so the depth grows with the logarithm of the rows. A granule that
-    still comes of two lopsided splits in a row has mostly equal rows, and is left whole.
+    still comes of two unbalanced splits in a row is left whole: its rows are mostly equal, or are
+    sparse and share no column with any centre.
     """
     tree, granules = start.tree, dict(start.granules)
-    #: The nodes of this level, and how many lopsided splits in a row led to each.
+    #: The nodes of this level, and how many unbalanced splits in a row led to each.
     level = dict.fromkeys(granules, 0)
     while large := [
         node for node in level if len(granules[node].members) > size and level[node] < 2
@@ -112,8 +113,8 @@ def grow(
         kept = np.flatnonzero([len(part.members) for part in divided])
         parents, above, level = nodes[parts.parents[kept]], level, {}
         for node, (at, parent) in enumerate(zip(kept, parents.tolist(), strict=True), tree.n_nodes):
-            is_lopsided = len(divided[at].members) > _LOPSIDED * len(granules[parent].members)
-            granules[node], level[node] = divided[at], (above[parent] + 1) * is_lopsided
+            is_unbalanced = len(divided[at].members) > _UNBALANCED * len(granules[parent].members)
+            granules[node], level[node] = divided[at], (above[parent] + 1) * is_unbalanced
         for node in set(parents.tolist()):
             del granules[node]
         tree = Tree.joined([tree, Tree(parents, parts.centres[kept], parts.offsets[kept])])
@@ -138,7 +139,8 @@ def route(rows: InMemory, tree: Tree, widths: Floats, job: _core.Job) -> Partiti
         parts = Tree(np.zeros_like(places), tree.centres[places], tree.offsets[places])
         divided = _divide(rows, [granules.pop(parent)], parts, 0.0, len(rows), job)
         for node, (members, halo, distances) in zip((places + 1).tolist(), divided, strict=True):
-            is_near = distances <= widths[node]
+            # Any number of rows may tie at the edge, give or take a rounding.
+            is_near = distances < 0.9999 * widths[node]
             granules[node] = Granule(members, halo[is_near], distances[is_near])
     return Partition(tree, granules)
 

@@ -35,7 +35,7 @@ class Part:
         return np.random.default_rng([*self.seed, stage])
 
     def grown(self, size: int, time: TimeBudget) -> Partition:
-        """Granules of at most `size` members. Small ones are split from those that are tried."""
+        """Granules of at most `size` members. Up to `LARGE`, they reuse the trial's tree."""
         start = self.root
         if size <= LARGE:
             rng = self.generator(Stage.LARGE)

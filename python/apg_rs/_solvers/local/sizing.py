@@ -4,7 +4,6 @@ Work is counted in CPU cycles and no clock is read, so the choice is the same un
 """
 
 import math
-from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -13,7 +12,9 @@ from scipy.special import expit
 
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.calibration import least_margins
+from apg_rs._base.status import Status
 from apg_rs._base.types import Floats, Indices
+from apg_rs._solvers.goals import without_outliers
 from apg_rs._solvers.local.growth import Partition, grow, mixing_degree
 from apg_rs._solvers.local.training import Trainer
 from apg_rs._solvers.rows import InMemory
@@ -23,12 +24,13 @@ SIZES = (1000, 4000, 16_000, 64_000)
 SMALL, LARGE = SIZES[:2]
 #: With so few rows a trial would have two granules at most, and could tell nothing.
 FEW_ROWS = 20_000
-#: The trial has this many rows, but from this share of all to that.
+#: The rows of a trial, which are kept between two shares of all rows.
 _TRIAL_ROWS, _LEAST_TRIAL_SHARE, _MOST_TRIAL_SHARE = 30_000, 1 / 16, 1 / 4
 _HELD_OUT_SHARE = 0.25
-#: What granules may lose: this share of the squared error; or this share of all labels, and for
-#: the sake of rare classes at most this share of those outside the largest class.
-_TOLERATED_ERROR, _TOLERATED_LABELS, _TOLERATED_MINORITY = 0.05, 0.0025, 0.02
+#: The share of the squared error that granules may add, or the share of all labels.
+_TOLERATED_ERROR, _TOLERATED_LABELS = 0.05, 0.0025
+#: Nor may they lose more labels than this share of the smallest class.
+_TOLERATED_RAREST = 0.02
 #: A wrong label is smoothed over this share of the margin, so that it varies less between rows.
 _SMOOTHING = 0.1
 #: A fit of so many cycles, under a second, is too quick to take a risk for.
@@ -40,26 +42,29 @@ _CYCLES_PER_SECOND = 2e9
 class Trial(NamedTuple):
     """What held-out rows showed."""
 
-    #: A row for each granule: the loss under large granules, what small ones add to it, and the
-    #: variance of that. Each is a sum over the rows that the granule's held-out ones stand for.
+    #: A row for each granule tried, with three sums over all its rows, estimated from the held-out
+    #: ones: the loss under large granules, the extra loss under small ones, and that one's variance.
     sums: Floats
-    #: Each class's weight, or the one of all rows. It includes pure granules, which lose nothing.
+    #: Each class's weight and rows, pure granules included. Without classes, all rows are of one.
     totals: Floats
+    counts: Indices
     #: The cycles that an exact SVM takes for each pair of its rows.
     cycles: float
+    status: Status = Status.CONVERGED
 
     @classmethod
     def pooled(cls, trials: list[Self]) -> Self:
-        sums, totals, cycles = zip(*trials, strict=True)
-        return cls(np.vstack(sums), np.sum(totals, axis=0), float(np.mean(cycles)))
+        sums, totals, counts, cycles, statuses = zip(*trials, strict=True)
+        totals, counts = np.sum(totals, axis=0), np.sum(counts, axis=0)
+        return cls(np.vstack(sums), totals, counts, float(np.mean(cycles)), Status.worst(statuses))
 
     @property
     def tolerance(self) -> float:
         """By how much the mean loss may grow."""
-        shares = self.totals / self.totals.sum()
-        if len(shares) == 1:
+        if len(self.totals) == 1:
             return float(_TOLERATED_ERROR * self.sums[:, 0].sum() / self.totals[0])
-        return min(_TOLERATED_LABELS, _TOLERATED_MINORITY * float(1 - shares.max()))
+        rarest = min(each[each > 0].min() / each.sum() for each in (self.totals, self.counts))
+        return min(_TOLERATED_LABELS, _TOLERATED_RAREST * float(rarest))
 
     def gain(self) -> tuple[float, float]:
         """By how much large granules lower the mean loss, and the standard error of that.
@@ -87,11 +92,12 @@ def try_sizes(
     """Train on about `count` rows of the `large` granules, as they are and split small."""
     nodes, granules = list(large.granules), list(large.granules.values())
     weights = np.array([rows.bounds[granule.members].sum() for granule in granules])
-    totals = _class_totals(rows, np.concatenate([granule.members for granule in granules]))
+    totals, counts = _by_class(rows, np.concatenate([granule.members for granule in granules]))
     sizes = np.array([len(granule.members) for granule in granules])
-    mixed = rng.permutation(np.flatnonzero(mixing_degree(rows, granules) if sizes.all() else ()))
-    if not len(mixed):
-        return Trial(np.empty((0, 3)), totals, 0.0)
+    # A granule that could not be split is the same at any size.
+    is_mixed = (mixing_degree(rows, granules) > 0) & (sizes <= LARGE) if sizes.all() else ()
+    if not len(mixed := rng.permutation(np.flatnonzero(is_mixed))):
+        return Trial(np.empty((0, 3)), totals, counts, 0.0)
     drawn = mixed[sizes[mixed].cumsum() - sizes[mixed] < count]
     large = large._replace(granules={nodes[at]: granules[at] for at in sorted(drawn)})
     small = grow(rows, large, SMALL, rng, time.untimed())
@@ -100,19 +106,24 @@ def try_sizes(
     held_out, granule_of = members[places], np.repeat(np.arange(len(drawn)), sizes[drawn])[places]
 
     values, trained = trainer.predict_held_out(rows, small, held_out, time.part(0.0, 0.4))
-    other_values, _ = trainer.predict_held_out(rows, large, held_out, time.part(0.4, 1.0))
+    other_values, other = trainer.predict_held_out(rows, large, held_out, time.part(0.4, 1.0))
     tested = rows.take(held_out)
     shares = tested.bounds * (weights[mixed].sum() / tested.bounds.sum())
-    losses = shares * _losses(tested, other_values)
-    gains = shares * _losses(tested, values) - losses
+    small_losses, losses = shares * _losses(tested, np.array([values, other_values]))
+    gains = small_losses - losses
     sums = np.array([np.bincount(granule_of, each) for each in (losses, gains, gains**2)], float).T
+    if rows.classes:
+        # Even if no label changed, the next held-out row's might have.
+        sums[0, 2] += shares.mean() ** 2
     steps_per_row = trained.steps / sum(len(granule.rows) for granule in small.granules.values())
     cycles = steps_per_row * _share_in_pair(totals) * tested.cycles_per_value()
-    return Trial(sums, totals, cycles)
+    return Trial(sums, totals, counts, cycles, Status.worst([trained.status, other.status]))
 
 
-def _class_totals(rows: InMemory, members: Indices) -> Floats:
-    return replace(rows, task=rows.task.take(members), bounds=rows.bounds[members]).class_totals()
+def _by_class(rows: InMemory, members: Indices) -> tuple[Floats, Indices]:
+    codes = rows.codes[members] if rows.classes else np.zeros(len(members), np.intp)
+    totals = np.bincount(codes, rows.bounds[members], rows.classes).astype(np.float64)
+    return totals, np.bincount(codes, minlength=rows.classes)
 
 
 def _share_in_pair(totals: Floats) -> float:
@@ -120,19 +131,23 @@ def _share_in_pair(totals: Floats) -> float:
     return min(1.0, 2 * float(np.square(totals / totals.sum()).sum()))
 
 
-def _losses(rows: InMemory, values: Floats) -> Floats:
-    """The squared error, or a smooth form of the wrong label."""
+def _losses(rows: InMemory, models: Floats) -> Floats:
+    """For each model's values, the squared errors, or a smooth form of the wrong labels."""
     if rows.task.targets is not None:
-        return np.square(values[:, 0] - rows.task.targets)
-    return np.asarray(expit(-least_margins(values, rows.codes, rows.classes) / _SMOOTHING))
+        return np.square(without_outliers(models[:, :, 0] - rows.task.targets, rows.task.epsilon))
+    margins = np.array([least_margins(values, rows.codes, rows.classes) for values in models])
+    return np.asarray(expit(-margins / _SMOOTHING))
 
 
 def choose_size(trial: Trial, rows: int, seconds: float) -> int:
     """The smallest size that loses next to nothing, or `rows` for one granule.
 
-    Each size gains about half as much as the last did, so the smallest loses twice the gain.
-    Doubt goes to the larger size while that is quick. Beyond, only a proven gain is paid for.
+    Each size gains about half as much as the one before, so the smallest loses twice the trial's
+    gain. Unless that is sure to be tolerable, a larger size is taken as long as its fit is quick.
+    A slow one is taken only for a loss that the trial has proven.
     """
+    if trial.status is Status.OUT_OF_TIME:
+        return SMALL
     (gain, error), tolerance = trial.gain(), trial.tolerance
     if 2 * gain + 3 * error <= tolerance:
         return SMALL
