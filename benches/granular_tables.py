@@ -1,13 +1,28 @@
 """The granular SVM beside the exact one and the usual shortcuts."""
 
-import warnings
+import math
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
+from unittest import mock
 
 import numpy as np
-from apg_rs import APGSVC, SVC
-from measure import Run, best_time, exact, granular, in_own_process, load, mean, run, score, table
-from sklearn.exceptions import ConvergenceWarning
+from apg_rs import APGSVC, SVC, KMeans
+from apg_rs._granular import given_kernel as loop
+from apg_rs._solvers.goals import Classes
+from measure import (
+    Run,
+    best_time,
+    exact,
+    granular,
+    granular_once,
+    in_own_process,
+    load,
+    mean,
+    run,
+    score,
+    table,
+)
 from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics import f1_score
 from sklearn.pipeline import make_pipeline
@@ -23,9 +38,9 @@ def _outcome(runs: list[Run]) -> str:
     sizes = sorted(
         {one.model.centers_.shape[0] for one in runs if one.model.history_[-1]["stage"] != "exact"}
     )
-    handed_over = sum(one.model.history_[-1]["stage"] == "exact" for one in runs)
+    is_exact = any(one.model.history_[-1]["stage"] == "exact" for one in runs)
     parts = [f"{' or '.join(f'{size:,}' for size in sizes)} centres"] if sizes else []
-    return ", ".join(parts + [f"handed over ({handed_over} of {len(runs)})"] * bool(handed_over))
+    return ", ".join(parts + ["exact"] * is_exact)
 
 
 def defaults(slow: bool) -> None:
@@ -71,28 +86,65 @@ def rare_classes(slow: bool) -> None:
     )
 
 
-def capped(slow: bool) -> None:
+def _sweep(title: str, cases: list[tuple[str, int | None]], **options: Any) -> None:
     def rows() -> Rows:
-        for name, cap in [("a9a", 4096), ("a9a", 250), ("cod_rna", 500), ("ijcnn1", 500)]:
-            runs, reference = granular(name, max_granules=cap), exact("ours", name)
-            seconds, peers = (
-                mean(runs, "fit"),
-                [exact(peer, name).fit for peer in ("scikit-learn", "intelex")],
-            )
-            scores = score(name, mean(runs, "score")), score(name, reference.score)
-            speeds = (
-                peers[0] / seconds,
-                peers[1] / seconds,
-                reference.predict / mean(runs, "predict"),
-            )
-            yield [name, cap, _outcome(runs), *scores, seconds, *speeds]
+        for name, cap in cases:
+            runs = granular(name, solver="granular", max_granules=cap, **options)
+            found = _outcome(runs), score(name, mean(runs, "score")), mean(runs, "fit")
+            yield [
+                name,
+                cap or "none",
+                *found,
+                1e6 * mean(runs, "predict") / len(load(name).y_test),
+            ]
 
-    headings = "workload | `max_granules` | outcome | score | exact score | seconds"
-    table(
-        "Without the hand-over",
-        f"{headings} | × scikit-learn | × intelex | `predict`, × exact",
-        rows(),
+    headings = "workload | `max_granules` | outcome | score | seconds | `predict`, µs a row"
+    table(title, headings, rows())
+
+
+def given_kernel(slow: bool) -> None:
+    cases = [(name, 64) for name in ("covtype-smooth", "cod_rna", "noisy")]
+    cases += [(name, 256) for name in ("ijcnn1", "cod_rna", "a9a", "letter", "noisy")]
+    _sweep(
+        "Under the workload's own gamma", cases + [("covtype-smooth", None), ("noisy", None)] * slow
     )
+
+
+def learned_kernel(slow: bool) -> None:
+    names = ("covtype-smooth", "cod_rna", "a9a", "ijcnn1", "letter", "kin40k")
+    _sweep(
+        'With `gamma="learn"`', [("noisy", None), *((name, 256) for name in names)], gamma="learn"
+    )
+
+
+def _kmeans_centres(rows: Any, count: int, seed: int, job: Any) -> Any:
+    return (
+        KMeans(count, n_init=1, random_state=seed % 2**32)
+        .fit(rows.X)
+        .cluster_centers_.astype(float)
+    )
+
+
+def ablations(slow: bool) -> None:
+    changes = {
+        "none": nullcontext(),
+        "k-means for affinity propagation": mock.patch.object(loop, "granulate", _kmeans_centres),
+        "a constant mixing degree": mock.patch.object(Classes, "mixing_degree", return_value=0.5),
+        "centres that stay": mock.patch.object(loop, "_LEAST_STEPS", math.inf),
+    }
+    cases = [("covtype-smooth", 64), ("noisy", 64), ("ijcnn1", 256), ("cod_rna", 256), ("a9a", 256)]
+
+    def rows() -> Rows:
+        for label, change in changes.items():
+            with change:
+                runs = [
+                    [granular_once(name, seed, max_granules=cap) for seed in range(3)]
+                    for name, cap in cases
+                ]
+            yield [label, *(f"{mean(own, 'score'):.2f}" for own in runs)]
+
+    headings = " | ".join(["change", *(f"{name}, {cap} centres" for name, cap in cases)])
+    table("Accuracy with one step changed", headings, rows())
 
 
 def nystroem(slow: bool) -> None:
@@ -125,30 +177,9 @@ def nystroem(slow: bool) -> None:
     )
 
 
-def budgets(slow: bool) -> None:
-    name = "covtype-smooth"
-
-    def rows() -> Rows:
-        subset = exact("ours", name, 100_000)
-        yield ["`SVC` on 100,000 rows", subset.fit, score(name, subset.score)]
-        for option, value in [
-            ("max_granules", 500),
-            ("max_granules", 1000),
-            ("max_granules", 2500),
-            ("max_time", 2),
-            ("max_time", 5),
-        ]:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                runs = granular(name, **{option: value})
-            yield [f"`{option}={value}`", mean(runs, "fit"), score(name, mean(runs, "score"))]
-
-    if slow:
-        table("Budgets on covtype-smooth", "model | seconds | accuracy", rows())
-
-
-def _fit_noisy(rows: int) -> tuple[float, int, float, float]:
+def _fit_noisy(rows: int, gamma: str) -> tuple[float, int, float, float]:
     X, y = noisy_rows(rows)
-    seconds, model = best_time(lambda: APGSVC(random_state=0).fit(X, y), repeats=1)
+    seconds, model = best_time(lambda: APGSVC(gamma=gamma, random_state=0).fit(X, y), repeats=1)
     return (
         seconds,
         len(model.centers_),
@@ -159,14 +190,14 @@ def _fit_noisy(rows: int) -> tuple[float, int, float, float]:
 
 def scaling(slow: bool) -> None:
     def rows() -> Rows:
-        for count in (1_000_000, 10_000_000):
-            (seconds, centres, accuracy, data), peak = in_own_process(_fit_noisy, count)
-            yield [f"{count:,}", seconds, f"{centres:,}", f"{accuracy:.2f}", data, peak]
+        for gamma in ("scale", "learn"):
+            (seconds, centres, accuracy, data), peak = in_own_process(_fit_noisy, 10**7, gamma)
+            yield [f'`"{gamma}"`', seconds, f"{centres:,}", f"{accuracy:.2f}", data, peak]
 
     if slow:
         table(
-            "Generated noisy rows of 20 columns",
-            "rows | seconds | centres | accuracy | data, MB | peak, MB",
+            "Ten million noisy rows",
+            "`gamma` | seconds | centres | accuracy | data, MB | peak, MB",
             rows(),
         )
 

@@ -13,7 +13,7 @@ import apg_rs
 import numpy as np
 import sklearn.svm
 from sklearn.base import clone
-from workloads import WORKLOADS, Split
+from workloads import Split, workload
 
 #: Short work is repeated, for every library alike, and its best time counts.
 REPEATS, REPEAT_SECONDS = 5, 3.0
@@ -52,7 +52,7 @@ def run(model: Any, data: Split, repeats: int = REPEATS) -> Run:
 
 @cache
 def load(name: str) -> Split:
-    return WORKLOADS[name].load()
+    return workload(name).load()
 
 
 def first_rows(data: Split, rows: int) -> Split:
@@ -62,8 +62,8 @@ def first_rows(data: Split, rows: int) -> Split:
 @cache
 def exact(library: str, name: str, rows: int | None = None) -> Run:
     """A library's exact SVM at its best settings: "ours", "scikit-learn" or "intelex"."""
-    workload, data = WORKLOADS[name], first_rows(load(name), rows) if rows else load(name)
-    home, options = apg_rs, workload.parameters
+    own, data = workload(name), first_rows(load(name), rows) if rows else load(name)
+    home, options = apg_rs, own.parameters
     if library == "scikit-learn":
         home, options = sklearn.svm, options | {"cache_size": 2000}
     elif library == "intelex":
@@ -71,26 +71,28 @@ def exact(library: str, name: str, rows: int | None = None) -> Run:
 
         data = data._replace(X=data.X.astype(np.float32), X_test=data.X_test.astype(np.float32))
         options = options | ({"cache_size": 8000} if name == "covtype" else {})
-    return run((home.SVR if workload.regression else home.SVC)(**options), data)
+    return run((home.SVR if own.regression else home.SVC)(**options), data)
+
+
+def granular_once(name: str, seed: int, **options: Any) -> Run:
+    make = apg_rs.APGSVR if workload(name).regression else apg_rs.APGSVC
+    model = make(random_state=seed, **workload(name).parameters | options)
+    return run(model, load(name), repeats=3 if len(load(name).y) < 100_000 and not options else 1)
 
 
 @cache
 def granular(name: str, **options: Any) -> list[Run]:
-    """The granular SVM with three seeds, or with one if that takes over a minute."""
-    workload, runs = WORKLOADS[name], []
-    make = apg_rs.APGSVR if workload.regression else apg_rs.APGSVC
-    while len(runs) < 3 and not (runs and runs[0].fit > 60):
-        model = make(random_state=len(runs), **workload.parameters, **options)
-        runs.append(run(model, load(name), repeats=1))
-    return runs
+    """The granular SVM with three seeds, or with one if that takes over ten seconds."""
+    first = granular_once(name, 0, **options)
+    return [first, *(granular_once(name, seed, **options) for seed in (1, 2) if first.fit < 10)]
 
 
 @cache
 def local(name: str, **options: Any) -> list[Run]:
     """The local SVM with five seeds."""
-    workload = WORKLOADS[name]
-    make = apg_rs.LocalSVR if workload.regression else apg_rs.LocalSVC
-    models = (make(random_state=seed, **workload.parameters, **options) for seed in range(5))
+    own = workload(name)
+    make = apg_rs.LocalSVR if own.regression else apg_rs.LocalSVC
+    models = (make(random_state=seed, **own.parameters, **options) for seed in range(5))
     return [run(model, load(name), repeats=3) for model in models]
 
 
@@ -125,4 +127,4 @@ def _figure(value: float) -> str:
 
 
 def score(name: str, value: float) -> str:
-    return f"{value:.4f} RMSE" if WORKLOADS[name].regression else f"{value:.2f}"
+    return f"{value:.4f} RMSE" if workload(name).regression else f"{value:.2f}"

@@ -37,6 +37,8 @@ class Workload:
         return {"C": self.C, "gamma": self.gamma}
 
     def load(self) -> Split:
+        if self.file == "noisy":
+            return Split(*noisy_rows(1_000_000), *noisy_rows(50_000, seed=1))
         stored = sparse_text() if self.file == "sparse-text" else np.load(DATA / f"{self.file}.npz")
         X, y = stored["X"].astype(np.float64), stored["y"]
         y = self.positive(y).astype(int) if self.positive else y
@@ -103,6 +105,11 @@ WORKLOADS = TWO_CLASS | {
     "covtype-7": Workload("covtype", 32, 32, "unit"),
     "covtype-smooth": Workload("covtype", 1, 1 / 54, "standard", lambda y: y == 2),
 }
+
+
+def workload(name: str) -> Workload:
+    """One of `WORKLOADS`, or a million noisy rows, which are too many for the exact solver."""
+    return Workload("noisy", 1, 0.05) if name == "noisy" else WORKLOADS[name]
 
 
 def chessboard(rows: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:

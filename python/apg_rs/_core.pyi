@@ -193,13 +193,11 @@ class Basis:
         cls, job: Job, kernel: _Kernel, centres: _Rows, sample: _Rows, ridge: float
     ) -> Basis: ...
     def penalty_gradient(self, job: Job, parameters: _Floats) -> _Floats: ...
-    def hessian(
-        self, job: Job, matrix: _Rows, rows: _Indices, curvatures: _Floats, responses: _Floats
-    ) -> tuple[Cholesky, _Floats]: ...
+    def hessian(self, job: Job, matrix: _Rows, rows: _Indices, curvatures: _Floats) -> Cholesky: ...
 
 @final
 class Cholesky:
-    def solve(self, vector: _Floats) -> _Floats: ...
+    def solve(self, job: Job, vectors: _Floats) -> _Floats: ...
 
 @final
 class Design:
@@ -211,6 +209,30 @@ class Design:
         task: _Task,
         bounds: _Floats,
         width: float,
-        signs: Sequence[Sequence[float]],
         parameters: _Floats,
-    ) -> tuple[_Floats, _Floats]: ...
+    ) -> tuple[float, _Floats]: ...
+
+_Network: TypeAlias = tuple[int, int, bool, Sequence[float], Sequence[float], _Floats]
+
+def descend(
+    job: Job,
+    network: _Network,
+    rows: _Rows,
+    task: _Task,
+    bounds: _Floats,
+    width: float,
+    *,
+    rates: NDArray[np.float32],
+    pulls: NDArray[np.float32],
+    anchors: NDArray[np.float32],
+    deck: _Indices,
+    batch: int,
+    steps: int,
+    moves_metric: bool,
+    seed: int,
+) -> tuple[_Floats, bool]: ...
+
+@final
+class Network:
+    def __new__(cls, network: _Network) -> Network: ...
+    def evaluate(self, job: Job, rows: _Rows) -> _Floats: ...

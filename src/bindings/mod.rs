@@ -7,6 +7,7 @@ mod job;
 mod local;
 mod metric_learning;
 mod neighbors;
+mod network;
 mod nystrom;
 mod pool;
 mod svm;
@@ -47,6 +48,7 @@ mod _core {
         local::{LocalExpansion, balance_parts, divide_granules, train_leaves},
         metric_learning::{lmnn_loss, nca_loss},
         neighbors::{Index, distances},
+        network::{Network, descend},
         nystrom::{Basis, Cholesky, Design},
         svm::{Expansion, train_svm},
     };

@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
-use pyo3::exceptions::PyValueError;
+use numpy::{IntoPyArray, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use super::arrays::PyMatrix;
 use super::job::Job;
 use super::svm::{PyKernel, PyTask};
-use crate::svm::Task;
-use crate::svm::nystrom::{self, Loss, Targets};
+use crate::svm::nystrom;
 
 /// Something in float32, which bounded kernel values allow, or in float64.
 enum Precision<Single, Double> {
@@ -76,12 +74,14 @@ impl Basis {
         matrix: PyMatrix<'py>,
         rows: PyReadonlyArray1<'py, u32>,
         curvatures: PyReadonlyArray1<'py, f64>,
-        responses: PyReadonlyArray1<'py, f64>,
-    ) -> PyResult<(Cholesky, Bound<'py, PyArray1<f64>>)> {
-        let (matrix, rows, curvatures, responses) =
-            (matrix.view()?, rows.as_slice()?, curvatures.as_slice()?, responses.as_slice()?);
-        let (factor, right_side) = job.run(py, None, |control| either!(&self.0, basis => basis.hessian(matrix, rows, curvatures, responses, control)))?;
-        Ok((Cholesky(factor), right_side.into_pyarray(py)))
+    ) -> PyResult<Cholesky> {
+        let (matrix, rows, curvatures) = (matrix.view()?, rows.as_slice()?, curvatures.as_slice()?);
+        job.run(
+            py,
+            None,
+            |control| either!(&self.0, basis => basis.hessian(matrix, rows, curvatures, control)),
+        )
+        .map(Cholesky)
     }
 }
 
@@ -94,15 +94,14 @@ impl Cholesky {
     fn solve<'py>(
         &self,
         py: Python<'py>,
-        vector: PyReadonlyArray1<'py, f64>,
-    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        let vector = vector.as_slice()?;
-        Ok(py.detach(|| self.0.solve(vector))?.into_pyarray(py))
+        job: &Job,
+        vectors: PyReadonlyArray2<'py, f64>,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let mut vectors = vectors.as_array().as_standard_layout().into_owned();
+        job.run(py, None, |_| self.0.solve(vectors.as_slice_mut().unwrap_or_default()))?;
+        Ok(vectors.into_pyarray(py))
     }
 }
-
-/// The arrays of a loss for each output, and of its gradient.
-type PyGradient<'py> = (Bound<'py, PyArray1<f64>>, Bound<'py, PyArray2<f64>>);
 
 /// One matrix of rows against a basis.
 #[pyclass(frozen, module = "apg_rs._core")]
@@ -130,20 +129,11 @@ impl Design {
         task: PyTask<'py>,
         bounds: PyReadonlyArray1<'py, f64>,
         width: f64,
-        signs: Vec<Vec<f64>>,
         parameters: PyReadonlyArray2<'py, f64>,
-    ) -> PyResult<PyGradient<'py>> {
-        let targets = match task.view()? {
-            Task::Classify { labels, .. } => Targets::Classes { labels, signs: &signs },
-            Task::Regress { targets, epsilon } => Targets::Values { values: targets, epsilon },
-            _ => return Err(PyValueError::new_err("the Nyström SVM needs labels or targets")),
-        };
-        let (matrix, loss, parameters) = (
-            matrix.view()?,
-            Loss { targets, bounds: bounds.as_slice()?, width },
-            parameters.as_array(),
-        );
-        let (losses, gradient) = job.run(py, None, |control| either!(&self.0, design => design.loss_and_gradient(matrix, loss, parameters, control)))?;
-        Ok((losses.into_pyarray(py), gradient.into_pyarray(py)))
+    ) -> PyResult<(f64, Bound<'py, PyArray2<f64>>)> {
+        let (matrix, loss, parameters) =
+            (matrix.view()?, task.loss(&bounds, width)?, parameters.as_array());
+        let (loss, gradient) = job.run(py, None, |control| either!(&self.0, design => design.loss_and_gradient(matrix, loss, parameters, control)))?;
+        Ok((loss, gradient.into_pyarray(py)))
     }
 }

@@ -8,7 +8,7 @@ use super::arrays::PyMatrix;
 use super::job::Job;
 use crate::Control;
 use crate::pairwise::Kernel;
-use crate::svm::{self, Multipliers, Settings, Task};
+use crate::svm::{self, Loss, Multipliers, Settings, Targets, Task};
 
 /// Calls of fewer multiply-adds take less time than waking a pool and are not worth interrupting.
 pub const TINY_CALL: f64 = 2e7;
@@ -51,6 +51,16 @@ impl PyTask<'_> {
                 return Err(PyValueError::new_err("a task needs labels, targets or nu"));
             }
         })
+    }
+
+    /// The granular SVM's loss for this task.
+    pub fn loss<'a>(&'a self, bounds: &'a PyReadonlyArray1<f64>, width: f64) -> PyResult<Loss<'a>> {
+        let targets = match self.view()? {
+            Task::Classify { labels, .. } => Targets::Classes(labels),
+            Task::Regress { targets, epsilon } => Targets::Values { values: targets, epsilon },
+            _ => return Err(PyValueError::new_err("the granular SVM needs labels or targets")),
+        };
+        Ok(Loss { targets, bounds: bounds.as_slice()?, width })
     }
 }
 

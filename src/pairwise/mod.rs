@@ -5,10 +5,11 @@
 //! them a few at a time. The one tile kernel in `tile` computes each block of values in registers
 //! and hands it to a sink from `products`, which stores, sums or compares it.
 //!
-//! Imports point one way: `products` → `tile` → `panels` → `cutoff` and `tail` → `points` →
+//! Imports point one way: `products` and `bare` → `tile` → `panels` → `cutoff` and `tail` → `points` →
 //! `encoding` → `kernel` → `strip`. The packing follows Goto and van de Geijn, "Anatomy of
 //! high-performance matrix multiplication", ACM TOMS 34(3), 2008.
 
+pub(crate) mod bare;
 mod cutoff;
 mod encoding;
 mod kernel;
@@ -16,7 +17,7 @@ mod panels;
 pub mod partition;
 mod points;
 mod products;
-mod strip;
+pub(crate) mod strip;
 mod tail;
 mod tile;
 

@@ -56,7 +56,7 @@ pub(super) fn sweep<T: Real, S: Simd>(
 
 /// One panel of a stripe, and the points that stream past it.
 #[derive(Clone, Copy)]
-struct Panel<'a, T> {
+pub(super) struct Panel<'a, T> {
     points: &'a Points<T>,
     kernel: Kernel,
     squared_scale: T,
@@ -83,7 +83,7 @@ impl<'a, T: Real> Panel<'a, T> {
 }
 
 /// How a layout sums up −‖x − y‖² or x·y.
-trait Term {
+pub(super) trait Term {
     /// The sums before the first column.
     #[inline(always)]
     fn begin<T: Real, S: Simd>(simd: S) -> Strip<T, S> {
@@ -114,7 +114,7 @@ fn step<T: Real, S: Simd, F: Term>(
     sums
 }
 
-struct Difference;
+pub(super) struct Difference;
 
 impl Term for Difference {
     #[inline(always)]
@@ -124,7 +124,7 @@ impl Term for Difference {
     }
 }
 
-struct Product;
+pub(super) struct Product;
 
 impl Term for Product {
     #[inline(always)]
@@ -184,11 +184,10 @@ fn sweep_dense<T: Real, S: Simd, F: Term>(
     sink: &mut impl Sink<T, S>,
 ) {
     let width = VECTORS * lanes::<T, S>(simd);
-    let has_32_registers = cfg!(target_arch = "aarch64") || lanes::<f32, S>(simd) == 16;
     for start in (0..stripe.padded_len).step_by(width) {
         let panel = Panel::at(points, stripe, start, width);
         for batch in sources.chunks(BATCH) {
-            let rest = if has_32_registers {
+            let rest = if has_32_registers(simd) {
                 dense_tiles::<T, S, F, 4>(simd, panel, batch, sink)
             } else {
                 dense_tiles::<T, S, F, 2>(simd, panel, batch, sink)
@@ -215,18 +214,40 @@ fn dense_tiles<'a, T: Real, S: Simd, F: Term, const ROWS: usize>(
         for r in 0..ROWS {
             rows[r] = &panel.points.dense_row(tile[r].row)[..depth];
         }
-        let mut sums = [F::begin::<T, S>(simd); ROWS];
-        for (column, values) in (0..depth).zip(panel.values.chunks_exact(width)) {
-            let others = load_strip(simd, values);
-            unroll!(r in 0..ROWS => {
-                sums[r] = step::<T, S, F>(sums[r], splat(simd, rows[r][column]), others);
-            });
-        }
+        let mut sums = tile_sums::<T, S, F, ROWS>(
+            simd,
+            panel.values,
+            #[inline(always)]
+            |r, column| rows[r][column],
+        );
         unroll!(r in 0..ROWS => { sums[r] = F::end(simd, panel, tile[r].row, sums[r]); });
         let values = panel.kernel.finish::<T, S, ROWS>(simd, sums);
         unroll!(r in 0..ROWS => { sink.take(simd, tile[r].slot as usize, panel.start, values[r]); });
     }
     rest
+}
+
+/// The sums of `ROWS` streamed rows, whose value in a column `streamed` gives, against a panel.
+#[inline(always)]
+pub(super) fn tile_sums<T: Real, S: Simd, F: Term, const ROWS: usize>(
+    simd: S,
+    panel: &[T],
+    streamed: impl Fn(usize, usize) -> T,
+) -> [Strip<T, S>; ROWS] {
+    let width = VECTORS * lanes::<T, S>(simd);
+    let mut sums = [F::begin::<T, S>(simd); ROWS];
+    for (column, values) in (0..panel.len() / width).zip(panel.chunks_exact(width)) {
+        let others = load_strip(simd, values);
+        unroll!(r in 0..ROWS => {
+            sums[r] = step::<T, S, F>(sums[r], splat(simd, streamed(r, column)), others);
+        });
+    }
+    sums
+}
+
+#[inline(always)]
+pub(super) fn has_32_registers<S: Simd>(simd: S) -> bool {
+    cfg!(target_arch = "aarch64") || lanes::<f32, S>(simd) == 16
 }
 
 #[inline(always)]

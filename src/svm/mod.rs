@@ -1,9 +1,12 @@
-//! Kernel SVMs: the exact solver and its five problems, prediction, and the Nyström SVM.
+//! Kernel SVMs: the exact solver and its five problems, prediction, and the granular SVM's
+//! two fits: of its coefficients, in `nystrom`, and of its centres, in `network`.
 
 mod distinct;
 mod dual;
 mod expansion;
 pub mod gram;
+mod loss;
+pub mod network;
 pub mod nystrom;
 mod precision;
 mod run;
@@ -13,5 +16,6 @@ mod train;
 
 pub use expansion::Expansion;
 pub(crate) use expansion::pair_number;
+pub use loss::{Loss, Targets};
 pub use run::Settings;
 pub use train::{Fit, Multipliers, Task, train};

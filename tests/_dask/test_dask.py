@@ -19,6 +19,7 @@ import pytest
 import scipy.sparse as sp
 from apg_rs import APGSVC, APGSVR, SVC, SVR, NuSVC, NuSVR, OneClassSVM, paper
 from apg_rs._dask import scheduler as schedulers
+from apg_rs._granular import samples
 from clusters import eventually, is_idle, local_cluster, relay_to, using, whenever
 from dask.callbacks import Callback
 from distributed import Client
@@ -139,10 +140,19 @@ def test_gamma_comes_from_all_chunks():
     assert gamma(np.full((ROWS, 3), 0.1)) == 1
 
 
-def test_there_is_no_hand_over():
+def test_the_solver_is_the_granular_one():
     X, y = noisy(500)
     assert APGSVC().fit(X, y).history_[-1]["stage"] == "exact"
     assert APGSVC().fit(da.from_array(X, 200), y).history_[-1]["stage"] == "all rows"
+    with pytest.raises(ValueError, match="Dask input needs the granular solver"):
+        APGSVC(solver="exact").fit(da.from_array(X, 200), y)
+
+
+def test_a_learned_kernel_is_the_one_learned_in_memory(anywhere):
+    X, y = noisy(ROWS)
+    here, there = (classifier(gamma="learn").fit(rows, y) for rows in (X, chunked(X)))
+    np.testing.assert_array_equal(here.centers_, there.centers_)
+    np.testing.assert_array_equal(there.predict(chunked(X)).compute(), here.predict(X))
 
 
 def test_every_scheduler_gives_the_same_bits(cluster):
@@ -169,6 +179,9 @@ def test_what_reaches_the_client_does_not_grow_with_the_rows(client, monkeypatch
             classifier().fit(X, X[:, 0] > 0)
         return sorted(sizes)
 
+    # The samples do grow, up to sizes that would make this test slow.
+    monkeypatch.setattr(samples, "_LEAST_ROWS", (32_768, 32_768))
+    monkeypatch.setattr(samples, "_DESCENT_ROWS", 32_768)
     few, many = received(100_000), received(1_000_000)
     # The largest is the sample, and the smallest but one a gradient.
     assert many[-1] < 1.1 * few[-1] < 2_000_000

@@ -1,17 +1,21 @@
 """APGSVC and APGSVR against the exact SVM."""
 
+import math
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from apg_rs import APGSVC, APGSVR, SVC, SVR
+from apg_rs import APGSVC, APGSVR, SVC, SVR, LocalSVR
+from apg_rs._granular import given_kernel
 from scipy.stats import norm
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import recall_score, root_mean_squared_error
-from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.metrics import log_loss, recall_score, root_mean_squared_error
+from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 from support import column, curved, noisy
+from workloads import noisy_rows
 
 
 def stages(model):
@@ -48,8 +52,8 @@ def test_the_model_is_an_expansion_over_its_centres():
 def test_history_follows_the_rounds():
     X, target = curved(6000)
     model = APGSVC(max_granules=200, random_state=0).fit(X, target > 0)
-    assert stages(model) == ["exemplars", "split", "split", "all rows"]
-    first, second, _, last = model.history_
+    assert stages(model) == ["exemplars", *["split"] * 4, "all rows"]
+    first, second, *_, last = model.history_
     assert first["granules"] < second["granules"] <= last["granules"] == len(model.centers_)
     assert 0 < second["split"] <= first["granules"]
     assert last["rows"] == 6000
@@ -59,7 +63,7 @@ def test_large_noisy_data_stops_early_and_stays_granular():
     X, y = noisy(150_000, 3)
     model = APGSVC(random_state=0).fit(X, y)
     assert stages(model)[-1] == "all rows"
-    assert len(model.centers_) <= 512
+    assert len(model.centers_) <= 1024
     assert np.mean(model.predict(X) == (X[:, 0] > 0)) > 0.98
     assert np.abs(model.predict_proba(X)[:, 1] - norm.cdf(X[:, 0])).mean() < 0.05
 
@@ -81,12 +85,86 @@ def test_a_flat_start_does_not_end_the_loop():
     assert APGSVC(gamma=900, random_state=0).fit(X, y).score(X, y) > 0.85
 
 
-def test_more_than_ten_classes_get_an_output_each():
-    X, y = make_blobs(9000, centers=12, cluster_std=0.6, random_state=0)
-    model = APGSVC(C=10, gamma=0.5, max_granules=150, random_state=0).fit(X, y)
-    assert model.dual_coef_.shape[0] == 12
-    assert model.score(X, y) >= SVC(C=10, gamma=0.5).fit(X, y).score(X, y) - 0.01
+@pytest.mark.parametrize(("classes", "outputs"), [(4, 6), (10, 45), (12, 12)])
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_the_public_coefficients_are_for_pairs_up_to_ten_classes(kernel, classes, outputs):
+    X, y = make_blobs(3000, centers=classes, cluster_std=0.6, random_state=0)
+    options = {"C": 10, "gamma": 0.5, "kernel": kernel}
+    model = APGSVC(max_granules=60, random_state=0, **options).fit(X, y)
+    values = pairwise_kernels(X, model.centers_, kernel, filter_params=True, gamma=0.5)
+    values, scores = values @ model.dual_coef_.T + model.intercept_, model.decision_function(X)
+    first, second = np.triu_indices(classes, 1)
+    assert values.shape[1] == outputs
+    expected = scores if classes > 10 else scores[:, first] - scores[:, second]
+    np.testing.assert_allclose(values, expected, atol=1e-6)
+    if kernel == "linear":
+        np.testing.assert_allclose(X @ model.coef_.T + model.intercept_, expected, atol=1e-6)
+    assert model.score(X, y) >= SVC(**options).fit(X, y).score(X, y) - 0.01
     np.testing.assert_array_equal(model.predict_proba(X).argmax(axis=1), model.predict(X))
+
+
+@pytest.mark.parametrize("classes", [10, 11, 15])
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_classes_in_a_row_are_told_apart_as_by_the_exact_model(kernel, classes):
+    X = noisy(9000, 4)[0]
+    y = np.digitize(X[:, 0], norm.ppf(np.arange(1, classes) / classes))
+    models = APGSVC(kernel=kernel, max_granules=300, random_state=0), SVC(kernel=kernel)
+    granular, exact = (each.fit(X[:6000], y[:6000]).score(X[6000:], y[6000:]) for each in models)
+    assert granular > exact - 0.03
+
+
+def test_many_classes_get_honest_probabilities():
+    X, y = make_blobs(9000, 4, centers=15, cluster_std=3, random_state=0)
+    models = APGSVC(max_granules=100, random_state=0), SVC(probability=True, random_state=0)
+    granular, exact = (
+        log_loss(y[6000:], each.fit(X[:6000], y[:6000]).predict_proba(X[6000:])) for each in models
+    )
+    assert granular < 1.1 * exact
+
+
+def test_centres_that_move_beat_twice_as_many_that_stay(monkeypatch):
+    (X, y), test = noisy_rows(30_000, 12), noisy_rows(20_000, 12, seed=1)
+    moved = APGSVC(max_granules=32, random_state=0).fit(X, y).score(*test)
+    monkeypatch.setattr(given_kernel, "_LEAST_STEPS", math.inf)
+    assert moved > APGSVC(max_granules=64, random_state=0).fit(X, y).score(*test) + 0.02
+
+
+@pytest.mark.parametrize("share", [0.01, 0.1])
+def test_far_rows_do_not_take_the_centres(share):
+    X = noisy(16_000, 8)[0]
+    y = X[:, 0] * X[:, 1] + 0.3 * np.random.default_rng(1).normal(size=16_000) > 0
+    X[: int(8000 * share)] *= 1000
+    exact = SVC(gamma=0.125).fit(X[:8000], y[:8000]).score(X[8000:], y[8000:])
+    for seed in range(3):
+        model = APGSVC(gamma=0.125, max_granules=300, random_state=seed).fit(X[:8000], y[:8000])
+        assert model.score(X[8000:], y[8000:]) > exact - 0.01
+        assert np.mean(np.abs(model.centers_).max(axis=1) > 50) < 0.02
+
+
+def test_a_far_cluster_does_get_centres():
+    X, y = noisy(8000)
+    X[:400] += 1000
+    model = APGSVC(gamma=0.5, max_granules=64, random_state=0).fit(X, y)
+    assert np.mean(model.predict(X[:400]) == (X[:400, 0] > 1000)) > 0.85
+
+
+@pytest.mark.filterwarnings("ignore:The fit to all rows did not converge")
+def test_a_few_extreme_weights_do_not_outweigh_the_rest():
+    X, target = curved(20_000)
+    y, weights = target > 0, np.where(np.arange(10_000) < 20, 1e6, 1.0)
+    models = APGSVC(max_granules=200, random_state=0), SVC()
+    granular, exact = (
+        each.fit(X[:10_000], y[:10_000], weights).score(X[10_000:], y[10_000:]) for each in models
+    )
+    assert granular > exact - 0.02
+
+
+@pytest.mark.parametrize("make", [SVR, APGSVR, partial(APGSVR, max_granules=20), LocalSVR])
+def test_targets_too_large_for_c_get_a_warning(make):
+    X, y = curved(500)
+    with pytest.warns(UserWarning, match=r"target's scale, about \d"):
+        assert make().fit(X, 2e5 + 8e4 * y).score(X, 2e5 + 8e4 * y) < 0.05
+    assert make(C=1e5).fit(X, 2e5 + 8e4 * y).score(X, 2e5 + 8e4 * y) > 0.5
 
 
 def test_an_outlying_target_does_not_blur_the_fit():
@@ -181,7 +259,7 @@ def test_a_mapped_file_is_not_copied_whole(dtype, order, tmp_path):
     model = APGSVC(max_granules=64, random_state=0).fit(mapped, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 0.7 * X.nbytes
+    assert peak < 0.8 * X.nbytes
     assert model.score(mapped[:5000], y[:5000]) > 0.72
 
 

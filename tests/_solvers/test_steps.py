@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from apg_rs._base.status import Status
 from apg_rs._base.task import Task
 from apg_rs._solvers.goals import Classes
 from apg_rs._solvers.granulation import Measures, split_factors
-from apg_rs._solvers.lbfgs import Lbfgs
+from apg_rs._solvers.lbfgs import minimise
 from apg_rs._solvers.rows import Granules, InMemory
+from apg_rs._solvers.rows.sampling import ceiling
 from support import column
 
 
@@ -48,8 +50,26 @@ def test_mixed_granules_near_the_boundary_are_split_most():
 def test_the_descent_minimises_a_quadratic():
     factor = np.random.default_rng(0).normal(size=(30, 10))
     hessian, optimum = factor.T @ factor, np.arange(10.0)
-    descent = Lbfgs(np.zeros(10), lambda vector: vector.copy(), 1e-14)
-    while not descent.status:
-        error = descent.trial - optimum
-        descent.observe(1 + error @ hessian @ error / 2, hessian @ error)
-    np.testing.assert_allclose(descent.best, optimum, atol=1e-5)
+
+    def objective(point):
+        error = point - optimum
+        return 1 + error @ hessian @ error / 2, hessian @ error
+
+    found, status = minimise(objective, np.zeros(10), np.copy, 1e-14, 100)
+    np.testing.assert_allclose(found, optimum, atol=1e-5)
+    assert status is Status.CONVERGED
+    assert minimise(objective, np.zeros(10), np.copy, 1e-14, 3)[1] is Status.OUT_OF_PASSES
+
+
+def test_a_ceiling_leaves_no_weight_more_than_its_share():
+    weights = np.append(np.ones(980), np.geomspace(100, 1e9, 20))
+    assert ceiling(weights, 100) == pytest.approx(980 / 80)
+    assert ceiling(np.ones(1000), 100) == 10
+
+
+def test_classes_in_a_row_are_coupled_as_a_chain():
+    codes = np.arange(4, dtype=np.uint32).repeat(2)
+    values = -9 * np.abs(codes[:, None] + np.tile([-0.45, 0.45], 4)[:, None] - np.arange(4))
+    coupling = Classes(4).coupling(InMemory(values, Task(codes, 4), np.ones(8)), values)
+    rivals = np.diag([1.5, 1, 1.5], 1) + np.diag([1.5, 1, 1.5], -1)
+    np.testing.assert_allclose(coupling, np.diag(rivals.sum(axis=0)) - rivals, atol=0.01)

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod neighbors;
+mod network;
 mod nystrom;
 mod pairwise;
 mod solver;

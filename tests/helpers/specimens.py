@@ -65,6 +65,10 @@ MAKERS = {
     "OneClassSVM": lambda: apg_rs.OneClassSVM().fit(X),
     "APGSVC": lambda: apg_rs.APGSVC(max_granules=12, **SEEDED).fit(X, WORDS.astype(object)),
     "APGSVR": lambda: apg_rs.APGSVR(max_granules=12, **SEEDED).fit(X, VALUES),
+    "APGSVC-softmax": lambda: apg_rs.APGSVC(max_granules=12, **SEEDED).fit(X, WORDS),
+    "APGSVR-learned": lambda: apg_rs.APGSVR(gamma="learn", max_granules=6, **SEEDED).fit(
+        np.tile(X, (5, 1)), np.tile(VALUES, 5)
+    ),
     "LocalSVC": lambda: apg_rs.LocalSVC(granule_size=12, probability=True, **SEEDED).fit(X, WORDS),
     "LocalSVR": lambda: apg_rs.LocalSVR(granule_size=12, **SEEDED).fit(sp.csr_array(X), VALUES),
     **{

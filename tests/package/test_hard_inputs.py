@@ -15,7 +15,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 from support import column, curved, noisy
 
-# A cap rules out the hand-over, so these take the granular path on the smallest data too.
+# A cap implies the granular solver, so these take the granular path on the smallest data too.
 GRANULAR_SVC = partial(APGSVC, max_granules=64, random_state=0)
 GRANULAR_SVR = partial(APGSVR, max_granules=64, random_state=0)
 CLASSIFIERS = [SVC, NuSVC, APGSVC, GRANULAR_SVC, LocalSVC]
@@ -132,20 +132,14 @@ def test_a_billion_sparse_columns_are_not_made_dense(make):
     assert make(gamma=0.5).fit(X, y).score(X, y) == 1
 
 
-#: The (C, gamma) at which 64 fixed centres lose the minority class.
-LOSES_THE_MINORITY = [(0.1, 1), (1, 10), (100, 10)]
-
-
 @pytest.mark.parametrize("gamma", [0.01, 1, 10])
 @pytest.mark.parametrize("C", [0.1, 1, 100])
 @pytest.mark.parametrize(("make", "stage"), [(APGSVC, "exact"), (GRANULAR_SVC, "all rows")])
-def test_the_minority_class_is_kept(make, stage, C, gamma, request):
+def test_the_minority_class_is_kept(make, stage, C, gamma):
     X, _ = noisy(5000)
     y = X[:, 0] > 2.3
     model, exact = (each(C=C, gamma=gamma).fit(X, y) for each in (make, SVC))
     assert stage_of(model) == stage
-    if stage != "exact" and (C, gamma) in LOSES_THE_MINORITY:
-        request.applymarker(pytest.mark.xfail(strict=True, reason="the centres do not move"))
     assert f1_score(y, model.predict(X)) >= f1_score(y, exact.predict(X)) - 0.05
 
 

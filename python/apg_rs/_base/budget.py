@@ -13,6 +13,8 @@ Report = Callable[[float], None]
 #: The share of `max_time` for a granular SVM's training. The rest is for its last pass and for
 #: calibration.
 TRAINING_SHARE = 0.92
+#: A cautious speed, to tell what work fits into `max_time`.
+CYCLES_PER_SECOND = 2e9
 
 
 class TimeBudget:

@@ -2,21 +2,27 @@
 
 Each output gets a sigmoid, as in Platt, "Probabilistic outputs for support vector machines"
 (1999). Pairs of classes are coupled by the second method of Wu, Lin and Weng, "Probability
-estimates for multi-class classification by pairwise coupling", JMLR 5, 2004.
+estimates for multi-class classification by pairwise coupling", JMLR 5, 2004. Outputs that
+are one for each class get a softmax with a temperature and offsets: see Guo and others, "On
+calibration of modern neural networks", ICML 2017.
 
 The export to ONNX runs `estimate` and `pool` on its own tensors, so they index and assign nothing.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from apg_rs._base.outputs import Model, pair_number
 from apg_rs._base.types import Floats, Indices
 
 _NEWTON_STEPS = 50
+#: In typical leads, the farthest that a row's outputs count as apart.
+_FARTHEST = 100.0
 #: No pair is taken for certain, which keeps the coupling's equations regular.
 _LEAST_PROBABILITY = 1e-7
 #: The share of the unadjusted probabilities that survives pooling, and keeps rows in order.
@@ -34,25 +40,51 @@ class Calibration:
     #: Whether a row's likeliest class is made to be the predicted one. Class weights move the
     #: decision away from the likeliest class on purpose, so with them it must not be.
     agrees: bool = True
+    #: Whether the classes' odds are exp(slope · f + offset), and not each one's sigmoid.
+    is_softmax: bool = False
 
     @classmethod
-    def fit(
-        cls, values: Floats, codes: Indices, weights: Floats, n_classes: int, *, pairs: bool
-    ) -> Self:
-        """Fit to rows' `values`: one output, one for each class, or as from `own_pairs`."""
-        outputs: Indices
-        if n_classes == 2:
-            outputs, positive = np.zeros_like(values, np.intp), codes[:, None] == 1
-        elif pairs:
-            outputs, positive = _own_pairs(codes, n_classes)
-        else:
-            outputs = np.broadcast_to(np.arange(n_classes), values.shape)
-            positive = codes[:, None] == outputs
-        n_outputs = n_classes * (n_classes - 1) // 2 if pairs or n_classes == 2 else n_classes
+    def fit(cls, values: Floats, codes: Indices, weights: Floats, n_classes: int) -> Self:
+        """Fit to rows' `values`: one output, or as from `own_pairs`."""
+        outputs, positive = _own_pairs(codes, n_classes)
+        positive, n_outputs = positive ^ (n_classes == 2), n_classes * (n_classes - 1) // 2
         weights = np.repeat(weights / weights.mean() if len(weights) else weights, values.shape[1])
         return cls(
             *_fit_sigmoids(values.ravel(), positive.ravel(), weights, outputs.ravel(), n_outputs)
         )
+
+    @classmethod
+    def fit_softmax(cls, values: Floats, codes: Indices, weights: Floats) -> Self:
+        """Fit to rows' `values`, which are one for each class."""
+        count, own = values.shape[1], (np.arange(len(codes)), codes)
+        values, shares = values - values[own][:, None], weights / weights.sum()
+        # Soft targets keep the slope finite when the classes are separated.
+        doubt = 1 / (len(codes) + 2)
+        totals = (1 - doubt) * np.bincount(codes, shares, count) + doubt / count
+        unit = float(np.median(np.abs(values).max(axis=1))) or 1.0
+        values = np.clip(values / unit, -_FARTHEST, _FARTHEST)
+        wanted = doubt * float((shares * values.mean(axis=1)).sum())
+
+        def loss(parameters: Floats) -> tuple[float, Floats]:
+            slope, offsets = math.exp(parameters[0]), parameters[1:]
+            logits = slope * values + offsets
+            largest = logits.max(axis=1)
+            odds = np.exp(logits - largest[:, None])
+            sums = odds.sum(axis=1)
+            odds *= (shares / sums)[:, None]
+            total = (
+                (shares * (largest + np.log(sums))).sum()
+                - slope * wanted
+                - (totals * offsets).sum()
+            )
+            return total, np.append(
+                slope * ((odds * values).sum() - wanted), odds.sum(axis=0) - totals
+            )
+
+        start, limits = np.append(1.0, np.zeros(count)), [(-7, 10)] + [(None, None)] * count
+        options = {"maxfun": _NEWTON_STEPS, "gtol": 1e-3 * float(totals.min()), "ftol": 1e-6}
+        found = minimize(loss, start, method="L-BFGS-B", jac=True, bounds=limits, options=options).x
+        return cls(np.full(count, math.exp(found[0]) / unit), found[1:], is_softmax=True)
 
     def probabilities(self, model: Model, values: Floats, break_ties: bool) -> Floats:
         """A column for each class, from the model's outputs."""
@@ -74,7 +106,7 @@ class Calibration:
             return expit(logits * np.array([-1.0, 1.0]))
         if model.paired_classes:
             return _couple(expit(logits), model.paired_classes)
-        logs = log_expit(logits)
+        logs = logits if self.is_softmax else log_expit(logits)
         return _normalised(np.exp(logs - np.max(logs, axis=1, keepdims=True)))
 
 

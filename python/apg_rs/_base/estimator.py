@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
@@ -31,6 +31,8 @@ class KernelEstimator(Versioned, BaseEstimator):
     verbose: int
 
     _model: Model
+    #: Rules for parameters, in place of the common ones.
+    _own_rules: ClassVar[dict[str, Rule]] = {}
 
     @property
     def _takes_kernel_values(self) -> bool:
@@ -52,18 +54,22 @@ class KernelEstimator(Versioned, BaseEstimator):
         if not getattr(kind_of(self.kernel), "is_linear", False):
             raise AttributeError("coef_ is only available when using a linear kernel")
         check_is_fitted(self)
-        if not isinstance(self._model, KernelModel):
+        if not isinstance(model := self._shown_model(), KernelModel):
             raise AttributeError("coef_ is not available where each granule has its own")
-        directions = self._model.directions()
+        directions = model.directions()
         if sp.issparse(directions):
             directions = type(self._model.vectors)(directions)
         (directions.data if sp.issparse(directions) else directions).flags.writeable = False
         return directions
 
+    def _shown_model(self) -> Model:
+        """The model with the outputs that the public coefficients have."""
+        return self._model
+
     @contextmanager
-    def _fitting(self, **own_rules: Rule) -> Iterator[TimeBudget]:
+    def _fitting(self) -> Iterator[TimeBudget]:
         """Check the parameters, and start the clock and the progress bar of a fit."""
-        check_parameters(self, **own_rules)
+        check_parameters(self)
         # A fit that fails or is interrupted must not leave the old model behind new classes.
         if self.__sklearn_is_fitted__():
             del self._model

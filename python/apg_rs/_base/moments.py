@@ -1,11 +1,11 @@
-"""What `gamma="scale"` and `gamma="auto"` stand for."""
+"""What `gamma="scale"` and `gamma="auto"` stand for, and the columns' robust spreads."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
-from apg_rs._base.types import Rows
+from apg_rs._base.types import Floats, Rows
 
 #: Values for each step of a pass over dense rows, which must not be copied whole.
 _CHUNK_VALUES = 1 << 16
@@ -68,3 +68,13 @@ class Moments(NamedTuple):
 def resolve_gamma(gamma: float | str, X: Rows) -> float:
     """The number that `gamma` stands for."""
     return Moments.of(X).gamma(gamma) if isinstance(gamma, str) else float(gamma)
+
+
+def location_and_spread(columns: Floats) -> tuple[Floats, Floats]:
+    """Each column's median, and what would be its standard deviation if it were normal.
+
+    That comes from the middle four fifths, so outliers do not count. If those are all equal, as in
+    a rare indicator, it comes from the whole range.
+    """
+    least, low, median, high, most = np.quantile(columns, [0, 0.1, 0.5, 0.9, 1], axis=0)
+    return median, np.where(high > low, high - low, most - least) / 2.56

@@ -43,6 +43,10 @@ class Model(ABC):
     @abstractmethod
     def n_outputs(self) -> int: ...
 
+    def embed(self, X: Rows) -> Rows:
+        """The rows in the space where the kernel measures distances."""
+        return X
+
     def evaluate(self, X: Rows, job: Job, *, signs_only: bool = False) -> Floats:
         """A column for each output. With `signs_only` it is faster, and only signs are exact."""
         values = self._outputs(X, job, signs_only)

@@ -82,7 +82,7 @@ RULES = {
 
 def check_parameters(estimator: object, **own_rules: Rule) -> None:
     """Raise if a parameter of `estimator` breaks its rule. `own_rules` replace the common ones."""
-    rules = RULES | own_rules
+    rules = RULES | getattr(estimator, "_own_rules", {}) | own_rules
     for name, value in vars(estimator).items():
         if name in rules and not rules[name].accepts(value):
             raise InvalidParameterError(

@@ -1,10 +1,16 @@
 """What to learn from the rows."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from apg_rs._base.kernels import Kernel
+from apg_rs._base.moments import location_and_spread
 from apg_rs._base.types import Floats, Indices
+
+#: Targets get a warning if their spread is over this, and over this share of the bounds' sum.
+_LARGE_SPREAD, _REACHED_SHARE = 100.0, 0.1
 
 
 class Task(NamedTuple):
@@ -34,3 +40,14 @@ class Task(NamedTuple):
 def scale_bounds(C: float, weights: Floats) -> Floats:
     """Each row's bound: C times its weight. Without weight that is 0, even if C is infinite."""
     return np.multiply(C, weights, out=np.zeros_like(weights), where=weights > 0)
+
+
+def warn_of_scale(kernel: Kernel, targets: Floats, total_bound: float) -> None:
+    """Under a kernel of at most 1, a model can vary by only a small share of the bounds' sum."""
+    (spread,) = location_and_spread(targets[:, None])[1]
+    if kernel.is_bounded and spread > max(_LARGE_SPREAD, _REACHED_SHARE * total_bound):
+        warnings.warn(
+            f"The target's scale, about {spread:.3g}, is too large for C, so the model is nearly "
+            "constant. Standardise the target, as with TransformedTargetRegressor, or raise C.",
+            stacklevel=3,
+        )

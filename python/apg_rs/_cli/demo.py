@@ -85,7 +85,7 @@ def _compare(
 def _size(model: Any) -> str:
     if isinstance(model, APGSVC):
         is_exact = model.history_[-1]["stage"] == "exact"
-        return f"{len(model.centers_):,} {'vectors, handed over' if is_exact else 'centres'}"
+        return f"{len(model.centers_):,} {'vectors, exact' if is_exact else 'centres'}"
     if isinstance(model, LocalSVC):
         return counted(model.n_granules_, "granule")
     return f"{len(model.support_):,} vectors"

@@ -18,7 +18,7 @@ from apg_rs._cli.options import Grid, Learner, ModelName
 from apg_rs._cli.terminal import shows_progress
 from apg_rs._io.tables import ValueTarget
 
-#: Up to here the exact solver takes seconds, and granules would mostly hand over to it.
+#: Up to here the exact solver takes seconds, and `APGSVC` would mostly choose it too.
 _EXACT_ROWS = 50_000
 _NEEDS_PROBABILITIES = re.compile("log_loss|brier|_ov[or]")
 #: The classifier and the regressor.
@@ -39,7 +39,7 @@ def choose_estimator(learner: Learner, data: Dataset) -> Any:
     flags = {
         "--kernel": ("kernel", learner.kernel and learner.kernel.value),
         "-C": ("C", learner.cost),
-        "--gamma": ("gamma", learner.gamma),
+        "--gamma": ("gamma", _gamma(learner.gamma)),
         "--degree": ("degree", learner.degree),
         "--coef0": ("coef0", learner.coef0),
         "--epsilon": ("epsilon", learner.epsilon and learner.epsilon / unit),
@@ -62,6 +62,13 @@ def choose_estimator(learner: Learner, data: Dataset) -> Any:
     )
 
 
+def _gamma(text: str | None) -> float | str | None:
+    try:
+        return text if text in (None, "learn") else float(str(text))
+    except ValueError:
+        raise ValueError(f"--gamma takes a number or 'learn', and not {text!r}.") from None
+
+
 def for_cluster(learner: Learner) -> Learner:
     """The other models need all rows in one place."""
     name = learner.model or _default_model(learner, _EXACT_ROWS + 1)
@@ -81,8 +88,8 @@ def _default_model(learner: Learner, rows: int) -> ModelName:
         return ModelName.local
     if learner.kernel and learner.kernel.value not in GRANULAR_KERNELS:
         return ModelName.exact
-    has_budget = learner.max_granules or learner.max_time
-    return ModelName.granular if has_budget or rows > _EXACT_ROWS else ModelName.exact
+    needs_granules = learner.max_granules or learner.max_time or learner.gamma == "learn"
+    return ModelName.granular if needs_granules or rows > _EXACT_ROWS else ModelName.exact
 
 
 def adjusted(estimator: Any, **settings: Any) -> Any:

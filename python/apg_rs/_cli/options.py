@@ -73,7 +73,12 @@ Cost = Annotated[
     float | None, _flag("-C", "--cost", help="The price of an error. The default is 1.")
 ]
 Gamma = Annotated[
-    float | None, _flag(help="The kernel's coefficient. The default suits the data's variance.")
+    str | None,
+    _flag(
+        metavar="NUMBER",
+        help="The kernel's coefficient. The default suits the data's variance. With 'learn', a "
+        "granular model learns its kernel.",
+    ),
 ]
 Degree = Annotated[int | None, _flag(help="The degree of the poly kernel. The default is 3.")]
 Coef0 = Annotated[float | None, _flag(help="The constant of the poly and sigmoid kernels.")]
@@ -155,7 +160,7 @@ class Learner:
     threads: int | None
     seed: int
     cost: float | None = None
-    gamma: float | None = None
+    gamma: str | None = None
     neighbors: int | None = None
 
 

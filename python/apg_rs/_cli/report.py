@@ -85,7 +85,7 @@ def _describe_estimator(estimator: Any) -> Summary:
         if hasattr(estimator, "n_granules_"):
             summary["granules"] = estimator.n_granules_
             summary["parameters"]["granule_size"] = estimator.granule_size_
-        if kernel_model.kernel.gamma:
+        if kernel_model.kernel.gamma and not hasattr(estimator, "gammas_"):
             summary["parameters"]["gamma"] = kernel_model.kernel.gamma
         if getattr(estimator, "fit_status_", None) is None and not hasattr(estimator, "centers_"):
             # LIBSVM's files do not say which C they were trained with.

@@ -90,7 +90,7 @@ def _grow_top(rows: OnDask, size: int, seed: int) -> Partition:
 
 
 def _draw(settings: Settings, seed: int, share: float, chunk: Chunk, start: int) -> InMemory:
-    """A row's random draw comes from its place in one random stream, however the rows are chunked."""
+    """A row's random draw is at its place in one stream, however the rows are chunked."""
     rows, stream = chunk.with_settings(settings), np.random.PCG64(seed).advance(start)
     return rows.take(np.flatnonzero(np.random.Generator(stream).random(len(rows)) < share))
 

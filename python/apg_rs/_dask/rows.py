@@ -84,11 +84,11 @@ class OnDask:
         unpacked = _SharedBasis(basis.kernel, basis.centres, basis.sample[:_ENCODING_ROWS].copy())
         shared = self.scheduler.keep([dask.delayed(unpacked, traverse=False)]) * len(self.chunks)
 
-        def run(job: Job, width: float, signs: Floats, parameters: Floats) -> tuple[Floats, Floats]:
-            task = partial(_gradient, self.settings, self.time.threads, width, signs, parameters)
+        def run(job: Job, width: float, parameters: Floats) -> tuple[float, Floats]:
+            task = partial(_gradient, self.settings, self.time.threads, width, parameters)
             seconds = self.time.remaining(TRAINING_SHARE)
             sums = self.scheduler.total(task, self.chunks, shared, seconds=seconds)
-            return sums[:, 0], sums[:, 1:]
+            return float(sums[0]), sums[1:].reshape(parameters.shape)
 
         return run
 
@@ -160,12 +160,11 @@ def _gradient(
     settings: Settings,
     threads: int,
     width: float,
-    signs: Floats,
     parameters: Floats,
     chunk: Chunk,
     shared: _SharedBasis,
 ) -> Floats:
-    """A row for each output: the loss, and then its gradient."""
+    """The loss, and then its gradient."""
     job, rows = task_job(threads), chunk.with_settings(settings)
     evaluate = rows.pass_with(shared.open(chunk, rows, job))
-    return np.column_stack(evaluate(job, width, signs, borrowable(parameters)))
+    return np.append(*evaluate(job, width, borrowable(parameters)))

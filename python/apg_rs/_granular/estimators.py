@@ -1,82 +1,135 @@
 """`APGSVC` and `APGSVR`."""
 
-import math
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from apg_rs._base.budget import TimeBudget
-from apg_rs._base.calibration import Calibration, are_even, own_pairs
+from apg_rs._base.calibration import are_even
 from apg_rs._base.estimator import KernelEstimator
 from apg_rs._base.inputs import weigh_classes
-from apg_rs._base.kernels import GRANULAR_KERNELS
-from apg_rs._base.parameters import POSITIVE, InvalidParameterError, generator, one_of
+from apg_rs._base.kernels import GRANULAR_KERNELS, GranularKernel
+from apg_rs._base.learned_model import LearnedModel
+from apg_rs._base.model import KernelModel
+from apg_rs._base.outputs import Model
+from apg_rs._base.parameters import POSITIVE, RULES, InvalidParameterError, Rule, generator, one_of
 from apg_rs._base.resources import job
-from apg_rs._base.status import Status
 from apg_rs._base.types import Data, Floats, Labels, Seed
 from apg_rs._dask.intake import take_in
 from apg_rs._dask.methods import LazyScore, lazily
-from apg_rs._granular.doubling import Doubling, Outcome
+from apg_rs._granular import given_kernel, learned_kernel
+from apg_rs._granular.probabilities import calibrate_exact, calibrate_granular
+from apg_rs._granular.rounds import Outcome
+from apg_rs._granular.solver import chooses_exact
 from apg_rs._solvers.goals import Classes, Goal, Values
-from apg_rs._solvers.held_out import FOLDS, calibrate
-from apg_rs._solvers.rows import Backend, InMemory
+from apg_rs._solvers.history import Round, record
+from apg_rs._solvers.rows import Backend, InMemory, check_scale
 from apg_rs._solvers.rows.chunks import Settings
+from apg_rs._solvers.smo import Problem, Solution
 
-#: Rows that calibrate a granular model. It has too few centres to overfit them.
-_CALIBRATION_ROWS, _CALIBRATION_VALUES = 4096, 200_000
-#: An exact model is calibrated by its support vectors and this many other rows,
-_OTHER_ROWS = 1000
-#: in as many folds as it takes to hold out this many of the support vectors.
-_HELD_OUT_VECTORS = 64
-
-_RULES = {"C": POSITIVE, "kernel": one_of(*GRANULAR_KERNELS)}
+#: Up to so many classes, the public coefficients are for each pair, as they are in `SVC`.
+_PAIRED_CLASSES = 10
 
 
 class _Granular(KernelEstimator):
     C: float
     gamma: float | str
+    solver: str
     max_granules: int | None
     random_state: Seed
 
-    def _refine(
+    _own_rules: ClassVar[dict[str, Rule]] = {
+        "C": POSITIVE,
+        "gamma": one_of("learn").otherwise(RULES["gamma"]),
+        "kernel": one_of(*GRANULAR_KERNELS),
+        "solver": one_of("auto", "exact", "granular"),
+    }
+
+    def _solve(
         self, goal: Goal, rows: Backend, rng: np.random.Generator, time: TimeBudget
-    ) -> Outcome:
+    ) -> tuple[Outcome, tuple[Problem, Solution] | None]:
+        """Also returns the exact solver's problem and solution, if it was chosen."""
+        kernel = self._kernel(rows)
+        needs = {
+            "gamma='learn'": kernel is None,
+            "max_granules": self.max_granules is not None,
+            "Dask input": not isinstance(rows, InMemory),
+        }
+        reason = next((name for name, holds in needs.items() if holds), None)
+        if reason and self.solver == "exact":
+            raise InvalidParameterError(f"{reason} needs the granular solver, but solver='exact'.")
+        if kernel is None:
+            return learned_kernel.refine(goal, rows, self.max_granules, rng, time), None
+        if not reason and self.solver != "granular":
+            assert isinstance(rows, InMemory)
+            if self.solver == "exact" or chooses_exact(rows, kernel, rng.spawn(1)[0], time):
+                problem, history = Problem(rows.X, kernel, rows.task, rows.bounds), list[Round]()
+                solution = problem.solve(time.part(0.0, 0.8))
+                record(history, time, "exact", solution.model, len(rows))
+                return Outcome(solution.model, history, solution.status), (problem, solution)
+        return given_kernel.refine(goal, kernel, rows, self.max_granules, rng, time), None
+
+    def _kernel(self, rows: Backend) -> GranularKernel | None:
+        """None if it is to be learned."""
         kind = GRANULAR_KERNELS[str(self.kernel)]
         gamma = self.gamma if "gamma" in kind.parameters else 0.0
-        gamma = rows.moments().gamma(gamma) if isinstance(gamma, str) else float(gamma)
-        return Doubling(goal, kind(gamma), rows, self.max_granules, rng, time).run()
+        if gamma == "learn":
+            return None
+        return kind(rows.moments().gamma(gamma) if isinstance(gamma, str) else float(gamma))
 
     def _keep(self, outcome: Outcome) -> None:
-        self.centers_ = outcome.model.vectors
-        self.dual_coef_ = outcome.model.coefficients
-        self.intercept_ = outcome.model.intercepts
-        self.history_ = outcome.history
-        self._model = outcome.model
-        outcome.status.warn()
+        model, self.history_, status = outcome
+        self.centers_, shown = model.vectors, _by_pairs(model)
+        self.dual_coef_, self.intercept_ = shown.coefficients, shown.intercepts
+        self.__dict__.pop("components_", None)
+        self.__dict__.pop("gammas_", None)
+        if isinstance(model, LearnedModel):
+            self.components_, self.gammas_ = model.linear_map.matrix(model.vectors), model.widths
+        self._model = model
+        status.warn()
+
+    def _shown_model(self) -> Model:
+        return _by_pairs(self._model) if isinstance(self._model, KernelModel) else self._model
+
+
+def _by_pairs(model: KernelModel | LearnedModel) -> KernelModel | LearnedModel:
+    """With the differences of the classes' outputs in their place, if the classes are few."""
+    if model.paired_classes or not 2 < model.n_outputs <= _PAIRED_CLASSES:
+        return model
+    first, second = np.triu_indices(model.n_outputs, 1)
+    coefficients, intercepts = (
+        each[first] - each[second] for each in (model.coefficients, model.intercepts)
+    )
+    return replace(model, coefficients=coefficients, intercepts=intercepts)
 
 
 class APGSVC(LazyScore, ClassifierMixin, _Granular):
     """The granular SVM: a kernel classifier over a few centres, fitted to all rows.
 
-    Its time grows in proportion to the rows. Where the exact SVM is the cheaper way to the same
-    accuracy, on small data or with a narrow kernel, it hands over to that.
+    Its time grows in proportion to the rows. Its centres move to where they serve best, and with
+    `gamma="learn"` it learns its kernel too. By default it solves the exact SVM instead where that
+    is quick, or where no small model would do.
 
     `fit` also takes a Dask array or DataFrame, whose rows then stay where they are. It uses the
-    active `distributed.Client`, or Dask's local scheduler, and never hands over.
+    active `distributed.Client`, or Dask's local scheduler, and the granular solver.
 
     Parameters
     ----------
     C : float, default=1.0
         The price of an error. Smaller values regularise more.
     kernel : {"rbf", "linear"}, default="rbf"
-    gamma : {"scale", "auto"} or float, default="scale"
+    gamma : {"scale", "auto", "learn"} or float, default="scale"
         The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
-        1 / n_features.
+        1 / n_features. "learn" learns a linear map of the columns and a width for each centre, as
+        far as held-out rows show that each pays. X then needs no scaling.
+    solver : {"auto", "exact", "granular"}, default="auto"
+        "auto" decides before training, by a small pilot fit. It is "granular" with `max_granules`,
+        with `gamma="learn"` and on Dask.
     max_granules : int, optional
-        The most centres in the model. Giving it rules out the hand-over. The loop stops
+        The most centres in the model. The loop stops
         sooner if more do not pay, and at 8,192 in any case.
     random_state : int or RandomState, optional
         Draws the samples and seeds the clustering.
@@ -93,17 +146,21 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
     ----------
     classes_ : ndarray of shape (n_classes,)
     centers_ : ndarray or sparse matrix of shape (n_centers, n_features)
-        The points that the model is built on. After a hand-over, the support vectors.
+        The points that the model is built on. From the exact solver, the support vectors.
     dual_coef_, intercept_ : ndarray
         A row of coefficients on the centres, and a constant, for each output. There is one
-        for each pair of up to ten classes, and for each of more. After a hand-over both are
+        for each pair of up to ten classes, and for each of more. From the exact solver both are
         as in `SVC`.
+    components_ : sparse matrix of shape (n_components, n_features)
+    gammas_ : ndarray of shape (n_centers,)
+        Only with `gamma="learn"`. The kernel of the centre c with the gamma g is
+        exp(−g ‖components_ @ (x − c)‖²).
     coef_ : ndarray or sparse matrix
         For the linear kernel, the weights of the columns for each output.
     history_ : list of dict
         For each round: its "stage", the "granules" after it, how many were "split", the
         "rows" that it trained on, its "seconds" and, for `apg_rs.plot`, its "model". The stage
-        is "exemplars", "split", "all rows" or, for the hand-over, "exact".
+        is "exemplars", "split", "all rows" or "exact".
 
     Examples
     --------
@@ -121,6 +178,7 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
         C: float = 1.0,
         kernel: str = "rbf",
         gamma: float | str = "scale",
+        solver: str = "auto",
         class_weight: dict[Any, float] | str | None = None,
         max_granules: int | None = None,
         max_time: float | None = None,
@@ -131,6 +189,7 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
         self.C = C
         self.kernel = kernel
         self.gamma = gamma
+        self.solver = solver
         self.class_weight = class_weight
         self.max_granules = max_granules
         self.max_time = max_time
@@ -140,7 +199,7 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X` and their labels `y`. A weight of 2 counts a row twice."""
-        with self._fitting(**_RULES) as time, take_in(self, X, y, sample_weight, time) as data:
+        with self._fitting() as time, take_in(self, X, y, sample_weight, time) as data:
             classes, counts, totals = data.class_counts
             assert classes is not None
             self.classes_, count = classes, len(classes)
@@ -152,10 +211,14 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
             factors = weigh_classes(self.class_weight, classes, counts, totals)
             rows = data.with_settings(Settings(self.C, classes, factors))
             rng = generator(self.random_state)
-            outcome = self._refine(Classes(count), rows, rng, time)
-            calibration, status = _calibrate(outcome, rows, factors, rng, time)
+            outcome, exact = self._solve(Classes(count), rows, rng, time)
+            if exact:
+                calibration, status = calibrate_exact(*exact, factors, rng, time)
+                outcome = outcome._replace(status=status)
+            else:
+                calibration = calibrate_granular(outcome.model, rows, factors, rng, time)
             self._calibration = replace(calibration, agrees=are_even(factors))
-        self._keep(outcome._replace(status=status))
+        self._keep(outcome)
         return self
 
     @lazily
@@ -183,60 +246,33 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
         return self._calibration.probabilities(self._model, values, break_ties=True)
 
 
-def _calibrate(
-    outcome: Outcome, rows: Backend, factors: Floats, rng: np.random.Generator, time: TimeBudget
-) -> tuple[Calibration, Status]:
-    """`factors` are the classes' weights, which move the boundary but not the probabilities."""
-    count = rows.classes
-    if outcome.exact is None:
-        model, pairs = outcome.model, bool(outcome.model.paired_classes)
-        size = min(_CALIBRATION_ROWS, _CALIBRATION_VALUES // len(model.intercepts))
-        sample, counts = rows.sampler(rng)(max(size, 4 * count))
-        codes, values = sample.codes, sample.evaluate(model, time.untimed())
-        values = own_pairs(values, codes, count) if pairs else values
-        weights = counts * sample.bounds / factors[codes]
-        return Calibration.fit(values, codes, weights, count, pairs=pairs), outcome.status
-
-    # The support vectors alone give the same model, and the other rows only need to be represented.
-    problem, solution = outcome.exact
-    support = solution.multipliers.support
-    is_other = problem.bounds > 0
-    is_other[support] = False
-    others = np.flatnonzero(is_other)
-    drawn = rng.choice(others, min(len(others), _OTHER_ROWS), replace=False)
-    chosen = np.concatenate([support, drawn])
-    counts = np.repeat([1.0, len(others) / max(len(drawn), 1)], [len(support), len(drawn)])
-    subset = InMemory(problem.X, problem.task, problem.bounds).take(chosen)
-    problem = replace(problem, X=subset.X, task=subset.task, bounds=subset.bounds)
-    solution = solution._replace(
-        multipliers=solution.multipliers._replace(support=np.arange(len(support)))
-    )
-    folds = min(FOLDS, math.ceil(FOLDS * _HELD_OUT_VECTORS / max(len(support), 1)))
-    weights = counts * subset.bounds / factors[subset.codes]
-    return calibrate(problem, solution, weights, rng, time.parts(0.8, 1.0, folds))
-
-
 class APGSVR(LazyScore, RegressorMixin, _Granular):
     """The granular SVM for regression: a kernel model over a few centres, fitted to all rows.
 
-    Its time grows in proportion to the rows. Where the exact SVM is the cheaper way to the same
-    accuracy, on small data or with a narrow kernel, it hands over to that.
+    Its time grows in proportion to the rows. Its centres move to where they serve best, and with
+    `gamma="learn"` it learns its kernel too. By default it solves the exact SVM instead where that
+    is quick, or where no small model would do.
 
     `fit` also takes a Dask array or DataFrame, whose rows then stay where they are. It uses the
-    active `distributed.Client`, or Dask's local scheduler, and never hands over.
+    active `distributed.Client`, or Dask's local scheduler, and the granular solver.
 
     Parameters
     ----------
     C : float, default=1.0
         The price of an error. Smaller values regularise more.
     epsilon : float, default=0.1
-        Errors up to this size cost nothing.
+        Errors up to this size cost nothing. With `gamma="learn"`, it is in units of the
+        targets' spread, so they need no scaling.
     kernel : {"rbf", "linear"}, default="rbf"
-    gamma : {"scale", "auto"} or float, default="scale"
+    gamma : {"scale", "auto", "learn"} or float, default="scale"
         The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
-        1 / n_features.
+        1 / n_features. "learn" learns a linear map of the columns and a width for each centre, as
+        far as held-out rows show that each pays. X then needs no scaling.
+    solver : {"auto", "exact", "granular"}, default="auto"
+        "auto" decides before training, by a small pilot fit. It is "granular" with `max_granules`,
+        with `gamma="learn"` and on Dask.
     max_granules : int, optional
-        The most centres in the model. Giving it rules out the hand-over. The loop stops
+        The most centres in the model. The loop stops
         sooner if more do not pay, and at 8,192 in any case.
     random_state : int or RandomState, optional
         Draws the samples and seeds the clustering.
@@ -250,17 +286,19 @@ class APGSVR(LazyScore, RegressorMixin, _Granular):
     Attributes
     ----------
     centers_ : ndarray or sparse matrix of shape (n_centers, n_features)
-        The points that the model is built on. After a hand-over, the support vectors.
+        The points that the model is built on. From the exact solver, the support vectors.
     dual_coef_, intercept_ : ndarray
-        A row of coefficients on the centres, and a constant, for each output. There is one
-        for each pair of up to ten classes, and for each of more. After a hand-over both are
-        as in `SVC`.
+        The coefficients on the centres, in one row, and the constant.
+    components_ : sparse matrix of shape (n_components, n_features)
+    gammas_ : ndarray of shape (n_centers,)
+        Only with `gamma="learn"`. The kernel of the centre c with the gamma g is
+        exp(−g ‖components_ @ (x − c)‖²).
     coef_ : ndarray or sparse matrix
         For the linear kernel, the weights of the columns for each output.
     history_ : list of dict
         For each round: its "stage", the "granules" after it, how many were "split", the
         "rows" that it trained on, its "seconds" and, for `apg_rs.plot`, its "model". The stage
-        is "exemplars", "split", "all rows" or, for the hand-over, "exact".
+        is "exemplars", "split", "all rows" or "exact".
 
     Examples
     --------
@@ -279,6 +317,7 @@ class APGSVR(LazyScore, RegressorMixin, _Granular):
         epsilon: float = 0.1,
         kernel: str = "rbf",
         gamma: float | str = "scale",
+        solver: str = "auto",
         max_granules: int | None = None,
         max_time: float | None = None,
         random_state: Seed = None,
@@ -289,6 +328,7 @@ class APGSVR(LazyScore, RegressorMixin, _Granular):
         self.epsilon = epsilon
         self.kernel = kernel
         self.gamma = gamma
+        self.solver = solver
         self.max_granules = max_granules
         self.max_time = max_time
         self.random_state = random_state
@@ -297,9 +337,11 @@ class APGSVR(LazyScore, RegressorMixin, _Granular):
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X` and their targets `y`. A weight of 2 counts a row twice."""
-        with self._fitting(**_RULES) as time, take_in(self, X, y, sample_weight, time) as data:
+        with self._fitting() as time, take_in(self, X, y, sample_weight, time) as data:
             rows = data.with_settings(Settings(self.C, None, np.ones(1), self.epsilon))
-            outcome = self._refine(Values(self.epsilon), rows, generator(self.random_state), time)
+            outcome, _ = self._solve(Values(self.epsilon), rows, generator(self.random_state), time)
+            if isinstance(outcome.model, KernelModel):
+                check_scale(rows, outcome.model.kernel)
         self._keep(outcome)
         return self
 

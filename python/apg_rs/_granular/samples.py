@@ -1,4 +1,4 @@
-"""The samples on which the loop's rounds train, and the held-out rows that judge them."""
+"""The samples on which the loops' rounds train, and the held-out rows that judge them."""
 
 from typing import NamedTuple
 
@@ -6,22 +6,36 @@ import numpy as np
 
 from apg_rs._solvers.rows import Backend, InMemory
 
-#: The rows that are granulated.
-_FIRST_ROWS = 1024
-#: A round's sample has so many rows for each centre, and at least enough that what a round gains
-#: is the centres' doing and not the sample's.
-ROWS_PER_CENTRE, _LEAST_ROWS = 40, 32_768
-#: No sample is larger than this many values, half a gigabyte.
+#: The rows that are granulated: at least so many, and so many for each granule.
+_FIRST_ROWS, _FIRST_ROWS_PER_CENTRE = 1024, 4
+#: A round's sample has so many rows for each centre.
+_ROWS_PER_CENTRE = 40
+#: So that what a round gains is the centres' doing and not the sample's, it has at least this share
+#: of all rows, between two numbers.
+_LEAST_SHARE, _LEAST_ROWS = 1 / 6, (32_768, 131_072)
+#: Granules are measured and split on this many of those for each centre.
+_SPLITTING_ROWS_PER_CENTRE = 24
+#: The most values in a round's sample and its outputs: half a gigabyte.
 _MAX_VALUES = 1 << 26
-#: Every so many rows of a sample are held out.
-_HELD_OUT_EVERY = 4
-#: Fewer held-out rows than this cannot tell whether a round has paid.
-_LEAST_HELD_OUT = 1000
+#: The last descent would gain nothing from more rows.
+_DESCENT_ROWS = 1 << 19
+#: Every so many rows of a sample are held out, if that makes at least so many.
+_HELD_OUT_EVERY, _LEAST_HELD_OUT = 4, 50
 
 
 class Sample(NamedTuple):
     training: InMemory
     held_out: InMemory | None
+
+    def to_split(self, centres: int) -> InMemory:
+        """Held-out rows are among them, or a rare one would never get a centre."""
+        size = _SPLITTING_ROWS_PER_CENTRE * centres
+        if self.held_out is None:
+            return self.training.take(slice(size))
+        out = size // _HELD_OUT_EVERY
+        return InMemory.joined(
+            [self.training.take(slice(size - out)), self.held_out.take(slice(out))]
+        )
 
 
 class Samples:
@@ -31,21 +45,33 @@ class Samples:
     """
 
     def __init__(self, rows: Backend, rng: np.random.Generator) -> None:
-        self.draw = rows.sampler(rng)
-        self._largest = min(len(rows), max(_FIRST_ROWS, _MAX_VALUES // rows.values_per_row))
-        self._size, self._latest = _FIRST_ROWS, self._take(_FIRST_ROWS)
-        self.first = self._latest.training
+        self._draw, self._width = rows.sampler(rng), rows.values_per_row
+        self._largest = min(
+            len(rows), max(_FIRST_ROWS, _MAX_VALUES // (self._width + rows.classes))
+        )
+        self._least, self._size = int(np.clip(_LEAST_SHARE * len(rows), *_LEAST_ROWS)), 0
+        self._latest: Sample | None = None
+
+    def take(self, size: int) -> InMemory:
+        rows, counts = self._draw(size)
+        return rows.scaled(counts)
+
+    def first(self, centres: int) -> InMemory:
+        return self.take(max(_FIRST_ROWS, _FIRST_ROWS_PER_CENTRE * centres))
 
     def for_round(self, centres: int) -> Sample:
-        size = min(max(_LEAST_ROWS, ROWS_PER_CENTRE * centres), self._largest)
-        if size != self._size:
-            self._size, self._latest = size, self._take(size)
+        size = min(max(self._least, _ROWS_PER_CENTRE * centres), self._largest)
+        if self._latest is None or size != self._size:
+            self._size, self._latest = size, _parted(self.take(size))
         return self._latest
 
-    def _take(self, size: int) -> Sample:
-        rows, counts = self.draw(size)
-        rows = rows.scaled(counts)
-        out = np.arange(1, len(rows) + 1) % _HELD_OUT_EVERY == 0
-        if np.count_nonzero(out) < _LEAST_HELD_OUT:
-            return Sample(rows, None)
-        return Sample(rows.take(np.flatnonzero(~out)), rows.take(np.flatnonzero(out)))
+    def for_last_descent(self, values: int) -> InMemory:
+        """At least the last round's rows, held out or not, and up to so many `values`."""
+        return self.take(max(self._size, min(values // self._width, _DESCENT_ROWS)))
+
+
+def _parted(rows: InMemory) -> Sample:
+    out = np.arange(1, len(rows) + 1) % _HELD_OUT_EVERY == 0
+    if np.count_nonzero(out) < _LEAST_HELD_OUT:
+        return Sample(rows, None)
+    return Sample(rows.take(np.flatnonzero(~out)), rows.take(np.flatnonzero(out)))

@@ -15,6 +15,7 @@ from sklearn.base import is_classifier
 from apg_rs._base.calibration import Calibration
 from apg_rs._base.inputs import MAX_CLASSES, MAX_COLUMNS
 from apg_rs._base.kernels import Kernel
+from apg_rs._base.learned_model import LearnedModel, LinearMap
 from apg_rs._base.local_model import Leaves, LocalModel, Tree
 from apg_rs._base.metric import Metric
 from apg_rs._base.model import KernelModel
@@ -131,6 +132,30 @@ def check_kernel_model(model: KernelModel) -> None:
     )
 
 
+def check_learned_model(model: LearnedModel) -> None:
+    check_kernel_model(model.expansion())
+    require(isinstance(model.linear_map, LinearMap), "a model has no map")
+    columns, shifts, factors, mixing, scales = model.linear_map
+    require(
+        _is_array(columns, 1, "i")
+        and len(columns) > 0
+        and (np.diff(columns, prepend=-1, append=model.vectors.shape[1]) > 0).all()
+        and all(
+            _is_finite(each, 1) and each.shape == columns.shape
+            for each in (shifts, factors, scales)
+        )
+        and (mixing is None or (_is_finite(mixing, 2) and mixing.shape == columns.shape * 2))
+        and (scales > 0).all(),
+        "the map does not fit the vectors' columns",
+    )
+    require(
+        _is_finite(model.widths, 1)
+        and len(model.widths) == model.vectors.shape[0] > 0
+        and (model.widths > 0).all(),
+        "there is not one width above 0 for each vector",
+    )
+
+
 def check_local_model(model: LocalModel) -> None:
     tree, leaves = model.tree, model.leaves
     require(
@@ -167,7 +192,7 @@ def check_estimator(estimator: Any) -> None:
         )
     if "components_" in own:
         require(
-            _is_finite(own["components_"], 2) and own["components_"].shape[1] == width,
+            _are_rows(own["components_"]) and own["components_"].shape[1] == width,
             "the map does not have the estimator's columns",
         )
 
@@ -191,7 +216,10 @@ def check_clusters(estimator: Any) -> None:
 
 def check_svm(estimator: Any) -> None:
     model = estimator._model
-    require(isinstance(model, KernelModel | LocalModel), "the estimator has no kernel model")
+    require(
+        isinstance(model, KernelModel | LearnedModel | LocalModel),
+        "the estimator has no kernel model",
+    )
     vectors, outputs, width = model.vectors, model.n_outputs, estimator.n_features_in_
     require(
         (vectors < width).all() if vectors.ndim == 1 else vectors.shape[1] == width > 0,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from apg_rs._base.calibration import Calibration
+from apg_rs._base.learned_model import LearnedModel
 from apg_rs._base.model import KernelModel
 from apg_rs._base.types import Labels
 from apg_rs._io.tables import ClassTarget, NamedColumns, NumberedColumns, TableModel
@@ -24,7 +25,7 @@ def check_exportable(estimator: Any) -> None:
 @dataclass(frozen=True)
 class Exportable:
     estimator: Any
-    model: KernelModel
+    model: KernelModel | LearnedModel
     calibration: Calibration | None
     classes: Labels | None
     #: Whether tied votes go to the most confident class, and not to the first.
@@ -47,7 +48,7 @@ class Exportable:
             return replace(inner, model=model)
         estimator = getattr(fitted, "best_estimator_", fitted)
         check_exportable(estimator)
-        if not isinstance(getattr(estimator, "_model", None), KernelModel):
+        if not isinstance(getattr(estimator, "_model", None), KernelModel | LearnedModel):
             raise ValueError(f"Only SVMs can be exported, and not {type(estimator).__name__}.")
         return cls(
             estimator,

@@ -44,6 +44,8 @@ def write(file: BinaryIO, source: Exportable) -> None:
     """Write a model, or raise with the reason why this format cannot express it."""
     first_index = source.columns.libsvm_index() if source.columns else 1
     model, classes = source.model, source.classes
+    if not isinstance(model, KernelModel):
+        raise ValueError("LIBSVM has no kernel like that of gamma='learn'. Export it to ONNX.")
     if model.kernel.libsvm_name is None:
         raise ValueError(f"LIBSVM has no {model.kernel.name} kernel. Export the model to ONNX.")
     header: dict[str, Any] = {
@@ -75,6 +77,7 @@ def write(file: BinaryIO, source: Exportable) -> None:
 def _in_libsvm_layout(source: Exportable) -> tuple[KernelModel, Calibration | None, Indices]:
     """A classifier's model and calibration, and the order in which they have its classes."""
     assert source.classes is not None
+    assert isinstance(source.model, KernelModel)
     model, calibration, order = source.model, source.calibration, np.arange(len(source.classes))
     if len(order) == 1:
         model = replace(model, intercepts=np.empty(0), class_sizes=np.zeros(1, np.intp))

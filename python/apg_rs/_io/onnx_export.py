@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from sklearn.base import is_outlier_detector
 
 from apg_rs._base.calibration import pool
+from apg_rs._base.learned_model import LearnedModel
 from apg_rs._base.model import KernelModel
 from apg_rs._base.types import Rows
 from apg_rs._io.exportable import Exportable
@@ -100,8 +101,14 @@ class _Pairs:
         return np.take(self.rows, self.vectors.astype(np.int64), axis=1)
 
 
-def _evaluate(model: KernelModel, rows: Any) -> Any:
+def _evaluate(model: KernelModel | LearnedModel, rows: Any) -> Any:
     """Σⱼ βⱼ K(vⱼ, x) + b for each output."""
+    if isinstance(model, LearnedModel):
+        columns, shifts, factors, mixing, scales = model.linear_map
+        rows = (np.take(rows, columns.astype(np.int64), axis=1) - shifts) * factors
+        rows = (rows if mixing is None else rows @ mixing.T) * scales
+        exponents = _Pairs(rows, model.embed(model.vectors)).squared_distances(-1.0) * model.widths
+        return np.exp(exponents) @ model.coefficients.T + model.intercepts
     if model.kernel.is_linear:
         return rows @ model.directions().T + model.intercepts
     return model.kernel.formula(_Pairs(rows, model.vectors)) @ model.weights.T + model.intercepts

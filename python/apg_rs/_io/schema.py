@@ -17,6 +17,7 @@ from sklearn.base import BaseEstimator
 
 from apg_rs._base.calibration import Calibration
 from apg_rs._base.kernels import KERNELS, Kernel
+from apg_rs._base.learned_model import LearnedModel, LinearMap
 from apg_rs._base.local_model import Leaves, LocalModel, Tree
 from apg_rs._base.model import KernelModel
 from apg_rs._base.parameters import check_parameters
@@ -170,11 +171,19 @@ KINDS: dict[str, Record | Model] = {
     "local_model": Record(
         LocalModel, "kernel tree vectors leaves n_classes", consistency.check_local_model
     ),
+    "learned_model": Record(
+        LearnedModel,
+        "vectors coefficients intercepts linear_map widths",
+        consistency.check_learned_model,
+    ),
+    "linear_map": Record(LinearMap, "columns shifts factors mixing scales", None),
     "granule_tree": Record(Tree, "parents centres offsets", None),
     "granule_leaves": Record(
         Leaves, "class_counts classes class_sizes support coefficients intercepts", None
     ),
-    "calibration": Record(Calibration, "slopes offsets agrees", consistency.check_calibration),
+    "calibration": Record(
+        Calibration, "slopes offsets agrees is_softmax", consistency.check_calibration
+    ),
     "level": Record(
         Level,
         "centers labels membership radius mixing_degree distance split_factor",

@@ -1,38 +1,49 @@
 """What differs between classes and values: the loss's hinge, the mixing degree, the score."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.special import expit
 
+from apg_rs._base.moments import location_and_spread
 from apg_rs._base.task import Task
-from apg_rs._base.types import Floats, Indices
+from apg_rs._base.types import Floats
 from apg_rs._solvers.rows import Granules, InMemory
 
-#: Ten classes have 45 pairs, each with a Hessian of its own.
-MAX_PAIRED_CLASSES = 10
 #: A residual beyond this many times the median is an outlier, and counts as that much.
 _OUTLYING = 10
+#: Likewise for a held-out row's hinge loss.
+_LARGEST_HINGE = 4
+#: How fast a row's nearness to a boundary fades with its margin.
+_SHARPNESS = 4
+#: The share of a class's rivalry that goes to all classes alike, and keeps them connected.
+_LEAST_RIVALRY = 1e-3
+
+
+class Standardised(NamedTuple):
+    """A task whose outputs are of the size of 1. The real ones are origin + unit · those."""
+
+    task: Task
+    origin: float = 0.0
+    unit: float = 1.0
 
 
 class Goal(Protocol):
     """A kind of learning. `values` are a model's outputs, with a row for each of `rows`."""
 
     @property
-    def signs(self) -> Floats:
-        """A row for each output: 1 for its positive classes, −1 for its negative, or else 0."""
-
-    @property
-    def paired_classes(self) -> int | None:
-        """The number of classes, if there are several outputs and each is for a pair of them."""
+    def outputs(self) -> int: ...
 
     def huber_width(self, rows: InMemory, values: Floats) -> float:
         """Half the width of the quadratic part of the Huberised hinge."""
 
-    def from_hinge(self, rows: InMemory, values: Floats) -> Floats:
-        """Each value's distance from the nearest hinge of its loss."""
+    def curvatures(self, rows: InMemory, values: Floats, width: float) -> Floats:
+        """The loss's second derivative by each value, smoothed since the values will change."""
+
+    def coupling(self, rows: InMemory, values: Floats) -> Floats:
+        """The matrix L among the outputs in the penalty ½ Σ Lₐᵦ βₐᵀKβᵦ."""
 
     def nearness(self, rows: InMemory, values: Floats) -> Floats:
         """From 0 to 1: how near each row is to the boundary, or to the wrong side of it."""
@@ -40,22 +51,16 @@ class Goal(Protocol):
     def mixing_degree(self, rows: InMemory, values: Floats, granules: Granules) -> Floats:
         """From 0 to 1: how far each granule's members disagree."""
 
-    def error(self, rows: InMemory, values: Floats) -> float:
-        """A smooth measure of the error on held-out rows."""
+    def losses(self, rows: InMemory, values: Floats) -> Floats:
+        """Each held-out row's loss, which few rows measure better than an error rate."""
 
-    def least_gain(self, error: float) -> float:
-        """By how much a round must lower `error` to have paid."""
+    def least_gain(self, loss: float) -> float:
+        """By how much a round must lower the mean `loss` to have paid."""
 
-    def exemplar_task(self, rows: InMemory, granules: Granules) -> Task:
-        """The task in which each granule counts as one row."""
+    def standardised(self, rows: InMemory) -> Standardised: ...
 
-
-def class_totals(task: Task, weights: Floats, membership: Indices, granules: int) -> Floats:
-    """For each granule, the weight of its members in each class."""
-    assert task.labels is not None
-    cells = membership.astype(np.intp) * task.classes + task.labels
-    totals = np.bincount(cells, weights, granules * task.classes)
-    return totals.astype(np.float64).reshape(granules, task.classes)
+    def in_own_unit(self, rows: InMemory) -> Self:
+        """The goal whose tube is as many of the targets' spreads wide as this one's is units."""
 
 
 def class_mixing(totals: Floats) -> Floats:
@@ -72,38 +77,32 @@ def without_outliers(residuals: Floats, epsilon: float) -> Floats:
 
 
 def _mean(values: Floats, rows: InMemory) -> float:
-    return float(np.average(values, weights=rows.bounds))
+    return float(np.average(values, weights=rows.capped_bounds))
+
+
+def _smoothed_curvature(from_hinge: Floats, width: float) -> Floats:
+    distances = np.minimum(np.abs(from_hinge) / width, 1e6)
+    return np.asarray(0.5 / width / (1 + distances * distances * distances))
 
 
 @dataclass(frozen=True)
 class Classes:
-    """An output for each pair of classes, as in the exact SVM.
-
-    Past `MAX_PAIRED_CLASSES` there is one for each class against the rest. That is far cheaper,
-    but less accurate where a class lies between others and the kernel is wide.
-    """
+    """One output for two classes. More have one each, and a row's own is to lead every other."""
 
     count: int
 
     @property
-    def paired_classes(self) -> int | None:
-        return self.count if 2 < self.count <= MAX_PAIRED_CLASSES else None
-
-    @cached_property
-    def signs(self) -> Floats:
-        own = np.eye(self.count)
-        if self.paired_classes:
-            first, second = np.triu_indices(self.count, 1)
-            return np.asarray(own[first] - own[second])
-        return np.array([[-1.0, 1.0]]) if self.count == 2 else 2 * own - 1
+    def outputs(self) -> int:
+        return 1 if self.count == 2 else self.count
 
     def _margins(self, rows: InMemory, values: Floats) -> Floats:
-        """y · f for each output, and infinity where the row is of neither side."""
-        signs = self.signs.T[rows.task.labels]
-        return np.where(signs == 0, np.inf, signs * values)
-
-    def _class_totals(self, rows: InMemory, granules: Granules) -> Floats:
-        return class_totals(rows.task, rows.bounds, granules.membership, granules.number)
+        """y · f, or the own output's lead over each other one, and infinity in its own place."""
+        if self.count == 2:
+            return np.where(rows.codes[:, None] == 1, values, -values)
+        own = np.arange(len(values)), rows.codes
+        margins = values[own][:, None] - values
+        margins[own] = np.inf
+        return np.asarray(margins)
 
     def huber_width(self, rows: InMemory, values: Floats) -> float:
         """Wide where many rows are in the margin: that averages their noise out, and converges
@@ -111,33 +110,56 @@ class Classes:
         inside = _mean(self._margins(rows, values).min(axis=1) < 0.9, rows)
         return float(np.clip(3 * inside, 0.25, 1.0))
 
-    def from_hinge(self, rows: InMemory, values: Floats) -> Floats:
-        return np.asarray(np.abs(1 - self._margins(rows, values)))
+    def curvatures(self, rows: InMemory, values: Floats, width: float) -> Floats:
+        curvatures = _smoothed_curvature(1 - self._margins(rows, values), width)
+        if self.count > 2:
+            curvatures[np.arange(len(values)), rows.codes] = curvatures.sum(axis=1)
+        return curvatures
+
+    def coupling(self, rows: InMemory, values: Floats) -> Floats:
+        """The Laplacian of the graph in which each class has a weight of 1 for its rivals.
+
+        So only the differences between rivals are penalised, as in an SVM for each pair. A penalty
+        on each output by itself would flatten classes in a row, whose differences add up along it.
+        """
+        if self.count == 2:
+            return np.ones((1, 1))
+        margins = self._margins(rows, values)
+        least = margins.min(axis=1, keepdims=True)
+        shares = np.exp(_SHARPNESS * (least - margins))
+        shares *= rows.capped_bounds[:, None] * expit(_SHARPNESS * (1 - least).clip(-5))
+        own = sp.csr_array(
+            (np.ones(len(rows)), (rows.codes, np.arange(len(rows)))), shares.shape[::-1]
+        )
+        rivals = own @ shares
+        rivals = (
+            rivals / rivals.sum(axis=1, keepdims=True).clip(1e-300) + _LEAST_RIVALRY / self.count
+        )
+        return np.diag(rivals.sum(axis=0) + rivals.sum(axis=1)) - rivals - rivals.T
 
     def nearness(self, rows: InMemory, values: Floats) -> Floats:
         """1 for a row inside the margin or beyond it, fading on the right side."""
-        return np.asarray(expit(4 * (1 - self._margins(rows, values).min(axis=1))))
+        excess = 1 - self._margins(rows, values).min(axis=1)
+        return np.asarray(expit(_SHARPNESS * excess / self.huber_width(rows, values)))
 
     def mixing_degree(self, rows: InMemory, values: Floats, granules: Granules) -> Floats:
-        return class_mixing(self._class_totals(rows, granules))
+        cells = granules.membership.astype(np.intp) * self.count + rows.codes
+        totals = np.bincount(cells, rows.capped_bounds, granules.number * self.count)
+        return class_mixing(totals.astype(np.float64).reshape(granules.number, self.count))
 
-    def error(self, rows: InMemory, values: Floats) -> float:
-        """The error rate, with a sigmoid for the 0-1 loss, so that few rows measure it well."""
-        margins = self._margins(rows, values)
-        lead = margins.min(axis=1)
-        if self.count > MAX_PAIRED_CLASSES:
-            # The own class's output against the largest other.
-            is_own = self.signs.T[rows.task.labels] > 0
-            lead = (values[is_own] + np.where(is_own, np.inf, margins).min(axis=1)) / 2
-        return _mean(expit(-4 * lead), rows)
+    def losses(self, rows: InMemory, values: Floats) -> Floats:
+        """The hinge loss against the nearest rival."""
+        return np.asarray((1 - self._margins(rows, values).min(axis=1)).clip(0, _LARGEST_HINGE))
 
-    def least_gain(self, error: float) -> float:
-        """A fifth of a point, or less where errors are rare: they may all be one class's."""
-        return min(0.002, 0.05 * error)
+    def least_gain(self, loss: float) -> float:
+        """About a fifth of a point, or less where errors are rare: they may be one class's."""
+        return min(0.004, 0.05 * loss)
 
-    def exemplar_task(self, rows: InMemory, granules: Granules) -> Task:
-        majority = self._class_totals(rows, granules).argmax(axis=1)
-        return rows.task._replace(labels=majority.astype(np.uint32))
+    def standardised(self, rows: InMemory) -> Standardised:
+        return Standardised(rows.task)
+
+    def in_own_unit(self, rows: InMemory) -> Self:
+        return self
 
 
 @dataclass(frozen=True)
@@ -147,12 +169,8 @@ class Values:
     epsilon: float
 
     @property
-    def signs(self) -> Floats:
-        return np.empty((1, 0))
-
-    @property
-    def paired_classes(self) -> None:
-        return None
+    def outputs(self) -> int:
+        return 1
 
     def _residuals(self, rows: InMemory, values: Floats) -> Floats:
         assert rows.task.targets is not None
@@ -164,8 +182,12 @@ class Values:
             _mean(np.abs(self._residuals(rows, values)), rows), self.epsilon / 2, 1e-100
         )
 
-    def from_hinge(self, rows: InMemory, values: Floats) -> Floats:
-        return np.asarray(np.abs(np.abs(self._residuals(rows, values)) - self.epsilon)[:, None])
+    def curvatures(self, rows: InMemory, values: Floats, width: float) -> Floats:
+        excess = np.abs(self._residuals(rows, values)) - self.epsilon
+        return _smoothed_curvature(excess, width)[:, None]
+
+    def coupling(self, rows: InMemory, values: Floats) -> Floats:
+        return np.ones((1, 1))
 
     def nearness(self, rows: InMemory, values: Floats) -> Floats:
         """1 for a row outside the tube, fading inside it."""
@@ -174,18 +196,22 @@ class Values:
 
     def mixing_degree(self, rows: InMemory, values: Floats, granules: Granules) -> Floats:
         """The spread of the granule's residuals, as a share of the largest spread."""
-        weights = np.maximum(granules.total(rows.bounds), 1e-300)
-        spread = np.sqrt(granules.total(rows.bounds * self._residuals(rows, values) ** 2) / weights)
+        squares = granules.total(rows.capped_bounds * self._residuals(rows, values) ** 2)
+        spread = np.sqrt(squares / np.maximum(granules.total(rows.capped_bounds), 1e-300))
         return np.asarray(spread / max(spread.max(), 1e-300))
 
-    def error(self, rows: InMemory, values: Floats) -> float:
-        """The root-mean-square error."""
-        return float(np.sqrt(_mean(self._residuals(rows, values) ** 2, rows)))
+    def losses(self, rows: InMemory, values: Floats) -> Floats:
+        return np.square(self._residuals(rows, values))
 
-    def least_gain(self, error: float) -> float:
-        return 0.008 * error
+    def least_gain(self, loss: float) -> float:
+        return 0.016 * loss
 
-    def exemplar_task(self, rows: InMemory, granules: Granules) -> Task:
+    def standardised(self, rows: InMemory) -> Standardised:
         assert rows.task.targets is not None
-        weights = np.maximum(granules.total(rows.bounds), 1e-300)
-        return rows.task._replace(targets=granules.total(rows.bounds * rows.task.targets) / weights)
+        (origin,), (unit,) = location_and_spread(rows.task.targets[:, None])
+        unit = unit or 1.0
+        task = Task(targets=(rows.task.targets - origin) / unit, epsilon=self.epsilon / unit)
+        return Standardised(task, origin, unit)
+
+    def in_own_unit(self, rows: InMemory) -> Self:
+        return type(self)(self.epsilon * self.standardised(rows).unit)

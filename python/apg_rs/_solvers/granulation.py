@@ -1,28 +1,35 @@
-"""Steps on granules: make them, train on their exemplars, measure them, choose how to split.
+"""Steps on granules: make them, measure them, and split those that need it most.
 
 They follow Cheng and Wang, "Granular SVM algorithm based on affinity propagation", Journal of
 Frontiers of Computer Science and Technology 14(7), 2020. The formulas are our own.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.extmath import row_norms
 
 from apg_rs import _core
 from apg_rs._base.inputs import to_core
-from apg_rs._base.kernels import GranularKernel, Kernel
+from apg_rs._base.kernels import GranularKernel
 from apg_rs._base.metric import Metric
-from apg_rs._base.model import KernelModel
-from apg_rs._base.task import Task
+from apg_rs._base.outputs import Model
 from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._solvers.goals import Goal
 from apg_rs._solvers.rows import Granules, InMemory
-from apg_rs._solvers.smo import Limits, Problem, Solution
+from apg_rs._solvers.search import Search
 
+#: A row strays if it is this many times as far from its centre as the median row.
+_STRAY = 4.0
+#: The squared distance in feature space from which two rows are all but unrelated. It is at most 2.
+_UNRELATED = 1.95
 #: A granule is split into at most this many parts in one round.
-_MAX_SPLIT_FACTOR = 8
-#: Even rows far from the boundary need a few centres, to hold the model on their side.
-_LEAST_NEARNESS = 0.02
+_MAX_SPLIT_FACTOR = 16
+#: Even rows far from the boundary need a few centres, to hold the model on their side. They
+#: count with this share of the mean nearness.
+_LEAST_NEARNESS = 0.05
 #: What a granule near the boundary needs on top of its mixing degree.
 _NEED_WHEN_PURE = 0.25
 
@@ -38,6 +45,24 @@ class Measures(NamedTuple):
     mixing_degree: Floats
     #: How many members there are to split.
     members: Floats
+
+
+class Measured(NamedTuple):
+    """Granules, with their rows and centres in the space where the kernel measures distances."""
+
+    rows: InMemory
+    centres: Rows
+    granules: Granules
+    #: Each row's weight in the k-means that splits them.
+    weights: Floats
+    measures: Measures
+
+    def mean_radius(self) -> float:
+        return float(np.average(self.measures.radius, weights=self.measures.boundary_weight))
+
+
+def draw_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**63))
 
 
 def find_exemplars(X: Rows, count: int, seed: int, job: _core.Job) -> Indices:
@@ -68,45 +93,50 @@ def granulate(rows: InMemory, count: int, seed: int, job: _core.Job) -> Rows:
     return rows.X[find_exemplars(rows.X, count, seed, job)].astype(np.float64)
 
 
-def train_on_exemplars(
-    goal: Goal, kernel: Kernel, centres: Rows, rows: InMemory, job: _core.Job
-) -> KernelModel:
-    """An exact SVM for each output, in which each granule counts as its centre."""
-    task = goal.exemplar_task(rows, rows.assign(centres, job))
-    # With a granule's whole weight, the SVM would overfit the label of its majority.
-    bound, signs = np.median(rows.bounds), goal.signs
-    coefficients, intercepts = np.zeros((len(signs), centres.shape[0])), np.zeros(len(signs))
-    for output, class_signs in enumerate(signs):
-        sides = np.ones(centres.shape[0]) if task.labels is None else class_signs[task.labels]
-        if not sides.any():
-            continue
-        own = task if task.labels is None else Task((sides > 0).astype(np.uint32), 2)
-        problem = Problem(
-            centres, kernel, own, bound * np.abs(sides), Limits(0.01, 100 * len(sides))
-        )
-        solution = problem.solve(job)
-        coefficients[output] = over_all_rows(solution, len(sides))
-        intercepts[output] = solution.model.intercepts[0]
-    return KernelModel(kernel, centres, coefficients, intercepts, goal.paired_classes)
+def without_isolated(rows: InMemory, kernel: GranularKernel, job: _core.Job) -> InMemory:
+    """The rows that are worth a centre."""
+    # The row of median length is an ordinary one, however far out some others are.
+    ordinary = np.argsort(row_norms(rows.X, squared=True), kind="stable")[[len(rows) // 2]]
+    squared = rows.assign(rows.X[ordinary].astype(np.float64), job).squared_distances
+    return rows.take(np.flatnonzero(~_isolated(rows, squared, kernel, job)))
 
 
-def over_all_rows(solution: Solution, rows: int) -> Floats:
-    """The coefficients of a solution with one output, with a 0 for each row outside its support."""
-    coefficients = np.zeros(rows)
-    coefficients[solution.multipliers.support] = solution.model.coefficients[0]
-    return coefficients
+def _isolated(
+    rows: InMemory, squared: Floats, kernel: GranularKernel, job: _core.Job
+) -> NDArray[np.bool_]:
+    """Which rows are unusually far from their centres, and beyond the kernel's reach of each other.
+
+    Such a row could only be served by a centre of its own, yet clustering would seek it out first.
+    """
+    is_isolated = np.zeros(len(rows), bool)
+    typical = np.median(squared[squared > 0]) if squared.any() else 0.0
+    strays = np.flatnonzero(squared > _STRAY**2 * typical)
+    if kernel.is_bounded and len(strays):
+        X, nearest = rows.X[strays], squared[strays]
+        if len(strays) > 1:
+            distances = Search.build(X, Metric("euclidean"), "auto", job).nearest(X, 2, job)[0]
+            nearest = np.minimum(nearest, np.square(distances[:, 1]))
+        is_far = kernel.in_feature_space(nearest) > _UNRELATED
+        is_isolated[strays] = is_far & (nearest > typical)
+    return is_isolated
 
 
 def measure(
-    goal: Goal, kernel: GranularKernel, rows: InMemory, values: Floats, granules: Granules
-) -> tuple[Measures, Floats]:
-    """The granules' measures, and each row's weight in the k-means that splits them."""
-    weights = rows.bounds * (goal.nearness(rows, values) + _LEAST_NEARNESS)
+    goal: Goal, kernel: GranularKernel, model: Model, rows: InMemory, job: _core.Job
+) -> Measured:
+    """Put the rows into the granules of the model's centres, and measure those."""
+    values, centres = rows.evaluate(model, job), model.embed(model.vectors)
+    rows = replace(rows, X=model.embed(rows.X))
+    granules = rows.assign(centres, job)
+    nearness, weights = goal.nearness(rows, values), rows.evened_bounds()
+    weights *= nearness + _LEAST_NEARNESS * np.average(nearness, weights=weights) + 1e-20
+    weights[_isolated(rows, granules.squared_distances, kernel, job)] = 0.0
     squared = kernel.in_feature_space(granules.squared_distances)
     weight = granules.total(weights)
     radius = np.sqrt(granules.total(weights * squared) / np.maximum(weight, 1e-300))
-    members = granules.total(np.ones(len(rows)))
-    return Measures(weight, radius, goal.mixing_degree(rows, values, granules), members), weights
+    members = granules.total(np.sign(weights))
+    measures = Measures(weight, radius, goal.mixing_degree(rows, values, granules), members)
+    return Measured(rows, centres, granules, weights, measures)
 
 
 def split_factors(measures: Measures, growth: int) -> Indices:
@@ -121,3 +151,18 @@ def split_factors(measures: Measures, growth: int) -> Indices:
     granted = np.argsort(-claims, kind="stable")[: min(growth, np.count_nonzero(claims))]
     extra = np.bincount(granted // len(parts), minlength=len(need))
     return np.where(extra > 0, extra + 1, 0)
+
+
+def split(measured: Measured, size: int, seed: int, job: _core.Job) -> tuple[Rows, Indices]:
+    """New centres by k-means, for up to `size` in all, and their parents.
+
+    A parent may have moved to where it serves best, so it stays, in place of its nearest part.
+    """
+    rows, centres, granules, weights, measures = measured
+    factors = split_factors(measures, size - granules.number)
+    parts, parents = rows.split(granules, weights, factors, seed, job)
+    if not len(parents):
+        return parts, parents
+    order = np.lexsort((row_norms(parts - centres[parents], squared=True), parents))
+    new = order[1:][parents[order[1:]] == parents[order[:-1]]]
+    return parts[new], parents[new]

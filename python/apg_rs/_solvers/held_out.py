@@ -44,7 +44,7 @@ def calibrate(
         X, untimed = problem.X[held_out], job.without_deadline()
         values.append(own_decisions(model, X, codes[held_out], n_classes, untimed))
     seen = np.concatenate(rows)
-    fitted = Calibration.fit(np.vstack(values), codes[seen], weights[seen], n_classes, pairs=True)
+    fitted = Calibration.fit(np.vstack(values), codes[seen], weights[seen], n_classes)
     return fitted, status
 
 

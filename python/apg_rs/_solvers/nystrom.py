@@ -1,6 +1,6 @@
 """The Nyström, or reduced-set, SVM: a model over given centres, fitted to the rows in the primal.
 
-Each output minimises ½ βᵀKβ + Σ Cᵢ loss(f(xᵢ)), where the loss is the Huberised hinge. L-BFGS does
+It minimises Σ ½ βᵀKβ + Σ Cᵢ loss(f(xᵢ)), where the loss is the Huberised hinge. L-BFGS does
 it in a few passes, because it is preconditioned by the Hessian over a sample of the rows near the
 hinge.
 
@@ -10,127 +10,101 @@ primal", Neural Computation 19(5), 2007, and the preconditioner follows Rudi, Ca
 Rosasco, "FALKON: an optimal large scale kernel method", NeurIPS 2017.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from apg_rs import _core
 from apg_rs._base.model import KernelModel
+from apg_rs._base.resources import one_blas_thread
 from apg_rs._base.status import Status
-from apg_rs._base.types import Floats, Rows
-from apg_rs._core import DeadlineError
+from apg_rs._base.types import Floats, Indices
 from apg_rs._solvers.goals import Goal
-from apg_rs._solvers.lbfgs import Lbfgs
-from apg_rs._solvers.rows import Backend, Basis, InMemory, Pass
+from apg_rs._solvers.lbfgs import minimise
+from apg_rs._solvers.rows import Backend, Basis, InMemory
+from apg_rs._solvers.rows.sampling import ceiling
 
-#: Rows in the Hessian, for each centre.
-HESSIAN_ROWS = 4
+#: Rows in a Hessian, for each centre, and the fewest in all Hessians together.
+_HESSIAN_ROWS, _LEAST_HESSIAN_ROWS = 4, 4096
 #: The most passes over the rows for one fit. After more, its Hessian is out of date.
-_MAX_PASSES = 40
-#: Outputs are fitted in groups whose Hessians take at most this much memory.
-_HESSIAN_BYTES = 1 << 29
-
-
-@dataclass(frozen=True)
-class Start:
-    """A model to start from, a sample of the rows, and the model's values on them."""
-
-    model: KernelModel
-    sample: InMemory
-    values: Floats
+MAX_PASSES = 40
+#: Outputs share Hessians, so that those take at most this much memory, and the work of so many
+#: passes.
+_HESSIAN_BYTES, _HESSIAN_PASSES = 1 << 29, 10
 
 
 def fit_nystrom(
     goal: Goal,
-    centres: Rows,
+    model: KernelModel,
     rows: Backend,
-    start: Start,
+    sample: InMemory,
     tolerance: float,
     rng: np.random.Generator,
     job: _core.Job,
+    passes: int = MAX_PASSES,
 ) -> tuple[KernelModel, Status]:
-    """The model over `centres` that fits `rows`, and whether it came within `tolerance`.
+    """`model` with the coefficients that fit `rows`, and whether they came within `tolerance`.
 
-    At the job's deadline this is the best so far, or a `DeadlineError` if there is none yet.
+    At the job's deadline this is the best so far, or a `DeadlineError` if no pass had begun.
     """
-    old, sample = start.model, start.sample
-    basis = Basis.pack(old.kernel, centres, sample.X, job)
-    size = centres.shape[0]
-    width = goal.huber_width(sample, start.values)
-    curvatures = (
-        _curvatures(goal.from_hinge(sample, start.values) / width)
-        * (sample.bounds / width)[:, None]
+    basis, values = (
+        Basis.pack(model.kernel, model.vectors, sample.X, job),
+        sample.evaluate(model, job),
     )
-    at_centres = old.evaluate(centres, job) - old.intercepts
-    # Where all rows of an output are on one side its minimum is 0, which no relative test finds.
+    width, evaluate = goal.huber_width(sample, values), rows.loss_and_gradient(basis)
+    coupling = goal.coupling(sample, values)
+
+    def objective(parameters: Floats) -> tuple[float, Floats]:
+        loss, gradient = evaluate(job, width, parameters)
+        with one_blas_thread:
+            penalty = basis.packed.penalty_gradient(job, coupling @ parameters)
+        return loss + float((parameters * penalty).sum()) / 2, gradient + penalty
+
+    curvatures = goal.curvatures(sample, values, width) * sample.bounds[:, None]
+    precondition = _preconditioner(basis, sample, curvatures, len(rows), rng, job)
+    # Where all rows are on one side the minimum is 0, which no relative test finds.
     negligible = 1e-9 * width * min(width, float(sample.bounds.mean()))
-    evaluate = rows.loss_and_gradient(basis)
-
-    def begin(output: int) -> Lbfgs:
-        chosen, curvature = _thin(curvatures[:, output], HESSIAN_ROWS * size, rng)
-        responses = curvature * start.values[chosen, output]
-        hessian, right_side = basis.packed.hessian(
-            job, sample.core_rows, chosen, curvature, responses
-        )
-        if centres is old.vectors:
-            parameters = np.append(old.coefficients[output], old.intercepts[output])
-        else:
-            # The function over the new centres that is nearest the old, by the Hessian's measure.
-            parameters = hessian.solve(right_side + np.append(at_centres[:, output], 0.0))
-        return Lbfgs(parameters, hessian.solve, tolerance, negligible)
-
-    outputs = np.arange(len(goal.signs))
-    group_size = max(1, _HESSIAN_BYTES // (8 * (size + 1) ** 2))
-    found, status = [], Status.CONVERGED
-    for group in np.split(outputs, range(group_size, len(outputs), group_size)):
-        descents = {int(output): begin(output) for output in group}
-        try:
-            _descend(descents, goal, basis.packed, evaluate, width, job)
-        except DeadlineError:
-            status = Status.OUT_OF_TIME
-        found += [descent.best for descent in descents.values()]
-        if status is Status.CONVERGED and {each.status for each in descents.values()} != {status}:
-            status = Status.OUT_OF_PASSES
-    parameters = np.array(found)
-    model = replace(
-        old,
-        vectors=centres,
-        coefficients=parameters[:, :-1].copy(),
-        intercepts=parameters[:, -1].copy(),
+    start = np.column_stack([model.coefficients, model.intercepts])
+    found, status = minimise(
+        objective, _centred(start), precondition, tolerance, passes, negligible
     )
-    return model, status
+    return replace(model, coefficients=found[:, :-1].copy(), intercepts=found[:, -1].copy()), status
 
 
-def _curvatures(distances: Floats) -> Floats:
-    """The loss's second derivative, ½ within a distance of 1, smoothed since values will change."""
-    return np.asarray(0.5 / (1 + np.minimum(distances, 1e6) ** 3))
-
-
-def _thin(weights: Floats, size: int, rng: np.random.Generator) -> tuple[np.ndarray, Floats]:
-    """About `size` rows, drawn in proportion to `weights`, and weights with the same sum."""
-    step = weights.sum() / size
-    counts = np.diff(np.floor(np.cumsum(weights / step) + rng.random()), prepend=0.0)
-    chosen = np.flatnonzero(counts)
-    return chosen.astype(np.uint32), np.maximum(weights[chosen], step)
-
-
-def _descend(
-    descents: dict[int, Lbfgs],
-    goal: Goal,
-    basis: _core.Basis,
-    evaluate: Pass,
-    width: float,
+def _preconditioner(
+    basis: Basis,
+    sample: InMemory,
+    curvatures: Floats,
+    rows: int,
+    rng: np.random.Generator,
     job: _core.Job,
-) -> None:
-    """Run the outputs' descents side by side."""
-    for _ in range(_MAX_PASSES):
-        active = {output: descent for output, descent in descents.items() if not descent.status}
-        if not active:
-            break
-        trials = np.array([descent.trial for descent in active.values()])
-        losses, gradients = evaluate(job, width, goal.signs[list(active)], trials)
-        penalties = basis.penalty_gradient(job, trials)
-        for descent, loss, gradient, penalty in zip(
-            active.values(), losses, gradients, penalties, strict=True
-        ):
-            descent.observe(loss + descent.trial @ penalty / 2, gradient + penalty)
+) -> Callable[[Floats], Floats]:
+    """The inverse of the Hessian, without the terms between two outputs."""
+    size, outputs = basis.centres.shape[0], curvatures.shape[1]
+    affordable = min(_HESSIAN_BYTES / 8, _HESSIAN_PASSES * rows * outputs / _HESSIAN_ROWS) / size**2
+    groups, hessians = np.array_split(np.arange(outputs), int(np.clip(affordable, 1, outputs))), []
+    count = max(_HESSIAN_ROWS * size, _LEAST_HESSIAN_ROWS // len(groups))
+    for group in groups:
+        chosen, weights = _thin(curvatures[:, group].mean(axis=1), count, rng)
+        hessians.append(basis.packed.hessian(job, sample.core_rows, chosen, weights))
+
+    def precondition(gradient: Floats) -> Floats:
+        gradient, untimed = _centred(gradient), job.without_deadline()
+        pairs = zip(hessians, groups, strict=True)
+        return _centred(np.vstack([each.solve(untimed, gradient[group]) for each, group in pairs]))
+
+    return precondition
+
+
+def _centred(parameters: Floats) -> Floats:
+    """The loss sees only the classes' differences, so at the optimum they sum to zero."""
+    return parameters - parameters.mean(axis=0) if len(parameters) > 1 else parameters
+
+
+def _thin(weights: Floats, size: int, rng: np.random.Generator) -> tuple[Indices, Floats]:
+    """About `size` rows, drawn in proportion to `weights`, and weights with the same sum."""
+    step = ceiling(weights, size)
+    shares = np.minimum(weights / step, 1.0)
+    chosen = np.flatnonzero(np.diff(np.floor(np.cumsum(shares) + rng.random()), prepend=0.0))
+    return chosen.astype(np.uint32), np.maximum(weights[chosen], step)

@@ -1,7 +1,7 @@
 """`LocalSVC` and `LocalSVR`: an exact SVM in each granule. The method is in `_solvers.local`."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,9 +11,9 @@ from apg_rs._base.budget import TimeBudget
 from apg_rs._base.calibration import are_even
 from apg_rs._base.estimator import KernelEstimator
 from apg_rs._base.inputs import weigh_classes
-from apg_rs._base.kernels import KERNELS
+from apg_rs._base.kernels import KERNELS, Kernel
 from apg_rs._base.local_model import LocalModel
-from apg_rs._base.parameters import generator, one_of
+from apg_rs._base.parameters import Rule, generator, one_of
 from apg_rs._base.resources import job
 from apg_rs._base.status import Status
 from apg_rs._base.types import Data, Floats, Indices, Seed
@@ -21,13 +21,10 @@ from apg_rs._dask.intake import in_parts, take_in
 from apg_rs._dask.methods import LazyScore, lazily
 from apg_rs._solvers.local.fit import LocalFit, fit_local
 from apg_rs._solvers.local.training import Trainer
-from apg_rs._solvers.rows import Backend
+from apg_rs._solvers.rows import Backend, check_scale
 from apg_rs._solvers.rows.chunks import Settings
 from apg_rs._solvers.smo import Limits
 from apg_rs._svm.pairwise import PairwiseClassifier
-
-#: Granules are made of rows, which a precomputed kernel does not show.
-_RULES = {"kernel": one_of(*(name for name, kind in KERNELS.items() if not kind.is_precomputed))}
 
 
 class _Local(KernelEstimator):
@@ -41,12 +38,20 @@ class _Local(KernelEstimator):
     max_iter: int
 
     _model: LocalModel
+    # Granules are made of rows, which a precomputed kernel does not show.
+    _own_rules: ClassVar[dict[str, Rule]] = {
+        "kernel": one_of(*(name for name, kind in KERNELS.items() if not kind.is_precomputed))
+    }
 
-    def _solve(self, rows: Backend, factors: Floats | None, time: TimeBudget) -> LocalFit:
+    def _kernel(self, rows: Backend) -> Kernel:
         kind = KERNELS[str(self.kernel)]
         gamma = self.gamma if "gamma" in kind.parameters else 0.0
         gamma = rows.moments().gamma(gamma) if isinstance(gamma, str) else float(gamma)
-        kernel = kind(gamma, float(self.coef0), int(self.degree))
+        return kind(gamma, float(self.coef0), int(self.degree))
+
+    def _solve(
+        self, rows: Backend, kernel: Kernel, factors: Floats | None, time: TimeBudget
+    ) -> LocalFit:
         trainer = Trainer(kernel, Limits(self.tol, self.max_iter, self.cache_size))
         size = None if self.granule_size == "auto" else int(self.granule_size)
         parts = in_parts(rows, size or 0, int(generator(self.random_state).integers(2**63)))
@@ -184,13 +189,15 @@ class LocalSVC(PairwiseClassifier, _Local):
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X` and their labels `y`. A row's weight is a factor on its C."""
-        with self._fitting(**_RULES) as time, take_in(self, X, y, sample_weight, time) as data:
+        with self._fitting() as time, take_in(self, X, y, sample_weight, time) as data:
             classes, counts, totals = data.class_counts
             assert classes is not None
             factors = weigh_classes(self.class_weight, classes, counts, totals)
             self.classes_, self.class_weight_ = classes, factors
             rows = data.with_settings(Settings(self.C, classes, factors))
-            fit = self._solve(rows, factors if self._is_probabilistic else None, time)
+            fit = self._solve(
+                rows, self._kernel(rows), factors if self._is_probabilistic else None, time
+            )
         self._calibration = fit.calibration and replace(fit.calibration, agrees=are_even(factors))
         self._keep(fit)
         return self
@@ -298,9 +305,10 @@ class LocalSVR(LazyScore, RegressorMixin, _Local):
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X` and their targets `y`. A row's weight is a factor on its C."""
-        with self._fitting(**_RULES) as time, take_in(self, X, y, sample_weight, time) as data:
+        with self._fitting() as time, take_in(self, X, y, sample_weight, time) as data:
             rows = data.with_settings(Settings(self.C, None, np.ones(1), self.epsilon))
-            fit = self._solve(rows, None, time)
+            check_scale(rows, kernel := self._kernel(rows))
+            fit = self._solve(rows, kernel, None, time)
         self._keep(fit)
         return self
 

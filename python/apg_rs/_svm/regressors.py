@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 
 from apg_rs._base.estimator import KernelChoice
 from apg_rs._base.inputs import check_sample_weight, check_targets
-from apg_rs._base.task import Task, scale_bounds
+from apg_rs._base.task import Task, scale_bounds, warn_of_scale
 from apg_rs._base.types import Data, Floats
 from apg_rs._dask.methods import LazyScore, lazily
 from apg_rs._svm.base import ExactSVM
@@ -25,8 +25,10 @@ class _Regressor(LazyScore, RegressorMixin, ExactSVM):
         with self._fitting() as time:
             X, y = self._check_training_input(X, y)
             bounds = scale_bounds(self.C, check_sample_weight(sample_weight, X.shape[0]))
-            solved = self._solve(X, self._task(check_targets(y)), bounds, time.part(0.0, 1.0))
+            targets = check_targets(y)
+            solved = self._solve(X, self._task(targets), bounds, time.part(0.0, 1.0))
         self._keep(*solved)
+        warn_of_scale(self._model.kernel, targets[bounds > 0], bounds.sum())
         return self
 
     @lazily

@@ -2,7 +2,7 @@
 
 from functools import partial
 from numbers import Integral
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from apg_rs._base.estimator import KernelEstimator
 from apg_rs._base.inputs import check_training_rows, encode_labels
 from apg_rs._base.kernels import Rbf
 from apg_rs._base.moments import resolve_gamma
-from apg_rs._base.parameters import BOOLEAN, POSITIVE, generator, number
+from apg_rs._base.parameters import BOOLEAN, POSITIVE, Rule, generator, number
 from apg_rs._base.resources import job
 from apg_rs._base.task import Task
 from apg_rs._base.types import Data, Floats, Labels, Seed
@@ -21,22 +21,21 @@ from apg_rs._dask.methods import LazyScore, lazily
 from apg_rs._solvers.rows import InMemory
 from apg_rs.paper._formulas import dense_and_near, dense_and_wide, mixed_or_near
 from apg_rs.paper._granulation import affinity_propagation, each_class, kernel_kmeans, kmeans
-from apg_rs.paper._levels import Levels, Rules
+from apg_rs.paper._levels import Refined, Rules, refine
 
 #: DGSVM and HGSVM stop when no granule is left to split, and in any case after so many rounds.
 _MAX_ROUNDS = 8
 
-_RANGES = {
-    "by_class": BOOLEAN,
-    "C": POSITIVE,
-    "para": POSITIVE,
-    "delta": number("a number from 0 to 1", lambda value: 0 <= value <= 1),
-    "n_granules": number("an integer of at least 2", lambda value: value >= 2, Integral),
-}
-
 
 class _Published(LazyScore, ClassifierMixin, KernelEstimator):
     kernel, max_time, verbose = Rbf.name, None, False
+    _own_rules: ClassVar[dict[str, Rule]] = {
+        "by_class": BOOLEAN,
+        "C": POSITIVE,
+        "para": POSITIVE,
+        "delta": number("a number from 0 to 1", lambda value: 0 <= value <= 1),
+        "n_granules": number("an integer of at least 2", lambda value: value >= 2, Integral),
+    }
 
     def __init__(
         self,
@@ -69,7 +68,7 @@ class _Published(LazyScore, ClassifierMixin, KernelEstimator):
 
     def fit(self, X: Data, y: ArrayLike) -> Self:
         """Fit to the rows of `X` and their labels `y`, which are of two classes."""
-        with self._fitting(**_RANGES) as time:
+        with self._fitting() as time:
             X, y = check_training_rows(self, X, y, dtype=np.float64, order="C")
             self.classes_, codes = encode_labels(y)
             if len(self.classes_) > 2:
@@ -82,16 +81,15 @@ class _Published(LazyScore, ClassifierMixin, KernelEstimator):
             rules = self._rules()
             if self.by_class:
                 rules = rules._replace(granulate=each_class(rules.granulate))
-            loop = Levels(rules, kernel, rows, self.classes_, self.n_granules, rng, time)
-            loop.refine()
-        self._keep(loop)
+            refined = refine(rules, kernel, rows, self.classes_, self.n_granules, rng, time)
+        self._keep(refined)
         return self
 
-    def _keep(self, loop: Levels) -> None:
-        self.levels_, self.history_, self._model = loop.levels, loop.history, loop.model
-        self.centers_ = loop.model.vectors
-        self.dual_coef_, self.intercept_ = loop.model.coefficients, loop.model.intercepts
-        loop.status.warn()
+    def _keep(self, refined: Refined) -> None:
+        model, self.levels_, self.history_, status = refined
+        self.centers_, self._model = model.vectors, model
+        self.dual_coef_, self.intercept_ = model.coefficients, model.intercepts
+        status.warn()
 
     @lazily
     def decision_function(self, X: Data) -> Floats:

@@ -11,7 +11,6 @@ from apg_rs._base.kernels import Kernel
 from apg_rs._base.model import KernelModel
 from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._core import Job
-from apg_rs._solvers.goals import Classes
 from apg_rs._solvers.granulation import find_exemplars
 from apg_rs._solvers.rows import Granules, InMemory
 
@@ -32,9 +31,8 @@ class Granulation(NamedTuple):
     @classmethod
     def by_majority(cls, rows: InMemory, centres: Rows, membership: Indices) -> Self:
         granules = Granules(membership, _squared(rows.X, centres[membership]), centres.shape[0])
-        codes = Classes(2).exemplar_task(rows, granules).labels
-        assert codes is not None
-        return cls(centres, codes, granules)
+        is_positive = granules.total(2.0 * rows.codes - 1) > 0
+        return cls(centres, is_positive.astype(np.uint32), granules)
 
 
 #: Maps (rows, the most granules, kernel, seed, job) to granules.

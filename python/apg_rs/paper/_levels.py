@@ -1,4 +1,8 @@
-"""The loop as the papers run it: on all rows, with each granule trained on as its centre."""
+"""The loop as the papers run it: on all rows, with each granule trained on as its centre.
+
+Cheng and Wang, "Granular SVM algorithm based on affinity propagation", Journal of Frontiers of
+Computer Science and Technology 14(7), 2020.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,14 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from apg_rs._base.budget import TimeBudget
+from apg_rs._base.inputs import stack
 from apg_rs._base.kernels import Kernel
 from apg_rs._base.model import KernelModel
+from apg_rs._base.status import Status
 from apg_rs._base.task import Task
 from apg_rs._base.types import Floats, Indices, Labels, Rows
 from apg_rs._core import Job
 from apg_rs._solvers.goals import Classes
-from apg_rs._solvers.granulation import over_all_rows
-from apg_rs._solvers.loop import Choice, Loop, Trained
+from apg_rs._solvers.granulation import draw_seed
+from apg_rs._solvers.history import Round, record
 from apg_rs._solvers.rows import Granules, InMemory
 from apg_rs._solvers.smo import Problem
 from apg_rs.paper._formulas import Measures, feature_radius
@@ -76,73 +82,85 @@ class Rules(NamedTuple):
     radius: Callable[[KernelModel, InMemory, Granules, Job], Floats] = feature_radius
 
 
-class Levels(Loop):
-    """`rows` are of the two `classes`, and all have the same bound."""
+class Refined(NamedTuple):
+    model: KernelModel
+    levels: list[Level]
+    history: list[Round]
+    status: Status
 
-    #: The latest granules and their measures, and the measures of the first.
-    _granulation: Granulation
-    _measures: Measures
-    _first: Measures
 
-    def __init__(
-        self,
-        rules: Rules,
-        kernel: Kernel,
-        rows: InMemory,
-        classes: Labels,
-        n_granules: int,
-        rng: np.random.Generator,
-        time: TimeBudget,
-    ) -> None:
-        super().__init__(rng, time)
-        self.rules, self.kernel, self.rows, self.classes = rules, kernel, rows, classes
-        self.n_granules, self.job = min(n_granules, len(rows)), time.untimed()
-        self.levels: list[Level] = []
+def refine(
+    rules: Rules,
+    kernel: Kernel,
+    rows: InMemory,
+    classes: Labels,
+    count: int,
+    rng: np.random.Generator,
+    time: TimeBudget,
+) -> Refined:
+    """Granulate, and then train, measure and split in turn. All `rows` have the same bound."""
+    job, levels, history = time.untimed(), list[Level](), list[Round]()
+    granulation = rules.granulate(rows, min(count, len(rows)), kernel, draw_seed(rng), job)
+    first, split = None, 0
+    while True:
+        model, status = _train(granulation, kernel, rows.bounds[0], job)
+        measures = _measure(rules, model, rows, granulation.granules, job)
+        first = first or measures
+        levels.append(_level(granulation, measures, classes))
+        record(history, time, "split" if history else "exemplars", model, len(measures.size), split)
 
-    def _granulate(self) -> Rows:
-        self._granulation = self.rules.granulate(
-            self.rows, self.n_granules, self.kernel, self._seed(), self.job
-        )
-        return self._granulation.centres
-
-    def _train(self, centres: Rows) -> Trained:
-        _, codes, granules = self._granulation
-        size = np.bincount(granules.membership, minlength=granules.number)
-        # A part that k-means left without members has no label, and so no say.
-        bounds = self.rows.bounds[0] * (size > 0)
-        solution = Problem(centres, self.kernel, Task(codes, 2), bounds).solve(self.job)
-        coefficients = over_all_rows(solution, granules.number)[None]
-        model = KernelModel(self.kernel, centres, coefficients, solution.model.intercepts)
-        self.status = solution.status
-        self._measure(model, size)
-        return Trained(model, granules.number)
-
-    def _measure(self, model: KernelModel, size: Indices) -> None:
-        centres, codes, granules = self._granulation
-        radius = self.rules.radius(model, self.rows, granules, self.job)
-        mixing_degree = Classes(2).mixing_degree(self.rows, np.empty(0), granules)
-        distance = np.abs(model.evaluate(centres, self.job)[:, 0])
-        self._measures = Measures(size, radius, mixing_degree, distance)
-        if not self.levels:
-            self._first = self._measures
-        labels, whole = self.classes[codes], np.ones_like(size)
-        self.levels.append(
-            Level(centres, labels, granules.membership, radius, mixing_degree, distance, whole)
-        )
-
-    def _choose(self, model: KernelModel) -> Choice | None:
-        done = len(self.history) - 1
-        has_stalled = done > 0 and self.history[-1]["split"] == 0
-        if self.rules.split_factors is None or done == self.rules.rounds or has_stalled:
-            return None
+        has_stalled = len(history) > 1 and split == 0
+        if rules.split_factors is None or len(history) > rules.rounds or has_stalled:
+            break
         # k-means itself stops at the number of distinct members.
-        factors = self.rules.split_factors(self._measures, self._first).clip(0, self._measures.size)
-        factors = np.where(factors > 1, factors, 0).astype(np.uint32)
-        if not factors.any():
-            return None
-        return Choice(self.rows, self._granulation.granules, np.ones(len(self.rows)), factors)
+        factors = rules.split_factors(measures, first).clip(0, measures.size)
+        if not (factors > 1).any():
+            break
+        granulation, parts = _split(rows, granulation, factors, draw_seed(rng), job)
+        levels[-1].split_factor, split = parts, int(np.count_nonzero(parts > 1))
+    return Refined(model, levels, history, status)
 
-    def _retrain(self, centres: Rows, parents: Indices) -> Trained:
-        self.levels[-1].split_factor = np.bincount(parents)
-        self._granulation = among_parts(self.rows, self._granulation, centres, parents)
-        return self._train(centres)
+
+def _sizes(granules: Granules) -> Indices:
+    return np.bincount(granules.membership, minlength=granules.number)
+
+
+def _train(
+    granulation: Granulation, kernel: Kernel, bound: float, job: Job
+) -> tuple[KernelModel, Status]:
+    """The exact SVM on the centres, with a 0 for each that is no support vector."""
+    centres, codes, granules = granulation
+    # A part that k-means left without members has no label, and so no say.
+    bounds = np.where(_sizes(granules) > 0, bound, 0.0)
+    solution = Problem(centres, kernel, Task(codes, 2), bounds).solve(job)
+    coefficients = np.zeros((1, granules.number))
+    coefficients[:, solution.multipliers.support] = solution.model.coefficients
+    return KernelModel(kernel, centres, coefficients, solution.model.intercepts), solution.status
+
+
+def _measure(
+    rules: Rules, model: KernelModel, rows: InMemory, granules: Granules, job: Job
+) -> Measures:
+    return Measures(
+        _sizes(granules),
+        rules.radius(model, rows, granules, job),
+        Classes(2).mixing_degree(rows, np.empty(0), granules),
+        np.abs(model.evaluate(model.vectors, job)[:, 0]),
+    )
+
+
+def _level(granulation: Granulation, measures: Measures, classes: Labels) -> Level:
+    (centres, codes, granules), (size, radius, mixing_degree, distance) = granulation, measures
+    labels, whole = classes[codes], np.ones_like(size)
+    return Level(centres, labels, granules.membership, radius, mixing_degree, distance, whole)
+
+
+def _split(
+    rows: InMemory, old: Granulation, factors: Floats, seed: int, job: Job
+) -> tuple[Granulation, Indices]:
+    """The granules left whole, then the parts of the others, and how many parts each has."""
+    counts = np.where(factors > 1, factors, 0).astype(np.uint32)
+    parts, parents = rows.split(old.granules, np.ones(len(rows)), counts, seed, job)
+    whole = np.setdiff1d(np.arange(old.granules.number), parents)
+    centres, parents = stack([old.centres[whole], parts]), np.concatenate([whole, parents])
+    return among_parts(rows, old, centres, parents), np.bincount(parents)

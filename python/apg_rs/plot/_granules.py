@@ -150,7 +150,7 @@ def _draw_granules(
     axes: Any, plane: _Plane, rows: InMemory, svm: Any, number: int, work: Job
 ) -> None:
     model = svm.history_[number]["model"]
-    members = rows.assign(model.vectors, work)
+    members = replace(rows, X=model.embed(rows.X)).assign(model.embed(model.vectors), work)
     if hasattr(svm, "levels_"):
         mixing = svm.levels_[number].mixing_degree
     else:
@@ -224,7 +224,7 @@ def _leads(model: Model, values: Floats, classes: int) -> list[Floats]:
         return [values[:, 0], -values[:, 0]] if classes else [values[:, 0]]
     if not model.paired_classes:
         rivals = (np.delete(values, own, axis=1).max(axis=1) for own in range(classes))
-        return [(own - rival) / 2 for own, rival in zip(values.T, rivals, strict=True)]
+        return [own - rival for own, rival in zip(values.T, rivals, strict=True)]
     first, second = np.triu_indices(classes, 1)
     return [
         np.hstack([values[:, first == own], -values[:, second == own]]).min(axis=1)

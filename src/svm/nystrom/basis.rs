@@ -67,28 +67,25 @@ impl<T: Real> Basis<T> {
         let size = self.size();
         ensure!(parameters.ncols() == size + 1, "the parameters do not fit the centres");
         let mut gradient = zeros(parameters.dim())?;
-        for (mut out, row) in gradient.outer_iter_mut().zip(parameters.outer_iter()) {
-            let beta = row.slice(s![..size]).to_vec();
-            let rows = self.gram.par_chunks(self.stride).with_min_len(256);
-            let sums: Vec<f64> = rows.map(|row| Row::Double(&row[..size]).dot(&beta)).collect();
-            out.slice_mut(s![..size]).assign(&ndarray::aview1(&sums));
-        }
+        let flat = gradient.as_slice_mut().unwrap_or_default();
+        flat.par_chunks_mut(size + 1).enumerate().for_each(|(output, out)| {
+            let beta = parameters.slice(s![output, ..size]).to_vec();
+            let rows = self.gram.par_chunks(self.stride).zip(&mut out[..size]).with_min_len(256);
+            rows.for_each(|(row, out)| *out = Row::Double(&row[..size]).dot(&beta));
+        });
         Ok(gradient)
     }
 
     /// Factors the Hessian K + Σᵢ `curvatures`ᵢ kᵢkᵢᵀ over some `rows`, where kᵢ is a row's kernel
-    /// values and then 1. Also returns Σᵢ `responses`ᵢ kᵢ, for a Newton step.
+    /// values and then 1.
     pub fn hessian(
         &self,
         matrix: Matrix,
         rows: &[u32],
         curvatures: &[f64],
-        responses: &[f64],
         control: &Control,
-    ) -> Result<(Cholesky, Vec<f64>)> {
-        let fits = matrix.columns() == self.columns
-            && curvatures.len() == rows.len()
-            && responses.len() == rows.len();
+    ) -> Result<Cholesky> {
+        let fits = matrix.columns() == self.columns && curvatures.len() == rows.len();
         ensure!(
             fits && rows.iter().all(|&row| (row as usize) < matrix.rows()),
             "the rows do not fit the basis"
@@ -98,7 +95,6 @@ impl<T: Real> Basis<T> {
         for (mut out, row) in hessian.outer_iter_mut().zip(self.gram.chunks(self.stride)) {
             out.slice_mut(s![..size]).assign(&ndarray::aview1(&row[..size]));
         }
-        let mut right_side = vec![0.0; size + 1];
         let mut block =
             Aligned::filled(T::ZERO, HESSIAN_BATCH.min(rows.len()) * self.panels.padded_len())?;
         let mut factor = zeros((HESSIAN_BATCH.min(rows.len()), size + 1))?;
@@ -110,15 +106,13 @@ impl<T: Real> Basis<T> {
                 .zip(factor.outer_iter_mut().zip(block.chunks(self.panels.padded_len())))
             {
                 let (out, root) = (out.as_slice_mut().unwrap_or_default(), curvatures[at].sqrt());
-                for ((out, sum), value) in out.iter_mut().zip(&mut right_side).zip(&row[..size]) {
+                for (out, value) in out.iter_mut().zip(&row[..size]) {
                     *out = root * value.wide();
-                    *sum += responses[at] * value.wide();
                 }
                 out[size] = root;
-                right_side[size] += responses[at];
             }
             add_outer(hessian.view_mut(), 1.0, factor.t(), control)?;
         }
-        Ok((Cholesky::new(hessian, control)?, right_side))
+        Cholesky::new(hessian, control)
     }
 }

@@ -81,20 +81,24 @@ impl Cholesky {
         Ok(Self(matrix))
     }
 
-    /// A⁻¹ · `vector`.
-    pub fn solve(&self, vector: &[f64]) -> Result<Vec<f64>> {
+    /// Replaces each of `vectors`, which lie one after another, with A⁻¹ times it.
+    pub fn solve(&self, vectors: &mut [f64]) -> Result<()> {
         let (size, factor) = (self.0.nrows(), self.0.as_slice().unwrap_or_default());
-        ensure!(vector.len() == size, "the vector does not fit the matrix");
-        let mut solution = vector.to_vec();
-        substitute(factor, size, &mut solution);
-        for (row, entries) in factor.chunks_exact(size.max(1)).enumerate().rev() {
-            solution[row] /= entries[row];
-            let value = solution[row];
-            for (earlier, entry) in solution[..row].iter_mut().zip(entries) {
-                *earlier -= value * entry;
+        ensure!(
+            size > 0 && vectors.len().is_multiple_of(size),
+            "the vectors do not fit the matrix"
+        );
+        vectors.par_chunks_mut(size).for_each(|vector| {
+            substitute(factor, size, vector);
+            for (row, entries) in factor.chunks_exact(size).enumerate().rev() {
+                vector[row] /= entries[row];
+                let value = vector[row];
+                for (earlier, entry) in vector[..row].iter_mut().zip(entries) {
+                    *earlier -= value * entry;
+                }
             }
-        }
-        Ok(solution)
+        });
+        Ok(())
     }
 }
 

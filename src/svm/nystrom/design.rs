@@ -6,12 +6,13 @@ use fearless_simd::prelude::*;
 use ndarray::{Array2, ArrayView2, s};
 use rayon::prelude::*;
 
-use super::{Basis, Loss};
+use super::Basis;
 use crate::error::ensure;
 use crate::matrix::Matrix;
-use crate::memory::zeros;
+use crate::memory::{filled, zeros};
 use crate::pairwise::Points;
 use crate::simd::{Aligned, Isa, Real, lanes, load, splat, vectorize};
+use crate::svm::Loss;
 use crate::{Control, Result};
 
 /// Rows that are encoded, and kept or not, together.
@@ -39,7 +40,7 @@ enum Chunk<T> {
 
 /// One part's sums. A row of `gradient` is padded like the panels, and then holds the intercept's.
 struct Sums {
-    losses: Vec<f64>,
+    loss: f64,
     gradient: Vec<f64>,
 }
 
@@ -56,7 +57,7 @@ impl<T: Real> Design<T> {
         Self { basis, rows, kept: (0..kept).map(|_| OnceLock::new()).collect() }
     }
 
-    /// The summed loss and its gradient, for each row (β, b) of `parameters`.
+    /// The summed loss and its gradient. `parameters` has a row (β, b) for each output.
     ///
     /// `matrix` must hold the same rows in every call.
     pub fn loss_and_gradient(
@@ -65,7 +66,7 @@ impl<T: Real> Design<T> {
         loss: Loss,
         parameters: ArrayView2<f64>,
         control: &Control,
-    ) -> Result<(Vec<f64>, Array2<f64>)> {
+    ) -> Result<(f64, Array2<f64>)> {
         let (size, stride, outputs) =
             (self.basis.size(), self.basis.panels.padded_len(), parameters.nrows());
         let fits = (matrix.rows(), matrix.columns(), parameters.ncols())
@@ -90,17 +91,16 @@ impl<T: Real> Design<T> {
         let parts = chunks.par_chunks(chunks.len().div_ceil(PARTS).max(1)).with_max_len(1);
         let parts: Vec<Sums> = parts.map(|chunks| pass.sum(chunks)).collect::<Result<_>>()?;
 
-        let (mut losses, mut gradient) = (vec![0.0; outputs], zeros(parameters.dim())?);
+        let mut gradient = zeros(parameters.dim())?;
         for part in &parts {
             for (output, row) in part.gradient.chunks(stride + 1).enumerate() {
-                losses[output] += part.losses[output];
                 gradient
                     .slice_mut(s![output, ..size])
                     .scaled_add(1.0, &ndarray::aview1(&row[..size]));
                 gradient[(output, size)] += row[stride];
             }
         }
-        Ok((losses, gradient))
+        Ok((parts.iter().map(|part| part.loss).sum(), gradient))
     }
 }
 
@@ -117,8 +117,8 @@ impl<T: Real> Pass<'_, T> {
     fn sum(&self, chunks: &[usize]) -> Result<Sums> {
         let panels = &self.design.basis.panels;
         let (stride, outputs) = (panels.padded_len(), self.intercepts.len());
-        let mut sums =
-            Sums { losses: vec![0.0; outputs], gradient: vec![0.0; outputs * (stride + 1)] };
+        let mut sums = Sums { loss: 0.0, gradient: filled(0.0, outputs * (stride + 1))? };
+        let mut slopes = vec![0.0; TILE * outputs];
         let mut scratch = Aligned::filled(T::ZERO, TILE * stride)?;
         for &index in chunks {
             let (first, end) = (index * CHUNK, (index * CHUNK + CHUNK).min(self.design.rows));
@@ -146,7 +146,14 @@ impl<T: Real> Pass<'_, T> {
                         &scratch[..len * stride]
                     }
                 };
-                vectorize!(Isa::current(), simd => self.add_tile(simd, first + start, values, &mut sums));
+                let slopes = &mut slopes[..len * outputs];
+                vectorize!(Isa::current(), simd => {
+                    self.evaluate(simd, values, slopes);
+                    for (row, own) in (first + start..).zip(slopes.chunks_exact_mut(outputs)) {
+                        sums.loss += self.loss.at(row, own);
+                    }
+                    self.add_gradient(simd, values, slopes, &mut sums.gradient);
+                });
             }
         }
         Ok(sums)
@@ -162,41 +169,39 @@ impl<T: Real> Pass<'_, T> {
         Ok(Chunk::Values(panels.par_block(&points, &points.all_rows(), self.control)?))
     }
 
-    /// Adds the rows from `first` on, whose kernel values are the rows of `values`.
+    /// Writes the outputs of the rows whose kernel values are the rows of `values`.
     #[inline(always)]
-    fn add_tile<S: Simd>(&self, simd: S, first: usize, values: &[T], sums: &mut Sums) {
+    fn evaluate<S: Simd>(&self, simd: S, values: &[T], out: &mut [f64]) {
         let stride = self.design.basis.panels.padded_len();
-        let lanes = lanes::<T, S>(simd);
-        let zero = splat(simd, T::ZERO);
-        for (output, (betas, gradient)) in self
-            .betas
-            .chunks_exact(stride)
-            .zip(sums.gradient.chunks_exact_mut(stride + 1))
-            .enumerate()
-        {
-            // Rows beyond the margin have no slope, and drop out here.
-            let mut sloped = [(&values[..0], T::ZERO); TILE];
-            let mut count = 0;
-            for (row, kernel) in (first..).zip(values.chunks_exact(stride)) {
-                if !self.loss.counts(row, output) {
-                    continue;
-                }
-                let (mut even, mut odd) = (zero, zero);
+        let (lanes, outputs) = (lanes::<T, S>(simd), self.intercepts.len());
+        for (output, betas) in self.betas.chunks_exact(stride).enumerate() {
+            for (kernel, out) in values.chunks_exact(stride).zip(out.chunks_exact_mut(outputs)) {
+                let (mut even, mut odd) = (splat(simd, T::ZERO), splat(simd, T::ZERO));
                 for (kernel, betas) in
                     kernel.chunks_exact(2 * lanes).zip(betas.chunks_exact(2 * lanes))
                 {
                     even = load(simd, kernel).mul_add(load(simd, betas), even);
                     odd = load(simd, &kernel[lanes..]).mul_add(load(simd, &betas[lanes..]), odd);
                 }
-                let (loss, slope) = self.loss.at(
-                    row,
-                    output,
-                    (even + odd).reduce_sum().wide() + self.intercepts[output],
-                );
-                sums.losses[output] += loss;
-                gradient[stride] += slope;
-                sloped[count] = (kernel, T::of(slope));
-                count += usize::from(slope != 0.0);
+                out[output] = (even + odd).reduce_sum().wide() + self.intercepts[output];
+            }
+        }
+    }
+
+    /// Adds those rows' gradient, given the loss's `slopes` by their outputs.
+    #[inline(always)]
+    fn add_gradient<S: Simd>(&self, simd: S, values: &[T], slopes: &[f64], gradient: &mut [f64]) {
+        let stride = self.design.basis.panels.padded_len();
+        let (lanes, outputs) = (lanes::<T, S>(simd), self.intercepts.len());
+        let zero = splat(simd, T::ZERO);
+        for (output, gradient) in gradient.chunks_exact_mut(stride + 1).enumerate() {
+            // Rows beyond the margin have no slope, and drop out here.
+            let mut sloped = [(&values[..0], T::ZERO); TILE];
+            let mut count = 0;
+            for (kernel, slopes) in values.chunks_exact(stride).zip(slopes.chunks_exact(outputs)) {
+                gradient[stride] += slopes[output];
+                sloped[count] = (kernel, T::of(slopes[output]));
+                count += usize::from(slopes[output] != 0.0);
             }
             for start in (0..if count > 0 { stride } else { 0 }).step_by(2 * lanes) {
                 let (mut even, mut odd) = (zero, zero);

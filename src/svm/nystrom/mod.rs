@@ -1,9 +1,9 @@
 //! The passes of the Nyström, or reduced-set, SVM in the primal (Keerthi and others,
 //! JMLR 7, 2006). Over a basis of centres c, the model is
-//! f(x) = Σⱼ βⱼ K(cⱼ, x) + b, and each output minimises
+//! f(x) = Σⱼ βⱼ K(cⱼ, x) + b, and the outputs together minimise
 //!
 //! ```text
-//! ½ βᵀKβ + Σᵢ Cᵢ loss(f(xᵢ))
+//! Σ ½ βᵀKβ + Σᵢ Cᵢ loss(f(xᵢ))
 //! ```
 //!
 //! over all rows. The optimiser is Python's; here are the sums over rows, which cost O(rows ×
@@ -12,9 +12,7 @@
 mod basis;
 mod cholesky;
 mod design;
-mod loss;
 
 pub use basis::Basis;
 pub use cholesky::Cholesky;
 pub use design::Design;
-pub use loss::{Loss, Targets};

@@ -60,7 +60,7 @@ def fit_local(
         held_out = [fold for own in folds for fold in own]
         values, codes, bounds = map(np.concatenate, zip(*held_out, strict=True))
         weights = bounds / factors[codes]
-        calibration = Calibration.fit(values, codes, weights, len(factors), pairs=True)
+        calibration = Calibration.fit(values, codes, weights, len(factors))
     return LocalFit(Trained(model, sum(steps), Status.worst(statuses)), size, calibration)
 
 

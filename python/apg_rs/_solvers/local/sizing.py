@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import expit
 
-from apg_rs._base.budget import TimeBudget
+from apg_rs._base.budget import CYCLES_PER_SECOND, TimeBudget
 from apg_rs._base.calibration import least_margins
 from apg_rs._base.status import Status
 from apg_rs._base.types import Floats, Indices
@@ -35,15 +35,13 @@ _TOLERATED_RAREST = 0.02
 _SMOOTHING = 0.1
 #: A fit of so many cycles, under a second, is too quick to take a risk for.
 _QUICK_CYCLES = 4e9
-#: A cautious speed, to tell what fits into `max_time`.
-_CYCLES_PER_SECOND = 2e9
 
 
 class Trial(NamedTuple):
     """What held-out rows showed."""
 
     #: A row for each granule tried, with three sums over all its rows, estimated from the held-out
-    #: ones: the loss under large granules, the extra loss under small ones, and that one's variance.
+    #: ones: the loss under large granules, the extra loss under small ones, and its variance.
     sums: Floats
     #: Each class's weight and rows, pure granules included. Without classes, all rows are of one.
     totals: Floats
@@ -159,7 +157,7 @@ def choose_size(trial: Trial, rows: int, seconds: float) -> int:
     sizes = [size for size in SIZES if 4 * size < rows]
     if len(sizes) < len(SIZES) or cycles(rows) <= _QUICK_CYCLES:
         sizes.append(rows)
-    sizes = [size for size in sizes if cycles(size) <= _CYCLES_PER_SECOND * seconds] or [SMALL]
+    sizes = [size for size in sizes if cycles(size) <= CYCLES_PER_SECOND * seconds] or [SMALL]
     loss = 2 * (gain - 2 * error)
     for size, larger in pairwise(sizes):
         if loss <= tolerance and cycles(larger) > _QUICK_CYCLES:

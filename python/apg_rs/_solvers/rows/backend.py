@@ -4,9 +4,13 @@ from typing import Protocol
 
 import numpy as np
 
+from apg_rs._base.kernels import Kernel
 from apg_rs._base.moments import Moments
+from apg_rs._base.task import warn_of_scale
 from apg_rs._solvers.rows.basis import Basis, Pass
 from apg_rs._solvers.rows.memory import Sampler
+
+_SCALE_ROWS = 1024
 
 
 class Backend(Protocol):
@@ -30,3 +34,10 @@ class Backend(Protocol):
 
     def loss_and_gradient(self, basis: Basis) -> Pass:
         """The pass that sums the loss of models over `basis`, and its gradient."""
+
+
+def check_scale(rows: Backend, kernel: Kernel) -> None:
+    """Warn if the targets are too large for C, as a sample shows them."""
+    sample, counts = rows.sampler(np.random.default_rng(0))(_SCALE_ROWS)
+    assert sample.task.targets is not None
+    warn_of_scale(kernel, sample.task.targets, float((counts * sample.bounds).sum()))

@@ -8,8 +8,8 @@ from apg_rs._base.inputs import to_core
 from apg_rs._base.kernels import GranularKernel, Kernel
 from apg_rs._base.types import Floats, Rows
 
-#: Maps (job, Huber width, some outputs' signs and parameters) to losses and gradients.
-Pass = Callable[[_core.Job, float, Floats, Floats], tuple[Floats, Floats]]
+#: Maps a job, the Huber width and a row (β, b) for each output to the loss and its gradient.
+Pass = Callable[[_core.Job, float, Floats], tuple[float, Floats]]
 
 
 class Basis(NamedTuple):

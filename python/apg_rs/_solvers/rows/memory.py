@@ -15,12 +15,14 @@ from apg_rs._base.outputs import Model
 from apg_rs._base.task import Task
 from apg_rs._base.types import CoreRows, Floats, Indices, Rows
 from apg_rs._solvers.rows.basis import Basis, Pass
-from apg_rs._solvers.rows.sampling import class_boosts, highest, priorities
+from apg_rs._solvers.rows.sampling import ceiling, class_boosts, highest, priorities
 
 #: Memory for encoded rows, or for wide rows' kernel values, between the passes of a Nyström fit.
 _CACHE_BYTES = 1 << 30
 #: Rows of another type or order than the core's are converted this many values at a time.
 _PART_VALUES = 1 << 22
+#: Where rows steer the granules, none counts for more than one part in this many.
+_LEAST_ROWS_THAT_STEER = 400
 
 #: Maps a size to that many rows, and to how many rows each of them stands for.
 Sampler = Callable[[int], tuple["InMemory", Floats]]
@@ -76,6 +78,17 @@ class InMemory:
     @property
     def values_per_row(self) -> int:
         return int(self.X.nnz // len(self) + 1 if sp.issparse(self.X) else self.X.shape[1])
+
+    @cached_property
+    def capped_bounds(self) -> Floats:
+        """The bounds, but that a few rows of extreme weight do not outweigh all others."""
+        size = min(_LEAST_ROWS_THAT_STEER, len(self) / 4)
+        return np.minimum(self.bounds, ceiling(self.bounds, size))
+
+    def evened_bounds(self) -> Floats:
+        """Like `capped_bounds`, but half of the sum is shared evenly among the classes."""
+        capped = replace(self, bounds=self.capped_bounds)
+        return capped.odds(class_boosts(capped.class_totals()))
 
     def cycles_per_value(self) -> float:
         """For one kernel value, with 16 lanes and an exponential that is worth 14 multiply-adds."""
@@ -153,19 +166,17 @@ class InMemory:
     def pass_with(self, designs: list[_core.Design]) -> Pass:
         parts = self._parts()
 
-        def run(
-            job: _core.Job, width: float, signs: Floats, parameters: Floats
-        ) -> tuple[Floats, Floats]:
-            losses, gradients = np.zeros(len(parameters)), np.zeros_like(parameters)
+        def run(job: _core.Job, width: float, parameters: Floats) -> tuple[float, Floats]:
+            total, gradients = 0.0, np.zeros_like(parameters)
             for part, design in zip(parts, designs, strict=True):
                 rows = self.core_rows if len(parts) == 1 else to_core(self.X[part])
                 task, bounds = self.task.take(part), self.bounds[part]
                 loss, gradient = design.loss_and_gradient(
-                    job, rows, task, bounds, width, signs.tolist(), parameters
+                    job, rows, task, bounds, width, parameters
                 )
-                losses += loss
+                total += loss
                 gradients += gradient
-            return losses, gradients
+            return total, gradients
 
         return run
 

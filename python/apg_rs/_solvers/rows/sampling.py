@@ -40,3 +40,11 @@ def highest(
     rows = np.flatnonzero(priorities > threshold)
     rows = rows[np.argsort(-priorities[rows])]
     return rows, np.maximum(1.0, threshold / odds[rows])
+
+
+def ceiling(weights: Floats, size: float) -> float:
+    """The level that is one part in `size` of the weights' sum, once they are capped at it."""
+    level, capped = weights.sum() / size, 0
+    while capped < (capped := int(np.count_nonzero(weights >= level))) < size:
+        level = weights[weights < level].sum() / (size - capped) or level
+    return float(level)

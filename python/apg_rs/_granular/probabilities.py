@@ -1,0 +1,60 @@
+"""Calibrating `APGSVC`. The classes' `factors` move the boundary, but not the probabilities."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from apg_rs._base.budget import TimeBudget
+from apg_rs._base.calibration import Calibration
+from apg_rs._base.outputs import Model
+from apg_rs._base.status import Status
+from apg_rs._base.types import Floats
+from apg_rs._solvers.held_out import FOLDS, calibrate
+from apg_rs._solvers.rows import Backend, InMemory
+from apg_rs._solvers.smo import Problem, Solution
+
+#: The most rows that calibrate a granular model, and the most outputs of theirs.
+_ROWS, _VALUES = 4096, 200_000
+#: An exact model is calibrated by its support vectors and this many other rows,
+_OTHER_ROWS = 1000
+#: in as many folds as it takes to hold out this many of the support vectors.
+_HELD_OUT_VECTORS = 64
+
+
+def calibrate_granular(
+    model: Model, rows: Backend, factors: Floats, rng: np.random.Generator, time: TimeBudget
+) -> Calibration:
+    """On training rows, since the model has too few centres to overfit them."""
+    sample, counts = rows.sampler(rng)(
+        max(min(_ROWS, _VALUES // model.n_outputs), 2 * rows.classes)
+    )
+    values, weights = sample.evaluate(model, time.untimed()), counts * sample.bounds
+    if rows.classes == 2:
+        return Calibration.fit(values, sample.codes, weights / factors[sample.codes], 2)
+    return Calibration.fit_softmax(values, sample.codes, weights / factors[sample.codes])
+
+
+def calibrate_exact(
+    problem: Problem,
+    solution: Solution,
+    factors: Floats,
+    rng: np.random.Generator,
+    time: TimeBudget,
+) -> tuple[Calibration, Status]:
+    """The support vectors alone give the same model, so the other rows are only represented."""
+    support = solution.multipliers.support
+    is_other = problem.bounds > 0
+    is_other[support] = False
+    others = np.flatnonzero(is_other)
+    drawn = rng.choice(others, min(len(others), _OTHER_ROWS), replace=False)
+    chosen = np.concatenate([support, drawn])
+    counts = np.repeat([1.0, len(others) / max(len(drawn), 1)], [len(support), len(drawn)])
+    subset = InMemory(problem.X, problem.task, problem.bounds).take(chosen)
+    problem = replace(problem, X=subset.X, task=subset.task, bounds=subset.bounds)
+    solution = solution._replace(
+        multipliers=solution.multipliers._replace(support=np.arange(len(support)))
+    )
+    folds = min(FOLDS, math.ceil(FOLDS * _HELD_OUT_VECTORS / max(len(support), 1)))
+    weights = counts * subset.bounds / factors[subset.codes]
+    return calibrate(problem, solution, weights, rng, time.parts(0.8, 1.0, folds))

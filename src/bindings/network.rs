@@ -1,0 +1,84 @@
+//! The network of radial basis functions: moving its parameters, and scoring with it.
+
+use numpy::{IntoPyArray, PyArray2, PyReadonlyArray1};
+use pyo3::prelude::*;
+
+use super::arrays::{Array, PyMatrix};
+use super::job::Job;
+use super::svm::{PyTask, TINY_CALL};
+use crate::Control;
+use crate::simd::Real;
+use crate::svm::network::{self, Adam, Gradient, Shape, Standardiser};
+
+/// The numbers of centres and outputs, whether columns are mixed, the columns' shifts and factors,
+/// and the parameters.
+#[derive(FromPyObject)]
+pub struct PyNetwork<'py>(usize, usize, bool, Vec<f64>, Vec<f64>, PyReadonlyArray1<'py, f64>);
+
+impl PyNetwork<'_> {
+    fn build<T: Real>(self) -> PyResult<network::Network<T>> {
+        let Self(centres, outputs, is_mixed, shifts, factors, parameters) = self;
+        let shape = Shape { centres, columns: shifts.len(), outputs, is_mixed };
+        let parameters = parameters.as_slice()?.iter().map(|&value| T::of(value)).collect();
+        Ok(network::Network::new(shape, parameters, Standardiser { shifts, factors })?)
+    }
+}
+
+/// Returns the new parameters, and whether there was time for all steps.
+#[pyfunction]
+#[pyo3(signature = (job, network, rows, task, bounds, width, *, rates, pulls, anchors, deck, batch, steps, moves_metric, seed))]
+pub fn descend<'py>(
+    py: Python<'py>,
+    job: &Job,
+    network: PyNetwork<'py>,
+    rows: PyMatrix<'py>,
+    task: PyTask<'py>,
+    bounds: PyReadonlyArray1<'py, f64>,
+    width: f64,
+    rates: PyReadonlyArray1<'py, f32>,
+    pulls: PyReadonlyArray1<'py, f32>,
+    anchors: PyReadonlyArray1<'py, f32>,
+    deck: PyReadonlyArray1<'py, u32>,
+    batch: usize,
+    steps: usize,
+    moves_metric: bool,
+    seed: u64,
+) -> PyResult<(Array<'py, f32>, bool)> {
+    let (mut network, rows, loss) = (network.build()?, rows.view()?, task.loss(&bounds, width)?);
+    let (rates, pulls, anchors) = (rates.as_slice()?, pulls.as_slice()?, anchors.as_slice()?);
+    let adam = Adam { rates, pulls, anchors, deck: deck.as_slice()?, steps, seed };
+    let has_finished = job.run(py, None, |control| {
+        let mut gradient = Gradient::new(&network, rows, loss, batch, moves_metric)?;
+        network::descend(&mut network, &mut gradient, adam, control)
+    })?;
+    Ok((network.parameters().to_vec().into_pyarray(py), has_finished))
+}
+
+/// A network, ready to score rows.
+#[pyclass(frozen, module = "apg_rs._core")]
+pub struct Network(network::Network<f64>);
+
+#[pymethods]
+impl Network {
+    #[new]
+    fn new(network: PyNetwork<'_>) -> PyResult<Self> {
+        network.build().map(Self)
+    }
+
+    fn evaluate<'py>(
+        &self,
+        py: Python<'py>,
+        job: &Job,
+        rows: PyMatrix<'py>,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let rows = rows.view()?;
+        let work = |control: &Control| self.0.evaluate(rows, control);
+        let needs_pool = network::Network::<f64>::needs_pool(rows.rows());
+        let values = if needs_pool || self.0.cost(rows.rows()) > TINY_CALL {
+            job.run(py, None, work)?
+        } else {
+            py.detach(|| work(&Control::default()))?
+        };
+        Ok(values.into_pyarray(py))
+    }
+}
