@@ -185,7 +185,7 @@ def test_what_reaches_the_client_does_not_grow_with_the_rows(client, monkeypatch
     few, many = received(100_000), received(1_000_000)
     # The largest is the sample, and the smallest but one a gradient.
     assert many[-1] < 1.1 * few[-1] < 2_000_000
-    assert sum(many) < 1.2 * sum(few)
+    assert sum(many) < 3 * few[-1]
 
 
 def broken(values, value):

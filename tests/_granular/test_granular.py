@@ -277,3 +277,9 @@ def test_a_hard_refit_converges_or_warns():
     assert primal(model, X, y) < 1.05 * primal(SVC(C=1000, gamma=0.5).fit(X, y), X, y)
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         model.set_params(C=1e7).fit(X, y)
+
+
+def test_a_centre_for_each_row_does_not_make_it_overconfident():
+    X, y = noisy(3000, 20)
+    model = APGSVC(C=100, max_granules=1000, random_state=0).fit(X[:600], y[:600])
+    assert log_loss(y[600:], model.predict_proba(X[600:])) < 0.7

@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 import scipy.sparse as sp
 from apg_rs import APGSVC, APGSVR, SVC, load, plot, save
+from apg_rs._base.learned_model import LinearMap
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from support import curved, noisy
@@ -140,3 +141,28 @@ def test_a_given_gamma_leaves_no_learned_attribute_and_both_are_drawn():
     model = classifier().fit(X, y)
     assert len(plot.granules(model, X, y).axes) > 2
     assert not hasattr(model.set_params(gamma=1).fit(X, y), "components_")
+
+
+@pytest.mark.parametrize("gamma", ["learn", 0.25])
+def test_one_outlier_does_not_set_the_unit_of_a_mostly_zero_target(gamma):
+    X = noisy(4000, 4)[0]
+    y = 5 * np.maximum(X[:, 0] - 1.5, 0)
+    model = regressor(gamma=gamma).fit(X[:2000], np.append(1e4, y[1:2000]))
+    assert model.score(X[2000:], y[2000:]) > 0.6
+
+
+@pytest.mark.parametrize(("rows", "code"), [(300, -9999), (5, 3.4e38)])
+def test_a_code_for_missing_values_does_not_hide_the_others(rows, code):
+    X = noisy(4000, 4)[0]
+    y = X[:, 0] * X[:, 1] > 0
+    X[:rows, 0] = code
+    assert classifier().fit(X[:2000], y[:2000]).score(X[2000:], y[2000:]) > 0.9
+
+
+def test_rare_columns_of_wide_rows_are_kept():
+    X = (np.random.default_rng(0).random((3000, 2000)) < 0.004).astype(np.float32)
+    assert len(LinearMap.standardising(X).columns) == np.count_nonzero(X.any(axis=0))
+
+
+def test_a_small_table_gets_few_centres():
+    assert len(classifier(max_granules=None).fit(*noisy(150, 10)).centers_) <= 48

@@ -16,6 +16,8 @@ from apg_rs._base.resources import one_blas_thread
 from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._core import Job, Network
 
+#: Standardised values are clipped here, as in `src/svm/network`, so that float32 can hold them.
+FARTHEST = 1000.0
 #: The rows for a rough median, and the values for the columns' spreads.
 _MEDIAN_ROWS, _SPREAD_VALUES = 255, 1 << 19
 #: Centres that move are dense, so of sparse rows a learned map uses only the most frequent columns.
@@ -45,8 +47,12 @@ class LinearMap(NamedTuple):
     def standardising(cls, sample: Rows) -> Self:
         """The map that evens out the columns' spreads, and gives a typical row the length 1."""
         columns = np.arange(sample.shape[1]) if not sp.issparse(sample) else _most_frequent(sample)
-        selected = _dense(_selected(sample[: _SPREAD_VALUES // len(columns) + 1], columns))
+        sample = _selected(sample, columns)
+        selected = _dense(sample[: _SPREAD_VALUES // len(columns) + 1])
         shifts, spreads = location_and_spread(selected)
+        # A rare indicator may be constant in those rows, and not in the rest.
+        ranges = _dense(sample.max(axis=0)).ravel() - _dense(sample.min(axis=0)).ravel()
+        spreads = np.where(spreads > 0, spreads, ranges / 2.56)
         varying = np.flatnonzero(spreads) if spreads.any() else [0]
         shifts, factors = shifts[varying], 1 / np.where(spreads > 0, spreads, 1.0)[varying]
         norms = np.square((selected[:, varying] - shifts) * factors).sum(axis=1)
@@ -58,7 +64,7 @@ class LinearMap(NamedTuple):
 
     def mixed(self, X: Rows) -> Floats:
         """The rows before the last step."""
-        standard = (_dense(self.select(X)) - self.shifts) * self.factors
+        standard = ((_dense(self.select(X)) - self.shifts) * self.factors).clip(-FARTHEST, FARTHEST)
         if self.mixing is None:
             return np.asarray(standard)
         return np.asarray(np.einsum("ik,jk->ij", standard, self.mixing))

@@ -73,8 +73,11 @@ def resolve_gamma(gamma: float | str, X: Rows) -> float:
 def location_and_spread(columns: Floats) -> tuple[Floats, Floats]:
     """Each column's median, and what would be its standard deviation if it were normal.
 
-    That comes from the middle four fifths, so outliers do not count. If those are all equal, as in
-    a rare indicator, it comes from the whole range.
+    That comes from the middle four fifths, so outliers do not count. In case more are outliers, or
+    all those are equal as in a rare indicator, it is held to the median of the distances above 0.
     """
-    least, low, median, high, most = np.quantile(columns, [0, 0.1, 0.5, 0.9, 1], axis=0)
-    return median, np.where(high > low, high - low, most - least) / 2.56
+    low, median, high = np.quantile(columns, [0.1, 0.5, 0.9], axis=0)
+    distances = np.sort(np.abs(columns - median), axis=0)
+    middles = (np.count_nonzero(distances == 0, axis=0) + len(columns)) // 2
+    typical = np.take_along_axis(distances, middles[None].clip(max=len(columns) - 1), axis=0)[0]
+    return median, np.where(high > low, np.minimum(high - low, 8 * typical), typical) / 2.56

@@ -81,7 +81,7 @@ class _Granular(KernelEstimator):
         return kind(rows.moments().gamma(gamma) if isinstance(gamma, str) else float(gamma))
 
     def _keep(self, outcome: Outcome) -> None:
-        model, self.history_, status = outcome
+        model, self.history_, status, _ = outcome
         self.centers_, shown = model.vectors, _by_pairs(model)
         self.dual_coef_, self.intercept_ = shown.coefficients, shown.intercepts
         self.__dict__.pop("components_", None)
@@ -124,7 +124,8 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
     gamma : {"scale", "auto", "learn"} or float, default="scale"
         The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
         1 / n_features. "learn" learns a linear map of the columns and a width for each centre, as
-        far as held-out rows show that each pays. X then needs no scaling.
+        far as held-out rows show that each pays. X then needs no scaling. Of sparse rows it uses
+        the 1,024 most frequent columns.
     solver : {"auto", "exact", "granular"}, default="auto"
         "auto" decides before training, by a small pilot fit. It is "granular" with `max_granules`,
         with `gamma="learn"` and on Dask.
@@ -216,7 +217,7 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
                 calibration, status = calibrate_exact(*exact, factors, rng, time)
                 outcome = outcome._replace(status=status)
             else:
-                calibration = calibrate_granular(outcome.model, rows, factors, rng, time)
+                calibration = calibrate_granular(outcome, rows, factors, rng, time)
             self._calibration = replace(calibration, agrees=are_even(factors))
         self._keep(outcome)
         return self
@@ -267,7 +268,8 @@ class APGSVR(LazyScore, RegressorMixin, _Granular):
     gamma : {"scale", "auto", "learn"} or float, default="scale"
         The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
         1 / n_features. "learn" learns a linear map of the columns and a width for each centre, as
-        far as held-out rows show that each pays. X then needs no scaling.
+        far as held-out rows show that each pays. X then needs no scaling. Of sparse rows it uses
+        the 1,024 most frequent columns.
     solver : {"auto", "exact", "granular"}, default="auto"
         "auto" decides before training, by a small pilot fit. It is "granular" with `max_granules`,
         with `gamma="learn"` and on Dask.

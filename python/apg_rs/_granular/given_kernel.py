@@ -14,7 +14,7 @@ import numpy as np
 from apg_rs._base.budget import TRAINING_SHARE, TimeBudget
 from apg_rs._base.inputs import stack
 from apg_rs._base.kernels import GranularKernel, Rbf
-from apg_rs._base.learned_model import LearnedModel, LinearMap
+from apg_rs._base.learned_model import FARTHEST, LearnedModel, LinearMap
 from apg_rs._base.model import KernelModel
 from apg_rs._base.status import Status
 from apg_rs._base.types import Rows
@@ -37,6 +37,8 @@ from apg_rs._solvers.moving import Rule, Rules, descend
 from apg_rs._solvers.nystrom import MAX_PASSES, fit_nystrom
 from apg_rs._solvers.rows import Backend, InMemory
 
+#: Few, so that most centres are placed by a model.
+_FIRST_GRANULES = 24
 #: The share of the objective to which a round, and the last fit, are solved.
 _ROUND_TOLERANCE, _FINAL_TOLERANCE = 1e-2, 1e-3
 #: The first fit has no deadline, so it gets few passes. The last is begun anew so many times.
@@ -80,27 +82,26 @@ def refine(
     time: TimeBudget,
 ) -> Outcome:
     """Granulate and train. Then measure, split, train and move, for as long as that pays."""
-    sizes, samples = round_sizes(max_granules, rows.classes), Samples(rows, rng)
+    sizes, samples = round_sizes(max_granules, rows.classes, _FIRST_GRANULES), Samples(rows, rng)
     job, untimed = time.until(TRAINING_SHARE), time.untimed()
     history, radii, status, has_moved = list[Round](), list[float](), Status.CONVERGED, False
 
-    training = samples.first(sizes[0])
-    ordinary = without_isolated(training, kernel, untimed)
+    sample = Sample(samples.first(sizes[0]), None)
+    ordinary = without_isolated(sample.training, kernel, untimed)
     centres = granulate(ordinary, sizes[0], draw_seed(rng), untimed)
-    model = KernelModel(kernel, centres, *constant(goal, centres, training))
-    model = _train(goal, model, training, rng, untimed, _FIRST_PASSES)
-    record(history, time, "exemplars", model, len(training))
+    model = KernelModel(kernel, centres, *constant(goal, centres, sample.training))
+    model = _train(goal, model, sample.training, rng, untimed, _FIRST_PASSES)
+    record(history, time, "exemplars", model, len(sample.training))
     try:
         for size in sizes[1:]:
             check_time(history, time)
             sample, before = samples.for_round(size), model
             granules = measure(goal, kernel, model, sample.to_split(size), job)
             centres, parents = split(granules, size, draw_seed(rng), job)
-            training = sample.training
-            model = _train(goal, _with_centres(model, centres), training, rng, job)
+            model = _train(goal, _with_centres(model, centres), sample.training, rng, job)
             if has_moved or size == sizes[1]:
                 model, has_moved = _move_if_it_pays(goal, model, sample, rng, job)
-            record(history, time, "split", model, len(training), len(set(parents.tolist())))
+            record(history, time, "split", model, len(sample.training), len(set(parents.tolist())))
             time.report(ROUNDS_SHARE * len(history) / len(sizes))
 
             radii.append(granules.mean_radius())
@@ -110,17 +111,14 @@ def refine(
     except DeadlineError:
         model, status = cast(KernelModel, history[-1]["model"]), Status.OUT_OF_TIME
 
+    validation = (model, sample.held_out) if sample.held_out else None
     if has_moved and time.remaining(0.7) > 0:
-        share = time.part(ROUNDS_SHARE, 0.8)
-        moved = _move(
-            goal, model, samples.for_last_descent(_DESCENT_VALUES), _LAST_DESCENT, rng, share
-        )
-        model, own = moved or (model, status)
+        model, own = _move_at_length(goal, model, samples, sample, rng, time)
         status = Status.worst([status, own])
-    model, own = _fit_to_all_rows(goal, model, rows, training, rng, job)
+    model, own = _fit_to_all_rows(goal, model, rows, sample.training, rng, job)
     if model is not history[-1]["model"]:
         record(history, time, "all rows", model, len(rows))
-    return Outcome(model, history, Status.worst([status, own]))
+    return Outcome(model, history, Status.worst([status, own]), validation)
 
 
 def _train(
@@ -152,6 +150,21 @@ def _move_if_it_pays(
     return trained if has_paid else model, has_paid
 
 
+def _move_at_length(
+    goal: Goal,
+    model: KernelModel,
+    samples: Samples,
+    last: Sample,
+    rng: np.random.Generator,
+    time: TimeBudget,
+) -> tuple[KernelModel, Status]:
+    """The last descent, unless it does worse even on held-out rows that it has now seen."""
+    rows, job = samples.for_last_descent(_DESCENT_VALUES), time.part(ROUNDS_SHARE, 0.8)
+    moved, status = _move(goal, model, rows, _LAST_DESCENT, rng, job) or (model, Status.CONVERGED)
+    gain = Gain.of(goal, last.held_out, model, moved, time.untimed())
+    return model if gain.is_setback else moved, status
+
+
 def _move(
     goal: Goal,
     model: KernelModel,
@@ -160,7 +173,7 @@ def _move(
     rng: np.random.Generator,
     job: Job,
 ) -> tuple[KernelModel, Status] | None:
-    """A descent on the centres and the coefficients, unless it would cost too much.
+    """A descent on the centres and the coefficients, unless it costs too much or needs float64.
 
     Under the linear kernel any centres span the same functions, so they stay.
     """
@@ -169,6 +182,8 @@ def _move(
     if steps < _LEAST_STEPS or not isinstance(model.kernel, Rbf) or not model.kernel.gamma:
         return None
     linear_map = LinearMap.of_rbf(model.kernel.gamma, rows.X)
+    if np.abs(linear_map.mixed(model.vectors)).max() >= FARTHEST:
+        return None
     start = LearnedModel(
         model.vectors, model.coefficients, model.intercepts, linear_map, np.ones(count)
     )

@@ -9,6 +9,7 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 from enum import Flag, auto
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,12 +32,15 @@ from apg_rs._granular.rounds import (
 )
 from apg_rs._granular.samples import Sample, Samples
 from apg_rs._solvers.goals import Goal
-from apg_rs._solvers.granulation import draw_seed, find_exemplars, measure, split, without_isolated
+from apg_rs._solvers.granulation import draw_seed, granulate, measure, split, without_isolated
 from apg_rs._solvers.history import Round, record
 from apg_rs._solvers.moving import Rule, Rules, descend
 from apg_rs._solvers.rows import Backend, InMemory
 
+#: With fewer, any freedom would pay, by making up for the centres that are missing.
+_FIRST_GRANULES = 48
 _ROUND_DESCENT, _LAST_DESCENT = Length(1000, 1e10), Length(12_000, 6e10)
+_SETTLING = Length(5000, 2.5e10)
 #: The values in the last descent's sample.
 _DESCENT_VALUES = 1 << 24
 #: However costly, a descent has at least so many steps.
@@ -52,6 +56,8 @@ _RULES = Rules(
     log_scales=Rule(0.02, pull=5.0),
     mixing=Rule(0.02, pull=1.0),
 )
+#: Long steps can throw a sharp model off, or learn the noise of few rows. They then shrink by this.
+_SLOWING = 0.2
 #: More columns are not mixed, which takes a parameter for each pair of them.
 _MOST_MIXED = 256
 
@@ -62,30 +68,44 @@ class Freedom(Flag):
     WIDTHS = auto()
 
 
+class _Manner(NamedTuple):
+    """How to descend, as far as held-out rows have shown."""
+
+    free: Freedom
+    #: A factor on all rates.
+    pace: float
+
+    def slower(self) -> "_Manner":
+        return self._replace(pace=self.pace * _SLOWING)
+
+
 def refine(
     goal: Goal, rows: Backend, max_granules: int | None, rng: np.random.Generator, time: TimeBudget
 ) -> Outcome:
     """Granulate and move. Then measure, split and move, for as long as that pays."""
-    sizes, samples = round_sizes(max_granules, rows.classes), Samples(rows, rng)
-    history, status, free = list[Round](), Status.CONVERGED, Freedom(0)
+    sizes, samples = round_sizes(max_granules, rows.classes, _FIRST_GRANULES), Samples(rows, rng)
     job, untimed, sample = time.until(TRAINING_SHARE), time.untimed(), samples.for_round(sizes[0])
-    goal = goal.in_own_unit(sample.training)
+    goal, history, status = goal.in_own_unit(sample.training), list[Round](), Status.CONVERGED
+    manner, length = _Manner(Freedom(0), 1.0 if sample.held_out else _SLOWING), _LAST_DESCENT
 
     model = _granulate(goal, samples.first(sizes[0]), sample.training, sizes[0], rng, untimed)
-    model, _ = _move(goal, model, sample.training, free, _FIRST_DESCENT, rng, untimed)
+    model, _ = _move(goal, model, sample.training, manner, _FIRST_DESCENT, rng, untimed)
     with suppress(DeadlineError):
-        model, free = _move_as_freely_as_pays(goal, model, sample, free, rng, time.until(0.4))
+        model, manner = _move_as_pays(goal, model, sample, manner, rng, time.until(0.4))
     record(history, time, "exemplars", model, len(sample.training))
     try:
-        for size in sizes[1:]:
+        # Without held-out rows, nothing would show that more centres only learn the noise.
+        for size in sizes[1:] if sample.held_out else ():
             check_time(history, time)
             sample = samples.for_round(size)
             grown, parents = _split(goal, model, sample.to_split(size), size, rng, job)
-            grown, freer = _move_as_freely_as_pays(goal, grown, sample, free, rng, job)
+            grown, its_manner = _move_as_pays(goal, grown, sample, manner, rng, job)
             gain = Gain.of(goal, sample.held_out, model, grown, job)
-            if gain.mean <= 0:
+            if gain.mean <= 0 or gain.is_negligible:
+                # The model has found all that there is, so it needs only to settle.
+                length = _SETTLING
                 break
-            model, free = grown, freer
+            model, manner = grown, its_manner
             record(history, time, "split", model, len(sample.training), parents)
             time.report(ROUNDS_SHARE * len(history) / len(sizes))
             if not parents or (size >= FEW_CENTRES and gain.mean < gain.worthwhile):
@@ -94,11 +114,16 @@ def refine(
         status = Status.OUT_OF_TIME
 
     most = samples.for_last_descent(_DESCENT_VALUES)
-    model, own = _move(
-        goal, model, most, free, _LAST_DESCENT, rng, time.part(ROUNDS_SHARE, TRAINING_SHARE)
-    )
-    record(history, time, "all rows", model, len(most))
-    return Outcome(model, history, Status.worst([status, own]))
+    for attempt in (manner, manner.slower()):
+        share = time.part(ROUNDS_SHARE, TRAINING_SHARE)
+        last, own = _move(goal, model, most, attempt, length, rng, share)
+        if not Gain.of(goal, sample.held_out, model, last, untimed).is_setback:
+            break
+    else:
+        last = model
+    record(history, time, "all rows", last, len(most))
+    validation = (model, sample.held_out) if sample.held_out else None
+    return Outcome(last, history, Status.worst([status, own]), validation)
 
 
 def _granulate(
@@ -107,7 +132,7 @@ def _granulate(
     """Exemplars of `rows`, once their columns are standardised as in `sample`."""
     linear_map = LinearMap.standardising(sample.X)
     mapped = without_isolated(replace(rows, X=linear_map.mixed(rows.X)), Rbf(1.0), job)
-    centres = mapped.X[find_exemplars(mapped.X, count, draw_seed(rng), job)]
+    centres = granulate(mapped, count, draw_seed(rng), job)
     vectors, widths = linear_map.restored(centres, rows.X), np.ones(len(centres))
     return LearnedModel(vectors, *constant(goal, centres, sample), linear_map, widths)
 
@@ -128,44 +153,47 @@ def _split(
     return grown, len(set(parents.tolist()))
 
 
-def _move_as_freely_as_pays(
+def _move_as_pays(
     goal: Goal,
     start: LearnedModel,
     sample: Sample,
-    free: Freedom,
+    manner: _Manner,
     rng: np.random.Generator,
     job: Job,
-) -> tuple[LearnedModel, Freedom]:
-    """Descend with what is `free`, and again with each further freedom, on the same batches."""
+) -> tuple[LearnedModel, _Manner]:
+    """Descend in this `manner`, and again with each further freedom, on the same batches."""
     seed, (training, held_out) = draw_seed(rng), sample
 
-    def move(freedom: Freedom) -> LearnedModel:
+    def move(manner: _Manner) -> LearnedModel:
         own = np.random.default_rng(seed)
-        model, status = _move(goal, start, training, freedom, _ROUND_DESCENT, own, job)
+        model, status = _move(goal, start, training, manner, _ROUND_DESCENT, own, job)
         if status is Status.OUT_OF_TIME:
             raise DeadlineError
         return model
 
-    best = move(free)
+    best = move(manner)
     if held_out is None:
-        return best, free
-    for further in ~free:
+        return best, manner
+    if Gain.of(goal, held_out, start, best, job).is_setback:
+        best = move(manner := manner.slower())
+    for further in ~manner.free:
         if further is not Freedom.MIXING or len(start.linear_map.columns) <= _MOST_MIXED:
-            model = move(free | further)
+            model = move(freer := manner._replace(free=manner.free | further))
             if Gain.of(goal, held_out, best, model, job).is_certain:
-                best, free = model, free | further
-    return best, free
+                best, manner = model, freer
+    return best, manner
 
 
 def _move(
     goal: Goal,
     model: LearnedModel,
     rows: InMemory,
-    free: Freedom,
+    manner: _Manner,
     length: Length,
     rng: np.random.Generator,
     job: Job,
 ) -> tuple[LearnedModel, Status]:
+    free, pace = manner
     linear_map, columns = model.linear_map, len(model.linear_map.columns)
     if Freedom.MIXING in free and linear_map.mixing is None:
         model = replace(model, linear_map=linear_map._replace(mixing=np.eye(columns)))
@@ -182,5 +210,6 @@ def _move(
         if Freedom.MIXING in free
         else Rule(),
     )
+    rules = Rules(*(rule._replace(rate=pace * rule.rate) for rule in rules))
     steps = max(length.steps(model, columns, len(rows)), min(length.most_steps, _LEAST_STEPS))
     return descend(goal, model, rows, rules, steps, rng, job)

@@ -10,12 +10,15 @@ from apg_rs._base.calibration import Calibration
 from apg_rs._base.outputs import Model
 from apg_rs._base.status import Status
 from apg_rs._base.types import Floats
+from apg_rs._granular.rounds import Outcome
 from apg_rs._solvers.held_out import FOLDS, calibrate
 from apg_rs._solvers.rows import Backend, InMemory
 from apg_rs._solvers.smo import Problem, Solution
 
 #: The most rows that calibrate a granular model, and the most outputs of theirs.
 _ROWS, _VALUES = 4096, 200_000
+#: A model overfits fewer rows than this for each centre.
+_ROWS_PER_CENTRE = 16
 #: An exact model is calibrated by its support vectors and this many other rows,
 _OTHER_ROWS = 1000
 #: in as many folds as it takes to hold out this many of the support vectors.
@@ -23,13 +26,18 @@ _HELD_OUT_VECTORS = 64
 
 
 def calibrate_granular(
-    model: Model, rows: Backend, factors: Floats, rng: np.random.Generator, time: TimeBudget
+    outcome: Outcome, rows: Backend, factors: Floats, rng: np.random.Generator, time: TimeBudget
 ) -> Calibration:
-    """On training rows, since the model has too few centres to overfit them."""
-    sample, counts = rows.sampler(rng)(
-        max(min(_ROWS, _VALUES // model.n_outputs), 2 * rows.classes)
-    )
-    values, weights = sample.evaluate(model, time.untimed()), counts * sample.bounds
+    """On training rows, if they are too many to be overfitted, and else on held-out ones."""
+    model: Model = outcome.model
+    size = max(min(_ROWS, _VALUES // model.n_outputs), 2 * rows.classes)
+    is_small = len(rows) < _ROWS_PER_CENTRE * model.vectors.shape[0]
+    if is_small and outcome.validation and outcome.validation[1].class_totals().all():
+        model, sample = outcome.validation[0], outcome.validation[1]
+    else:
+        sample, counts = rows.sampler(rng)(size)
+        sample = sample.scaled(counts)
+    values, weights = sample.evaluate(model, time.untimed()), sample.bounds
     if rows.classes == 2:
         return Calibration.fit(values, sample.codes, weights / factors[sample.codes], 2)
     return Calibration.fit_softmax(values, sample.codes, weights / factors[sample.codes])

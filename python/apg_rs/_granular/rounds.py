@@ -19,8 +19,6 @@ from apg_rs._solvers.rows import InMemory
 
 #: The most centres, whose Hessian takes 512 MB, and the most unless the user allows more.
 _MAX_GRANULES, _DEFAULT_MAX_GRANULES = 8192, 4096
-#: The first round has between half as many granules and this many, or two for each class.
-_FIRST_GRANULES = 24
 #: Rounds of fewer centres are quick, so a small gain does not end the loop there.
 FEW_CENTRES = 256
 #: The share of `max_time`, and of the progress bar, for the rounds.
@@ -33,6 +31,8 @@ class Outcome(NamedTuple):
     model: KernelModel | LearnedModel
     history: list[Round]
     status: Status
+    #: The last round's model, and rows that it was trained without.
+    validation: tuple[Model, InMemory] | None = None
 
 
 class Length(NamedTuple):
@@ -48,11 +48,11 @@ class Length(NamedTuple):
         return int(min(self.most_steps, self.most_work / work, by_rows))
 
 
-def round_sizes(max_granules: int | None, classes: int) -> list[int]:
-    """The granules in each round: doublings that end at the limit."""
+def round_sizes(max_granules: int | None, classes: int, first: int) -> list[int]:
+    """Doublings up to the limit, from at most `first` granules or two for each class."""
     last = min(max_granules or _DEFAULT_MAX_GRANULES, _MAX_GRANULES)
     sizes = [math.ceil(last / 2), last]
-    while sizes[0] > max(_FIRST_GRANULES, 2 * classes):
+    while sizes[0] > max(first, 2 * classes):
         sizes.insert(0, math.ceil(sizes[0] / 2))
     return sizes
 
@@ -86,6 +86,14 @@ class Gain(NamedTuple):
     @property
     def is_certain(self) -> bool:
         return self.mean > 2 * self.standard_error
+
+    @property
+    def is_negligible(self) -> bool:
+        return self.mean + 2 * self.standard_error < self.worthwhile / 2
+
+    @property
+    def is_setback(self) -> bool:
+        return self.mean < -max(self.standard_error, self.worthwhile)
 
 
 def check_time(history: list[Round], time: TimeBudget) -> None:

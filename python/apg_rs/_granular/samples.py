@@ -18,7 +18,7 @@ _SPLITTING_ROWS_PER_CENTRE = 24
 #: The most values in a round's sample and its outputs: half a gigabyte.
 _MAX_VALUES = 1 << 26
 #: The last descent would gain nothing from more rows.
-_DESCENT_ROWS = 1 << 19
+_DESCENT_ROWS = 1 << 18
 #: Every so many rows of a sample are held out, if that makes at least so many.
 _HELD_OUT_EVERY, _LEAST_HELD_OUT = 4, 50
 

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from sklearn.base import is_outlier_detector
 
 from apg_rs._base.calibration import pool
-from apg_rs._base.learned_model import LearnedModel
+from apg_rs._base.learned_model import FARTHEST, LearnedModel
 from apg_rs._base.model import KernelModel
 from apg_rs._base.types import Rows
 from apg_rs._io.exportable import Exportable
@@ -106,6 +106,7 @@ def _evaluate(model: KernelModel | LearnedModel, rows: Any) -> Any:
     if isinstance(model, LearnedModel):
         columns, shifts, factors, mixing, scales = model.linear_map
         rows = (np.take(rows, columns.astype(np.int64), axis=1) - shifts) * factors
+        rows = np.clip(rows, -FARTHEST, FARTHEST)
         rows = (rows if mixing is None else rows @ mixing.T) * scales
         exponents = _Pairs(rows, model.embed(model.vectors)).squared_distances(-1.0) * model.widths
         return np.exp(exponents) @ model.coefficients.T + model.intercepts

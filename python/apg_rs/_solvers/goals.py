@@ -135,7 +135,8 @@ class Classes:
         rivals = (
             rivals / rivals.sum(axis=1, keepdims=True).clip(1e-300) + _LEAST_RIVALRY / self.count
         )
-        return np.diag(rivals.sum(axis=0) + rivals.sum(axis=1)) - rivals - rivals.T
+        rivals += rivals.T
+        return np.asarray(np.diag(rivals.sum(axis=0)) - rivals)
 
     def nearness(self, rows: InMemory, values: Floats) -> Floats:
         """1 for a row inside the margin or beyond it, fading on the right side."""
@@ -208,8 +209,9 @@ class Values:
 
     def standardised(self, rows: InMemory) -> Standardised:
         assert rows.task.targets is not None
-        (origin,), (unit,) = location_and_spread(rows.task.targets[:, None])
-        unit = unit or 1.0
+        (origin,), (spread,) = location_and_spread(rows.task.targets[:, None])
+        # Most targets may differ only by rounding, and a few others be all there is to learn.
+        unit = max(spread, np.ptp(np.quantile(rows.task.targets, [0.01, 0.99])) / 20) or 1.0
         task = Task(targets=(rows.task.targets - origin) / unit, epsilon=self.epsilon / unit)
         return Standardised(task, origin, unit)
 

@@ -90,7 +90,11 @@ def find_exemplars(X: Rows, count: int, seed: int, job: _core.Job) -> Indices:
 
 def granulate(rows: InMemory, count: int, seed: int, job: _core.Job) -> Rows:
     """At most `count` exemplars, by affinity propagation over all classes together."""
-    return rows.X[find_exemplars(rows.X, count, seed, job)].astype(np.float64)
+    chosen = find_exemplars(rows.X, count, seed, job)
+    if 4 * len(chosen) < count < len(rows) / 4:
+        # Beside a few rows that lie far out together, all others look like one cluster.
+        chosen = np.union1d(chosen, np.arange(count - len(chosen)))
+    return rows.X[chosen].astype(np.float64)
 
 
 def without_isolated(rows: InMemory, kernel: GranularKernel, job: _core.Job) -> InMemory:

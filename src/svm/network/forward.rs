@@ -18,6 +18,8 @@ use crate::{Control, Result};
 
 /// The rows of one task.
 const CHUNK: usize = 512;
+/// Standardised values are clipped here, so that float32 can hold their sums of squares.
+const FARTHEST: f64 = 1000.0;
 
 /// A row's value in a column becomes (value − shift) · factor.
 #[derive(Clone, Debug)]
@@ -167,12 +169,10 @@ impl<T: Real> Network<T> {
         let (columns, width) = (self.shape.columns, VECTORS * lanes::<T, S>(simd));
         let (parts, Standardiser { shifts, factors }) =
             (self.shape.split(&self.parameters), &self.standardiser);
-        // A row this far out has a kernel value of zero either way.
-        let limit = T::LARGEST.sqrt();
         for (lane, &row) in rows.iter().enumerate() {
             let values = matrix.row(row).dense(raw).iter().zip(shifts).zip(factors);
             for (out, ((value, shift), factor)) in standard.chunks_exact_mut(width).zip(values) {
-                out[lane] = T::of(((value - shift) * factor).clamp(-limit, limit));
+                out[lane] = T::of(((value - shift) * factor).clamp(-FARTHEST, FARTHEST));
             }
         }
 
