@@ -1,6 +1,6 @@
 //! Dense arrays and compressed sparse rows, borrowed without a copy.
 
-use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
@@ -10,7 +10,6 @@ use crate::matrix::{Matrix, OwnedMatrix};
 pub type Array<'py, T> = Bound<'py, PyArray1<T>>;
 
 /// A matrix as Python passes it: an array, or CSR as (columns, indptr, indices, data).
-#[derive(FromPyObject)]
 pub enum PyMatrix<'py> {
     Double(PyReadonlyArray2<'py, f64>),
     Single(PyReadonlyArray2<'py, f32>),
@@ -20,6 +19,23 @@ pub enum PyMatrix<'py> {
         PyReadonlyArray1<'py, i32>,
         PyReadonlyArray1<'py, f64>,
     ),
+}
+
+/// Not derived: that would describe each variant that fails to match, by running Python code, and
+/// a Ctrl-C that arrived just then would be lost.
+impl<'py> FromPyObject<'_, 'py> for PyMatrix<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if let Ok(array) = object.cast::<PyArray2<f64>>() {
+            Ok(Self::Double(array.try_readonly()?))
+        } else if let Ok(array) = object.cast::<PyArray2<f32>>() {
+            Ok(Self::Single(array.try_readonly()?))
+        } else {
+            let (columns, starts, indices, values) = object.extract()?;
+            Ok(Self::Sparse(columns, starts, indices, values))
+        }
+    }
 }
 
 impl PyMatrix<'_> {

@@ -122,11 +122,11 @@ fn lane_tiles<T: Real, S: Simd, const ROWS: usize>(simd: S, pairs: &[(&[T], &[T]
                 unroll!(v in 0..VECTORS => { unroll!(r in 0..ROWS => { unroll!(c in 0..COLUMNS => {
                     let x = load(simd, &lefts[r][v * lanes..]);
                     sums[r][c] = x.mul_add(load(simd, &rights[c][v * lanes..]), sums[r][c]);
-                }) }) });
+                }); }); });
             }
             unroll!(r in 0..ROWS => { unroll!(c in 0..COLUMNS => {
                 out[down[r] * columns + across[c]] = sums[r][c].reduce_sum();
-            }) });
+            }); });
         }
     }
 }

@@ -45,13 +45,13 @@ MODELS = [
     (NuSVR(kernel="linear"), 0),
     (OneClassSVM(nu=0.2), 0),
     (APGSVC(max_granules=30, random_state=0), 2),
+    (APGSVC(max_granules=30, random_state=0), 5),
     (APGSVC(max_granules=48, random_state=0), 11),
     (APGSVR(max_granules=30, random_state=0), 0),
 ]
 TIE_BREAKERS = [
     (SVC(break_ties=True), 5),
     (APGSVC(random_state=0), 5),
-    (APGSVC(max_granules=30, random_state=0), 5),
 ]
 
 

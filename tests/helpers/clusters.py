@@ -81,9 +81,10 @@ def eventually(condition, seconds=60):
 
 
 def is_idle(client):
-    """Whether no task is known to the scheduler, and none runs on a worker."""
+    """Whether the scheduler has no task with work or a value, and none runs on a worker."""
     running = client.run(lambda dask_worker: len(dask_worker.active_keys))
-    return not client.cluster.scheduler.tasks and not any(running.values())
+    states = {task.state for task in list(client.cluster.scheduler.tasks.values())}
+    return states <= {"released"} and not any(running.values())
 
 
 class _Watch(SchedulerPlugin):

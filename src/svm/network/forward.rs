@@ -193,7 +193,7 @@ impl<T: Real> Network<T> {
         }
         for (strip, &scale) in mapped.chunks_exact_mut(width).zip(&self.scales) {
             for value in strip {
-                *value = *value * scale;
+                *value *= scale;
             }
         }
 

@@ -258,7 +258,7 @@ fn by_mixing<T: Real, S: Simd>(
     sums_over_lanes(simd, &pairs, out);
     for (row, &scale) in out.chunks_exact_mut(columns).zip(&network.scales[first..]) {
         for value in row {
-            *value = *value * scale;
+            *value *= scale;
         }
     }
 }
@@ -278,7 +278,7 @@ fn by_log_scales<T: Real>(
     for (centre, slopes) in centres.chunks_exact(out.len()).zip(by_centres.chunks_exact(out.len()))
     {
         for ((out, &value), &slope) in out.iter_mut().zip(centre).zip(slopes) {
-            *out = *out + value * slope;
+            *out += value * slope;
         }
     }
 }

@@ -196,16 +196,16 @@ impl<T: Real> Pass<'_, T> {
         let zero = splat(simd, T::ZERO);
         for (output, gradient) in gradient.chunks_exact_mut(stride + 1).enumerate() {
             // Rows beyond the margin have no slope, and drop out here.
-            let mut sloped = [(&values[..0], T::ZERO); TILE];
+            let mut active = [(&values[..0], T::ZERO); TILE];
             let mut count = 0;
             for (kernel, slopes) in values.chunks_exact(stride).zip(slopes.chunks_exact(outputs)) {
                 gradient[stride] += slopes[output];
-                sloped[count] = (kernel, T::of(slopes[output]));
+                active[count] = (kernel, T::of(slopes[output]));
                 count += usize::from(slopes[output] != 0.0);
             }
             for start in (0..if count > 0 { stride } else { 0 }).step_by(2 * lanes) {
                 let (mut even, mut odd) = (zero, zero);
-                for &(kernel, slope) in &sloped[..count] {
+                for &(kernel, slope) in &active[..count] {
                     let kernel = &kernel[start..][..2 * lanes];
                     even = load(simd, kernel).mul_add(splat(simd, slope), even);
                     odd = load(simd, &kernel[lanes..]).mul_add(splat(simd, slope), odd);
