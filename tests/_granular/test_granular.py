@@ -152,11 +152,11 @@ def test_a_far_cluster_does_get_centres():
 def test_a_few_extreme_weights_do_not_outweigh_the_rest():
     X, target = curved(20_000)
     y, weights = target > 0, np.where(np.arange(10_000) < 20, 1e6, 1.0)
-    models = APGSVC(max_granules=200, random_state=0), SVC()
-    granular, exact = (
+    models = SVC(), *(APGSVC(max_granules=200, random_state=seed) for seed in range(3))
+    exact, *granular = (
         each.fit(X[:10_000], y[:10_000], weights).score(X[10_000:], y[10_000:]) for each in models
     )
-    assert granular > exact - 0.02
+    assert np.mean(granular) > exact - 0.02
 
 
 @pytest.mark.parametrize("make", [SVR, APGSVR, partial(APGSVR, max_granules=20), LocalSVR])
