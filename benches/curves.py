@@ -134,6 +134,10 @@ def curves(slow: bool) -> None:
     if slow:
         names = ["a9a", "cod_rna", "ijcnn1", "covtype-smooth"]
         _write("accuracy-against-centres.png", names, _by_centres, is_by_time=False)
+
+
+def time_curves(slow: bool) -> None:
+    if slow:
         _write("accuracy-against-time.png", ["covtype-smooth", "noisy"], _by_time)
 
 

@@ -117,6 +117,23 @@ def learned_kernel(slow: bool) -> None:
     )
 
 
+def beside_exact(slow: bool) -> None:
+    def rows() -> Rows:
+        for name, cap in [("cod_rna", 64), ("covtype-smooth", 64), ("covtype-smooth", None)]:
+            runs = granular(name, solver="granular", max_granules=cap)
+            reference = exact("ours", name, 100_000)
+            scores = score(name, mean(runs, "score")), score(name, reference.score)
+            times = mean(runs, "fit"), reference.fit, reference.predict / mean(runs, "predict")
+            yield [name, _outcome(runs), *scores, *times]
+
+    if slow:
+        table(
+            "Beside `SVC` on at most 100,000 rows",
+            "workload | outcome | score | `SVC`'s | seconds | `SVC`'s | `predict`, × `SVC`",
+            rows(),
+        )
+
+
 def _kmeans_centres(rows: Any, count: int, seed: int, job: Any) -> Any:
     return (
         KMeans(count, n_init=1, random_state=seed % 2**32)

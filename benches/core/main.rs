@@ -1,6 +1,7 @@
 //! Benchmarks of the core's hot paths, on generated data. Run `cargo bench`.
 #![allow(missing_docs, reason = "criterion's macros make public items")]
 
+mod descent;
 mod kernel;
 mod messages;
 mod solver;
@@ -18,5 +19,12 @@ fn uniform(rows: usize, columns: usize, density: f64) -> Array2<f64> {
     })
 }
 
-criterion::criterion_group!(benches, kernel::bench, tree::bench, messages::bench, solver::bench);
+criterion::criterion_group!(
+    benches,
+    kernel::bench,
+    tree::bench,
+    messages::bench,
+    solver::bench,
+    descent::bench
+);
 criterion::criterion_main!(benches);

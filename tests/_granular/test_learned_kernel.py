@@ -9,6 +9,8 @@ import pytest
 import scipy.sparse as sp
 from apg_rs import APGSVC, APGSVR, SVC, load, plot, save
 from apg_rs._base.learned_model import LinearMap
+from apg_rs._granular import learned_kernel
+from apg_rs._granular.rounds import Gain
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from support import curved, noisy
@@ -134,6 +136,16 @@ def test_running_out_of_time_leaves_a_model_and_a_warning():
     X, y = noisy(30_000)
     with pytest.warns(ConvergenceWarning, match="max_time"):
         assert classifier(max_time=1e-6).fit(X, y).score(X, y) > 0.7
+
+
+@pytest.mark.parametrize(("max_time", "is_mixed"), [(None, False), (1e6, True)])
+def test_without_time_for_trials_all_is_set_free(max_time, is_mixed, monkeypatch):
+    monkeypatch.setattr(learned_kernel, "DESCENT_SHARE", 1e-12)
+    monkeypatch.setattr(Gain, "is_certain", False)
+    X, y = noisy(20_000)
+    model = classifier(max_time=max_time).fit(X, y)
+    assert (model.components_.nnz > X.shape[1]) == is_mixed
+    assert model.score(X, y) > SVC().fit(X[:3000], y[:3000]).score(X, y) - 0.01
 
 
 def test_a_given_gamma_leaves_no_learned_attribute_and_both_are_drawn():

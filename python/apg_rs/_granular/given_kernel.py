@@ -20,6 +20,7 @@ from apg_rs._base.status import Status
 from apg_rs._base.types import Rows
 from apg_rs._core import DeadlineError, Job
 from apg_rs._granular.rounds import (
+    DESCENT_SHARE,
     FEW_CENTRES,
     ROUNDS_SHARE,
     Gain,
@@ -82,9 +83,15 @@ def refine(
     time: TimeBudget,
 ) -> Outcome:
     """Granulate and train. Then measure, split, train and move, for as long as that pays."""
-    sizes, samples = round_sizes(max_granules, rows.classes, _FIRST_GRANULES), Samples(rows, rng)
+    sizes, samples = (
+        round_sizes(max_granules, rows.classes, _FIRST_GRANULES),
+        Samples(rows, rng, time.seconds),
+    )
     job, untimed = time.until(TRAINING_SHARE), time.untimed()
     history, radii, status, has_moved = list[Round](), list[float](), Status.CONVERGED, False
+    descent = _ROUND_DESCENT._replace(
+        length=_ROUND_DESCENT.length.within(DESCENT_SHARE * time.seconds)
+    )
 
     sample = Sample(samples.first(sizes[0]), None)
     ordinary = without_isolated(sample.training, kernel, untimed)
@@ -100,13 +107,16 @@ def refine(
             centres, parents = split(granules, size, draw_seed(rng), job)
             model = _train(goal, _with_centres(model, centres), sample.training, rng, job)
             if has_moved or size == sizes[1]:
-                model, has_moved = _move_if_it_pays(goal, model, sample, rng, job)
+                model, has_moved = _move_if_it_pays(goal, model, sample, descent, rng, job)
             record(history, time, "split", model, len(sample.training), len(set(parents.tolist())))
             time.report(ROUNDS_SHARE * len(history) / len(sizes))
 
             radii.append(granules.mean_radius())
             gain = Gain.of(goal, sample.held_out, before, model, job)
             if not len(parents) or _is_enough(gain, size, radii, kernel, bool(max_granules)):
+                break
+            if has_moved and descent != _ROUND_DESCENT and gain.mean < gain.worthwhile:
+                # Time is short, and is better spent on moving these centres than on more of them.
                 break
     except DeadlineError:
         model, status = cast(KernelModel, history[-1]["model"]), Status.OUT_OF_TIME
@@ -139,11 +149,16 @@ def _with_centres(model: KernelModel, centres: Rows) -> KernelModel:
 
 
 def _move_if_it_pays(
-    goal: Goal, model: KernelModel, sample: Sample, rng: np.random.Generator, job: Job
+    goal: Goal,
+    model: KernelModel,
+    sample: Sample,
+    descent: _Descent,
+    rng: np.random.Generator,
+    job: Job,
 ) -> tuple[KernelModel, bool]:
     """The better of `model` and the one trained on moved centres, and whether it is the second."""
     training, held_out = sample
-    if held_out is None or not (moved := _move(goal, model, training, _ROUND_DESCENT, rng, job)):
+    if held_out is None or not (moved := _move(goal, model, training, descent, rng, job)):
         return model, False
     trained = _train(goal, moved[0], training, rng, job)
     has_paid = Gain.of(goal, held_out, model, trained, job).mean > 0

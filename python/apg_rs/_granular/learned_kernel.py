@@ -21,6 +21,7 @@ from apg_rs._base.status import Status
 from apg_rs._base.types import Floats
 from apg_rs._core import DeadlineError, Job
 from apg_rs._granular.rounds import (
+    DESCENT_SHARE,
     FEW_CENTRES,
     ROUNDS_SHARE,
     Gain,
@@ -60,6 +61,8 @@ _RULES = Rules(
 _SLOWING = 0.2
 #: More columns are not mixed, which takes a parameter for each pair of them.
 _MOST_MIXED = 256
+#: Fewer training rows get the trials however short the time.
+_MANY_ROWS = 3000
 
 
 class Freedom(Flag):
@@ -83,12 +86,16 @@ def refine(
     goal: Goal, rows: Backend, max_granules: int | None, rng: np.random.Generator, time: TimeBudget
 ) -> Outcome:
     """Granulate and move. Then measure, split and move, for as long as that pays."""
-    sizes, samples = round_sizes(max_granules, rows.classes, _FIRST_GRANULES), Samples(rows, rng)
+    sizes, samples = (
+        round_sizes(max_granules, rows.classes, _FIRST_GRANULES),
+        Samples(rows, rng, time.seconds),
+    )
     job, untimed, sample = time.until(TRAINING_SHARE), time.untimed(), samples.for_round(sizes[0])
     goal, history, status = goal.in_own_unit(sample.training), list[Round](), Status.CONVERGED
-    manner, length = _Manner(Freedom(0), 1.0 if sample.held_out else _SLOWING), _LAST_DESCENT
+    length = _LAST_DESCENT
 
     model = _granulate(goal, samples.first(sizes[0]), sample.training, sizes[0], rng, untimed)
+    manner = _first_manner(model, sample, time)
     model, _ = _move(goal, model, sample.training, manner, _FIRST_DESCENT, rng, untimed)
     with suppress(DeadlineError):
         model, manner = _move_as_pays(goal, model, sample, manner, rng, time.until(0.4))
@@ -124,6 +131,22 @@ def refine(
     record(history, time, "all rows", last, len(most))
     validation = (model, sample.held_out) if sample.held_out else None
     return Outcome(last, history, Status.worst([status, own]), validation)
+
+
+def _first_manner(model: LearnedModel, sample: Sample, time: TimeBudget) -> _Manner:
+    """Nothing is free yet, unless the trials would take the time that learning needs.
+
+    Descents that short see each of many rows too seldom to learn its noise.
+    """
+    size = model, len(model.linear_map.columns), len(sample.training)
+    trial = _ROUND_DESCENT.within(DESCENT_SHARE * time.seconds / len(Freedom))
+    is_hurried = trial.steps(*size) < _ROUND_DESCENT.steps(*size) and size[2] >= _MANY_ROWS
+    free = _possible(model) if is_hurried else Freedom(0)
+    return _Manner(free, 1.0 if sample.held_out else _SLOWING)
+
+
+def _possible(model: LearnedModel) -> Freedom:
+    return ~Freedom(0) if len(model.linear_map.columns) <= _MOST_MIXED else ~Freedom.MIXING
 
 
 def _granulate(
@@ -176,11 +199,10 @@ def _move_as_pays(
         return best, manner
     if Gain.of(goal, held_out, start, best, job).is_setback:
         best = move(manner := manner.slower())
-    for further in ~manner.free:
-        if further is not Freedom.MIXING or len(start.linear_map.columns) <= _MOST_MIXED:
-            model = move(freer := manner._replace(free=manner.free | further))
-            if Gain.of(goal, held_out, best, model, job).is_certain:
-                best, manner = model, freer
+    for further in _possible(start) & ~manner.free:
+        model = move(freer := manner._replace(free=manner.free | further))
+        if Gain.of(goal, held_out, best, model, job).is_certain:
+            best, manner = model, freer
     return best, manner
 
 

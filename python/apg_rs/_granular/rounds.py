@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from apg_rs._base.budget import TimeBudget
+from apg_rs._base.budget import CYCLES_PER_SECOND, TimeBudget
 from apg_rs._base.learned_model import LearnedModel
 from apg_rs._base.model import KernelModel
 from apg_rs._base.outputs import Model
@@ -23,6 +23,8 @@ _MAX_GRANULES, _DEFAULT_MAX_GRANULES = 8192, 4096
 FEW_CENTRES = 256
 #: The share of `max_time`, and of the progress bar, for the rounds.
 ROUNDS_SHARE = 0.6
+#: The most of `max_time` for one round's descent.
+DESCENT_SHARE = 0.06
 #: A descent visits a row at most so many times, unless that makes fewer than so many steps.
 _MOST_EPOCHS, _FEW_STEPS = 64, 500
 
@@ -46,6 +48,10 @@ class Length(NamedTuple):
         work = BATCH * model.vectors.shape[0] * (columns + model.n_outputs + 16)
         by_rows = max(_MOST_EPOCHS * rows // BATCH, _FEW_STEPS)
         return int(min(self.most_steps, self.most_work / work, by_rows))
+
+    def within(self, seconds: float) -> Self:
+        """With its gradient and its step, a multiply-add takes about a cycle."""
+        return self._replace(most_work=min(self.most_work, seconds * CYCLES_PER_SECOND))
 
 
 def round_sizes(max_granules: int | None, classes: int, first: int) -> list[int]:
@@ -99,9 +105,9 @@ class Gain(NamedTuple):
 def check_time(history: list[Round], time: TimeBudget) -> None:
     """A `DeadlineError` if another round would leave too little time for the last fit.
 
-    A round takes up to three times as long as the one before. The first is no guide, since it
+    A round takes about twice as long as the one before. The first is no guide, since it
     also checked the input.
     """
-    expected = 3 * history[-1]["seconds"] if len(history) > 1 else 0.0
+    expected = 2 * history[-1]["seconds"] if len(history) > 1 else 0.0
     if expected > time.remaining(ROUNDS_SHARE):
         raise DeadlineError

@@ -19,6 +19,8 @@ _SPLITTING_ROWS_PER_CENTRE = 24
 _MAX_VALUES = 1 << 26
 #: The last descent would gain nothing from more rows.
 _DESCENT_ROWS = 1 << 18
+#: For each second of `max_time` there is time to copy so many values, and always so many rows.
+_VALUES_PER_SECOND, _LEAST_AFFORDABLE = 3e6, 8192
 #: Every so many rows of a sample are held out, if that makes at least so many.
 _HELD_OUT_EVERY, _LEAST_HELD_OUT = 4, 50
 
@@ -44,12 +46,14 @@ class Samples:
     Each begins with the smaller ones' rows, so a row is held out of every round or of none.
     """
 
-    def __init__(self, rows: Backend, rng: np.random.Generator) -> None:
+    def __init__(self, rows: Backend, rng: np.random.Generator, seconds: float) -> None:
         self._draw, self._width = rows.sampler(rng), rows.values_per_row
         self._largest = min(
             len(rows), max(_FIRST_ROWS, _MAX_VALUES // (self._width + rows.classes))
         )
-        self._least, self._size = int(np.clip(_LEAST_SHARE * len(rows), *_LEAST_ROWS)), 0
+        self._affordable = max(_LEAST_AFFORDABLE, seconds * _VALUES_PER_SECOND / self._width)
+        least = np.clip(_LEAST_SHARE * len(rows), *_LEAST_ROWS)
+        self._least, self._size = int(min(least, self._affordable / 2)), 0
         self._latest: Sample | None = None
 
     def take(self, size: int) -> InMemory:
@@ -67,7 +71,8 @@ class Samples:
 
     def for_last_descent(self, values: int) -> InMemory:
         """At least the last round's rows, held out or not, and up to so many `values`."""
-        return self.take(max(self._size, min(values // self._width, _DESCENT_ROWS)))
+        size = min(values // self._width, _DESCENT_ROWS, self._affordable)
+        return self.take(max(self._size, int(size)))
 
 
 def _parted(rows: InMemory) -> Sample:
