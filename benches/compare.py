@@ -12,6 +12,7 @@ import granular_tables
 import local_tables
 import neighbor_tables
 import process_tables
+import ridge_tables
 import tool_tables
 from apg_rs import _core
 from apg_rs._base.resources import thread_count
@@ -24,6 +25,10 @@ TABLES = {
         exact_tables.predict,
         exact_tables.warm_start,
         exact_tables.vectors,
+        ridge_tables.kernels,
+        ridge_tables.tanimoto,
+        ridge_tables.ridge,
+        ridge_tables.large_ridge,
         local_tables.local_defaults,
         local_tables.local_threads,
         local_tables.local_scaling,

@@ -33,6 +33,7 @@ LONG_WORK: dict[str, Callable[[], Work]] = {
     "SVC.decision_function": partial(_asking, apg_rs.SVC, "decision_function", gamma=1.0),
     "APGSVC.fit": partial(_fitting, apg_rs.APGSVC, max_granules=8192, gamma=1.0, **_SEEDED),
     "APG_SVM.fit": partial(_fitting, apg_rs.paper.APG_SVM, **_SEEDED),
+    "KernelRidge.fit": partial(_fitting, apg_rs.KernelRidge, kernel="rbf"),
     "KernelSearchCV.fit": partial(_fitting, apg_rs.KernelSearchCV, **_SEEDED),
     "AffinityPropagation.fit": partial(_fitting, apg_rs.AffinityPropagation, **_SEEDED),
     "KMeans.fit": partial(_fitting, apg_rs.KMeans, n_clusters=100, n_init=5, **_SEEDED),

@@ -1,11 +1,12 @@
 //! The core of `apg_rs`: kernel SVMs, and the clustering and neighbour search that make granules.
 //!
 //! Imports point one way: `bindings` → `granule` → `cluster` → `neighbors` → `pairwise` → `simd`,
-//! `granule` → `svm`, and `svm` and `metric_learning` → `pairwise`. The Python package is the public interface; this
-//! crate's is not stable.
+//! `granule` → `svm`, and `svm`, `ridge` and `metric_learning` → `pairwise`. The Python package is the
+//! public interface; this crate's is not stable.
 
 #[cfg(feature = "python")]
 mod bindings;
+pub mod cholesky;
 pub mod cluster;
 mod control;
 mod error;
@@ -16,6 +17,7 @@ pub mod memory;
 pub mod metric_learning;
 pub mod neighbors;
 pub mod pairwise;
+pub mod ridge;
 pub mod simd;
 mod status;
 pub mod svm;

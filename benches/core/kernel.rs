@@ -1,4 +1,4 @@
-//! RBF values a second, for each layout and instruction set.
+//! Values a second, for each kernel, layout and instruction set.
 
 use std::sync::Arc;
 
@@ -23,12 +23,30 @@ pub fn bench(criterion: &mut Criterion) {
     ];
     for (name, values) in &cases {
         let matrix = Matrix::double(values.view()).unwrap();
-        for isa in Isa::available() {
-            let kernel = Kernel::Rbf { gamma: 1.0 / values.ncols() as f64 };
+        let gamma = 1.0 / values.ncols() as f64;
+        let kernels = [
+            ("rbf", Kernel::Rbf { gamma }),
+            ("exponential", Kernel::Exponential { gamma: gamma.sqrt() }),
+            ("laplacian", Kernel::Laplacian { gamma }),
+            ("tanimoto", Kernel::Tanimoto),
+        ];
+        for (isa, (kind, kernel)) in
+            Isa::available().into_iter().flat_map(|isa| kernels.map(|kernel| (isa, kernel)))
+        {
             let encoding = Encoding::fit(kernel, matrix, &matrix.all_rows()).on(isa);
             let encoding = Arc::new(encoding.packing_bits(matrix, &matrix.all_rows()));
-            measure::<f32>(criterion, &format!("{name}/{}/f32", isa.name()), &encoding, matrix);
-            measure::<f64>(criterion, &format!("{name}/{}/f64", isa.name()), &encoding, matrix);
+            measure::<f32>(
+                criterion,
+                &format!("{kind}/{name}/{}/f32", isa.name()),
+                &encoding,
+                matrix,
+            );
+            measure::<f64>(
+                criterion,
+                &format!("{kind}/{name}/{}/f64", isa.name()),
+                &encoding,
+                matrix,
+            );
         }
     }
 }

@@ -13,6 +13,7 @@ from ._neighbors import KDTree as KDTree
 from ._neighbors import KNeighborsClassifier as KNeighborsClassifier
 from ._neighbors import KNeighborsRegressor as KNeighborsRegressor
 from ._neighbors import NearestNeighbors as NearestNeighbors
+from ._ridge import KernelRidge as KernelRidge
 from ._svm import SVC as SVC
 from ._svm import SVR as SVR
 from ._svm import LocalSVC as LocalSVC

@@ -53,10 +53,12 @@ __all__ = [
     "DeadlineError",
     "Design",
     "Expansion",
+    "Gram",
     "Index",
     "Job",
     "LocalExpansion",
     "Network",
+    "Preconditioner",
     "affinity_propagation",
     "assign",
     "balance_parts",
@@ -64,10 +66,12 @@ __all__ = [
     "distances",
     "divide_granules",
     "instruction_set",
+    "kernel_matrix",
     "kmeans",
     "left_in_container",
     "lmnn_loss",
     "nca_loss",
+    "solve_definite",
     "split_granules",
     "train_leaves",
     "train_svm",
@@ -238,3 +242,18 @@ def descend(
 class Network:
     def __new__(cls, network: _Network) -> Network: ...
     def evaluate(self, job: Job, rows: _Rows) -> _Floats: ...
+
+def kernel_matrix(job: Job, kernel: _Kernel, rows: _Rows, others: _Rows) -> _Floats: ...
+def solve_definite(job: Job, matrix: _Floats, vectors: _Floats) -> _Floats | None: ...
+
+@final
+class Gram:
+    def __new__(cls, job: Job, kernel: _Kernel, rows: _Rows, *, may_be_single: bool) -> Gram: ...
+    @property
+    def is_single(self) -> bool: ...
+    def multiply(self, job: Job, vectors: _Floats) -> _Floats: ...
+    def preconditioner(self, job: Job, noise: _Floats, bytes: int) -> Preconditioner: ...
+
+@final
+class Preconditioner:
+    def solve(self, job: Job, vectors: _Floats) -> _Floats: ...

@@ -3,11 +3,12 @@
 use std::sync::mpsc::{RecvTimeoutError, sync_channel};
 use std::time::{Duration, Instant};
 
+use numpy::{IntoPyArray, PyArray2, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use super::pool::pool;
 use crate::matrix::Matrix;
-use crate::memory::Headroom;
+use crate::memory::{Headroom, zeros};
 use crate::{Control, Result};
 
 /// How often the calling thread looks for signals and reports progress.
@@ -70,6 +71,19 @@ impl Job {
                 }
             })
         })
+    }
+
+    /// Runs `change` on a copy of the rows of `vectors`, one after another, and returns that.
+    pub fn transform<'py>(
+        &self,
+        py: Python<'py>,
+        vectors: PyReadonlyArray2<'py, f64>,
+        change: impl FnOnce(&mut [f64], &Control) -> Result<()> + Send,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let mut copy = zeros(vectors.as_array().dim())?;
+        copy.assign(&vectors.as_array());
+        self.run(py, None, |control| change(copy.as_slice_mut().unwrap_or_default(), control))?;
+        Ok(copy.into_pyarray(py))
     }
 
     fn watch(&self, py: Python<'_>, control: &Control) -> PyResult<()> {

@@ -10,6 +10,8 @@ mod neighbors;
 mod network;
 mod nystrom;
 mod pool;
+mod precision;
+mod ridge;
 mod svm;
 
 use pyo3::exceptions::{PyException, PyKeyboardInterrupt, PyMemoryError, PyValueError};
@@ -50,6 +52,7 @@ mod _core {
         neighbors::{Index, distances},
         network::{Network, descend},
         nystrom::{Basis, Cholesky, Design},
+        ridge::{Gram, Preconditioner, kernel_matrix, solve_definite},
         svm::{Expansion, train_svm},
     };
 

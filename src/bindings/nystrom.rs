@@ -7,24 +7,9 @@ use pyo3::prelude::*;
 
 use super::arrays::PyMatrix;
 use super::job::Job;
+use super::precision::{Precision, either};
 use super::svm::{PyKernel, PyTask};
 use crate::svm::nystrom;
-
-/// Something in float32, which bounded kernel values allow, or in float64.
-enum Precision<Single, Double> {
-    Single(Single),
-    Double(Double),
-}
-
-/// Evaluates `$body` with `$inner` bound to whichever precision `$value` holds.
-macro_rules! either {
-    ($value:expr, $inner:ident => $body:expr) => {
-        match $value {
-            Precision::Single($inner) => $body,
-            Precision::Double($inner) => $body,
-        }
-    };
-}
 
 /// The centres of a granular model.
 #[pyclass(frozen, module = "apg_rs._core")]
@@ -87,7 +72,7 @@ impl Basis {
 
 /// A factored Hessian.
 #[pyclass(frozen, module = "apg_rs._core")]
-pub struct Cholesky(nystrom::Cholesky);
+pub struct Cholesky(crate::cholesky::Cholesky);
 
 #[pymethods]
 impl Cholesky {
@@ -97,9 +82,7 @@ impl Cholesky {
         job: &Job,
         vectors: PyReadonlyArray2<'py, f64>,
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let mut vectors = vectors.as_array().as_standard_layout().into_owned();
-        job.run(py, None, |_| self.0.solve(vectors.as_slice_mut().unwrap_or_default()))?;
-        Ok(vectors.into_pyarray(py))
+        job.transform(py, vectors, |vectors, _| self.0.solve(vectors))
     }
 }
 

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::Kernel;
+use super::kernel::Measure;
 use crate::matrix::{Matrix, spread_sample};
 use crate::simd::{Isa, Real};
 
@@ -27,7 +28,7 @@ const WIDE_COST: f64 = 128.0;
 /// How encoded rows are stored and multiplied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
-    /// Dense, summing (x − y)², which loses nothing to cancellation.
+    /// Dense, summing (x − y)² or |x − y|, which loses nothing to cancellation.
     Differences,
     /// Dense, summing x·y.
     Products,
@@ -41,7 +42,7 @@ pub enum Layout {
 
 /// How rows are stored on both sides of a product: x becomes `scale · (x − shift)`.
 ///
-/// A radial kernel allows any shift. Each column's median removes offsets, leaves sparse columns
+/// A kernel of a distance allows any shift. Each column's median removes offsets, leaves sparse columns
 /// sparse, and makes standardised indicator columns sparse again.
 #[derive(Clone, Debug)]
 pub struct Encoding {
@@ -65,7 +66,7 @@ pub struct Encoding {
 struct Column {
     index: u32,
     shift: f64,
-    /// The share of rows that differ from the shift, and their mean squared difference.
+    /// The share of rows that differ from the shift, and what that adds to their norm.
     density: f64,
     spread: f64,
 }
@@ -73,20 +74,24 @@ struct Column {
 impl Encoding {
     /// The encoding that suits some `rows` of `matrix`.
     pub fn fit(kernel: Kernel, matrix: Matrix, rows: &[u32]) -> Self {
-        let columns = survey(matrix, &spread_sample(rows, SAMPLE), kernel.is_radial());
+        let measure = kernel.measure();
+        let columns = survey(matrix, &spread_sample(rows, SAMPLE), measure);
         let mean_entries = columns.iter().map(|column| column.density).sum::<f64>().max(1.0);
         let spread: f64 = columns.iter().map(|column| column.spread).sum();
         let scale = kernel.scale(spread);
-        let mean_norm = spread * scale * scale;
+        let mean_norm =
+            if measure == Measure::Manhattan { spread * scale } else { spread * scale * scale };
 
         let width = matrix.columns();
         let expandable = width <= NARROW || width as f64 <= MAX_EXPANSION * mean_entries;
-        let layout = if kernel.is_radial()
+        let layout = if measure.is_distance()
             && (width <= NARROW || (expandable && mean_norm > CANCELLING_NORM))
         {
             Layout::Differences
         } else if width > NARROW && SPARSE_STEP_COST * mean_entries < width as f64 {
             Layout::Sparse
+        } else if measure == Measure::Manhattan {
+            Layout::Differences
         } else {
             Layout::Products
         };
@@ -145,7 +150,7 @@ impl Encoding {
         // Only AVX-512 counts a word's bits in one instruction.
         let word_cost = if self.isa.lanes::<f32>() == 16 { 1.5 } else { 5.0 };
         let pays = word_cost * (matrix.columns().div_ceil(32) as f64) < self.cost();
-        if self.kernel.takes_bits()
+        if self.kernel.is_bounded()
             && pays
             && rows.par_chunks(256).all(|rows| is_binary(matrix, rows))
         {
@@ -161,7 +166,7 @@ impl Encoding {
     #[must_use]
     pub fn expanding_norms(mut self) -> Self {
         let pays = self.head.len() >= LEAST_EXPANDED && self.mean_norm <= CANCELLING_NORM;
-        if self.layout == Layout::Differences && pays {
+        if self.layout == Layout::Differences && self.kernel.measure() == Measure::Squared && pays {
             self.layout = Layout::Products;
         }
         self
@@ -223,19 +228,24 @@ impl Encoding {
         self.cost() >= WIDE_COST
     }
 
-    /// About how many roundings of error a kernel value carries, near rows of squared length `norm`.
+    /// About how many roundings of error a kernel value carries, near rows of this `norm`.
     pub fn roundings(&self, norm: f64) -> f64 {
-        2.0 + match self.layout {
-            Layout::Bits | Layout::Words => 0.0,
-            Layout::Differences => norm.sqrt(),
-            Layout::Products | Layout::Sparse => norm * (1.0 + self.mean_entries.sqrt() / 4.0),
+        let summing = 1.0 + self.mean_entries.sqrt() / 4.0;
+        2.0 + match (self.layout, self.kernel.measure()) {
+            (Layout::Bits | Layout::Words, _) => 0.0,
+            (Layout::Differences, Measure::Manhattan) => norm,
+            (Layout::Differences, _) => norm.sqrt(),
+            (_, Measure::Similarity) => 4.0 * summing,
+            // Near pairs, whose root would magnify the error without bound, are summed again.
+            (_, Measure::Euclidean) => 4.0 * norm.sqrt() * summing,
+            (_, Measure::Product | Measure::Squared | Measure::Manhattan) => norm * summing,
         }
     }
 
-    /// Whether products of rows of squared length `norm` may leave a distance wrong by `error`.
+    /// Whether products of rows of this `norm` may leave a distance wrong by `error`.
     pub fn has_cancelled<T: Real>(&self, norm: f64, error: f64) -> bool {
-        let expands =
-            self.kernel.is_radial() && matches!(self.layout, Layout::Products | Layout::Sparse);
+        let expands = self.kernel.measure().is_distance()
+            && matches!(self.layout, Layout::Products | Layout::Sparse);
         expands && T::ROUNDING * self.roundings(norm) > error
     }
 
@@ -252,7 +262,7 @@ impl Encoding {
         (self.width + 8) as f64 * T::ROUNDING * magnitude + T::LARGEST.powi(-2)
     }
 
-    /// The mean squared length of the sampled rows, encoded.
+    /// The mean [norm](super::Points::norm) of the sampled rows, encoded.
     pub fn mean_norm(&self) -> f64 {
         self.mean_norm
     }
@@ -263,7 +273,7 @@ fn is_binary(matrix: Matrix, rows: &[u32]) -> bool {
 }
 
 /// Describes the columns that are not zero throughout `sample`, in order.
-fn survey(matrix: Matrix, sample: &[u32], may_shift: bool) -> Vec<Column> {
+fn survey(matrix: Matrix, sample: &[u32], measure: Measure) -> Vec<Column> {
     let mut entries: HashMap<u32, Vec<f64>> = HashMap::default();
     for &row in sample {
         matrix.row(row).for_each(|column, value| {
@@ -275,12 +285,13 @@ fn survey(matrix: Matrix, sample: &[u32], may_shift: bool) -> Vec<Column> {
     let size = sample.len();
     let describe = |(index, mut values): (u32, Vec<f64>)| {
         let mut shift = 0.0;
-        if may_shift && 2 * values.len() > size {
+        if measure.is_distance() && 2 * values.len() > size {
             values.resize(size, 0.0);
             shift = *values.select_nth_unstable_by(size / 2, f64::total_cmp).1;
         }
         let density = values.iter().filter(|&&value| value != shift).count() as f64 / size as f64;
-        let spread = values.iter().map(|value| (value - shift).powi(2)).sum::<f64>() / size as f64;
+        let spread =
+            values.iter().map(|value| measure.size(value - shift)).sum::<f64>() / size as f64;
         Column { index, shift, density, spread }
     };
     let mut columns: Vec<Column> = entries.into_iter().map(describe).collect();

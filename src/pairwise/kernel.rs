@@ -18,6 +18,13 @@ use crate::{Error, Result};
 pub enum Kernel {
     /// exp(−γ‖x − y‖²)
     Rbf { gamma: f64 },
+    /// exp(−γ‖x − y‖), the Matérn kernel with ν = ½
+    Exponential { gamma: f64 },
+    /// exp(−γ‖x − y‖₁)
+    Laplacian { gamma: f64 },
+    /// x·y / (‖x‖² + ‖y‖² − x·y), and 1 for two rows of zeros. See Ralaivola and others, "Graph
+    /// kernels for chemical informatics", Neural Networks 18(8), 2005.
+    Tanimoto,
     /// x·y
     Linear,
     /// (γ x·y + c₀)^degree
@@ -28,11 +35,48 @@ pub enum Kernel {
     Distance,
 }
 
+/// What the tile kernel sums up over the columns of two scaled rows, for a kernel to finish.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Measure {
+    /// x·y
+    Product,
+    /// x·y / (‖x‖² + ‖y‖² − x·y)
+    Similarity,
+    /// −‖x − y‖²
+    Squared,
+    /// The same, but exact enough near zero for its root to be taken.
+    Euclidean,
+    /// −‖x − y‖₁
+    Manhattan,
+}
+
+impl Measure {
+    #[inline(always)]
+    pub fn is_distance(self) -> bool {
+        match self {
+            Self::Squared | Self::Euclidean | Self::Manhattan => true,
+            Self::Product | Self::Similarity => false,
+        }
+    }
+
+    /// What one value adds to its row's norm.
+    #[inline(always)]
+    pub fn size(self, value: f64) -> f64 {
+        match self {
+            Self::Manhattan => value.abs(),
+            Self::Product | Self::Similarity | Self::Squared | Self::Euclidean => value * value,
+        }
+    }
+}
+
 impl Kernel {
     /// The kernel that Python knows by this name, with those of the parameters that it has.
     pub fn named(name: &str, gamma: f64, coef0: f64, degree: u32) -> Result<Self> {
         let all = [
             Self::Rbf { gamma },
+            Self::Exponential { gamma },
+            Self::Laplacian { gamma },
+            Self::Tanimoto,
             Self::Linear,
             Self::Polynomial { gamma, coef0, degree },
             Self::Sigmoid { gamma, coef0 },
@@ -44,6 +88,9 @@ impl Kernel {
     fn name(self) -> &'static str {
         match self {
             Self::Rbf { .. } => "rbf",
+            Self::Exponential { .. } => "exponential",
+            Self::Laplacian { .. } => "laplacian",
+            Self::Tanimoto => "tanimoto",
             Self::Linear => "linear",
             Self::Polynomial { .. } => "poly",
             Self::Sigmoid { .. } => "sigmoid",
@@ -51,63 +98,71 @@ impl Kernel {
         }
     }
 
-    /// Whether the kernel depends on ‖x − y‖ alone, so that rows may be shifted.
-    pub fn is_radial(self) -> bool {
+    #[inline(always)]
+    pub(super) fn measure(self) -> Measure {
         match self {
-            Self::Rbf { .. } | Self::Distance => true,
-            Self::Linear | Self::Polynomial { .. } | Self::Sigmoid { .. } => false,
+            Self::Rbf { .. } | Self::Distance => Measure::Squared,
+            Self::Exponential { .. } => Measure::Euclidean,
+            Self::Laplacian { .. } => Measure::Manhattan,
+            Self::Tanimoto => Measure::Similarity,
+            Self::Linear | Self::Polynomial { .. } | Self::Sigmoid { .. } => Measure::Product,
         }
     }
 
-    /// Whether its values lie between 0 and 1, so that float32's error in a sum has a known bound.
+    /// Whether its values lie between −1 and 1, so that float32's error in a sum has a known bound.
+    ///
+    /// Such a kernel also takes rows of 0 and 1 as packed bits.
     pub fn is_bounded(self) -> bool {
         match self {
-            Self::Rbf { .. } => true,
+            Self::Rbf { .. }
+            | Self::Exponential { .. }
+            | Self::Laplacian { .. }
+            | Self::Tanimoto => true,
             Self::Linear | Self::Polynomial { .. } | Self::Sigmoid { .. } | Self::Distance => false,
         }
     }
 
     /// Whether Σⱼ βⱼ K(xⱼ, x) collapses into w·x.
     pub fn is_linear(self) -> bool {
-        match self {
-            Self::Linear => true,
-            Self::Rbf { .. } | Self::Polynomial { .. } | Self::Sigmoid { .. } | Self::Distance => {
-                false
-            }
-        }
-    }
-
-    /// Whether rows of 0 and 1 may be packed, so that only their differing bits are known.
-    pub(super) fn takes_bits(self) -> bool {
-        match self {
-            Self::Rbf { .. } => true,
-            Self::Linear | Self::Polynomial { .. } | Self::Sigmoid { .. } | Self::Distance => false,
-        }
+        self == Self::Linear
     }
 
     /// The squared distance of scaled rows beyond which values are below `negligible`, if any.
     pub(super) fn squared_cutoff(self, negligible: f64) -> Option<f64> {
         match self {
             Self::Rbf { .. } => Some(-negligible.log2()),
-            Self::Linear | Self::Polynomial { .. } | Self::Sigmoid { .. } | Self::Distance => None,
+            Self::Exponential { .. } => Some(negligible.log2().powi(2)),
+            // Blocks are bounded by Euclidean distances.
+            Self::Laplacian { .. }
+            | Self::Tanimoto
+            | Self::Linear
+            | Self::Polynomial { .. }
+            | Self::Sigmoid { .. }
+            | Self::Distance => None,
         }
     }
 
-    /// The factor on rows, of mean squared length `norm`, that leaves `finish` nothing to multiply.
+    /// The factor on rows, of mean norm `norm`, that leaves `finish` nothing to multiply.
     pub(super) fn scale(self, norm: f64) -> f64 {
         match self {
             Self::Rbf { gamma } => gamma.sqrt() * LOG2_E.sqrt(),
+            Self::Exponential { gamma } | Self::Laplacian { gamma } => gamma * LOG2_E,
             Self::Polynomial { gamma, .. } | Self::Sigmoid { gamma, .. } => gamma.sqrt(),
             // A power of two keeps any data within float32's range and rounds nothing.
-            Self::Distance if norm.is_normal() => (-0.5 * norm.log2()).round().exp2(),
-            Self::Linear | Self::Distance => 1.0,
+            Self::Distance | Self::Tanimoto if norm.is_normal() => {
+                (-0.5 * norm.log2()).round().exp2()
+            }
+            Self::Linear | Self::Distance | Self::Tanimoto => 1.0,
         }
     }
 
-    /// K(x, x), given the squared length of the scaled row.
+    /// K(x, x), given the norm of the scaled row.
     pub fn on_diagonal(self, norm: f64) -> f64 {
         match self {
-            Self::Rbf { .. } => 1.0,
+            Self::Rbf { .. }
+            | Self::Exponential { .. }
+            | Self::Laplacian { .. }
+            | Self::Tanimoto => 1.0,
             Self::Linear => norm,
             Self::Polynomial { coef0, degree, .. } => (norm + coef0).powf(f64::from(degree)),
             Self::Sigmoid { coef0, .. } => (norm + coef0).tanh(),
@@ -115,7 +170,7 @@ impl Kernel {
         }
     }
 
-    /// Turns −‖x − y‖² (for a radial kernel) or x·y, of scaled rows, into kernel values.
+    /// Turns its [`Measure`] into kernel values.
     #[inline(always)]
     pub(super) fn finish<T: Real, S: Simd, const ROWS: usize>(
         self,
@@ -123,15 +178,13 @@ impl Kernel {
         mut tile: [Strip<T, S>; ROWS],
     ) -> [Strip<T, S>; ROWS] {
         match self {
-            Self::Linear | Self::Distance => {}
-            // With 32 registers, two rows' exponentials can hide each other's latency.
-            Self::Rbf { .. } if ROWS == 4 => unroll!(pair in 0..ROWS / 2 => {
-                let mut both = [splat(simd, T::ZERO); 2 * VECTORS];
-                unroll!(v in 0..2 * VECTORS => { both[v] = tile[2 * pair + v / VECTORS][v % VECTORS]; });
-                both = T::exp2(simd, both);
-                unroll!(v in 0..2 * VECTORS => { tile[2 * pair + v / VECTORS][v % VECTORS] = both[v]; });
-            }),
-            Self::Rbf { .. } => unroll!(r in 0..ROWS => { tile[r] = T::exp2(simd, tile[r]); }),
+            Self::Linear | Self::Distance | Self::Tanimoto => {}
+            Self::Rbf { .. } | Self::Exponential { .. } | Self::Laplacian { .. } => {
+                if self.measure() == Measure::Euclidean {
+                    unroll!(r in 0..ROWS => { unroll!(v in 0..VECTORS => { tile[r][v] = -(-tile[r][v]).sqrt(); }) });
+                }
+                tile = exp2::<T, S, ROWS>(simd, tile);
+            }
             Self::Polynomial { .. } | Self::Sigmoid { .. } => {
                 let mut spilled = [[splat(simd, T::ZERO); VECTORS]; ROWS];
                 unroll!(r in 0..ROWS => { unroll!(v in 0..VECTORS => { spilled[r][v] = tile[r][v]; }) });
@@ -157,12 +210,36 @@ impl Kernel {
                         Self::Sigmoid { coef0, .. } => {
                             tanh::<T, S>(simd, *value + splat(simd, T::of(coef0)))
                         }
-                        Self::Rbf { .. } | Self::Linear | Self::Distance => *value,
+                        Self::Rbf { .. }
+                        | Self::Exponential { .. }
+                        | Self::Laplacian { .. }
+                        | Self::Tanimoto
+                        | Self::Linear
+                        | Self::Distance => *value,
                     };
                 }
             },
         );
     }
+}
+
+#[inline(always)]
+fn exp2<T: Real, S: Simd, const ROWS: usize>(
+    simd: S,
+    mut tile: [Strip<T, S>; ROWS],
+) -> [Strip<T, S>; ROWS] {
+    if ROWS == 4 {
+        // With 32 registers, two rows' exponentials can hide each other's latency.
+        unroll!(pair in 0..ROWS / 2 => {
+            let mut both = [splat(simd, T::ZERO); 2 * VECTORS];
+            unroll!(v in 0..2 * VECTORS => { both[v] = tile[2 * pair + v / VECTORS][v % VECTORS]; });
+            both = T::exp2(simd, both);
+            unroll!(v in 0..2 * VECTORS => { tile[2 * pair + v / VECTORS][v % VECTORS] = both[v]; });
+        });
+    } else {
+        unroll!(r in 0..ROWS => { tile[r] = T::exp2(simd, tile[r]); });
+    }
+    tile
 }
 
 #[inline(always)]

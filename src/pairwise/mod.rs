@@ -5,9 +5,9 @@
 //! them a few at a time. The one tile kernel in `tile` computes each block of values in registers
 //! and hands it to a sink from `products`, which stores, sums or compares it.
 //!
-//! Imports point one way: `products` and `bare` → `tile` → `panels` → `cutoff` and `tail` → `points` →
-//! `encoding` → `kernel` → `strip`. The packing follows Goto and van de Geijn, "Anatomy of
-//! high-performance matrix multiplication", ACM TOMS 34(3), 2008.
+//! Imports point one way: `symmetric` → `products` and `bare` → `tile` → `terms` and `panels` →
+//! `cutoff` and `tail` → `points` → `encoding` → `kernel` → `strip`. The packing follows Goto and
+//! van de Geijn, "Anatomy of high-performance matrix multiplication", ACM TOMS 34(3), 2008.
 
 pub(crate) mod bare;
 mod cutoff;
@@ -18,7 +18,9 @@ pub mod partition;
 mod points;
 mod products;
 pub(crate) mod strip;
+mod symmetric;
 mod tail;
+mod terms;
 mod tile;
 
 pub use encoding::{Encoding, Layout};

@@ -100,7 +100,7 @@ impl<T: Real> Stripe<T> {
         let mut values = Aligned::filled(T::ZERO, padded_len * depth)?;
         let mut norms = Aligned::filled(T::ZERO, padded_len)?;
         // −‖x − y‖² = x·2y − ‖x‖² − ‖y‖², and the panels carry the 2.
-        let factor = T::of(if encoding.kernel.is_radial() { 2.0 } else { 1.0 });
+        let factor = T::of(if encoding.kernel.measure().is_distance() { 2.0 } else { 1.0 });
         for (at, &row) in rows.iter().enumerate() {
             norms[at] = points.norms[row as usize];
             let start = at / width * width * depth + at % width;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
+use super::kernel::Measure;
 use super::partition::partition;
 use super::{Encoding, Layout};
 use crate::matrix::{Matrix, Row};
@@ -44,7 +45,7 @@ pub struct Points<T> {
     /// Sparse rows' entries in the head, by position there, and in the tail, by column.
     pub(super) heads: Jagged<Entry<T>>,
     pub(super) tails: Jagged<Entry<T>>,
-    /// Squared lengths.
+    /// See [`Self::norm`].
     pub(super) norms: Vec<T>,
 }
 
@@ -107,12 +108,12 @@ impl<T: Real> Points<T> {
         &self.encoding
     }
 
-    /// The squared length of an encoded row.
+    /// The squared length of an encoded row. Under the Laplacian kernel, its sum of magnitudes.
     pub fn norm(&self, row: u32) -> f64 {
         self.norms[row as usize].wide()
     }
 
-    /// The largest squared length. From `T::LARGEST` squared on, values may have been cut off.
+    /// The largest norm. From `T::LARGEST` squared on, values may have been cut off.
     pub fn max_norm(&self) -> f64 {
         self.norms.iter().map(|norm| norm.wide()).fold(0.0, f64::max)
     }
@@ -172,29 +173,25 @@ impl Points<f64> {
 /// Scales a shifted value.
 #[inline(always)]
 fn encoder<T: Real>(encoding: &Encoding) -> impl Fn(f64) -> T + Copy {
-    // A row this far out has a radial kernel value of zero with every ordinary row either way.
-    let limit = if encoding.kernel.is_radial() { T::LARGEST } else { f64::INFINITY };
+    // Under any other measure, a row this far out is unrelated to every ordinary row either way.
+    let limit =
+        if encoding.kernel.measure() == Measure::Product { f64::INFINITY } else { T::LARGEST };
     let scale = encoding.scale;
     move |shifted| T::of((shifted * scale).clamp(-limit, limit))
 }
 
-#[inline(always)]
-fn squared_length<T: Real>(values: impl Iterator<Item = T>) -> T {
-    T::of(values.map(|value| value.wide() * value.wide()).sum())
-}
-
 /// Separate sums let the compiler use vectors.
 #[inline(always)]
-fn dense_squared_length<T: Real>(values: &[T]) -> T {
+fn dense_norm<T: Real>(measure: Measure, values: &[T]) -> T {
     let (chunks, rest) = values.as_chunks::<8>();
     let mut sums = [0.0; 8];
     for chunk in chunks {
         for (sum, value) in sums.iter_mut().zip(chunk) {
-            *sum += value.wide() * value.wide();
+            *sum += measure.size(value.wide());
         }
     }
     let whole = if chunks.is_empty() { 0.0 } else { sums.iter().sum() };
-    T::of(rest.iter().fold(whole, |sum, value| sum + value.wide() * value.wide()))
+    T::of(rest.iter().fold(whole, |sum, value| sum + measure.size(value.wide())))
 }
 
 fn encode_dense<T: Real>(
@@ -207,12 +204,14 @@ fn encode_dense<T: Real>(
     let depth = dense.len() / rows.len().max(1);
     let mut raw = vec![0.0; matrix.columns()];
     vectorize!(encoding.isa, simd => {
-        let encode = encoder::<T>(encoding);
+        let (encode, measure) = (encoder::<T>(encoding), encoding.kernel.measure());
         for ((&row, out), norm) in rows.iter().zip(dense.chunks_exact_mut(depth.max(1))).zip(norms) {
             let values = matrix.row(row).dense(&mut raw);
             if encoding.layout == Layout::Bits {
                 for (word, values) in out.iter_mut().zip(values.chunks(T::BITS)) {
-                    *word = T::with_bits(differing_bits(simd, values, &[0.0; 64]));
+                    let bits = differing_bits(simd, values, &[0.0; 64]);
+                    *word = T::with_bits(bits);
+                    *norm += T::of(bits.count_ones().into());
                 }
             } else if encoding.layout == Layout::Words {
                 for (word, &value) in out.iter_mut().zip(values) {
@@ -222,7 +221,7 @@ fn encode_dense<T: Real>(
                 for ((out, value), shift) in out.iter_mut().zip(values).zip(&encoding.shift) {
                     *out = encode(value - shift);
                 }
-                *norm = dense_squared_length(out);
+                *norm = dense_norm(measure, out);
             }
         }
     });
@@ -237,7 +236,7 @@ fn encode_sparse<T: Real>(
     let (mut heads, mut tails) = (Jagged::default(), Jagged::default());
     let mut raw = vec![0.0; encoding.head.len()];
     vectorize!(encoding.isa, simd => {
-        let encode = encoder::<T>(encoding);
+        let (encode, measure) = (encoder::<T>(encoding), encoding.kernel.measure());
         for (at, &row) in rows.iter().enumerate() {
             let row = matrix.row(row);
             let values = if encoding.has_tail {
@@ -256,7 +255,8 @@ fn encode_sparse<T: Real>(
             }
             heads.close();
             tails.close();
-            norms[at] = squared_length(heads[at].iter().chain(&tails[at]).map(|entry: &Entry<T>| entry.1));
+            let entries = heads[at].iter().chain(&tails[at]);
+            norms[at] = T::of(entries.map(|entry: &Entry<T>| measure.size(entry.1.wide())).sum());
         }
     });
     (heads, tails)

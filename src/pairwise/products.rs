@@ -130,20 +130,23 @@ impl<T: Real> Panels<T> {
 
     /// Calls `visit(place in rows, packed row, value)` for each value at or above the streamed
     /// row's threshold, which starts at −∞ and becomes what `visit` returns. Serial.
+    ///
+    /// It ends with the stripe that has the first so many `packed` rows.
     pub fn screen(
         &self,
         points: &Points<T>,
         rows: &[u32],
+        packed: usize,
         visit: &mut dyn FnMut(usize, usize, T) -> T,
         control: &Control,
     ) -> Result<()> {
-        let sources = Source::list(rows);
+        let (stream, mut kept) = (Stream::new(points, rows), Vec::new());
         let mut thresholds = vec![-T::INFINITY; rows.len()];
         vectorize!(self.encoding.isa, simd => {
-            for (index, stripe) in self.stripes.iter().enumerate() {
+            for (index, stripe) in self.stripes.iter().take(packed.div_ceil(self.stripe_len)).enumerate() {
                 control.check()?;
                 let mut sink = Screen { offset: index * self.stripe_len, len: stripe.len, thresholds: &mut thresholds, visit };
-                sweep(simd, points, &sources, stripe, &mut sink);
+                sweep(simd, points, stream.near(simd, stripe.bounds.as_ref(), &mut kept), stripe, &mut sink);
             }
             Ok(())
         })
@@ -216,11 +219,11 @@ impl<T: Real, S: Simd> Sink<T, S> for Accumulate<'_, T, S> {
     }
 }
 
-struct Project<'a, T: Real, S: Simd> {
-    weights: &'a [T],
-    stride: usize,
-    outputs: usize,
-    sums: &'a mut [Vector<T, S>],
+pub(super) struct Project<'a, T: Real, S: Simd> {
+    pub weights: &'a [T],
+    pub stride: usize,
+    pub outputs: usize,
+    pub sums: &'a mut [Vector<T, S>],
 }
 
 impl<T: Real, S: Simd> Sink<T, S> for Project<'_, T, S> {

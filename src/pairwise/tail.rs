@@ -1,11 +1,12 @@
 //! A stripe's entries in rare columns, as an inverted index.
 
 use super::Points;
+use super::kernel::Measure;
 use super::points::Entry;
-use crate::Result;
 use crate::matrix::scramble;
 use crate::memory::filled;
 use crate::simd::Real;
+use crate::{Jagged, Result};
 
 /// Columns that are looked up together.
 const LOOKUPS: usize = 32;
@@ -19,6 +20,8 @@ pub(super) struct Tail<T> {
     bits: u32,
     starts: Vec<u32>,
     postings: Vec<Posting<T>>,
+    /// The tails as they were given, if near pairs are summed again.
+    rows: Jagged<Entry<T>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -61,11 +64,30 @@ impl<T: Real> Tail<T> {
             postings[*next as usize] = entry;
             *next += 1;
         }
-        Ok(Self { bits, starts, postings })
+        let mut kept = Jagged::default();
+        if points.encoding.kernel.measure() == Measure::Euclidean {
+            for &row in rows {
+                kept.try_push_list(points.tails[row as usize].iter().copied())?;
+            }
+        }
+        Ok(Self { bits, starts, postings, rows: kept })
     }
 
-    /// Adds the dot product of `entries` with each row's tail to that row's place in `sums`.
-    pub fn add_products(&self, entries: &[Entry<T>], sums: &mut [T]) {
+    /// The squared distance of `entries` from the tail of the row in the place `at`.
+    pub fn squared_distance(&self, entries: &[Entry<T>], at: usize) -> f64 {
+        let (mut others, mut sum) = (self.rows[at].iter().peekable(), 0.0);
+        for &(column, value) in entries {
+            while let Some(other) = others.next_if(|other| other.0 < column) {
+                sum += other.1.wide().powi(2);
+            }
+            let other = others.next_if(|other| other.0 == column).map_or(T::ZERO, |other| other.1);
+            sum += (value - other).wide().powi(2);
+        }
+        others.fold(sum, |sum, other| sum + other.1.wide().powi(2))
+    }
+
+    /// Adds `term(entry, posting)` for each column that they share to each row's place in `sums`.
+    pub fn add_terms(&self, entries: &[Entry<T>], sums: &mut [T], term: impl Fn(T, T) -> T) {
         // Looking several columns up before using any lets their cache misses overlap.
         for entries in entries.chunks(LOOKUPS) {
             let (mut lists, mut found) = ([(&self.postings[..0], (0, T::ZERO)); LOOKUPS], 0);
@@ -76,7 +98,7 @@ impl<T: Real> Tail<T> {
             }
             for &(list, (column, value)) in &lists[..found] {
                 for posting in list.iter().filter(|posting| posting.column == column) {
-                    sums[posting.at as usize] += posting.value * value;
+                    sums[posting.at as usize] += term(value, posting.value);
                 }
             }
         }

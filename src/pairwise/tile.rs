@@ -6,16 +6,22 @@
 
 use fearless_simd::prelude::*;
 
+use super::kernel::Measure;
 use super::panels::Stripe;
 use super::points::Source;
-use super::strip::{Strip, VECTORS, load_strip};
+use super::strip::{Strip, VECTORS, load_strip, store_strip};
+use super::terms::{
+    AbsoluteDifference, Difference, DifferingBits, Overlap, Product, Term, add_entries, tile_sums,
+};
 use super::{Encoding, Kernel, Layout, Points};
-use crate::simd::{Real, Vector, lanes, splat, unroll};
+use crate::simd::{MAX_LANES, Real, lanes, splat, unroll};
 
 /// The rows between two calls of [`Sink::settle`]. More would let float32 sums lose digits.
 const BATCH: usize = 16;
 /// The rows whose products with a stripe's tail are held at once, in the second-level cache.
 const TAIL_BATCH: usize = 32;
+/// Two rows are near if their squared distance is below this share of their norms.
+const NEAR: f64 = 1.0 / 64.0;
 
 /// What becomes of the values. `start` is the place of the panel's first row within its stripe.
 pub(super) trait Sink<T: Real, S: Simd> {
@@ -44,22 +50,23 @@ pub(super) fn sweep<T: Real, S: Simd>(
     } else {
         (points, sources)
     };
-    match points.encoding.layout {
-        Layout::Differences => sweep_dense::<T, S, Difference>(simd, points, sources, stripe, sink),
-        Layout::Products => sweep_dense::<T, S, Product>(simd, points, sources, stripe, sink),
-        Layout::Bits | Layout::Words => {
-            sweep_dense::<T, S, DifferingBits>(simd, points, sources, stripe, sink);
-        }
-        Layout::Sparse => sweep_sparse(simd, points, sources, stripe, sink),
+    if points.encoding.layout == Layout::Sparse {
+        sweep_sparse(simd, points, sources, stripe, sink);
+    } else {
+        sweep_dense(simd, points, sources, stripe, sink);
     }
 }
 
 /// One panel of a stripe, and the points that stream past it.
 #[derive(Clone, Copy)]
-pub(super) struct Panel<'a, T> {
+struct Panel<'a, T> {
     points: &'a Points<T>,
+    stripe: &'a Stripe<T>,
     kernel: Kernel,
-    squared_scale: T,
+    layout: Layout,
+    measure: Measure,
+    /// What one differing bit adds to the measure.
+    bit: T,
     start: usize,
     values: &'a [T],
     norms: &'a [T],
@@ -69,114 +76,118 @@ impl<'a, T: Real> Panel<'a, T> {
     #[inline(always)]
     fn at(points: &'a Points<T>, stripe: &'a Stripe<T>, start: usize, width: usize) -> Self {
         let values = &stripe.values[start * points.depth..][..width * points.depth];
-        let Encoding { kernel, scale, .. } = *points.encoding;
-        let squared_scale = T::of((scale * scale).min(T::LARGEST));
-        Self {
-            points,
-            kernel,
-            squared_scale,
-            start,
-            values,
-            norms: &stripe.norms[start..][..width],
+        let Encoding { kernel, scale, layout, .. } = *points.encoding;
+        let (measure, norms) = (kernel.measure(), &stripe.norms[start..][..width]);
+        let bit = T::of(measure.size(scale).min(T::LARGEST));
+        Self { points, stripe, kernel, layout, measure, bit, start, values, norms }
+    }
+
+    /// The norm of a streamed row plus that of each packed one.
+    #[inline(always)]
+    fn norms_with<S: Simd>(self, simd: S, row: u32) -> Strip<T, S> {
+        let (own, mut norms) =
+            (splat(simd, self.points.norms[row as usize]), load_strip(simd, self.norms));
+        unroll!(v in 0..VECTORS => { norms[v] = own + norms[v]; });
+        norms
+    }
+
+    /// The measure, from a streamed row's products or overlaps.
+    #[inline(always)]
+    fn after_products<S: Simd>(self, simd: S, row: u32, mut sums: Strip<T, S>) -> Strip<T, S> {
+        if self.measure == Measure::Product {
+            return sums;
         }
+        let norms = self.norms_with(simd, row);
+        if self.measure == Measure::Similarity {
+            return similarity::<T, S>(simd, sums, norms);
+        }
+        unroll!(v in 0..VECTORS => { sums[v] = (sums[v] - norms[v]).min(splat(simd, T::ZERO)); });
+        if self.measure == Measure::Euclidean {
+            let (near, mut nearest) = (splat(simd, T::of(NEAR)), splat(simd, T::ZERO));
+            unroll!(v in 0..VECTORS => { nearest = nearest.max(norms[v].mul_add(near, sums[v])); });
+            if nearest.simd_gt(splat(simd, T::ZERO)).any_true() {
+                let mut spilled = [T::ZERO; VECTORS * MAX_LANES];
+                store_strip(simd, sums, &mut spilled);
+                sum_near_pairs(simd, self.points, row, self.stripe, self.start, &mut spilled);
+                sums = load_strip(simd, &spilled);
+            }
+        }
+        sums
     }
-}
 
-/// How a layout sums up −‖x − y‖² or x·y.
-pub(super) trait Term {
-    /// The sums before the first column.
+    /// The measure, from the bits in which a streamed row differs.
     #[inline(always)]
-    fn begin<T: Real, S: Simd>(simd: S) -> Strip<T, S> {
-        [splat(simd, T::ZERO); VECTORS]
-    }
-
-    fn add<T: Real, S: Simd>(sum: Vector<T, S>, x: Vector<T, S>, y: Vector<T, S>) -> Vector<T, S>;
-
-    /// Corrects the sums of `row` after its last column.
-    #[inline(always)]
-    fn end<T: Real, S: Simd>(
-        _simd: S,
-        _panel: Panel<T>,
-        _row: u32,
-        sums: Strip<T, S>,
-    ) -> Strip<T, S> {
+    fn after_bits<S: Simd>(self, simd: S, row: u32, mut sums: Strip<T, S>) -> Strip<T, S> {
+        let origin = splat(simd, DifferingBits::origin::<T>());
+        if self.measure == Measure::Similarity {
+            let (norms, half) = (self.norms_with(simd, row), splat(simd, T::of(0.5)));
+            unroll!(v in 0..VECTORS => { sums[v] = (origin - sums[v] + norms[v]) * half; });
+            return similarity::<T, S>(simd, sums, norms);
+        }
+        unroll!(v in 0..VECTORS => { sums[v] = (origin - sums[v]) * splat(simd, self.bit); });
         sums
     }
 }
 
 #[inline(always)]
-fn step<T: Real, S: Simd, F: Term>(
-    mut sums: Strip<T, S>,
-    x: Vector<T, S>,
-    others: Strip<T, S>,
+fn similarity<T: Real, S: Simd>(
+    simd: S,
+    mut products: Strip<T, S>,
+    norms: Strip<T, S>,
 ) -> Strip<T, S> {
-    unroll!(v in 0..VECTORS => { sums[v] = F::add::<T, S>(sums[v], x, others[v]); });
-    sums
+    let (zero, one) = (splat(simd, T::ZERO), splat(simd, T::of(1.0)));
+    unroll!(v in 0..VECTORS => {
+        products[v] = norms[v].simd_eq(zero).select(one, products[v] / (norms[v] - products[v]));
+    });
+    products
 }
 
-pub(super) struct Difference;
-
-impl Term for Difference {
-    #[inline(always)]
-    fn add<T: Real, S: Simd>(sum: Vector<T, S>, x: Vector<T, S>, y: Vector<T, S>) -> Vector<T, S> {
-        let difference = x - y;
-        (-difference).mul_add(difference, sum)
-    }
-}
-
-pub(super) struct Product;
-
-impl Term for Product {
-    #[inline(always)]
-    fn add<T: Real, S: Simd>(sum: Vector<T, S>, x: Vector<T, S>, y: Vector<T, S>) -> Vector<T, S> {
-        x.mul_add(y, sum)
-    }
-
-    #[inline(always)]
-    fn end<T: Real, S: Simd>(
-        simd: S,
-        panel: Panel<T>,
-        row: u32,
-        mut sums: Strip<T, S>,
-    ) -> Strip<T, S> {
-        if panel.kernel.is_radial() {
-            let norm = splat(simd, panel.points.norms[row as usize]);
-            let others = load_strip(simd, panel.norms);
-            unroll!(v in 0..VECTORS => { sums[v] = (sums[v] - (norm + others[v])).min(splat(simd, T::ZERO)); });
-        }
-        sums
-    }
-}
-
-/// Counts in the mantissa of a float whose last bit is worth one, which saves a conversion.
-struct DifferingBits;
-
-impl Term for DifferingBits {
-    #[inline(always)]
-    fn begin<T: Real, S: Simd>(simd: S) -> Strip<T, S> {
-        [splat(simd, T::of((1_u64 << T::MANTISSA_BITS) as f64)); VECTORS]
-    }
-
-    #[inline(always)]
-    fn add<T: Real, S: Simd>(sum: Vector<T, S>, x: Vector<T, S>, y: Vector<T, S>) -> Vector<T, S> {
-        SimdFloat::from_bits(sum.to_bits() + (x.to_bits() ^ y.to_bits()).count_ones())
-    }
-
-    #[inline(always)]
-    fn end<T: Real, S: Simd>(
-        simd: S,
-        panel: Panel<T>,
-        _: u32,
-        mut sums: Strip<T, S>,
-    ) -> Strip<T, S> {
-        let origin = Self::begin::<T, S>(simd)[0];
-        unroll!(v in 0..VECTORS => { sums[v] = (origin - sums[v]) * splat(simd, panel.squared_scale); });
-        sums
-    }
+/// Replaces those of a strip's `values` in which the norms have cancelled with sums of differences.
+#[cold]
+#[inline(never)]
+fn sum_near_pairs<T: Real, S: Simd>(
+    simd: S,
+    points: &Points<T>,
+    row: u32,
+    stripe: &Stripe<T>,
+    start: usize,
+    values: &mut [T],
+) {
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            let panel = Panel::at(points, stripe, start, VECTORS * lanes::<T, S>(simd));
+            let zeros = [splat(simd, T::ZERO); VECTORS];
+            // The panel carries a factor of 2.
+            let sums = if panel.layout == Layout::Sparse {
+                let mut entries = points.heads[row as usize].iter().peekable();
+                let doubled = (0..points.depth as u32).map(|column| {
+                    let entry = entries.next_if(|entry| entry.0 == column);
+                    (column, entry.map_or(T::ZERO, |entry| entry.1 + entry.1))
+                });
+                add_entries::<T, S, Difference>(simd, panel.values, doubled, zeros)
+            } else {
+                let doubled = (0..).zip(points.dense_row(row).iter().map(|&value| value + value));
+                add_entries::<T, S, Difference>(simd, panel.values, doubled, zeros)
+            };
+            let mut exact = [T::ZERO; VECTORS * MAX_LANES];
+            store_strip(simd, sums, &mut exact);
+            for (at, norm) in panel.norms.iter().take(stripe.len - start).enumerate() {
+                // Narrower than the test that led here, so that no value depends on its neighbours.
+                if -values[at].wide() < 0.99 * NEAR * (points.norm(row) + norm.wide()) {
+                    values[at] = exact[at] * T::of(0.25);
+                    if points.encoding.has_tail {
+                        let own = &points.tails[row as usize];
+                        values[at] -= T::of(stripe.tail.squared_distance(own, start + at));
+                    }
+                }
+            }
+        },
+    );
 }
 
 #[inline(always)]
-fn sweep_dense<T: Real, S: Simd, F: Term>(
+fn sweep_dense<T: Real, S: Simd>(
     simd: S,
     points: &Points<T>,
     sources: &[Source],
@@ -188,11 +199,11 @@ fn sweep_dense<T: Real, S: Simd, F: Term>(
         let panel = Panel::at(points, stripe, start, width);
         for batch in sources.chunks(BATCH) {
             let rest = if has_32_registers(simd) {
-                dense_tiles::<T, S, F, 4>(simd, panel, batch, sink)
+                dense_tiles::<T, S, 4>(simd, panel, batch, sink)
             } else {
-                dense_tiles::<T, S, F, 2>(simd, panel, batch, sink)
+                dense_tiles::<T, S, 2>(simd, panel, batch, sink)
             };
-            dense_tiles::<T, S, F, 1>(simd, panel, rest, sink);
+            dense_tiles::<T, S, 1>(simd, panel, rest, sink);
             sink.settle(simd, start);
         }
     }
@@ -200,7 +211,7 @@ fn sweep_dense<T: Real, S: Simd, F: Term>(
 
 /// Computes as many tiles of `ROWS` sources as there are, and returns the sources left over.
 #[inline(always)]
-fn dense_tiles<'a, T: Real, S: Simd, F: Term, const ROWS: usize>(
+fn dense_tiles<'a, T: Real, S: Simd, const ROWS: usize>(
     simd: S,
     panel: Panel<T>,
     sources: &'a [Source],
@@ -214,35 +225,41 @@ fn dense_tiles<'a, T: Real, S: Simd, F: Term, const ROWS: usize>(
         for r in 0..ROWS {
             rows[r] = &panel.points.dense_row(tile[r].row)[..depth];
         }
-        let mut sums = tile_sums::<T, S, F, ROWS>(
-            simd,
-            panel.values,
-            #[inline(always)]
-            |r, column| rows[r][column],
-        );
-        unroll!(r in 0..ROWS => { sums[r] = F::end(simd, panel, tile[r].row, sums[r]); });
+        let mut sums;
+        match panel.layout {
+            Layout::Differences if panel.measure == Measure::Manhattan => {
+                sums = dense_sums::<T, S, AbsoluteDifference, ROWS>(simd, panel.values, rows);
+            }
+            Layout::Differences => {
+                sums = dense_sums::<T, S, Difference, ROWS>(simd, panel.values, rows);
+            }
+            Layout::Products | Layout::Sparse => {
+                sums = dense_sums::<T, S, Product, ROWS>(simd, panel.values, rows);
+                unroll!(r in 0..ROWS => { sums[r] = panel.after_products(simd, tile[r].row, sums[r]); });
+            }
+            Layout::Bits | Layout::Words => {
+                sums = dense_sums::<T, S, DifferingBits, ROWS>(simd, panel.values, rows);
+                unroll!(r in 0..ROWS => { sums[r] = panel.after_bits(simd, tile[r].row, sums[r]); });
+            }
+        }
         let values = panel.kernel.finish::<T, S, ROWS>(simd, sums);
         unroll!(r in 0..ROWS => { sink.take(simd, tile[r].slot as usize, panel.start, values[r]); });
     }
     rest
 }
 
-/// The sums of `ROWS` streamed rows, whose value in a column `streamed` gives, against a panel.
 #[inline(always)]
-pub(super) fn tile_sums<T: Real, S: Simd, F: Term, const ROWS: usize>(
+fn dense_sums<T: Real, S: Simd, F: Term, const ROWS: usize>(
     simd: S,
     panel: &[T],
-    streamed: impl Fn(usize, usize) -> T,
+    rows: [&[T]; ROWS],
 ) -> [Strip<T, S>; ROWS] {
-    let width = VECTORS * lanes::<T, S>(simd);
-    let mut sums = [F::begin::<T, S>(simd); ROWS];
-    for (column, values) in (0..panel.len() / width).zip(panel.chunks_exact(width)) {
-        let others = load_strip(simd, values);
-        unroll!(r in 0..ROWS => {
-            sums[r] = step::<T, S, F>(sums[r], splat(simd, streamed(r, column)), others);
-        });
-    }
-    sums
+    tile_sums::<T, S, F, ROWS>(
+        simd,
+        panel,
+        #[inline(always)]
+        |r, column| rows[r][column],
+    )
 }
 
 #[inline(always)]
@@ -260,25 +277,33 @@ fn sweep_sparse<T: Real, S: Simd>(
 ) {
     let width = VECTORS * lanes::<T, S>(simd);
     let has_tail = points.encoding.has_tail;
+    let overlaps = points.encoding.kernel.measure() == Measure::Manhattan;
     let mut tail_sums =
         vec![T::ZERO; if has_tail { TAIL_BATCH.min(sources.len()) * stripe.padded_len } else { 0 }];
     for sources in sources.chunks(if has_tail { TAIL_BATCH } else { usize::MAX }) {
         for (source, sums) in sources.iter().zip(tail_sums.chunks_exact_mut(stripe.padded_len)) {
             sums.fill(T::ZERO);
-            stripe.tail.add_products(&points.tails[source.row as usize], sums);
+            let entries = &points.tails[source.row as usize];
+            if overlaps {
+                stripe.tail.add_terms(entries, sums, Overlap::of);
+            } else {
+                stripe.tail.add_terms(entries, sums, |x, y| x * y);
+            }
         }
         for start in (0..stripe.padded_len).step_by(width) {
             let panel = Panel::at(points, stripe, start, width);
             for (at, source) in sources.iter().enumerate() {
-                let mut sums = Product::begin::<T, S>(simd);
+                let mut sums = [splat(simd, T::ZERO); VECTORS];
                 if has_tail {
                     sums = load_strip(simd, &tail_sums[at * stripe.padded_len + start..]);
                 }
-                for &(slot, value) in &points.heads[source.row as usize] {
-                    let others = load_strip(simd, &panel.values[slot as usize * width..]);
-                    sums = step::<T, S, Product>(sums, splat(simd, value), others);
-                }
-                let sums = Product::end(simd, panel, source.row, sums);
+                let entries = points.heads[source.row as usize].iter().copied();
+                sums = if overlaps {
+                    add_entries::<T, S, Overlap>(simd, panel.values, entries, sums)
+                } else {
+                    add_entries::<T, S, Product>(simd, panel.values, entries, sums)
+                };
+                let sums = panel.after_products(simd, source.row, sums);
                 let [values] = panel.kernel.finish::<T, S, 1>(simd, [sums]);
                 sink.take(simd, source.slot as usize, start, values);
                 if at % BATCH == BATCH - 1 {

@@ -31,6 +31,14 @@ pub trait Real: SimdFloatElement + Send + Sync + 'static {
     /// The value as a float64.
     fn wide(self) -> f64;
 
+    /// Zero, if the value is so small that its products could be the slow subnormal numbers.
+    #[inline(always)]
+    #[must_use]
+    fn flushed(self) -> Self {
+        let least = Self::of(Self::LARGEST.recip());
+        if (self < least) & (self > -least) { Self::ZERO } else { self }
+    }
+
     /// The value with the bit pattern in the low bits of `bits`.
     fn with_bits(bits: u64) -> Self;
 

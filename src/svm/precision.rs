@@ -18,7 +18,7 @@ pub(super) fn kernel_size(encoding: &Encoding, norm: f64) -> f64 {
 
 /// The error that float32 makes in a kernel value, near rows of squared length `norm`.
 fn value_error(encoding: &Encoding, norm: f64) -> f64 {
-    let roundings = if encoding.kernel().is_radial() { encoding.roundings(norm) } else { 4.0 };
+    let roundings = if encoding.kernel().is_bounded() { encoding.roundings(norm) } else { 4.0 };
     f32::ROUNDING * roundings * kernel_size(encoding, norm)
 }
 

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 import sklearn.svm
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import curved, dual, kernel_sums, noisy
+from support import curved, dual, kernel_sums, kernel_values, noisy
 
 # Where ν times the rows is a whole number, no vector need be free, and the intercept is not unique.
 PROBLEMS = {
@@ -19,11 +19,16 @@ PROBLEMS = {
 }
 KERNELS = {
     "rbf": {"gamma": 0.4},
+    "exponential": {"gamma": 0.6},
+    "laplacian": {"gamma": 0.3},
+    "tanimoto": {},
     "linear": {"gamma": 1.0},
     "poly": {"gamma": 0.2, "coef0": 1.0, "degree": 3},
     # Nearly linear, and so nearly positive: a sigmoid kernel has no unique optimum otherwise.
     "sigmoid": {"gamma": 0.01, "coef0": 0.0},
 }
+#: scikit-learn's SVMs get these as a matrix.
+OUR_OWN = ("exponential", "laplacian", "tanimoto")
 
 
 def check_against_scikit_learn(name, X, target, weights=None, **parameters):
@@ -31,15 +36,18 @@ def check_against_scikit_learn(name, X, target, weights=None, **parameters):
     parameters = PROBLEMS[name] | parameters
     ours = getattr(apg_rs, name)(**parameters).fit(X, y, sample_weight=weights)
     theirs = getattr(sklearn.svm, name)(**parameters | {"tol": 1e-5})
-    theirs.fit(X, y, sample_weight=weights)
+    given = X
+    if ours.kernel in OUR_OWN:
+        given, theirs.kernel = kernel_values(X, X, ours.kernel, gamma=ours.gamma), "precomputed"
+    theirs.fit(given, y, sample_weight=weights)
     weights = 1.0 if weights is None else weights
     objective, gap = dual(ours, X, y, weights)
     assert gap <= 3 * ours.tol
-    assert objective == pytest.approx(dual(theirs, X, y, weights)[0], rel=1e-5)
+    assert objective == pytest.approx(dual(theirs, given, y, weights)[0], rel=1e-5)
     score = "predict" if "SVR" in name else "decision_function"
     values = getattr(ours, score)(X)
     np.testing.assert_allclose(values, kernel_sums(ours, X) + ours.intercept_, atol=1e-7)
-    np.testing.assert_allclose(values, getattr(theirs, score)(X), rtol=0.01, atol=0.03)
+    np.testing.assert_allclose(values, getattr(theirs, score)(given), rtol=0.01, atol=0.03)
 
 
 @pytest.mark.parametrize("rows", [150, 1300])
@@ -70,14 +78,16 @@ def shapes():
 
 
 @pytest.mark.parametrize("shape", shapes())
-@pytest.mark.parametrize("name", PROBLEMS)
-def test_every_layout(name, shape):
+@pytest.mark.parametrize(
+    ("name", "kernel"), [*((name, "rbf") for name in PROBLEMS), *(("SVC", k) for k in OUR_OWN)]
+)
+def test_every_layout(name, kernel, shape):
     X, gamma = shapes()[shape]
     rng = np.random.default_rng(1)
     signal = np.tanh(X @ rng.normal(size=X.shape[1]))
     target = (signal + 0.3 * rng.normal(size=X.shape[0])).round(1)
     target -= np.median(target) + 0.05
-    check_against_scikit_learn(name, X, target, gamma=gamma)
+    check_against_scikit_learn(name, X, target, kernel=kernel, gamma=gamma)
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
@@ -115,9 +125,10 @@ def test_any_small_problem_is_solved(name, rows, gamma, digits, seed):
 
 
 @pytest.mark.parametrize("shape", shapes())
-def test_a_row_scores_the_same_alone_and_labels_are_exact_signs(shape):
+@pytest.mark.parametrize("kernel", ["rbf", *OUR_OWN])
+def test_a_row_scores_the_same_alone_and_labels_are_exact_signs(kernel, shape):
     X, gamma = shapes()[shape]
-    model = apg_rs.SVC(C=100, gamma=gamma).fit(X, np.arange(X.shape[0]) % 3 == 0)
+    model = apg_rs.SVC(C=100, kernel=kernel, gamma=gamma).fit(X, np.arange(X.shape[0]) % 3 == 0)
     for queries in (X[:300], (X[:300] + X[300:600]) / 2):
         batch = model.decision_function(queries)
         alone = [model.decision_function(queries[i : i + 1])[0] for i in range(0, 300, 7)]
@@ -125,9 +136,10 @@ def test_a_row_scores_the_same_alone_and_labels_are_exact_signs(shape):
         np.testing.assert_array_equal(model.predict(queries), batch > 0)
 
 
-def test_labels_are_right_where_float32_cannot_tell():
-    X, y = noisy(2000)
-    model = apg_rs.SVC(C=50, gamma=1.0).fit(X, y)
+@pytest.mark.parametrize(("kernel", "columns"), [("rbf", 2), *((k, 24) for k in OUR_OWN)])
+def test_labels_are_right_where_float32_cannot_tell(kernel, columns):
+    X, y = noisy(2000, columns)
+    model = apg_rs.SVC(C=50, kernel=kernel, gamma=2 / columns).fit(X, y)
     values = model.decision_function(X)
     low, high = X[values < 0][:300], X[values > 0][:300]
     for _ in range(30):

@@ -5,6 +5,7 @@ mod neighbors;
 mod network;
 mod nystrom;
 mod pairwise;
+mod ridge;
 mod solver;
 
 use apg_rs::matrix::Matrix;
@@ -39,6 +40,10 @@ fn squared_distance(x: ArrayView1<f64>, y: ArrayView1<f64>) -> f64 {
 fn reference(kernel: Kernel, x: ArrayView1<f64>, y: ArrayView1<f64>) -> f64 {
     match kernel {
         Kernel::Rbf { gamma } => (-gamma * squared_distance(x, y)).exp(),
+        Kernel::Exponential { gamma } => (-gamma * squared_distance(x, y).sqrt()).exp(),
+        Kernel::Laplacian { gamma } => (-gamma * (&x - &y).abs().sum()).exp(),
+        Kernel::Tanimoto if x.dot(&x) + y.dot(&y) == 0.0 => 1.0,
+        Kernel::Tanimoto => x.dot(&y) / (x.dot(&x) + y.dot(&y) - x.dot(&y)),
         Kernel::Linear => x.dot(&y),
         Kernel::Polynomial { gamma, coef0, degree } => {
             (gamma * x.dot(&y) + coef0).powf(degree.into())

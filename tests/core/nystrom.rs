@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
 use apg_rs::Control;
+use apg_rs::cholesky::Cholesky;
 use apg_rs::pairwise::Kernel;
-use apg_rs::svm::nystrom::{Basis, Cholesky, Design};
+use apg_rs::svm::nystrom::{Basis, Design};
 use apg_rs::svm::{Loss, Targets};
 use ndarray::{Array1, Array2, Axis, concatenate, s};
 

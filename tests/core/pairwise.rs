@@ -59,6 +59,16 @@ fn check_products<T: Real>(encoding: &Arc<Encoding>, values: &Array2<f64>, round
         close(found, value, all.len());
     }
 
+    let vectors = [weights(all.len()), Array1::ones(all.len())];
+    let both: Vec<f64> = vectors.iter().flatten().copied().collect();
+    let products = panels.times(&points, &both, &control).unwrap();
+    for (found, vector) in products.chunks(all.len()).zip(&vectors) {
+        found
+            .iter()
+            .zip(expected.dot(vector))
+            .for_each(|(&found, value)| close(found, value, all.len()));
+    }
+
     for (j, (i, value)) in
         panels.nearest(&points, streamed, &control).unwrap().into_iter().enumerate()
     {
@@ -90,6 +100,30 @@ fn each_layout_is_chosen_and_right() {
         check_everywhere(rbf, &random(300, 70, 1.0, 0).mapv(f64::ceil).abs(), 8.0),
         Layout::Bits
     );
+}
+
+#[test]
+fn equal_rows_nearly_equal_ones_and_zeros_are_right_in_each_layout() {
+    use Layout::{Bits, Differences, Products, Sparse};
+    let cases = [
+        (random(200, 8, 1.0, 0), [Differences, Differences, Products]),
+        (random(200, 40, 1.0, 0), [Products, Differences, Products]),
+        (random(200, 90, 0.1, 0), [Sparse; 3]),
+        (random(200, 900, 0.01, 0), [Sparse; 3]),
+        (random(200, 70, 1.0, 0).mapv(f64::ceil).abs(), [Bits; 3]),
+    ];
+    for (mut values, layouts) in cases {
+        values.slice_mut(s![..2, ..]).fill(0.0);
+        for row in 2..STREAMED {
+            let factor = if layouts[0] == Bits { 1.0 } else { 1.0 + 0.3_f64.powi(row as i32 - 2) };
+            let near = factor * &values.row(row);
+            values.row_mut(7 * row + 30).assign(&near);
+        }
+        let gamma = 0.1;
+        let kernels =
+            [Kernel::Exponential { gamma }, Kernel::Laplacian { gamma }, Kernel::Tanimoto];
+        assert_eq!(kernels.map(|kernel| check_everywhere(kernel, &values, 24.0)), layouts);
+    }
 }
 
 #[test]
@@ -164,13 +198,16 @@ fn repeats_need_equal_values_and_tags() {
 }
 
 proptest! {
-    #![proptest_config(seeded(40))]
+    #![proptest_config(seeded(64))]
 
     #[test]
-    fn any_shape_and_kernel_matches_float64(rows in 1..330_usize, columns in 1..70_usize, density in 0.05..1.0, kind in 0..5_usize, seed: u64) {
+    fn any_shape_and_kernel_matches_float64(rows in 1..330_usize, columns in 1..70_usize, density in 0.05..1.0, kind in 0..8_usize, seed: u64) {
         let gamma = 1.0 / columns as f64;
         let kernel = [
             Kernel::Rbf { gamma },
+            Kernel::Exponential { gamma: gamma.sqrt() },
+            Kernel::Laplacian { gamma },
+            Kernel::Tanimoto,
             Kernel::Linear,
             Kernel::Polynomial { gamma, coef0: 0.5, degree: 3 },
             Kernel::Sigmoid { gamma, coef0: -0.3 },

@@ -21,6 +21,7 @@ _SETTINGS = {
     "APGSVC": {"max_granules": 200},
     "APGSVR": {"max_granules": 200},
     "AffinityPropagation": {"n_neighbors": 16},
+    "KernelRidge": {"kernel": "rbf", "gamma": "scale"},
     "KernelSearchCV": {"Cs": [1, 8], "gammas": [0.01, 0.1], "cv": 2},
     "LMNN": {"max_iter": 8},
     "LocalSVC": {"granule_size": 24, "probability": True},

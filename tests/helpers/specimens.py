@@ -69,6 +69,11 @@ MAKERS = {
     "APGSVR-learned": lambda: apg_rs.APGSVR(gamma="learn", max_granules=6, **SEEDED).fit(
         np.tile(X, (5, 1)), np.tile(VALUES, 5)
     ),
+    "SVC-laplacian": lambda: apg_rs.SVC(kernel="laplacian").fit(X, WORDS),
+    "SVR-tanimoto": lambda: apg_rs.SVR(kernel="tanimoto").fit(X, VALUES),
+    "KernelRidge": lambda: apg_rs.KernelRidge([1, 2, 3], kernel="exponential").fit(X, X**2),
+    "KernelRidge-linear": lambda: apg_rs.KernelRidge().fit(sp.csr_array(X), VALUES),
+    "KernelRidge-cosine": lambda: apg_rs.KernelRidge(kernel="cosine").fit(X, VALUES),
     "LocalSVC": lambda: apg_rs.LocalSVC(granule_size=12, probability=True, **SEEDED).fit(X, WORDS),
     "LocalSVR": lambda: apg_rs.LocalSVR(granule_size=12, **SEEDED).fit(sp.csr_array(X), VALUES),
     **{

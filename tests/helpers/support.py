@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import scipy.sparse as sp
 import sklearn
+from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import pairwise_kernels
 
 IS_OLDEST_PEER = sklearn.__version__.startswith("1.6.")
@@ -61,11 +62,24 @@ def multipliers(model, n_rows):
     return beta
 
 
+def kernel_values(A, B, kernel, **parameters):
+    """By scikit-learn, or by the formula if it lacks the kernel."""
+    A, B = A.astype(np.float64), B.astype(np.float64)
+    if kernel == "exponential":
+        return np.exp(-parameters["gamma"] * cdist(dense(A), dense(B)))
+    if kernel == "tanimoto":
+        products = dense(A @ B.T)
+        unions = np.add.outer(*(np.square(dense(each)).sum(axis=1) for each in (A, B))) - products
+        return np.divide(products, unions, np.ones_like(unions), where=unions > 0)
+    return pairwise_kernels(A, B, kernel, filter_params=True, **parameters)
+
+
 def kernel_sums(model, X):
-    """Σⱼ βⱼ K(xⱼ, x) for every row, by scikit-learn's kernels."""
+    """Σⱼ βⱼ K(xⱼ, x) for every row."""
+    if model.kernel == "precomputed":
+        return X[:, model.support_] @ model.dual_coef_[0]
     parameters = {"gamma": model.gamma, "coef0": model.coef0, "degree": model.degree}
-    X = X.astype(np.float64)
-    K = pairwise_kernels(X, X[model.support_], model.kernel, filter_params=True, **parameters)
+    K = kernel_values(X, X[model.support_], model.kernel, **parameters)
     return K @ dense(model.dual_coef_)[0]
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import apg_rs
 import pytest
 import sklearn.cluster
+import sklearn.kernel_ridge
 import sklearn.neighbors
 import sklearn.svm
 
@@ -22,6 +23,7 @@ SWAPS = {
         "NearestNeighbors",
         "NeighborhoodComponentsAnalysis",
     ],
+    sklearn.kernel_ridge: ["KernelRidge"],
     sklearn.cluster: ["AffinityPropagation", "KMeans"],
 }
 OUR_NAMES = {"NeighborhoodComponentsAnalysis": "NCA"}

@@ -14,6 +14,7 @@ import sklearn
 MODULES = [
     "svm.tests.test_svm",
     "svm.tests.test_sparse",
+    "tests.test_kernel_ridge",
     "neighbors.tests.test_neighbors",
     "neighbors.tests.test_neighbors_pipeline",
     "neighbors.tests.test_nca",

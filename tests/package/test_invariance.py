@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from apg_rs import AffinityPropagation, KMeans, NearestNeighbors
+from apg_rs import AffinityPropagation, KernelRidge, KMeans, NearestNeighbors
 from catalogue import MAKERS, each, fit, outputs, takes_labels, targets_for
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
@@ -11,7 +11,7 @@ from support import curved
 
 EXACT = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")
 #: These have one right answer, whatever the order of the rows.
-DETERMINED = (*EXACT, "KNeighborsClassifier", "KNeighborsRegressor", "NCA", "LMNN")
+DETERMINED = (*EXACT, "KernelRidge", "KNeighborsClassifier", "KNeighborsRegressor", "NCA", "LMNN")
 
 
 @pytest.fixture(params=range(3))
@@ -76,7 +76,7 @@ def test_a_row_gets_the_same_answer_in_any_batch(make, data, rng):
     assert_allclose(outputs(model, X[rows]), outputs(model, X)[rows], rtol=0, atol=1e-12)
 
 
-@each(*EXACT, "KMeans")
+@each(*EXACT, "KernelRidge", "KMeans")
 def test_repeating_rows_equals_weighting_them(make, data, rng):
     X, values = data
     counts, model = rng.integers(1, 4, len(X)), precise(make)
@@ -105,7 +105,7 @@ def test_swapping_two_classes_flips_the_sign(make, data):
     assert_allclose(other, -one, atol=1e-6)
 
 
-@each(where=is_regressor)
+@each(where=lambda model: is_regressor(model) and not isinstance(model, KernelRidge))
 def test_an_offset_in_the_targets_moves_the_predictions(make, data):
     X, values = data
     low, high = (precise(make).fit(X, values + offset).predict(X) for offset in (0, 1e6))

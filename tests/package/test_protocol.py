@@ -17,6 +17,7 @@ ESTIMATORS = [
     *(kind() for kind in PUBLIC if kind is not apg_rs.KernelSearchCV),
     *(apg_rs.KernelSearchCV(svm, Cs=[1, 10], gammas=[0.1], cv=2) for svm in (None, apg_rs.SVR())),
     apg_rs.SVC(probability=True),
+    apg_rs.KernelRidge(kernel="exponential"),
     apg_rs.LocalSVC(granule_size=20, probability=True),
     apg_rs.LocalSVR(granule_size=20),
     apg_rs.APGSVC(max_granules=60),
@@ -29,6 +30,8 @@ def expected_failures(estimator):
     failures = {
         f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
     }
+    if isinstance(estimator, apg_rs.KernelRidge):
+        failures = {}
     if isinstance(estimator, apg_rs.KMeans):
         failures = dict.fromkeys(failures, "the check shuffles the rows, which draws another start")
     if isinstance(estimator, apg_rs.AffinityPropagation):

@@ -3,12 +3,16 @@
 To add one, write its class here and list it in `KERNELS`. mypy names what a `final` class lacks.
 """
 
+import math
+import sys
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Protocol, final
 
 import numpy as np
 
+from apg_rs._base.moments import Moments
 from apg_rs._base.types import Floats
 
 
@@ -21,6 +25,12 @@ class Pairs(Protocol):
     def squared_distances(self, factor: float) -> Any:
         """`factor` · ‖x − v‖²"""
 
+    def manhattan_distances(self, factor: float) -> Any:
+        """`factor` · ‖x − v‖₁"""
+
+    def squared_lengths(self) -> Any:
+        """‖x‖² + ‖v‖²"""
+
     def given(self) -> Any:
         """The values of x in the columns that the vectors name."""
 
@@ -32,8 +42,13 @@ class _Traits(Protocol):
     libsvm_name: ClassVar[str | None]
     #: Those that it has.
     parameters: ClassVar[tuple[Literal["degree", "gamma", "coef0"], ...]]
-    #: Whether its values lie between 0 and 1, whatever the rows.
+    #: Whether its values lie between −1 and 1, whatever the rows.
     is_bounded: ClassVar[bool]
+
+    @property
+    @abstractmethod
+    def is_definite(self) -> bool:
+        """Whether every matrix of its values is known to be positive semi-definite."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +63,29 @@ class Kernel(_Traits):
     is_linear: ClassVar[bool] = False
     #: Whether the input holds kernel values in place of rows.
     is_precomputed: ClassVar[bool] = False
+
+    @classmethod
+    def resolve_gamma(cls, gamma: float | str, moments: Callable[[], Moments]) -> float:
+        """The number that an estimator's `gamma` stands for, on rows with these `moments`."""
+        if "gamma" not in cls.parameters:
+            return 0.0
+        if not isinstance(gamma, str):
+            return float(gamma)
+        found = moments()
+        if gamma == "auto":
+            return 1.0 / found.columns
+        spread = cls._spread(found) if found.variance else 1.0
+        if not 1 / sys.float_info.max < spread < math.inf:
+            raise ValueError(
+                "gamma='scale' is not finite: X contains very large values or very small ones, "
+                "and needs to be scaled."
+            )
+        return 1.0 / spread
+
+    @staticmethod
+    def _spread(moments: Moments) -> float:
+        """What "scale" is the inverse of: about half of what gamma multiplies for two rows."""
+        return moments.columns * moments.variance
 
     @abstractmethod
     def formula(self, pairs: Pairs) -> Any:
@@ -73,7 +111,7 @@ class Rbf(GranularKernel):
 
     name = libsvm_name = "rbf"
     parameters = ("gamma",)
-    is_bounded = True
+    is_bounded = is_definite = True
     #: Bounded values are computed in float32.
     ridge = 1e-6
 
@@ -85,13 +123,60 @@ class Rbf(GranularKernel):
 
 
 @final
+class Exponential(Kernel):
+    """exp(−gamma ‖x − y‖)"""
+
+    name, libsvm_name = "exponential", None
+    parameters = ("gamma",)
+    is_bounded = is_definite = True
+
+    @staticmethod
+    def _spread(moments: Moments) -> float:
+        return math.sqrt(moments.columns * moments.variance)
+
+    def formula(self, pairs: Pairs) -> Any:
+        return np.exp(np.sqrt(np.maximum(pairs.squared_distances(1.0), 0.0)) * -self.gamma)
+
+
+@final
+class Laplacian(Kernel):
+    """exp(−gamma ‖x − y‖₁)"""
+
+    name, libsvm_name = "laplacian", None
+    parameters = ("gamma",)
+    is_bounded = is_definite = True
+
+    @staticmethod
+    def _spread(moments: Moments) -> float:
+        """Where most values are 0, their mean distance is below their standard deviation."""
+        return moments.columns * math.sqrt(moments.variance * moments.density)
+
+    def formula(self, pairs: Pairs) -> Any:
+        return np.exp(pairs.manhattan_distances(-self.gamma))
+
+
+@final
+class Tanimoto(Kernel):
+    """x·y / (‖x‖² + ‖y‖² − x·y), and 1 for two rows of zeros"""
+
+    name, libsvm_name = "tanimoto", None
+    parameters = ()
+    is_bounded = is_definite = True
+
+    def formula(self, pairs: Pairs) -> Any:
+        products, lengths = pairs.products(1.0), pairs.squared_lengths()
+        are_zeros = (lengths == 0.0).astype(np.float64)
+        return (products + are_zeros) / (lengths - products + are_zeros)
+
+
+@final
 class Linear(GranularKernel):
     """x·y"""
 
     name = libsvm_name = "linear"
     parameters = ()
     is_bounded = False
-    is_linear = True
+    is_linear = is_definite = True
     ridge = 1e-11
 
     def formula(self, pairs: Pairs) -> Any:
@@ -109,6 +194,10 @@ class Polynomial(Kernel):
     parameters = ("degree", "gamma", "coef0")
     is_bounded = False
 
+    @property
+    def is_definite(self) -> bool:
+        return self.coef0 >= 0
+
     def formula(self, pairs: Pairs) -> Any:
         return (pairs.products(self.gamma) + self.coef0) ** float(self.degree)
 
@@ -119,7 +208,7 @@ class Sigmoid(Kernel):
 
     name = libsvm_name = "sigmoid"
     parameters = ("gamma", "coef0")
-    is_bounded = False
+    is_bounded = is_definite = False
 
     def formula(self, pairs: Pairs) -> Any:
         return np.tanh(pairs.products(self.gamma) + self.coef0)
@@ -131,7 +220,7 @@ class Precomputed(Kernel):
 
     name = libsvm_name = "precomputed"
     parameters = ()
-    is_bounded = False
+    is_bounded = is_definite = False
     is_precomputed = True
 
     def formula(self, pairs: Pairs) -> Any:
@@ -139,7 +228,8 @@ class Precomputed(Kernel):
 
 
 KERNELS: dict[str, type[Kernel]] = {
-    kind.name: kind for kind in (Rbf, Linear, Polynomial, Sigmoid, Precomputed)
+    kind.name: kind
+    for kind in (Rbf, Exponential, Laplacian, Tanimoto, Linear, Polynomial, Sigmoid, Precomputed)
 }
 GRANULAR_KERNELS = {
     name: kind for name, kind in KERNELS.items() if issubclass(kind, GranularKernel)

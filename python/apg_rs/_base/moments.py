@@ -1,4 +1,4 @@
-"""What `gamma="scale"` and `gamma="auto"` stand for, and the columns' robust spreads."""
+"""The moments from which `gamma="scale"` comes, and the columns' robust spreads."""
 
 from typing import NamedTuple, Self
 
@@ -21,6 +21,8 @@ class Moments(NamedTuple):
     columns: int
     mean: float
     variance: float
+    #: The share of the values that are not 0.
+    density: float
 
     @classmethod
     def of(cls, X: Rows) -> Self:
@@ -33,41 +35,26 @@ class Moments(NamedTuple):
             step = max(1, _CHUNK_VALUES // X.shape[1])
             chunks = [X[start : start + step] for start in range(0, len(X), step)]
         total = squares = np.float64(0.0)
+        density = sum(np.count_nonzero(chunk != 0) for chunk in chunks) / size
         with np.errstate(all="ignore"):
             for chunk in chunks:
                 shifted = np.subtract(chunk, origin, dtype=np.float64, order="C").ravel()
                 total += shifted.sum()
                 squares += np.einsum("i,i", shifted, shifted)
             variance = np.maximum(squares / size - (total / size) ** 2, 0.0)
-            return cls(X.shape[0], X.shape[1], float(origin + total / size), float(variance))
+            return cls(
+                X.shape[0], X.shape[1], float(origin + total / size), float(variance), density
+            )
 
     @classmethod
     def pooled(cls, parts: list[Self]) -> Self:
-        rows, columns, means, variances = map(np.array, zip(*parts, strict=True))
+        rows, columns, means, variances, densities = map(np.array, zip(*parts, strict=True))
         with np.errstate(all="ignore"):
             shifts = means - means[0]
             shift = np.average(shifts, weights=rows)
             variance = np.average(variances + (shifts - shift) ** 2, weights=rows)
-            return cls(int(rows.sum()), int(columns[0]), float(means[0] + shift), float(variance))
-
-    def gamma(self, name: str) -> float:
-        """What "auto" or "scale" stands for: 1 / columns, and that over the variance."""
-        if name == "auto":
-            return 1.0 / self.columns
-        variance = np.float64(self.variance)
-        with np.errstate(all="ignore"):
-            scale = 1.0 / (self.columns * variance) if variance != 0 else 1.0
-        if not (np.isfinite(variance) and np.isfinite(scale)):
-            raise ValueError(
-                "gamma='scale' is not finite: X contains very large values or very small ones, "
-                "and needs to be scaled."
-            )
-        return float(scale)
-
-
-def resolve_gamma(gamma: float | str, X: Rows) -> float:
-    """The number that `gamma` stands for."""
-    return Moments.of(X).gamma(gamma) if isinstance(gamma, str) else float(gamma)
+        mean, density = means[0] + shift, np.average(densities, weights=rows)
+        return cls(int(rows.sum()), int(columns[0]), *map(float, (mean, variance, density)))
 
 
 def location_and_spread(columns: Floats) -> tuple[Floats, Floats]:

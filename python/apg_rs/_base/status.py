@@ -17,6 +17,8 @@ class Status(Enum):
     IMPRECISE = auto()
     #: The classes of a ν-SVC overlap so much that its solution is w = 0.
     NO_MARGIN = auto()
+    #: A system of equations has no single solution, and got that of least squares.
+    SINGULAR = auto()
     #: At the limit on steps, sweeps or iterations, which is the user's `max_iter`.
     OUT_OF_STEPS = auto()
     #: At the limit on passes over all rows, which no parameter sets.
@@ -44,6 +46,10 @@ _MESSAGES = {
     Status.IMPRECISE: f"float64 is too coarse to solve this problem closely. {_SCALING}.",
     Status.NO_MARGIN: (
         "This nu leaves almost no margin. Raise nu, or scale data of very small values."
+    ),
+    Status.SINGULAR: (
+        "The kernel matrix plus alpha is singular or indefinite, so this is the least-squares "
+        "solution. Raise alpha."
     ),
     Status.OUT_OF_STEPS: f"Solver terminated early, at its limit on steps (max_iter). {_SCALING}.",
     Status.OUT_OF_PASSES: f"The fit to all rows did not converge. Lower C. {_SCALING}.",

@@ -32,6 +32,7 @@ def run_fit(
     model: o.Model = None,
     kernel: o.Kernel = None,
     cost: o.Cost = None,
+    alpha: o.Alpha = None,
     gamma: o.Gamma = None,
     degree: o.Degree = None,
     coef0: o.Coef0 = None,
@@ -70,6 +71,7 @@ def run_tune(
     target: o.Target = None,
     out: o.ModelOut = None,
     costs: o.Costs = None,
+    alphas: o.Alphas = None,
     gammas: o.Gammas = None,
     folds: o.Folds = 5,
     scoring: o.Scoring = None,
@@ -97,7 +99,7 @@ def run_tune(
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """Like fit, with C and gamma found by cross-validation."""
+    """Like fit, with C or alpha, and gamma, found by cross-validation."""
     given = locals()
     from apg_rs._cli.fit import run
 

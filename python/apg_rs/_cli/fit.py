@@ -64,8 +64,8 @@ def _learn(
     train, held = ~test, int(test.sum())
     if getattr(estimator, "n_neighbors", 0) > (rest := len(data.y) - held):
         raise ValueError(f"Set --neighbors to at most the {rest:,} rows to train on.")
-    if results.plot and not held and not isinstance(estimator, KernelEstimator):
-        raise ValueError("There is nothing to plot: knn has only its held-out score.")
+    if results.plot and not held and not grid and not hasattr(estimator, "C"):
+        raise ValueError("There is nothing to plot: this model has only its held-out score.")
     report: dict[str, Any] = {"rows": len(data.y)}
 
     found = None
@@ -97,7 +97,7 @@ def _learn(
 def _check_format(format: str, estimator: Any, data: Dataset) -> None:
     """Refuse now what an export is sure to refuse after the training."""
     if format != "apg" and not isinstance(estimator, KernelEstimator):
-        raise ValueError("Only SVMs can be exported. Save knn under a name such as model.apg.")
+        raise ValueError("knn cannot be exported. Save it under a name such as model.apg.")
     if format != "apg":
         check_exportable(estimator)
     if format == "libsvm":

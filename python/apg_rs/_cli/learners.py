@@ -34,11 +34,20 @@ def choose_estimator(learner: Learner, data: Dataset) -> Any:
     """An unfitted estimator. A flag that it has no use for is an error."""
     name = learner.model or _default_model(learner, len(data.y))
     is_regression = isinstance(data.target, ValueTarget)
-    estimator = getattr(apg_rs, _ESTIMATORS[name][is_regression])()
+    if name is not ModelName.ridge:
+        estimator = getattr(apg_rs, _ESTIMATORS[name][is_regression])()
+    elif is_regression:
+        estimator = apg_rs.KernelRidge(kernel="rbf", gamma="scale")
+    else:
+        raise ValueError(
+            "The ridge model predicts numbers, and the target has classes. Choose another --model "
+            "or, if they are quantities, --task regression."
+        )
     unit = data.target.scale if isinstance(data.target, ValueTarget) else 1.0
     flags = {
         "--kernel": ("kernel", learner.kernel and learner.kernel.value),
         "-C": ("C", learner.cost),
+        "--alpha": ("alpha", learner.alpha),
         "--gamma": ("gamma", _gamma(learner.gamma)),
         "--degree": ("degree", learner.degree),
         "--coef0": ("coef0", learner.coef0),
@@ -84,6 +93,8 @@ def for_cluster(learner: Learner) -> Learner:
 def _default_model(learner: Learner, rows: int) -> ModelName:
     if learner.neighbors:
         return ModelName.knn
+    if learner.alpha is not None:
+        return ModelName.ridge
     if learner.granule_size:
         return ModelName.local
     if learner.kernel and learner.kernel.value not in GRANULAR_KERNELS:
@@ -101,8 +112,13 @@ def adjusted(estimator: Any, **settings: Any) -> Any:
 def search(
     estimator: Any, grid: Grid, seed: int, X: Rows, y: Labels, notices: list[str]
 ) -> apg_rs.KernelSearchCV:
-    if "C" not in estimator.get_params():
+    if not (own := estimator.get_params().keys() & {"C", "alpha"}):
         raise ValueError("apg tune searches an SVM's C and gamma, which knn does not have.")
+    for flag, name, given in [("-C", "C", grid.costs), ("--alpha", "alpha", grid.alphas)]:
+        if given and name not in own:
+            raise ValueError(
+                f"{flag} does not apply to this model. Ridge has --alpha, and the SVMs -C."
+            )
     if grid.scoring and grid.scoring not in get_scorer_names():
         raise ValueError(f"--scoring must be one of {', '.join(get_scorer_names())}.")
     by_class = is_classifier(estimator)
@@ -114,6 +130,7 @@ def search(
     found = apg_rs.KernelSearchCV(
         adjusted(estimator, probability=bool(needs_odds)),
         Cs=_numbers("-C", grid.costs),
+        alphas=_numbers("--alpha", grid.alphas),
         gammas=_numbers("--gamma", grid.gammas),
         cv=(StratifiedKFold if by_class else KFold)(grid.folds, shuffle=True, random_state=seed),
         scoring=grid.scoring or default,

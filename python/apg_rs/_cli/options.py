@@ -21,6 +21,7 @@ class ModelName(StrEnum):
     granular = "granular"
     exact = "exact"
     local = "local"
+    ridge = "ridge"
     knn = "knn"
 
 
@@ -72,6 +73,7 @@ Kernel = Annotated[KernelName | None, _flag(help="The default is rbf.")]
 Cost = Annotated[
     float | None, _flag("-C", "--cost", help="The price of an error. The default is 1.")
 ]
+Alpha = Annotated[float | None, _flag(help="For ridge, the penalty. The default is 1.")]
 Gamma = Annotated[
     str | None,
     _flag(
@@ -100,6 +102,9 @@ Scheduler = Annotated[
 Seed = Annotated[int, _flag(help="Draws every sample. The default is 0.", min=0, max=2**32 - 1)]
 
 Costs = Annotated[str | None, _flag("-C", "--cost", metavar="LIST", help="Such as 1,10,100.")]
+Alphas = Annotated[
+    str | None, _flag("--alpha", metavar="LIST", help="For ridge, such as 0.01,0.1.")
+]
 Gammas = Annotated[str | None, _flag("--gamma", metavar="LIST", help="Such as 0.01,0.1,1.")]
 Folds = Annotated[int, _flag(help="Of the cross-validation. The default is 5.", min=2)]
 Scoring = Annotated[
@@ -160,6 +165,7 @@ class Learner:
     threads: int | None
     seed: int
     cost: float | None = None
+    alpha: float | None = None
     gamma: str | None = None
     neighbors: int | None = None
 
@@ -169,6 +175,7 @@ class Grid:
     """What `apg tune` searches."""
 
     costs: str | None
+    alphas: str | None
     gammas: str | None
     folds: int
     scoring: str | None

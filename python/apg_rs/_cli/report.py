@@ -76,7 +76,10 @@ def _describe_estimator(estimator: Any) -> Summary:
             name: value
             for name, value in estimator.get_params(deep=False).items()
             if name not in _UNSHOWN
-            and (name in ("C", "kernel", "n_neighbors") or repr(value) != repr(defaults[name]))
+            and (
+                name in ("C", "alpha", "kernel", "n_neighbors")
+                or repr(value) != repr(defaults[name])
+            )
         }
     if hasattr(estimator, "n_features_in_"):
         summary["features"] = estimator.n_features_in_

@@ -75,10 +75,9 @@ class _Granular(KernelEstimator):
     def _kernel(self, rows: Backend) -> GranularKernel | None:
         """None if it is to be learned."""
         kind = GRANULAR_KERNELS[str(self.kernel)]
-        gamma = self.gamma if "gamma" in kind.parameters else 0.0
-        if gamma == "learn":
+        if self.gamma == "learn" and "gamma" in kind.parameters:
             return None
-        return kind(rows.moments().gamma(gamma) if isinstance(gamma, str) else float(gamma))
+        return kind(kind.resolve_gamma(self.gamma, rows.moments))
 
     def _keep(self, outcome: Outcome) -> None:
         model, self.history_, status, _ = outcome

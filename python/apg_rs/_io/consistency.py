@@ -214,6 +214,23 @@ def check_clusters(estimator: Any) -> None:
         )
 
 
+def check_ridge(estimator: Any) -> None:
+    model, rows, coefficients = estimator._model, estimator.X_fit_, estimator.dual_coef_
+    require(isinstance(model, KernelModel), "the estimator has no kernel model")
+    require(
+        _are_rows(rows)
+        and rows.shape[1] == estimator.n_features_in_
+        and (_is_finite(coefficients, 1) or _is_finite(coefficients, 2))
+        and (len(coefficients), coefficients.size)
+        == (rows.shape[0], rows.shape[0] * model.n_outputs),
+        "the coefficients do not fit the training rows",
+    )
+    if model.kernel.is_precomputed and not estimator._takes_kernel_values:
+        require((model.vectors < rows.shape[0]).all(), "the vectors are not the training rows")
+    else:
+        check_svm(estimator)
+
+
 def check_svm(estimator: Any) -> None:
     model = estimator._model
     require(

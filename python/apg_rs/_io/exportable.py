@@ -49,7 +49,11 @@ class Exportable:
         estimator = getattr(fitted, "best_estimator_", fitted)
         check_exportable(estimator)
         if not isinstance(getattr(estimator, "_model", None), KernelModel | LearnedModel):
-            raise ValueError(f"Only SVMs can be exported, and not {type(estimator).__name__}.")
+            raise ValueError(
+                f"Only SVMs and KernelRidge can be exported, and not {type(estimator).__name__}."
+            )
+        if estimator._model.kernel.is_precomputed and not estimator._takes_kernel_values:
+            raise ValueError(f"scikit-learn's kernel {estimator.kernel!r} cannot be exported.")
         return cls(
             estimator,
             estimator._model,

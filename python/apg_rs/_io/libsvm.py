@@ -48,6 +48,8 @@ def write(file: BinaryIO, source: Exportable) -> None:
         raise ValueError("LIBSVM has no kernel like that of gamma='learn'. Export it to ONNX.")
     if model.kernel.libsvm_name is None:
         raise ValueError(f"LIBSVM has no {model.kernel.name} kernel. Export the model to ONNX.")
+    if classes is None and model.n_outputs > 1:
+        raise ValueError("A LIBSVM model has one target, and this has several. Export it to ONNX.")
     header: dict[str, Any] = {
         line: getattr(source.estimator, name)
         for name, line in LIBSVM_ATTRIBUTES.items()

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.base import is_outlier_detector
+from sklearn.utils.extmath import row_norms
 
 from apg_rs._base.calibration import pool
 from apg_rs._base.learned_model import FARTHEST, LearnedModel
@@ -21,6 +22,7 @@ from apg_rs._io.onnx_graph import Graph
 from apg_rs._io.onnx_tensor import Tensor, node
 from apg_rs._io.tables import CategoryColumn, NamedColumns, NumberColumn
 from apg_rs._io.tables.cells import MISSING
+from apg_rs._ridge import KernelRidge
 
 
 def write(file: BinaryIO, source: Exportable) -> None:
@@ -31,6 +33,8 @@ def write(file: BinaryIO, source: Exportable) -> None:
     elif is_outlier_detector(source.estimator):
         _output("label", source.model.choose(values) * 2 - 1, np.int64)
         _output("decision", np.take(values, 0, axis=1), np.float32)
+    elif isinstance(source.estimator, KernelRidge) and source.estimator.dual_coef_.ndim == 2:
+        _output("prediction", values, np.float32, source.model.n_outputs)
     else:
         _output("prediction", np.take(values, 0, axis=1), np.float32)
     file.write(graph.finish(type(source.estimator).__name__).SerializeToString())
@@ -97,6 +101,16 @@ class _Pairs:
         norms = factor * np.sum(rows * rows, axis=1, keepdims=True)
         return rows @ (-2 * factor * vectors.T) + norms + factor * (vectors**2).sum(axis=1)
 
+    def manhattan_distances(self, factor: float) -> Any:
+        """A column at a time, or a runtime would hold rows × vectors × columns."""
+        columns = enumerate(self.rows.graph.dense(self.vectors).T)
+        terms = (np.abs(np.take(self.rows, [at], axis=1) - values) for at, values in columns)
+        return factor * sum(terms, 0.0)
+
+    def squared_lengths(self) -> Any:
+        own = np.sum(self.rows * self.rows, axis=1, keepdims=True)
+        return own + row_norms(self.vectors, squared=True)
+
     def given(self) -> Any:
         return np.take(self.rows, self.vectors.astype(np.int64), axis=1)
 
@@ -112,7 +126,8 @@ def _evaluate(model: KernelModel | LearnedModel, rows: Any) -> Any:
         return np.exp(exponents) @ model.coefficients.T + model.intercepts
     if model.kernel.is_linear:
         return rows @ model.directions().T + model.intercepts
-    return model.kernel.formula(_Pairs(rows, model.vectors)) @ model.weights.T + model.intercepts
+    vectors = model.vectors if model.kernel.is_precomputed else model.vectors.astype(np.float64)
+    return model.kernel.formula(_Pairs(rows, vectors)) @ model.weights.T + model.intercepts
 
 
 def _classify(source: Exportable, values: Any) -> None:

@@ -81,7 +81,7 @@ class Model(NamedTuple):
         return self.make(cls, state, attributes, parts)
 
 
-_ATTRIBUTE = re.compile(r"[a-z]\w*_")
+_ATTRIBUTE = re.compile(r"[A-Za-z]\w*_")
 
 
 def _estimator(cls: type, parameters: State, attributes: State, parts: State) -> Any:
@@ -102,12 +102,20 @@ def _svm(cls: type, parameters: State, attributes: State, parts: State) -> Any:
     return svm
 
 
+def _ridge(cls: type, parameters: State, attributes: State, parts: State) -> Any:
+    ridge = _estimator(cls, parameters, attributes, parts)
+    check_parameters(ridge)
+    ridge._model = parts["kernel_model"]
+    consistency.check_ridge(ridge)
+    return ridge
+
+
 def _search(cls: type, parameters: State, attributes: State, parts: State) -> Any:
     search = _estimator(cls, parameters, attributes, parts)
     require(isinstance(search.best_params_, dict), "the search has no result")
     require(isinstance(search.estimator, BaseEstimator | None), "the search has no estimator")
     if search.refit:
-        consistency.check_svm(search.best_estimator_)
+        require(hasattr(search.best_estimator_, "_model"), "the estimator has no kernel model")
     return search
 
 
@@ -152,6 +160,7 @@ def _kernel(name: str, **parameters: Any) -> Kernel:
 KINDS: dict[str, Record | Model] = {
     **_models("SVC NuSVC APGSVC", _svm, kernel_model="_model", calibration="_calibration"),
     **_models("SVR NuSVR OneClassSVM APGSVR", _svm, kernel_model="_model"),
+    **_models("KernelRidge", _ridge, kernel_model="_model"),
     **_models("LocalSVC", _svm, local_model="_model", calibration="_calibration"),
     **_models("LocalSVR", _svm, local_model="_model"),
     **_models("APG_SVM GSVM DGSVM HGSVM", _svm, "apg_rs.paper", kernel_model="_model"),

@@ -12,7 +12,7 @@ from apg_rs._base.estimator import KernelEstimator
 from apg_rs._base.inputs import canonical, check_training_rows
 from apg_rs._base.kernels import kind_of
 from apg_rs._base.model import KernelModel
-from apg_rs._base.moments import resolve_gamma
+from apg_rs._base.moments import Moments
 from apg_rs._base.status import Status
 from apg_rs._base.task import Task
 from apg_rs._base.types import Data, Floats, Rows
@@ -68,7 +68,7 @@ class ExactSVM(KernelEstimator):
     def _solve(self, X: Rows, task: Task, bounds: Floats, job: Job) -> tuple[Problem, Solution]:
         kind = kind_of(self.kernel)
         assert kind is not None
-        gamma = resolve_gamma(self.gamma, X) if "gamma" in kind.parameters else 0.0
+        gamma = kind.resolve_gamma(self.gamma, lambda: Moments.of(X))
         kernel = kind(gamma, float(self.coef0), int(self.degree))
         start = None
         if self.warm_start and self._previous and self._previous[:2] == (X.shape, task.classes):

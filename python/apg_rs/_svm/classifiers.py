@@ -57,13 +57,15 @@ class SVC(_Classifier):
     ----------
     C : float, default=1.0
         The price of an error. Smaller values regularise more.
-    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+    kernel : str or callable, default="rbf"
+        "rbf", "exponential", "laplacian", "tanimoto", "linear", "poly", "sigmoid" or
+        "precomputed".
         A callable takes two sets of rows and returns the matrix of their kernel values.
     degree : int, default=3
         The degree of the "poly" kernel.
     gamma : {"scale", "auto"} or float, default="scale"
-        The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
-        1 / n_features.
+        The kernel's coefficient. "auto" is 1 / n_features. "scale" is
+        1 / (n_features * X.var()), or for "exponential" and "laplacian" a value that suits them.
     coef0 : float, default=0.0
         The constant term of the "poly" and "sigmoid" kernels.
     class_weight : dict or "balanced", optional
@@ -174,13 +176,15 @@ class NuSVC(_Classifier):
     ----------
     nu : float, default=0.5
         At most this share of the rows are margin errors, and at least as many support vectors.
-    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+    kernel : str or callable, default="rbf"
+        "rbf", "exponential", "laplacian", "tanimoto", "linear", "poly", "sigmoid" or
+        "precomputed".
         A callable takes two sets of rows and returns the matrix of their kernel values.
     degree : int, default=3
         The degree of the "poly" kernel.
     gamma : {"scale", "auto"} or float, default="scale"
-        The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
-        1 / n_features.
+        The kernel's coefficient. "auto" is 1 / n_features. "scale" is
+        1 / (n_features * X.var()), or for "exponential" and "laplacian" a value that suits them.
     coef0 : float, default=0.0
         The constant term of the "poly" and "sigmoid" kernels.
     class_weight : dict or "balanced", optional

@@ -45,8 +45,7 @@ class _Local(KernelEstimator):
 
     def _kernel(self, rows: Backend) -> Kernel:
         kind = KERNELS[str(self.kernel)]
-        gamma = self.gamma if "gamma" in kind.parameters else 0.0
-        gamma = rows.moments().gamma(gamma) if isinstance(gamma, str) else float(gamma)
+        gamma = kind.resolve_gamma(self.gamma, rows.moments)
         return kind(gamma, float(self.coef0), int(self.degree))
 
     def _solve(
@@ -85,12 +84,13 @@ class LocalSVC(PairwiseClassifier, _Local):
     ----------
     C : float, default=1.0
         The price of an error. Smaller values regularise more.
-    kernel : {"rbf", "linear", "poly", "sigmoid"}, default="rbf"
+    kernel : str, default="rbf"
+        "rbf", "exponential", "laplacian", "tanimoto", "linear", "poly" or "sigmoid".
     degree : int, default=3
         The degree of the "poly" kernel.
     gamma : {"scale", "auto"} or float, default="scale"
-        The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
-        1 / n_features.
+        The kernel's coefficient. "auto" is 1 / n_features. "scale" is
+        1 / (n_features * X.var()), or for "exponential" and "laplacian" a value that suits them.
     coef0 : float, default=0.0
         The constant term of the "poly" and "sigmoid" kernels.
     granule_size : "auto" or int, default="auto"
@@ -219,12 +219,13 @@ class LocalSVR(LazyScore, RegressorMixin, _Local):
         The price of an error. Smaller values regularise more.
     epsilon : float, default=0.1
         Errors up to this size cost nothing.
-    kernel : {"rbf", "linear", "poly", "sigmoid"}, default="rbf"
+    kernel : str, default="rbf"
+        "rbf", "exponential", "laplacian", "tanimoto", "linear", "poly" or "sigmoid".
     degree : int, default=3
         The degree of the "poly" kernel.
     gamma : {"scale", "auto"} or float, default="scale"
-        The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
-        1 / n_features.
+        The kernel's coefficient. "auto" is 1 / n_features. "scale" is
+        1 / (n_features * X.var()), or for "exponential" and "laplacian" a value that suits them.
     coef0 : float, default=0.0
         The constant term of the "poly" and "sigmoid" kernels.
     granule_size : "auto" or int, default="auto"

@@ -23,13 +23,15 @@ class OneClassSVM(OutlierMixin, ExactSVM):
     ----------
     nu : float, default=0.5
         At most this share of the training rows lie outside the region.
-    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+    kernel : str or callable, default="rbf"
+        "rbf", "exponential", "laplacian", "tanimoto", "linear", "poly", "sigmoid" or
+        "precomputed".
         A callable takes two sets of rows and returns the matrix of their kernel values.
     degree : int, default=3
         The degree of the "poly" kernel.
     gamma : {"scale", "auto"} or float, default="scale"
-        The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
-        1 / n_features.
+        The kernel's coefficient. "auto" is 1 / n_features. "scale" is
+        1 / (n_features * X.var()), or for "exponential" and "laplacian" a value that suits them.
     coef0 : float, default=0.0
         The constant term of the "poly" and "sigmoid" kernels.
     tol : float, default=1e-3

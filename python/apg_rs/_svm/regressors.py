@@ -46,13 +46,15 @@ class SVR(_Regressor):
         The price of an error. Smaller values regularise more.
     epsilon : float, default=0.1
         Errors up to this size cost nothing.
-    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+    kernel : str or callable, default="rbf"
+        "rbf", "exponential", "laplacian", "tanimoto", "linear", "poly", "sigmoid" or
+        "precomputed".
         A callable takes two sets of rows and returns the matrix of their kernel values.
     degree : int, default=3
         The degree of the "poly" kernel.
     gamma : {"scale", "auto"} or float, default="scale"
-        The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
-        1 / n_features.
+        The kernel's coefficient. "auto" is 1 / n_features. "scale" is
+        1 / (n_features * X.var()), or for "exponential" and "laplacian" a value that suits them.
     coef0 : float, default=0.0
         The constant term of the "poly" and "sigmoid" kernels.
     tol : float, default=1e-3
@@ -145,13 +147,15 @@ class NuSVR(_Regressor):
         At most this share of the rows lie outside the tube, whose width is found with the model.
     C : float, default=1.0
         The price of an error. Smaller values regularise more.
-    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+    kernel : str or callable, default="rbf"
+        "rbf", "exponential", "laplacian", "tanimoto", "linear", "poly", "sigmoid" or
+        "precomputed".
         A callable takes two sets of rows and returns the matrix of their kernel values.
     degree : int, default=3
         The degree of the "poly" kernel.
     gamma : {"scale", "auto"} or float, default="scale"
-        The kernel's coefficient. "scale" is 1 / (n_features * X.var()) and "auto" is
-        1 / n_features.
+        The kernel's coefficient. "auto" is 1 / n_features. "scale" is
+        1 / (n_features * X.var()), or for "exponential" and "laplacian" a value that suits them.
     coef0 : float, default=0.0
         The constant term of the "poly" and "sigmoid" kernels.
     tol : float, default=1e-3

@@ -17,8 +17,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from apg_rs._base.budget import progress_bar
 from apg_rs._base.inputs import check_sample_weight, check_targets, check_training_rows
-from apg_rs._base.kernels import Precomputed, kind_of
-from apg_rs._base.moments import resolve_gamma
+from apg_rs._base.kernels import Precomputed, Rbf, kind_of
+from apg_rs._base.moments import Moments
 from apg_rs._base.parameters import (
     BOOLEAN,
     NONE,
@@ -30,12 +30,14 @@ from apg_rs._base.parameters import (
 )
 from apg_rs._base.pickling import Versioned
 from apg_rs._base.types import Data, Labels, Rows, Seed
+from apg_rs._ridge import KernelRidge
 from apg_rs._svm import SVC
 from apg_rs._tuning.folds import split
 from apg_rs._tuning.halving import Search
 
 #: The default grid. Its gammas are multiples of "scale".
 _CS, _GAMMA_FACTORS = 4.0 ** np.arange(-1, 6), 4.0 ** np.arange(-3, 4)
+_ALPHAS = 4.0 ** np.arange(-5, 2)
 
 
 def _is_grid(values: Any) -> bool:
@@ -45,10 +47,11 @@ def _is_grid(values: Any) -> bool:
 
 def _check_tunable(estimator: Any) -> None:
     names = estimator.get_params() if isinstance(estimator, BaseEstimator) else {}
-    if not {"C", "gamma"} <= names.keys() or kind_of(names.get("kernel")) is Precomputed:
+    is_tunable = {"C", "gamma"} <= names.keys() or isinstance(estimator, KernelRidge)
+    if not is_tunable or kind_of(names.get("kernel")) is Precomputed:
         raise InvalidParameterError(
             "The 'estimator' parameter of KernelSearchCV must be an SVM with C, gamma and a "
-            f"built-in kernel. Got {estimator!r} instead."
+            f"built-in kernel, or a KernelRidge with one. Got {estimator!r} instead."
         )
     check_parameters(estimator)
 
@@ -81,13 +84,15 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
     Parameters
     ----------
     estimator : estimator, optional
-        An SVM with C and gamma, exact, local or granular, whose other parameters are kept. The
-        default is `SVC()`.
+        An SVM with C and gamma, exact, local or granular, or a `KernelRidge`. Its other parameters
+        are kept. The default is `SVC()`.
     Cs : sequence of float, optional
         The default is the seven powers of 4 from 0.25 to 1024.
+    alphas : sequence of float, optional
+        For `KernelRidge`, in place of `Cs`. The default is the seven powers of 4 from 1/1024 to 4.
     gammas : sequence of float, optional
-        The default is "scale" times the seven powers of 4 from 1/64 to 64. The linear kernel
-        has none.
+        The default is "scale" times the seven powers of 4 from 1/64 to 64. The linear and
+        Tanimoto kernels have none.
     cv : int, splitter or iterable, default=5
         As in `GridSearchCV`. An int makes that many folds, stratified and not shuffled.
     scoring : str or callable, optional
@@ -109,7 +114,7 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
     best_index_ : int
         Its place in `cv_results_`.
     cv_results_ : dict of arrays
-        For each candidate: "params", "param_C", "param_gamma" and "rank_test_score"; the last
+        For each candidate: "params", "rank_test_score", "param_C" and the like; the last
         rung that it reached, "iter"; and there its training rows, "n_resources", its
         "mean_test_score" and its "std_test_score". Only scores of one rung are comparable.
 
@@ -128,6 +133,7 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
         estimator: Any = None,
         *,
         Cs: ArrayLike | None = None,
+        alphas: ArrayLike | None = None,
         gammas: ArrayLike | None = None,
         cv: Any = 5,
         scoring: str | Callable[..., float] | None = None,
@@ -137,6 +143,7 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
     ) -> None:
         self.estimator = estimator
         self.Cs = Cs
+        self.alphas = alphas
         self.gammas = gammas
         self.cv = cv
         self.scoring = scoring
@@ -174,14 +181,15 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Search. `sample_weight` counts in fitting and in scoring, and `groups` goes to `cv`."""
-        check_parameters(self, Cs=_GRID, gammas=_GRID, refit=BOOLEAN)
+        check_parameters(self, Cs=_GRID, alphas=_GRID, gammas=_GRID, refit=BOOLEAN)
         _check_tunable(self._estimator)
         # A search that fails or is interrupted must not leave the last one's answer behind.
         for name in ("best_params_", "best_estimator_"):
             self.__dict__.pop(name, None)
         estimator = clone(self._estimator)
-        rows, y = check_training_rows(self, X, y)
-        y = y if is_classifier(estimator) else check_targets(y)
+        is_ridge = isinstance(estimator, KernelRidge)
+        rows, y = check_training_rows(self, X, y, multi_output=is_ridge, y_numeric=is_ridge)
+        y = y if is_classifier(estimator) or is_ridge else check_targets(y)
         weights = None if sample_weight is None else check_sample_weight(sample_weight, len(y))
         folds = split(self.cv, estimator, X, y, weights, groups)
         if self.scoring is None and getattr(estimator, "probability", False):
@@ -208,12 +216,24 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
         return self
 
     def _candidates(self, rows: Rows) -> list[dict[str, float]]:
-        axes: dict[str, Any] = {"C": _CS if self.Cs is None else self.Cs}
-        kind = kind_of(getattr(self._estimator, "kernel", None))
-        if kind is None or "gamma" in kind.parameters:
-            given = self.gammas is not None
-            axes["gamma"] = self.gammas if given else resolve_gamma("scale", rows) * _GAMMA_FACTORS
-        values = (np.unique(np.asarray(axis, np.float64)).tolist() for axis in axes.values())
+        """The smoothest come first, and win ties."""
+        is_ridge = isinstance(self._estimator, KernelRidge)
+        own, other = ("alphas", "Cs") if is_ridge else ("Cs", "alphas")
+        if getattr(self, other) is not None:
+            name = type(self._estimator).__name__
+            raise InvalidParameterError(f"{name} is tuned over {own}, and not over {other}.")
+        given = getattr(self, own)
+        axes = {own[:-1]: (_ALPHAS if is_ridge else _CS) if given is None else given}
+        choice = getattr(self._estimator, "kernel", None)
+        kind = kind_of(choice) or Rbf
+        if "gamma" in kind.parameters and choice not in ("cosine", "additive_chi2"):
+            axes["gamma"] = self.gammas
+            if self.gammas is None:
+                axes["gamma"] = (
+                    kind.resolve_gamma("scale", lambda: Moments.of(rows)) * _GAMMA_FACTORS
+                )
+        values = [np.unique(np.asarray(axis, np.float64)).tolist() for axis in axes.values()]
+        values[0].sort(reverse=is_ridge)
         return [dict(zip(axes, each, strict=True)) for each in itertools.product(*values)]
 
     @property

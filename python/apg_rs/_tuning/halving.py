@@ -35,7 +35,7 @@ _RARE_CLASS_ROWS = 16
 _LEAST_SCORED_ROWS = 4000
 #: The `tol` of the candidates, in margins or in the target's standard deviations.
 #: Scores then differ from those at 0.001 by a few rows in ten thousand.
-_CLASSIFIER_TOL, _REGRESSOR_TOL = 0.1, 0.02
+_CLASSIFIER_TOL, _REGRESSOR_TOL, _RIDGE_TOL = 0.1, 0.02, 0.002
 
 
 class Rung(NamedTuple):
@@ -91,7 +91,7 @@ class Search:
                 scores = scores[is_scored]
             means[alive], spreads[alive] = scores.mean(axis=0), scores.std(axis=0)
             reached[alive], rows[alive] = number, len(samples[0][0])
-            # A stable sort gives ties to the smaller C and gamma, and puts NaN last.
+            # A stable sort gives ties to the smoother candidate, and puts NaN last.
             ranking, steps = np.lexsort((-means, -reached)), steps + 1
             if number < last:
                 number += 1
@@ -114,7 +114,7 @@ class Search:
 
     @cached_property
     def _places(self) -> Indices:
-        """Each candidate's place in the grid, along C and then along any gamma."""
+        """Each candidate's place in the grid, along C or alpha and then along any gamma."""
         axes = np.array([list(each.values()) for each in self.candidates]).T
         return np.column_stack([np.unique(axis, return_inverse=True)[1] for axis in axes])
 
@@ -184,7 +184,12 @@ class Search:
     def _for_ranking(self) -> Any:
         """The estimator, set to do no more work than ranking needs."""
         own = self.estimator.get_params()
-        tol = _CLASSIFIER_TOL if is_classifier(self.estimator) else _REGRESSOR_TOL * self.y.std()
+        if "alpha" in own:
+            tol = _RIDGE_TOL
+        else:
+            tol = (
+                _CLASSIFIER_TOL if is_classifier(self.estimator) else _REGRESSOR_TOL * self.y.std()
+            )
         settings = {"tol": max(tol, own.get("tol", 0)), "warm_start": True, "verbose": False}
         return clone(self.estimator).set_params(
             **{name: value for name, value in settings.items() if name in own}

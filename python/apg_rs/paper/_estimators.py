@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from apg_rs._base.estimator import KernelEstimator
 from apg_rs._base.inputs import check_training_rows, encode_labels
 from apg_rs._base.kernels import Rbf
-from apg_rs._base.moments import resolve_gamma
+from apg_rs._base.moments import Moments
 from apg_rs._base.parameters import BOOLEAN, POSITIVE, Rule, generator, number
 from apg_rs._base.resources import job
 from apg_rs._base.task import Task
@@ -77,7 +77,8 @@ class _Published(LazyScore, ClassifierMixin, KernelEstimator):
                     f"but {type(self).__name__} is published for two: use apg_rs.APGSVC."
                 )
             rows = InMemory(X, Task(codes, 2), np.full(len(codes), float(self.C)))
-            kernel, rng = Rbf(resolve_gamma(self.gamma, X)), generator(self.random_state)
+            kernel = Rbf(Rbf.resolve_gamma(self.gamma, lambda: Moments.of(X)))
+            rng = generator(self.random_state)
             rules = self._rules()
             if self.by_class:
                 rules = rules._replace(granulate=each_class(rules.granulate))

@@ -75,7 +75,7 @@ def history(
 
 
 def tuning(search: Any, *, figure: Any = None) -> Any:
-    """Draw the score of each C and gamma. A smaller square was dropped after fewer rows.
+    """Draw the score of each C or alpha, and gamma. A smaller square had fewer rows.
 
     Parameters
     ----------
@@ -94,7 +94,8 @@ def tuning(search: Any, *, figure: Any = None) -> Any:
     check_is_fitted(search)
     results = search.cv_results_
     scores, rungs = results["mean_test_score"], results["iter"]
-    Cs, across = np.unique(results["param_C"], return_inverse=True)
+    penalty = "C" if "param_C" in results else "alpha"
+    Cs, across = np.unique(results[f"param_{penalty}"], return_inverse=True)
     gammas, up = np.unique(results.get("param_gamma", np.zeros(len(scores))), return_inverse=True)
     figure = canvas(figure, 6.4, 5 if len(gammas) > 1 else 2.2)
     axes = figure.add_subplot(xlim=(-0.5, len(Cs) - 0.5), ylim=(-0.5, len(gammas) - 0.5))
@@ -111,7 +112,7 @@ def tuning(search: Any, *, figure: Any = None) -> Any:
             axes.text(column, line, f"{score:.3f}", ha="center", va="center", size=7, c=colour)
     axes.set_xticks(range(len(Cs)), [f"{each:.4g}" for each in Cs])
     axes.set_yticks(range(len(gammas)), [f"{each:.3g}" if each else "" for each in gammas])
-    axes.set(xlabel="C", ylabel="gamma" if gammas.any() else "")
+    axes.set(xlabel=penalty, ylabel="gamma" if gammas.any() else "")
     note = "; smaller squares had fewer rows" if rungs.max() else ""
     axes.set_title(f"Cross-validated score{note}", fontsize=10)
     figure.colorbar(squares, ax=axes, extend="min")

@@ -94,7 +94,7 @@ impl Screen {
             }
             candidates.threshold
         };
-        self.panels.screen(&points, &slots, &mut visit, control)?;
+        self.panels.screen(&points, &slots, self.panels.len(), &mut visit, control)?;
         let finish = |mut candidates: Candidates| {
             control.check()?;
             candidates.settle(usize::MAX, self, data, queries);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ndarray::{Array2, ArrayView2, s};
 use rayon::prelude::*;
 
-use super::cholesky::{Cholesky, add_outer};
+use crate::cholesky::{Cholesky, add_outer};
 use crate::error::ensure;
 use crate::matrix::{Matrix, Row};
 use crate::memory::zeros;

@@ -10,9 +10,7 @@
 //! centres), and its preconditioner. Parameters are laid out as a row (β, b) for each output.
 
 mod basis;
-mod cholesky;
 mod design;
 
 pub use basis::Basis;
-pub use cholesky::Cholesky;
 pub use design::Design;

@@ -1,0 +1,5 @@
+"""Kernel ridge regression."""
+
+from apg_rs._ridge.estimator import KernelRidge
+
+__all__ = ["KernelRidge"]

@@ -1,0 +1,223 @@
+"""`KernelRidge`."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS, pairwise_kernels
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted
+
+from apg_rs._base.budget import TimeBudget
+from apg_rs._base.estimator import KernelChoice, KernelEstimator
+from apg_rs._base.inputs import check_rows, check_sample_weight, check_training_rows
+from apg_rs._base.kernels import KERNELS, Kernel, Polynomial, Precomputed
+from apg_rs._base.model import KernelModel
+from apg_rs._base.moments import Moments
+from apg_rs._base.parameters import (
+    ARRAY,
+    CALLABLE,
+    COUNT,
+    DICT,
+    NON_NEGATIVE,
+    NONE,
+    RULES,
+    InvalidParameterError,
+    Rule,
+    one_of,
+)
+from apg_rs._base.resources import job
+from apg_rs._base.status import Status
+from apg_rs._base.types import Data, Floats, Rows
+from apg_rs._dask.methods import LazyScore, lazily
+from apg_rs._solvers.ridge import Fitted, System, solve_given, solve_ridge
+
+#: The values of another library's kernel that a prediction holds at once.
+_CHUNK_VALUES = 1 << 23
+_UNFINISHED = {
+    Status.OUT_OF_STEPS: "The solver stopped short of tol, at max_iter. Raise alpha or max_iter.",
+    Status.IMPRECISE: "The solver stopped short of tol, and came no closer. Raise alpha or tol.",
+}
+
+
+class KernelRidge(LazyScore, MultiOutputMixin, RegressorMixin, KernelEstimator):
+    """Kernel ridge regression, in place of scikit-learn's, with no n × n matrix.
+
+    It minimises the squared error plus `alpha` times the function's squared norm, and has no
+    intercept. Small problems are solved exactly. Large ones are solved by conjugate gradients, in
+    memory that grows in proportion to the rows and time that grows with their square.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_targets,), default=1
+        Larger values regularise more.
+    kernel : str or callable, default="linear"
+        "linear", "rbf", "exponential", "laplacian", "tanimoto" or "poly". "sigmoid", "precomputed",
+        scikit-learn's other kernels and a callable of two rows need the whole kernel matrix.
+    gamma : {"scale", "auto"} or float, optional
+        The kernel's coefficient. None is "auto", or 1 / n_features. "scale" is as in `SVC`.
+    degree : float, default=3
+        The degree of the "poly" kernel.
+    coef0 : float, default=1
+        The constant term of the "poly" and "sigmoid" kernels.
+    kernel_params : dict, optional
+        Further arguments of a callable kernel.
+    tol : float, default=1e-4
+        Conjugate gradients stop when the root mean square of each output's residuals in the
+        equations is at most this share of that output's standard deviation.
+    max_iter : int, default=1000
+        The most iterations. If they are not enough there is a `ConvergenceWarning`.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
+
+    Attributes
+    ----------
+    dual_coef_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
+    X_fit_ : ndarray or sparse matrix of shape (n_samples, n_features)
+        The training rows, or the precomputed matrix.
+    coef_ : ndarray or sparse matrix of shape (n_targets, n_features)
+        For the linear kernel, the weights of the columns.
+    n_iter_ : int
+        The iterations, or 1 for an exact solution.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from apg_rs import KernelRidge
+    >>> X = np.random.default_rng(0).uniform(-3, 3, (10_000, 2))
+    >>> model = KernelRidge(0.1, kernel="rbf").fit(X, np.sin(X[:, 0] * X[:, 1]))
+    >>> model.predict([[1.0, 1.5]]).round(1).tolist()
+    [1.0]
+    """
+
+    max_time = None
+    _model: KernelModel
+    _own_rules: ClassVar[dict[str, Rule]] = {
+        "alpha": NON_NEGATIVE.otherwise(ARRAY),
+        "degree": NON_NEGATIVE,
+        "gamma": NONE.otherwise(RULES["gamma"]),
+        "kernel": one_of(*KERNELS | PAIRWISE_KERNEL_FUNCTIONS).otherwise(CALLABLE),
+        "kernel_params": NONE.otherwise(DICT),
+        "max_iter": COUNT,
+    }
+
+    def __init__(
+        self,
+        alpha: float | ArrayLike = 1,
+        *,
+        kernel: KernelChoice = "linear",
+        gamma: float | str | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        verbose: int = False,
+    ) -> None:
+        self.alpha = alpha
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the rows of `X` and their targets `y`. A weight of 2 counts a row twice."""
+        with self._fitting() as time:
+            X, given = check_training_rows(self, X, y, multi_output=True, y_numeric=True)
+            given = check_array(given, ensure_2d=False, dtype=np.float64, input_name="y")
+            weights = check_sample_weight(sample_weight, len(given))
+            targets, is_kept = given.reshape(len(given), -1).T, weights > 0
+            alphas = self._alphas(len(targets))
+            system = System(targets[:, is_kept], alphas, weights[is_kept], self.tol, self.max_iter)
+            kernel = self._kernel(X)
+            fitted = self._solve(X, is_kept, kernel, system, time)
+        coefficients = np.zeros(targets.shape)
+        coefficients[:, is_kept] = fitted.coefficients
+        if not np.isfinite(coefficients).all():
+            raise ValueError("The solution is not finite: y is too large, or alpha too small.")
+        self.X_fit_, self.dual_coef_ = X, coefficients.T.reshape(given.shape)
+        self.n_iter_ = fitted.iterations
+        vectors = np.arange(len(given)) if kernel.is_precomputed else X
+        if fitted.directions is not None:
+            vectors, coefficients = fitted.directions, np.eye(len(targets))
+        self._model = KernelModel(kernel, vectors, coefficients, np.zeros(len(targets)))
+        fitted.status.warn(_UNFINISHED.get(fitted.status))
+        return self
+
+    @lazily
+    def predict(self, X: Data) -> Floats:
+        """A value for each row, or a column for each target if `y` had columns."""
+        check_is_fitted(self)
+        if not self._model.kernel.is_precomputed or self._takes_kernel_values:
+            values = self._evaluate(X)
+        else:
+            X, step = check_rows(self, X, for_core=False), 1 + _CHUNK_VALUES // len(self.dual_coef_)
+            parts = (X[start : start + step] for start in range(0, X.shape[0], step))
+            matrices = (self._pairwise(part, self.X_fit_, self.X_fit_) for part in parts)
+            values = np.vstack([self._model.evaluate(each, job(self.n_jobs)) for each in matrices])
+        return values.reshape(-1, *self.dual_coef_.shape[1:])
+
+    def _alphas(self, outputs: int) -> Floats:
+        alphas = np.asarray(self.alpha, np.float64).ravel()
+        if len(alphas) not in (1, outputs) or not all(map(NON_NEGATIVE.accepts, alphas)):
+            raise InvalidParameterError(
+                f"The 'alpha' parameter of KernelRidge must be {NON_NEGATIVE.description}, or one "
+                f"for each of the {outputs} targets. Got {self.alpha!r} instead."
+            )
+        return np.broadcast_to(alphas, outputs)
+
+    def _kernel(self, X: Rows) -> Kernel:
+        """Precomputed, unless the core has it."""
+        name = Polynomial.name if self.kernel == "polynomial" else self.kernel
+        kind = KERNELS.get(name, Precomputed) if isinstance(name, str) else Precomputed
+        is_whole = self.degree % 1 == 0 and RULES["degree"].accepts(int(self.degree))
+        if "degree" in kind.parameters and not is_whole:
+            return Precomputed()
+        gamma = kind.resolve_gamma(
+            "auto" if self.gamma is None else self.gamma, lambda: Moments.of(X)
+        )
+        return kind(gamma, float(self.coef0), int(self.degree) if is_whole else 0)
+
+    def _solve(
+        self, X: Rows, is_kept: Any, kernel: Kernel, system: System, time: TimeBudget
+    ) -> Fitted:
+        rows = X if is_kept.all() else X[is_kept]
+        if not kernel.is_precomputed:
+            return solve_ridge(rows, kernel, system, time)
+        if not self._takes_kernel_values:
+            return solve_given(lambda: self._pairwise(rows, rows, X), system, time)
+        if X.shape[0] != X.shape[1]:
+            raise ValueError(f"A precomputed kernel must be a square matrix, and not {X.shape}.")
+        values = rows.toarray() if sp.issparse(rows) else rows
+        return solve_given(
+            lambda: np.array(values[:, is_kept], np.float64, order="C"), system, time
+        )
+
+    def _pairwise(self, rows: Rows, others: Rows, training: Rows) -> Floats:
+        """The values of a kernel that the core lacks."""
+        settings = self.kernel_params or {}
+        if not callable(self.kernel):
+            settings = {"degree": self.degree, "coef0": self.coef0}
+            if self.gamma is not None:
+                settings["gamma"] = Polynomial.resolve_gamma(
+                    self.gamma, lambda: Moments.of(training)
+                )
+        given = (each.astype(np.float64, copy=False) for each in (rows, others))
+        values = pairwise_kernels(*given, self.kernel, filter_params=True, **settings)
+        matrix: Floats = check_array(values, order="C", input_name="the kernel's result")
+        return matrix

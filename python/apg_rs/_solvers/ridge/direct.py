@@ -1,0 +1,93 @@
+"""Solving with a whole matrix, by Cholesky's factorisation."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from apg_rs._base.resources import one_blas_thread
+from apg_rs._base.status import Status
+from apg_rs._base.types import Floats, Rows
+from apg_rs._core import Job, solve_definite
+from apg_rs._solvers.ridge.system import Fitted, System
+
+#: Least squares ignores the eigenvalues below this share of their sum.
+_NEGLIGIBLE = 1e-9
+#: Dense rows are weighted so many values at a time.
+_CHUNK_VALUES = 1 << 20
+
+
+def solve_dual(matrix: Callable[[], Floats], system: System, job: Job) -> Fitted:
+    """Each call of `matrix` makes K anew, since the factorisation overwrites it."""
+    roots = np.sqrt(system.weights)
+
+    def weighted() -> Floats:
+        values = matrix()
+        if (roots != 1).any():
+            values *= roots
+            values *= roots[:, None]
+        return values
+
+    fitted = _solve(weighted, replace(system, targets=system.targets * roots), job)
+    return fitted._replace(coefficients=fitted.coefficients * roots)
+
+
+def solve_primal(X: Rows, system: System, job: Job) -> Fitted:
+    """Under the linear kernel, by the normal equations (XᵀWX + alpha) w = XᵀW y."""
+    weights, step = (
+        system.weights,
+        X.shape[0] if sp.issparse(X) else 1 + _CHUNK_VALUES // X.shape[1],
+    )
+    normal, sides = np.zeros((X.shape[1],) * 2), np.zeros((len(system.alphas), X.shape[1]))
+    parts = [slice(start, start + step) for start in range(0, X.shape[0], step)]
+    with one_blas_thread:
+        for part in parts:
+            roots = np.sqrt(weights[part])
+            rows = sp.diags(roots) @ X[part] if sp.issparse(X) else X[part] * roots[:, None]
+            normal += (rows.T @ rows).toarray() if sp.issparse(X) else rows.T @ rows
+            sides += (system.targets[:, part] * roots) @ rows
+        directions, status, *_ = _solve(normal.copy, replace(system, targets=sides), job)
+
+        def outputs(directions: Floats) -> Floats:
+            return np.hstack([directions @ X[part].T for part in parts])
+
+        is_free = system.alphas == 0
+        coefficients = system.targets - outputs(directions)
+        coefficients[~is_free] /= system.alphas[~is_free, None]
+        if is_free.any():
+            # Of all the coefficients with this direction, the least.
+            free = System(directions[is_free], system.alphas[is_free], weights)
+            coefficients[is_free] = outputs(_solve(normal.copy, free, job).coefficients)
+    return Fitted(coefficients * weights, status, directions=directions)
+
+
+def _solve(matrix: Callable[[], Floats], system: System, job: Job) -> Fitted:
+    return Fitted.joined(
+        [
+            (outputs, _solve_alike(matrix, own.alphas[0], own.targets, job))
+            for outputs, own in system.groups(1.0)
+        ]
+    )
+
+
+def _solve_alike(matrix: Callable[[], Floats], alpha: float, sides: Floats, job: Job) -> Fitted:
+    """(A + alpha) x = b for each of `sides`."""
+
+    def shifted(shift: float) -> Floats:
+        values = matrix()
+        values.flat[:: len(values) + 1] += alpha + shift
+        return values
+
+    if (solutions := solve_definite(job, shifted(0.0), sides)) is not None:
+        return Fitted(solutions, Status.CONVERGED)
+    # (A + δ)⁻¹ A (A + δ)⁻¹ tends to the pseudo-inverse, and is far quicker than eigenvalues.
+    shift = _NEGLIGIBLE * abs(np.trace(shifted(0.0))) or 1.0
+    if (first := solve_definite(job, shifted(shift), sides)) is not None:
+        image = np.einsum("ij,kj->ki", shifted(0.0), first)
+        solutions = solve_definite(job, shifted(shift), image)
+    if solutions is None:
+        with one_blas_thread:
+            solutions = scipy.linalg.lstsq(shifted(0.0), sides.T, 1e-13, lapack_driver="gelsy")[0].T
+    return Fitted(solutions, Status.SINGULAR)

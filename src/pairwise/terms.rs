@@ -1,0 +1,132 @@
+//! What one column adds to the sums of a tile, in each layout.
+
+use fearless_simd::prelude::*;
+
+use super::strip::{Strip, VECTORS, load_strip};
+use crate::simd::{Real, Vector, lanes, splat, unroll};
+
+pub(super) trait Term {
+    /// The sum before the first column.
+    #[inline(always)]
+    fn origin<T: Real>() -> T {
+        T::ZERO
+    }
+
+    /// x is the streamed row's value, and y the panel's.
+    fn add<T: Real, S: Simd>(
+        simd: S,
+        sum: Vector<T, S>,
+        x: Vector<T, S>,
+        y: Vector<T, S>,
+    ) -> Vector<T, S>;
+}
+
+/// Defines a [`Term`] that starts from zero.
+macro_rules! term {
+    ($(#[$doc:meta])* $name:ident: |$simd:tt, $sum:ident, $x:ident, $y:ident| $body:expr) => {
+        $(#[$doc])*
+        pub(super) struct $name;
+
+        impl Term for $name {
+            #[inline(always)]
+            fn add<T: Real, S: Simd>($simd: S, $sum: Vector<T, S>, $x: Vector<T, S>, $y: Vector<T, S>) -> Vector<T, S> {
+                $body
+            }
+        }
+    };
+}
+
+term! {
+    /// x·y
+    Product: |_, sum, x, y| x.mul_add(y, sum)
+}
+
+term! {
+    /// −(x − y)²
+    Difference: |_, sum, x, y| (-(x - y)).mul_add(x - y, sum)
+}
+
+term! {
+    /// −|x − y|
+    AbsoluteDifference: |_, sum, x, y| sum - (x - y).abs()
+}
+
+term! {
+    /// The length that the spans from 0 to 2x and from 0 to y share. Like a product, it is zero if
+    /// x is, and on panels that carry a factor of 2 it is |x| + |y| − |x − y|.
+    Overlap: |simd, sum, x, y| {
+        let (zero, one) = (splat(simd, T::ZERO), splat(simd, T::of(1.0)));
+        y.max((x + x).min(zero)).min((x + x).max(zero)).mul_add(one.copysign(x), sum)
+    }
+}
+
+impl Overlap {
+    pub fn of<T: Real>(x: T, y: T) -> T {
+        let (x, y) = (2.0 * x.wide(), y.wide());
+        T::of(y.max(x.min(0.0)).min(x.max(0.0)).abs())
+    }
+}
+
+/// Counts in the mantissa of a float whose last bit is worth one, which saves a conversion.
+pub(super) struct DifferingBits;
+
+impl Term for DifferingBits {
+    #[inline(always)]
+    fn origin<T: Real>() -> T {
+        T::of((1_u64 << T::MANTISSA_BITS) as f64)
+    }
+
+    #[inline(always)]
+    fn add<T: Real, S: Simd>(
+        _: S,
+        sum: Vector<T, S>,
+        x: Vector<T, S>,
+        y: Vector<T, S>,
+    ) -> Vector<T, S> {
+        SimdFloat::from_bits(sum.to_bits() + (x.to_bits() ^ y.to_bits()).count_ones())
+    }
+}
+
+#[inline(always)]
+fn step<T: Real, S: Simd, F: Term>(
+    simd: S,
+    mut sums: Strip<T, S>,
+    x: T,
+    others: Strip<T, S>,
+) -> Strip<T, S> {
+    let x = splat(simd, x);
+    unroll!(v in 0..VECTORS => { sums[v] = F::add::<T, S>(simd, sums[v], x, others[v]); });
+    sums
+}
+
+/// The sums of `ROWS` streamed rows, whose value in a column `streamed` gives, against a panel.
+#[inline(always)]
+pub(super) fn tile_sums<T: Real, S: Simd, F: Term, const ROWS: usize>(
+    simd: S,
+    panel: &[T],
+    streamed: impl Fn(usize, usize) -> T,
+) -> [Strip<T, S>; ROWS] {
+    let width = VECTORS * lanes::<T, S>(simd);
+    let mut sums = [[splat(simd, F::origin::<T>()); VECTORS]; ROWS];
+    for (column, values) in (0..panel.len() / width).zip(panel.chunks_exact(width)) {
+        let others = load_strip(simd, values);
+        unroll!(r in 0..ROWS => { sums[r] = step::<T, S, F>(simd, sums[r], streamed(r, column), others); });
+    }
+    sums
+}
+
+/// Adds the terms of one streamed row's `entries` against a panel to `sums`.
+#[inline(always)]
+pub(super) fn add_entries<T: Real, S: Simd, F: Term>(
+    simd: S,
+    panel: &[T],
+    entries: impl Iterator<Item = (u32, T)>,
+    mut sums: Strip<T, S>,
+) -> Strip<T, S> {
+    let width = VECTORS * lanes::<T, S>(simd);
+    for (column, value) in entries {
+        sums =
+            step::<T, S, F>(simd, sums, value, load_strip(simd, &panel[column as usize * width..]));
+    }
+    sums
+}
