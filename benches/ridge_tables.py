@@ -71,8 +71,8 @@ def large_ridge(slow: bool) -> None:
 
     table(
         "`KernelRidge` where the matrix would not fit",
-        "workload | rows | alpha | tol | seconds | iterations | score | peak, MB | exact SVM's seconds "
-        "| its score",
+        "workload | rows | alpha | tol | seconds | iterations | score | peak, MB "
+        "| exact SVM's seconds | its score",
         rows(),
     )
 
