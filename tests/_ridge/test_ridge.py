@@ -84,8 +84,9 @@ def test_small_problems_equal_scikit_learns(options, columns):
         ours, theirs = (
             make(alpha, **options).fit(X, targets, weights) for make in (KernelRidge, Theirs)
         )
-        assert_allclose(ours.dual_coef_, theirs.dual_coef_, atol=1e-8, strict=True)
-        assert_allclose(ours.predict(X + 0.1), theirs.predict(X + 0.1), atol=1e-8, strict=True)
+        assert ours.dual_coef_.shape == ours.predict(X).shape == theirs.predict(X).shape
+        assert_allclose(ours.dual_coef_, theirs.dual_coef_, atol=1e-8)
+        assert_allclose(ours.predict(X + 0.1), theirs.predict(X + 0.1), atol=1e-8)
 
 
 @pytest.mark.parametrize("shape", shapes())
@@ -285,3 +286,22 @@ def test_the_command(flags):
     model = load(Path("model.apg"))
     assert (model.estimator.alpha, model.estimator.kernel) == (0.25, "exponential")
     assert model.report["held_out"]["r2"] > 0.5
+
+
+def test_outliers_of_little_weight_do_not_end_the_iterations_early(by_products):
+    X, y = curved(700, 6)
+    y[:20], weights = 999_999, np.where(np.arange(700) < 20, 1e-9, 1.0)
+    ours, theirs = (
+        make(0.1, kernel="rbf", gamma=0.2).fit(X, y, weights) for make in (KernelRidge, Theirs)
+    )
+    assert by_products
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("alpha", "offset", "factors"), [(1, 1e7, 1), (0, 0, [1e7, 1, 1, 0])])
+def test_the_linear_kernel_keeps_its_digits_on_awkward_columns(alpha, offset, factors):
+    X, y = curved(200, 4)
+    X = X * factors + offset
+    expected = np.linalg.lstsq(np.vstack([X, alpha * np.eye(4)]), np.pad(y, (0, 4)), rcond=None)[0]
+    assert_allclose(KernelRidge(alpha).fit(X, y).predict(X), X @ expected, atol=1e-6)

@@ -24,6 +24,9 @@ from apg_rs._io.tables import CategoryColumn, NamedColumns, NumberColumn
 from apg_rs._io.tables.cells import MISSING
 from apg_rs._ridge import KernelRidge
 
+#: A runtime takes longer to open a graph than in proportion to its nodes.
+_MOST_TERMS = 256
+
 
 def write(file: BinaryIO, source: Exportable) -> None:
     graph = Graph()
@@ -102,10 +105,13 @@ class _Pairs:
         return rows @ (-2 * factor * vectors.T) + norms + factor * (vectors**2).sum(axis=1)
 
     def manhattan_distances(self, factor: float) -> Any:
-        """A column at a time, or a runtime would hold rows × vectors × columns."""
-        columns = enumerate(self.rows.graph.dense(self.vectors).T)
-        terms = (np.abs(np.take(self.rows, [at], axis=1) - values) for at, values in columns)
-        return factor * sum(terms, 0.0)
+        """A few columns at a time, or a runtime would hold rows × vectors × columns."""
+        vectors = self.rows.graph.dense(self.vectors)
+        distances: Any = 0.0
+        for part in np.array_split(np.arange(vectors.shape[1]), min(vectors.shape[1], _MOST_TERMS)):
+            differences = np.take(self.rows, part[None], axis=1) - vectors[:, part]
+            distances = distances + np.sum(np.abs(differences), axis=2, keepdims=False)
+        return factor * distances
 
     def squared_lengths(self) -> Any:
         own = np.sum(self.rows * self.rows, axis=1, keepdims=True)

@@ -223,7 +223,8 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
             name = type(self._estimator).__name__
             raise InvalidParameterError(f"{name} is tuned over {own}, and not over {other}.")
         given = getattr(self, own)
-        axes = {own[:-1]: (_ALPHAS if is_ridge else _CS) if given is None else given}
+        parameter, default = ("alpha", _ALPHAS) if is_ridge else ("C", _CS)
+        axes = {parameter: default if given is None else given}
         choice = getattr(self._estimator, "kernel", None)
         kind = kind_of(choice) or Rbf
         if "gamma" in kind.parameters and choice not in ("cosine", "additive_chi2"):

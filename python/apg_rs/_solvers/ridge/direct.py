@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -14,7 +15,9 @@ from apg_rs._core import Job, solve_definite
 from apg_rs._solvers.ridge.system import Fitted, System
 
 #: Least squares ignores the eigenvalues below this share of their sum.
-_NEGLIGIBLE = 1e-9
+_NEGLIGIBLE = 1e-11
+#: The normal equations lose too many digits if alpha is below this share of their trace.
+_ILL_CONDITIONED = 1e-10
 #: Dense rows are weighted so many values at a time.
 _CHUNK_VALUES = 1 << 20
 
@@ -36,19 +39,20 @@ def solve_dual(matrix: Callable[[], Floats], system: System, job: Job) -> Fitted
 
 def solve_primal(X: Rows, system: System, job: Job) -> Fitted:
     """Under the linear kernel, by the normal equations (XᵀWX + alpha) w = XᵀW y."""
-    weights, step = (
-        system.weights,
-        X.shape[0] if sp.issparse(X) else 1 + _CHUNK_VALUES // X.shape[1],
-    )
-    normal, sides = np.zeros((X.shape[1],) * 2), np.zeros((len(system.alphas), X.shape[1]))
-    parts = [slice(start, start + step) for start in range(0, X.shape[0], step)]
+    weights, (n_rows, n_columns) = system.weights, X.shape
+    step = n_rows if sp.issparse(X) else max(n_columns, _CHUNK_VALUES // n_columns)
+    normal, sides = np.zeros((n_columns, n_columns)), np.zeros((len(system.alphas), n_columns))
+    parts = [slice(start, start + step) for start in range(0, n_rows, step)]
     with one_blas_thread:
         for part in parts:
             roots = np.sqrt(weights[part])
             rows = sp.diags(roots) @ X[part] if sp.issparse(X) else X[part] * roots[:, None]
             normal += (rows.T @ rows).toarray() if sp.issparse(X) else rows.T @ rows
             sides += (system.targets[:, part] * roots) @ rows
-        directions, status, *_ = _solve(normal.copy, replace(system, targets=sides), job)
+        if sp.issparse(X) or not system.alphas.min() < _ILL_CONDITIONED * np.trace(normal) < np.inf:
+            directions, status, *_ = _solve(normal.copy, replace(system, targets=sides), job)
+        else:
+            directions, status, *_ = _solve_by_qr(X, parts, system)
 
         def outputs(directions: Floats) -> Floats:
             return np.hstack([directions @ X[part].T for part in parts])
@@ -61,6 +65,21 @@ def solve_primal(X: Rows, system: System, job: Job) -> Fitted:
             free = System(directions[is_free], system.alphas[is_free], weights)
             coefficients[is_free] = outputs(_solve(normal.copy, free, job).coefficients)
     return Fitted(coefficients * weights, status, directions=directions)
+
+
+def _solve_by_qr(X: Floats, parts: list[slice], system: System) -> Fitted:
+    """The directions from a QR factorisation of [X y], which does not square X's condition."""
+    width = X.shape[1]
+    triangle: Any = np.empty((0, width + len(system.alphas)))
+    for part in parts:
+        rows = np.hstack([X[part], system.targets[:, part].T]) * np.sqrt(system.weights[part, None])
+        triangle = np.linalg.qr(np.vstack([triangle, rows]), mode="r")
+    left, values, right = np.linalg.svd(triangle[:, :width], full_matrices=False)
+    is_kept = values > width * np.finfo(float).eps * values[0]
+    filters = values[is_kept] / (values[is_kept] ** 2 + system.alphas[:, None])
+    directions = (triangle[:, width:].T @ left[:, is_kept] * filters) @ right[is_kept]
+    is_singular = not is_kept.all() and system.alphas.min() == 0
+    return Fitted(directions, Status.SINGULAR if is_singular else Status.CONVERGED)
 
 
 def _solve(matrix: Callable[[], Floats], system: System, job: Job) -> Fitted:
@@ -86,8 +105,8 @@ def _solve_alike(matrix: Callable[[], Floats], alpha: float, sides: Floats, job:
     shift = _NEGLIGIBLE * abs(np.trace(shifted(0.0))) or 1.0
     if (first := solve_definite(job, shifted(shift), sides)) is not None:
         image = np.einsum("ij,kj->ki", shifted(0.0), first)
-        solutions = solve_definite(job, shifted(shift), image)
-    if solutions is None:
-        with one_blas_thread:
-            solutions = scipy.linalg.lstsq(shifted(0.0), sides.T, 1e-13, lapack_driver="gelsy")[0].T
+        if (solutions := solve_definite(job, shifted(shift), image)) is not None:
+            return Fitted(solutions, Status.SINGULAR)
+    with one_blas_thread:
+        solutions = scipy.linalg.lstsq(shifted(0.0), sides.T, 1e-13, lapack_driver="gelsy")[0].T
     return Fitted(solutions, Status.SINGULAR)

@@ -55,15 +55,13 @@ class _Iterate(NamedTuple):
 
 
 def solve_by_products(X: Rows, kernel: Kernel, system: System, time: TimeBudget) -> Fitted:
-    groups, solve = list(system.groups(_SHARED_RATIO)), _linear if kernel.is_linear else _any_kernel
-    parts = []
+    solve = _linear if kernel.is_linear else _any_kernel
+    groups, parts = list(system.groups(_SHARED_RATIO)), []
     for at, (outputs, own) in enumerate(groups):
         # With targets of the size of 1, products stay within float32's range.
         sizes = np.abs(own.targets).max(axis=1, keepdims=True).clip(np.finfo(float).tiny)
-        own, budget = (
-            replace(own, targets=own.targets / sizes),
-            time.within(at / len(groups), (at + 1) / len(groups)),
-        )
+        own = replace(own, targets=own.targets / sizes)
+        budget = time.within(at / len(groups), (at + 1) / len(groups))
         found, safe = solve(X, kernel, own, budget), _SAFE_NOISE * np.median(own.weights)
         if found.status is Status.IMPRECISE and own.alphas.min() < safe:
             # Conjugate gradients diverge on a singular system. Some noise leads near least squares.
@@ -72,6 +70,7 @@ def solve_by_products(X: Rows, kernel: Kernel, system: System, time: TimeBudget)
             added = (raised.alphas - own.alphas)[:, None] / own.weights * other.solutions
             is_closer = _sizes(other.residuals + added) < _sizes(found.residuals)
             found.solutions[is_closer] = other.solutions[is_closer]
+            found = found._replace(iterations=found.iterations + other.iterations)
         parts.append((outputs, Fitted(found.solutions * sizes, found.status, found.iterations)))
     return Fitted.joined(parts)
 
@@ -198,7 +197,11 @@ def _typical_noise(system: System) -> Floats:
 
 def _limits(system: System) -> Floats:
     """`tol` times each output's spread. The targets are at most 1, and may be constant."""
-    spreads = system.targets.std(axis=1)
+    # Outliers that were given little weight must not loosen the limit for the other rows.
+    influence = np.minimum(system.weights / np.median(system.weights), 1.0) ** 2
+    means = np.average(system.targets, 1, influence, keepdims=True)
+    spreads = np.sqrt(np.average((system.targets - means) ** 2, 1, influence))
+    spreads = np.minimum(spreads, system.targets.std(axis=1))
     return np.asarray(min(system.tol, 0.5) * np.where(spreads > 1e-12, spreads, 1.0))
 
 
