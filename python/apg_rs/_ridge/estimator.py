@@ -150,6 +150,8 @@ class KernelRidge(LazyScore, MultiOutputMixin, RegressorMixin, KernelEstimator):
         coefficients[:, is_kept] = fitted.coefficients
         if not np.isfinite(coefficients).all():
             raise ValueError("The solution is not finite: y is too large, or alpha too small.")
+        # The caller may change its own rows. Of a precomputed matrix, no prediction reads any.
+        X = X if self._takes_kernel_values else X.copy()
         self.X_fit_, self.dual_coef_ = X, coefficients.T.reshape(given.shape)
         self.n_iter_ = fitted.iterations
         vectors = np.arange(len(given)) if kernel.is_precomputed else X
