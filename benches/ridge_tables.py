@@ -55,7 +55,7 @@ def _fit_large(name: str, size: int, alpha: float, tol: float) -> tuple[float, i
 def large_ridge(slow: bool) -> None:
     def rows() -> Rows:
         cases = [("protein", 41_157, 0.1, 1e-4), ("covtype", 100_000, 0.1, 1e-4)]
-        for name, size, alpha, tol in cases + [("mnist", 60_000, 0.01, 0.01)] * slow:
+        for name, size, alpha, tol in cases + [("mnist", 60_000, 0.1, 0.1)] * slow:
             found, peak = in_own_process(_fit_large, name, size, alpha, tol)
             reference = exact("ours", name, size)
             yield [

@@ -30,7 +30,7 @@ const WIDE_COST: f64 = 128.0;
 pub enum Layout {
     /// Dense, summing (x − y)² or |x − y|, which loses nothing to cancellation.
     Differences,
-    /// Dense, summing x·y.
+    /// Dense, summing x·y, or min(x, y) for the Manhattan distance.
     Products,
     /// Non-zero entries only, summing x·y.
     Sparse,
@@ -90,8 +90,6 @@ impl Encoding {
             Layout::Differences
         } else if width > NARROW && SPARSE_STEP_COST * mean_entries < width as f64 {
             Layout::Sparse
-        } else if measure == Measure::Manhattan {
-            Layout::Differences
         } else {
             Layout::Products
         };
@@ -201,6 +199,10 @@ impl Encoding {
     /// The layout.
     pub fn layout(&self) -> Layout {
         self.layout
+    }
+
+    pub(super) fn sums_minima(&self) -> bool {
+        self.layout == Layout::Products && self.kernel.measure() == Measure::Manhattan
     }
 
     /// Whether sums skip distant pairs. They then need rows in [`Points::spatial_order`](super::Points::spatial_order).

@@ -102,7 +102,7 @@ impl<T: Real> Stripe<T> {
         // −‖x − y‖² = x·2y − ‖x‖² − ‖y‖², and the panels carry the 2.
         let factor = T::of(if encoding.kernel.measure().is_distance() { 2.0 } else { 1.0 });
         for (at, &row) in rows.iter().enumerate() {
-            norms[at] = points.norms[row as usize];
+            norms[at] = points.offsets()[row as usize];
             let start = at / width * width * depth + at % width;
             if encoding.layout == Layout::Sparse {
                 for &(slot, value) in &points.heads[row as usize] {
@@ -113,7 +113,7 @@ impl<T: Real> Stripe<T> {
                     *out = points.dense_row(row)[column as usize];
                 }
             } else {
-                let doubled = encoding.layout == Layout::Products;
+                let doubled = encoding.layout == Layout::Products && !encoding.sums_minima();
                 for (out, &value) in
                     values[start..].iter_mut().step_by(width).zip(points.dense_row(row))
                 {

@@ -47,6 +47,8 @@ pub struct Points<T> {
     pub(super) tails: Jagged<Entry<T>>,
     /// See [`Self::norm`].
     pub(super) norms: Vec<T>,
+    /// Each row's plain sum, if its minima with other rows are summed.
+    totals: Option<Vec<T>>,
 }
 
 impl<T: Real> Points<T> {
@@ -85,7 +87,11 @@ impl<T: Real> Points<T> {
                     });
             }
         }
-        Ok(Self { encoding: Arc::clone(encoding), depth, dense, heads, tails, norms })
+        let total = |row: &[T]| T::of(sum_over(row, |value| value));
+        let totals = encoding.sums_minima().then(|| {
+            dense[..rows.len() * depth].par_chunks(depth).with_min_len(CHUNK).map(total).collect()
+        });
+        Ok(Self { encoding: Arc::clone(encoding), depth, dense, heads, tails, norms, totals })
     }
 
     /// The number of rows.
@@ -111,6 +117,12 @@ impl<T: Real> Points<T> {
     /// The squared length of an encoded row. Under the Laplacian kernel, its sum of magnitudes.
     pub fn norm(&self, row: u32) -> f64 {
         self.norms[row as usize].wide()
+    }
+
+    /// What each row's products, overlaps or minima exceed a negated distance by.
+    #[inline(always)]
+    pub(super) fn offsets(&self) -> &[T] {
+        self.totals.as_deref().unwrap_or(&self.norms)
     }
 
     /// The largest norm. From `T::LARGEST` squared on, values may have been cut off.
@@ -141,6 +153,7 @@ impl<T: Real> Points<T> {
             heads: Jagged::default(),
             tails: Jagged::default(),
             norms: Vec::new(),
+            totals: None,
         }
     }
 
@@ -182,16 +195,16 @@ fn encoder<T: Real>(encoding: &Encoding) -> impl Fn(f64) -> T + Copy {
 
 /// Separate sums let the compiler use vectors.
 #[inline(always)]
-fn dense_norm<T: Real>(measure: Measure, values: &[T]) -> T {
+fn sum_over<T: Real>(values: &[T], term: impl Fn(f64) -> f64) -> f64 {
     let (chunks, rest) = values.as_chunks::<8>();
     let mut sums = [0.0; 8];
     for chunk in chunks {
         for (sum, value) in sums.iter_mut().zip(chunk) {
-            *sum += measure.size(value.wide());
+            *sum += term(value.wide());
         }
     }
     let whole = if chunks.is_empty() { 0.0 } else { sums.iter().sum() };
-    T::of(rest.iter().fold(whole, |sum, value| sum + measure.size(value.wide())))
+    rest.iter().fold(whole, |sum, value| sum + term(value.wide()))
 }
 
 fn encode_dense<T: Real>(
@@ -221,7 +234,7 @@ fn encode_dense<T: Real>(
                 for ((out, value), shift) in out.iter_mut().zip(values).zip(&encoding.shift) {
                     *out = encode(value - shift);
                 }
-                *norm = dense_norm(measure, out);
+                *norm = T::of(sum_over(out, |value| measure.size(value)));
             }
         }
     });

@@ -52,6 +52,11 @@ term! {
 }
 
 term! {
+    /// min(x, y), which is (x + y − |x − y|) / 2 in a step less.
+    Lesser: |_, sum, x, y| sum + x.min(y)
+}
+
+term! {
     /// The length that the spans from 0 to 2x and from 0 to y share. Like a product, it is zero if
     /// x is, and on panels that carry a factor of 2 it is |x| + |y| − |x − y|.
     Overlap: |simd, sum, x, y| {

@@ -11,7 +11,8 @@ use super::panels::Stripe;
 use super::points::Source;
 use super::strip::{Strip, VECTORS, load_strip, store_strip};
 use super::terms::{
-    AbsoluteDifference, Difference, DifferingBits, Overlap, Product, Term, add_entries, tile_sums,
+    AbsoluteDifference, Difference, DifferingBits, Lesser, Overlap, Product, Term, add_entries,
+    tile_sums,
 };
 use super::{Encoding, Kernel, Layout, Points};
 use crate::simd::{MAX_LANES, Real, lanes, splat, unroll};
@@ -86,7 +87,7 @@ impl<'a, T: Real> Panel<'a, T> {
     #[inline(always)]
     fn norms_with<S: Simd>(self, simd: S, row: u32) -> Strip<T, S> {
         let (own, mut norms) =
-            (splat(simd, self.points.norms[row as usize]), load_strip(simd, self.norms));
+            (splat(simd, self.points.offsets()[row as usize]), load_strip(simd, self.norms));
         unroll!(v in 0..VECTORS => { norms[v] = own + norms[v]; });
         norms
     }
@@ -232,6 +233,13 @@ fn dense_tiles<'a, T: Real, S: Simd, const ROWS: usize>(
             }
             Layout::Differences => {
                 sums = dense_sums::<T, S, Difference, ROWS>(simd, panel.values, rows);
+            }
+            Layout::Products if panel.measure == Measure::Manhattan => {
+                sums = dense_sums::<T, S, Lesser, ROWS>(simd, panel.values, rows);
+                unroll!(r in 0..ROWS => {
+                    unroll!(v in 0..VECTORS => { sums[r][v] = sums[r][v] + sums[r][v]; });
+                    sums[r] = panel.after_products(simd, tile[r].row, sums[r]);
+                });
             }
             Layout::Products | Layout::Sparse => {
                 sums = dense_sums::<T, S, Product, ROWS>(simd, panel.values, rows);
