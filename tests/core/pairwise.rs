@@ -107,7 +107,7 @@ fn equal_rows_nearly_equal_ones_and_zeros_are_right_in_each_layout() {
     use Layout::{Bits, Differences, Products, Sparse};
     let cases = [
         (random(200, 8, 1.0, 0), [Differences, Differences, Products]),
-        (random(200, 40, 1.0, 0), [Products, Differences, Products]),
+        (random(200, 40, 1.0, 0), [Products; 3]),
         (random(200, 90, 0.1, 0), [Sparse; 3]),
         (random(200, 900, 0.01, 0), [Sparse; 3]),
         (random(200, 70, 1.0, 0).mapv(f64::ceil).abs(), [Bits; 3]),
