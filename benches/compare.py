@@ -60,6 +60,8 @@ TABLES = {
         cluster_tables.cluster_counts,
         cluster_tables.kmeans,
         tool_tables.native_files,
+        tool_tables.table_sizes,
+        tool_tables.one_record,
         tool_tables.start_up,
         tool_tables.tuning,
         tool_tables.streaming,

@@ -12,6 +12,7 @@ from typing import Any
 import apg_rs
 import duckdb
 import numpy as np
+import pandas as pd
 from measure import best_time, first_rows, in_own_process, load, table
 from sklearn.base import is_regressor
 from sklearn.datasets import dump_svmlight_file
@@ -32,19 +33,58 @@ def apg(*arguments: Any) -> subprocess.CompletedProcess[str]:
     return subprocess.run([APG, *arguments], check=True, capture_output=True, text=True)
 
 
+def _published(folder: Path) -> Iterator[tuple[Path, str]]:
+    """Each file and its target."""
+    yield from ((DATA / "native" / name, target) for name, target in NATIVE.items())
+    for path in sorted((DATA / "tables").glob("*.parquet")):
+        frame, text = pd.read_parquet(path), folder / f"{path.stem}.csv"
+        frame.to_csv(text, index=False)
+        yield from ((each, frame.columns[-1]) for each in (path, text))
+
+
 def native_files(slow: bool) -> None:
-    def rows(model: Path) -> Iterator[list[Any]]:
-        for name, target in NATIVE.items():
-            data, started = DATA / "native" / name, time.perf_counter()
-            apg("fit", data, "--target", target, "--out", model)
-            predicted = apg("predict", model, data).stdout.splitlines()[1:]
-            seconds = time.perf_counter() - started
-            accuracy = json.loads(apg("info", model, "--json").stdout)["held_out"]["accuracy"]
-            yield [name, f"{len(predicted):,}", f"{100 * accuracy:.1f}", seconds]
+    def row(data: Path, target: str, model: Path) -> list[Any]:
+        started = time.perf_counter()
+        fitted = apg("fit", data, "--target", target, "--out", model, "--json")
+        predicted = apg("predict", model, data).stdout.splitlines()[1:]
+        seconds, held = time.perf_counter() - started, json.loads(fitted.stdout)["held_out"]
+        name, form = ("rmse", "{:.5g} RMSE") if "rmse" in held else ("accuracy", "{:.1%}")
+        scores = (form.format(held[key]) for key in (name, f"baseline_{name}"))
+        return [data.name, f"{len(predicted):,}", *scores, seconds]
 
     with TemporaryDirectory() as folder:
-        headings = "file | rows predicted | held-out accuracy | seconds for both"
-        table("`apg fit`, then `apg predict`", headings, rows(Path(folder, "model.apg")))
+        table(
+            "`apg fit`, then `apg predict`",
+            "file | rows predicted | held-out score | a constant's | seconds for both",
+            (row(*each, Path(folder, "model.apg")) for each in _published(Path(folder))),
+        )
+
+
+def table_sizes(slow: bool) -> None:
+    def row(rows: int, columns: int, folder: Path) -> list[Any]:
+        X = np.random.default_rng(0).normal(size=(rows, columns)).round(4)
+        frame = pd.DataFrame(X).add_prefix("x").assign(y=X[:, 0] > 0)
+        frame.to_csv(data := folder / "data.csv", index=False)
+        seconds, _ = best_time(lambda: apg("fit", data, "-t", "y", "-o", folder / "model.apg"), 1)
+        return [f"{rows:,}", f"{columns:,}", seconds]
+
+    sizes = [(1000, 500), (1000, 5000), (10_000, 500), *[(1000, 50_000), (10_000, 5000)] * slow]
+    with TemporaryDirectory() as folder:
+        rows = (row(*size, Path(folder)) for size in sizes)
+        table("`apg fit` on a CSV file of numbers", "rows | columns | seconds", rows)
+
+
+def one_record(slow: bool) -> None:
+    def row(name: str, path: Path) -> list[Any]:
+        frame = pd.read_parquet(data := DATA / "tables" / f"{name}.parquet")
+        apg("fit", data, "-t", frame.columns[-1], "-o", path, "--holdout", "0")
+        model, records = apg_rs.load(path), frame[:500].to_dict("records")
+        seconds, _ = best_time(lambda: list(map(model.predict, records)))
+        return [name, frame.shape[1] - 1, 1e3 * seconds / len(records)]
+
+    with TemporaryDirectory() as folder:
+        rows = (row(name, Path(folder, "model.apg")) for name in ("adult", "flights", "ames"))
+        table("A saved table model on one record", "table | columns | milliseconds", rows)
 
 
 def start_up(slow: bool) -> None:

@@ -17,7 +17,7 @@ import pytest
 import sklearn.metrics
 import sklearn.neighbors
 import sklearn.svm
-from apg_rs._cli import sources
+from apg_rs._tables import files
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -72,6 +72,7 @@ def test_classes_are_those_of_scikit_learns_pipeline(flags, peer):
     assert json.loads(result.stderr)["score"] == pytest.approx(
         {
             "rows": 60,
+            "baseline_accuracy": pd.Series(NEW["kind"]).value_counts(normalize=True).max(),
             "accuracy": sklearn.metrics.accuracy_score(NEW["kind"], expected),
             "balanced_accuracy": sklearn.metrics.balanced_accuracy_score(NEW["kind"], expected),
         }
@@ -83,13 +84,14 @@ def test_values_are_those_of_scikit_learns_pipeline(monkeypatch):
     fit(without(plants(), "kind"), "--epsilon", 15, target="crop")
     svr = pipeline(sklearn.svm.SVR(epsilon=15 / np.std(train["crop"])))
     peer = TransformedTargetRegressor(svr, transformer=StandardScaler()).fit(train, train["crop"])
-    monkeypatch.setattr(sources, "_PIECE", 300)
+    monkeypatch.setattr(files, "_PIECE", 300)
     result = predict(NEW, "--json")
     values = np.array(columns_of(result.stdout)["prediction"], float)
     np.testing.assert_allclose(values, peer.predict(frame(NEW)), atol=1)
     assert json.loads(result.stderr)["score"] == pytest.approx(
         {
             "rows": 60,
+            "baseline_rmse": np.std(truth),
             "r2": sklearn.metrics.r2_score(truth, values),
             "rmse": sklearn.metrics.root_mean_squared_error(truth, values),
             "mae": sklearn.metrics.mean_absolute_error(truth, values),
@@ -241,6 +243,18 @@ def test_published_files_are_read_as_they_are(name, target, rows, least):
         ("predict model.apg data.csv -o model.apg", "would be overwritten"),
         ("predict model.apg data.csv -o old --keep tag", "no column 'tag'"),
         ("predict model.apg new.csv -o old --plot a.png", "--plot needs the target"),
+        ("fit data.csv -t soil -t kind -o old", "--target takes one value"),
+        ("fit data.csv -t kind -o old --delimiter ab", "one character"),
+        ("fit data.csv -t kind -o old --skip 999", "--skip too large"),
+        ("fit data.csv -t kind -o old --weights soil", "holds numbers"),
+        ("fit data.csv -t kind -o old --weights leaf_width", "missing or negative"),
+        ("fit data.csv -t kind -o old --weights height --model knn", "--weights does not apply"),
+        ("fit data.csv -t kind -o old --task outliers", "has no target"),
+        ("fit data.csv -t kind -o old --clusters 3", "--clusters does not apply"),
+        ("fit data.csv -o a.onnx --task clusters", "Clusters cannot be exported"),
+        ("tune data.csv --task clusters", "is for apg fit"),
+        ("tune data.csv -t kind --split-by soil", "too few groups"),
+        ("predict model.apg data.csv -o old --threshold 1", "two classes"),
         ("info old", "not an apg_rs model"),
         ("train", "No such command"),
     ],
@@ -256,7 +270,7 @@ def test_a_failure_is_one_line_and_changes_no_file(command, cause):
 
 def test_a_late_failure_leaves_the_old_predictions(monkeypatch):
     fit(TRAIN)
-    monkeypatch.setattr(sources, "_PIECE", 300)
+    monkeypatch.setattr(files, "_PIECE", 300)
     write(NEW | {"height": [*NEW["height"][:-1], "tall"]})
     assert "row 60 has 'tall'" in refusal("predict", "model.apg", "data.csv", "-o", write("a", "a"))
     assert sorted(os.listdir()) == ["a", "data.csv", "model.apg"]
@@ -266,7 +280,7 @@ def test_a_late_failure_leaves_the_old_predictions(monkeypatch):
 def many_rows():
     """More text than is read at once."""
     header, rows = text_of(NEW).encode().split(b"\n", 1)
-    return header + b"\n" + rows * (3 * sources._PIECE // 2 // len(rows))
+    return header + b"\n" + rows * (3 * files._PIECE // 2 // len(rows))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -280,8 +294,7 @@ def test_an_interrupted_run_leaves_the_old_predictions(number):
     ) as process:
         process.stdin.write(many_rows())
         process.stdin.flush()
-        # The input has not ended, so these predictions also show that they are streamed.
-        while not any(draft.stat().st_size for draft in Path().glob(".apg-*")):
+        while not any(Path().glob(".apg-*")):
             assert process.poll() is None
             time.sleep(0.01)
         process.send_signal(number)

@@ -14,9 +14,21 @@ import apg_rs
 import numpy as np
 import pandas as pd
 import pytest
-from apg_rs._cli import sources
+from apg_rs._tables import files, reader
 from sklearn.svm import SVC
-from terminal import apg, columns_of, fit, plants, predict, refusal, text_of, without, write
+from terminal import (
+    COMMAND,
+    apg,
+    columns_of,
+    fit,
+    plants,
+    predict,
+    refusal,
+    text_of,
+    visits,
+    without,
+    write,
+)
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
@@ -31,7 +43,7 @@ def outcome(content, *flags, target="kind"):
     """The predictions, the probabilities and the score of a file, by a model of that file."""
     fit(content, *flags, target=target)
     result = predict(content, "-p", *flags)
-    return result.stdout, result.stderr.splitlines()[-1]
+    return result.stdout, result.stderr.splitlines()[-2:]
 
 
 def with_cell(name, row, text, table=TABLE):
@@ -51,7 +63,23 @@ FORMS = {
     "CR": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n  \n"),
-    "rows of empty cells": CLEAN.replace("\n", "\n,,,\n", 9),
+    "rows of empty cells at the end": CLEAN + ",,,\n , ,,\n",
+    "a title with many commas": f"a,b,c,d,e,f,g\n{CLEAN}",
+    "spaces": text_of(TABLE, delimiter=" "),
+    "aligned columns": "".join(
+        "".join(f"{f'{chr(34)}{cell}{chr(34)}':>15}" for cell in row) + "\n"
+        for row in [TABLE, *zip(*TABLE.values(), strict=True)]
+    ),
+    "R's write.table": '"height" "soil" "leaf width" "kind"\n'
+    + text_of({"": list(map(str, range(80)))} | TABLE, delimiter=" ", quoting=csv.QUOTE_ALL).split(
+        "\n", 1
+    )[1],
+    "ARFF": "% Plants\n@RELATION plants\n@attribute height numeric\n"
+    "@attribute soil {clay,löss,'wet sand'}\n@attribute 'leaf width' real\n"
+    "@ATTRIBUTE kind {fern, moss, reed}\n\n@data\n% rows\n"
+    + BODY.replace("wet sand", "'wet sand'"),
+    "a repeated index without a name": pd.DataFrame(TABLE, [*range(40)] * 2).to_csv(),
+    "a cell of 5 MB": text_of(TABLE | {"note": [*map("n{}".format, range(79)), "x" * 5_000_000]}),
     "title": f"Plants, by kind; 2024\n\n{CLEAN}",
     "padded title": f"Kind,,,\n,,,\n{CLEAN}",
     "all quoted": text_of(TABLE, quoting=csv.QUOTE_ALL),
@@ -72,7 +100,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_form_gives_the_clean_files_result(form, monkeypatch):
     expected = outcome(CLEAN)
-    monkeypatch.setattr(sources, "_PIECE", 900)
+    monkeypatch.setattr(files, "_PIECE", 900)
     assert outcome(FORMS[form]) == expected
 
 
@@ -80,6 +108,8 @@ def test_a_form_gives_the_clean_files_result(form, monkeypatch):
     ("content", "flags"),
     [
         (GERMAN, "--decimal-comma"),
+        (text_of(TABLE, delimiter="~"), "--delimiter ~"),
+        ("a line\n" * 60 + CLEAN, "--skip 60"),
         (CLEAN.encode("cp1252"), "--encoding cp1252"),
         (CLEAN.encode("utf-16"), "--encoding utf-16"),
         (CLEAN.replace("ö", "o").encode("utf-16-le"), "--encoding utf-16-le"),
@@ -95,6 +125,105 @@ def test_a_form_that_needs_a_flag_names_it(content, flags):
 
 def test_a_file_without_a_header_keeps_its_first_row():
     assert outcome(BODY, "--no-header", target="4") == outcome(CLEAN)
+    assert outcome(f"# {HEADER}\n{BODY}", "--no-header", target="4") == outcome(CLEAN)
+
+
+def test_a_first_row_is_not_silently_taken_for_a_header():
+    apg_rs.save(apg_rs.SVC().fit(ROWS[:, :2], SIGNS), "model.apg")
+    assert "--no-header" in refusal("predict", "model.apg", write("0.5,0.1\n1,2\n3,4\n"))
+    assert "--no-header" in predict("0,1\n1,2\n3,4\n").stderr
+    assert predict("0.5,0.1\n1,2\n", "--skip", 0).stderr == ""
+    numbered = BODY.replace("fern", "5").replace("moss", "6").replace("reed", "7")
+    assert "--no-header" in refusal("fit", write(numbered), "-t", "5", "-o", "new")
+
+
+def test_decimal_commas_in_every_column_below_a_title():
+    table = without(plants(), "soil", "kind")
+    german = "Plants, by crop\n" + text_of(table, delimiter=";").replace(".", ",")
+    fit(german, "--decimal-comma", target="crop")
+    found = predict(german, "--decimal-comma").stdout
+    fit(table, target="crop")
+    assert found == predict(table).stdout
+
+
+def test_a_row_of_separators_teaches_nothing_and_gets_an_answer_in_its_place():
+    expected = outcome(CLEAN)[0].splitlines()
+    fit(CLEAN.replace("\n", "\n,,,\n", 1))
+    found = predict(CLEAN.replace("\n", "\n,,,\n", 1), "-p").stdout.splitlines()
+    assert [found[0], *found[2:]] == expected
+
+
+def test_rows_of_separators_keep_their_places_across_batches(monkeypatch):
+    fit(TABLE)
+    text = f"{HEADER}\n{BODY}" + ",,,\n" * 50 + BODY + ",,,\n" * 50
+    expected = predict(text).stdout
+    monkeypatch.setattr(reader, "_BATCH_CELLS", 0)
+    monkeypatch.setattr(reader, "_LEAST_ROWS", 7)
+    assert predict(text).stdout == expected
+    assert len(expected.splitlines()) == 1 + 210
+
+
+def test_a_column_of_one_or_nothing_is_used():
+    table = TABLE | {"flag": ["1" if kind == "fern" else "" for kind in TABLE["kind"]]}
+    fit(without(table, "height", "soil", "leaf width"), target="kind")
+    answers = columns_of(predict(table).stdout)["prediction"]
+    assert [each == "fern" for each in answers] == [each == "1" for each in table["flag"]]
+
+
+def test_a_repeated_identifier_gets_a_notice():
+    assert re.search("'id'.*--split-by", fit(TABLE | {"id": [*range(20)] * 4}).stderr)
+
+
+def test_an_unknown_label_is_shown_beside_the_known_ones():
+    fit(TABLE)
+    result = predict(TABLE | {"kind": [f"{each}." for each in TABLE["kind"]]})
+    assert re.search(r"'fern\.'.*knows 'fern', 'moss'", result.stderr)
+
+
+@pytest.mark.parametrize(("count", "other"), [(26, "classification"), (5, "regression")])
+def test_a_close_guess_of_the_task_names_the_flag(count, other):
+    assert f"--task {other}" in fit(TABLE | {"kind": np.arange(80) % count}).stderr
+
+
+def test_a_long_label_is_shortened():
+    assert len(fit(with_cell("kind", 0, "x" * 20_000)).output) < 2000
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="no device that is always full")
+def test_a_full_disk_is_named():
+    assert "'/dev/full'" in refusal("fit", write(TABLE), "-t", "kind", "-o", "/dev/full")
+
+
+def test_parquet_columns_that_differ_in_case_keep_their_own_names():
+    frame = pd.read_parquet(write(PARQUET)).rename(columns={"height": "T", "leaf width": "t"})
+    expected = outcome(frame.to_parquet())[0]
+    assert predict(frame[frame.columns[::-1]].to_parquet(), "-p").stdout == expected
+
+
+def test_parquets_types_give_one_answer_in_any_zone_and_from_pandas():
+    frame = pd.DataFrame(visits(80) | {"kind": TABLE["kind"]})
+    frame["arrived"] = frame["arrived"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+    frame["stay"] = pd.to_timedelta(np.array(TABLE["height"], float).round(), "h")
+    columns = json.loads(fit(frame.to_parquet(), "--json").stdout)["columns"]
+    assert (columns["dates"], columns["vectors"]) == (["arrived"], ["signs"])
+    command = [*COMMAND, "predict", "model.apg", "data.csv", "-p"]
+    text = subprocess.check_output(command, text=True, env=os.environ | {"TZ": "America/Lima"})
+    found = np.array(list(columns_of(text).values())[1:], float).T
+    frame["stay"] = frame["stay"].dt.as_unit("s")
+    np.testing.assert_allclose(apg_rs.load("model.apg").predict_proba(frame), found)
+
+
+@pytest.mark.parametrize("spelling", ["%d.%m.%Y", "%m/%d/%y", "%b %d, %Y", "%Y/%m/%d %I:%M %p"])
+def test_a_spelling_of_dates_gives_the_result_of_iso(spelling):
+    days = pd.Series(visits(80)["arrived"]).dt.floor("D")
+    expected = outcome(TABLE | {"sown": days.dt.date})
+    assert outcome(TABLE | {"sown": days.dt.strftime(spelling)}) == expected != outcome(TABLE)
+
+
+def test_dates_that_may_have_the_day_or_the_month_first_are_not_guessed():
+    result = fit(TABLE | {"sown": ["01/02/2024", "01/03/2024"] * 40}, "--json")
+    assert "the day or the month" in result.stderr
+    assert "sown" in json.loads(result.stdout)["columns"]["categories"]
 
 
 @pytest.mark.parametrize(
@@ -128,7 +257,7 @@ def test_a_file_without_a_header_keeps_its_first_row():
     ids=lambda value: value if isinstance(value, str) and len(value) < 50 else "",
 )
 def test_a_faulty_table_is_refused_with_the_cause(content, cause, monkeypatch):
-    monkeypatch.setattr(sources, "_PIECE", 900)
+    monkeypatch.setattr(files, "_PIECE", 900)
     assert cause in fit_refusal(content)
 
 
@@ -158,6 +287,7 @@ def test_an_unseen_category_is_a_warning():
         ("number", range(101, 181)),
         ("PlantID", range(0, 560, 7)),
         ("tag", [f"plant-{at}" for at in range(80)]),
+        ("ticket", [f"AB {at}" if at % 4 == 0 else at * 977 for at in range(80)]),
         ("code", [f"{at * 977:x}{at}z" for at in range(80)]),
     ],
 )
@@ -201,11 +331,15 @@ def test_the_spellings_of_a_number_are_one_class():
 
 
 @pytest.mark.parametrize(("mark", "flags"), [("NA", []), ("", []), ("-999", ["--missing=-999"])])
-def test_a_missing_number_is_the_training_median(mark, flags):
+def test_a_missing_number_is_the_training_median_and_a_mark(mark, flags):
     assert "Filled 1 missing number" in fit(with_cell("height", 0, mark), *flags).stderr
     median = np.median(np.array(TABLE["height"][1:], float))
-    filled = predict(with_cell("height", 5, median), "-p").stdout
-    assert predict(with_cell("height", 5, mark), "-p").stdout == filled
+    columns = apg_rs.load("model.apg").columns
+    filled, lacking = (
+        columns.transform(with_cell("height", 5, each))[5] for each in (median, mark)
+    )
+    assert np.flatnonzero(lacking - filled).tolist() == [1]
+    assert (filled[1], lacking[1]) == (0, 1)
 
 
 def test_na_in_a_text_target_is_a_class_unless_it_is_declared_missing():
@@ -273,7 +407,7 @@ def test_libsvm_text_takes_its_base_and_width_from_the_training_file(first, pres
 def test_libsvm_text_may_have_comments_query_ids_crlf_and_bare_labels(monkeypatch):
     rows = ROWS * (np.arange(60) % 7 > 0)[:, None]
     text = "# plants\n\n" + libsvm_text(rows).replace(" 1:", " qid:3 1:").replace("\n", " # a:b\n")
-    monkeypatch.setattr(sources, "_PIECE", 300)
+    monkeypatch.setattr(files, "_PIECE", 300)
     fit(text.replace("\n", "\r\n"))
     expected = SVC().fit(rows, SIGNS).predict(rows).tolist()
     assert columns_of(predict(text).stdout)["prediction"] == expected
@@ -287,7 +421,7 @@ def test_an_index_that_training_lacked_is_a_warning():
 
 @pytest.mark.parametrize("line", ["+1 1:", "+1 5000000000:1", "+1 2:1 1:1", "+1 1:nan", "a 1:1"])
 def test_a_faulty_line_of_libsvm_text_is_named(line, monkeypatch):
-    monkeypatch.setattr(sources, "_PIECE", 300)
+    monkeypatch.setattr(files, "_PIECE", 300)
     assert "line 61 " in refusal("fit", write(f"{libsvm_text(ROWS)}{line}\n"), "-o", "model.apg")
     assert not os.path.exists("model.apg")
 

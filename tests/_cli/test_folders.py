@@ -145,6 +145,7 @@ def test_what_a_cluster_cannot_do(remote, arguments, cause):
     table().to_csv("all.csv")
     table().to_parquet("all.parquet")
     table()[:0].to_parquet("none.parquet")
+    remote = [] if "--scheduler" in arguments else remote
     assert cause in refusal("fit", *remote, *arguments.split(), "-t", "kind", "-o", "new")
 
 
@@ -176,3 +177,13 @@ def test_a_local_model_is_fitted_on_the_cluster(remote):
     report = json.loads(apg("fit", "parts", *arguments, *remote).stdout)
     assert report["model"]["granules"] > 5
     assert report["held_out"]["accuracy"] > 0.8
+
+
+def test_weights_on_a_cluster_give_the_model_of_one_file(remote):
+    frame = table()
+    store(frame.assign(weight=np.where(frame["kind"] == "moss", 10, 0.2)))
+    fit("parts", "--weights", "weight", *remote)
+    fit("all.parquet", "--weights", "weight", out="one.apg")
+    fit("all.parquet", "--ignore", "weight", out="plain.apg")
+    found, one, plain = (apg_rs.load(f"{n}.apg").predict(frame) for n in ("model", "one", "plain"))
+    assert np.mean(found == one) > 0.98 > 0.9 > np.mean(found == plain)

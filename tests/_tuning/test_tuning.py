@@ -1,6 +1,7 @@
 """`KernelSearchCV`, against `GridSearchCV` over scikit-learn's own SVMs."""
 
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 import sklearn.svm
 from apg_rs import APGSVC, SVC, SVR, KernelSearchCV, NuSVC
+from apg_rs._base import budget
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
@@ -197,4 +199,21 @@ def test_a_scorer_without_weights_uses_the_folds_that_it_can():
             cv=3,
             scoring=lambda svm, X, y: -log_loss(y, svm.predict_proba(X)),
         ).fit(X, y)
+    assert np.isfinite(found.best_score_)
+
+
+@pytest.mark.parametrize(("rows", "seconds"), [(300, 3), (300, 20), (6000, 25), (6000, 100)])
+def test_max_time_bounds_a_search_whose_scores_take_a_second_each(rows, seconds, monkeypatch):
+    scored = []
+
+    def scoring(model, X, y):
+        scored.append(model)
+        return model.score(X, y)
+
+    monkeypatch.setattr(budget, "time", SimpleNamespace(perf_counter=lambda: len(scored)))
+    X, y = curved(rows)
+    found = KernelSearchCV(scoring=scoring, max_time=seconds, random_state=0).fit(X, y > 0)
+    assert 0.5 * seconds <= len(scored) <= 1.2 * seconds + 1
+    results = found.cv_results_
+    assert (np.isnan(results["mean_test_score"]) == (results["n_resources"] == 0)).all()
     assert np.isfinite(found.best_score_)

@@ -37,7 +37,8 @@ def _maker(kind):
     return partial(kind, **seed, **_SETTINGS.get(kind.__name__, {}))
 
 
-MAKERS = {kind.__name__: _maker(kind) for kind in PUBLIC}
+#: Those of numeric rows.
+MAKERS = {kind.__name__: _maker(kind) for kind in PUBLIC if kind is not apg_rs.TableEncoder}
 
 
 def each(*names, where=lambda model: True):

@@ -16,7 +16,7 @@ import pandas as pd
 import scipy.sparse as sp
 import terminal
 from apg_rs import paper
-from apg_rs._io.tables import NamedColumns
+from apg_rs._tables.layouts import NamedColumns
 from sklearn.datasets import dump_svmlight_file
 from support import curved
 
@@ -31,6 +31,13 @@ TABLE = {
     "soil": ["clay", "löss", "wet sand"],
     "leaf width": [0, 1, 0],
 }
+VISITS = {
+    "age": [40, None],
+    "ward": ["east", "west"],
+    "doctor": ["Dr 3", "Dr 17"],
+    "arrived": ["2024-03-01 08:30", None],
+    "signs": [None, [0.5, 1, -2]],
+}
 
 
 def by_command(*flags, target="kind"):
@@ -38,9 +45,9 @@ def by_command(*flags, target="kind"):
         if target == "label":
             dump_svmlight_file(X, SIGNS, "data.csv", zero_based=False)
         else:
-            other = "crop" if target == "kind" else "kind"
-            terminal.write(terminal.without(terminal.plants(40), other))
-        terminal.apg(*flags, "data.csv", "--target", target, "--out", "model.apg")
+            others = {"crop", "kind"} - {target}
+            terminal.write(terminal.without(terminal.plants(40), *others))
+        terminal.apg(*flags, "data.csv", *["--target", target] * bool(target), "--out", "model.apg")
         return apg_rs.load("model.apg")
 
 
@@ -94,6 +101,8 @@ MAKERS = {
     ),
     "table-classes": lambda: by_command("fit", "--missing", "none"),
     "table-values": lambda: by_command("tune", "-C", "1,9", "--gamma", "0.1", target="crop"),
+    "table-outliers": lambda: by_command("fit", "--task", "outliers", target=None),
+    "TableEncoder": lambda: apg_rs.TableEncoder().fit(terminal.visits(90), np.arange(90) % 3),
     "table-libsvm": lambda: by_command("fit", target="label"),
 }
 
@@ -107,6 +116,8 @@ def answers(model, queries=QUERIES):
     """The result of each method that the model has, as an array."""
     if isinstance(getattr(model, "columns", None), NamedColumns):
         queries = TABLE
+    elif isinstance(model, apg_rs.TableEncoder):
+        queries = VISITS
     elif hasattr(model, "feature_names_in_"):
         queries = pd.DataFrame(queries, columns=model.feature_names_in_)
     methods = ["predict", "decision_function", "transform", "kneighbors", "query"]

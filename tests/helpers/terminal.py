@@ -49,6 +49,19 @@ def plants(count=80, seed=0):
     return {name: list(map(str, cells.tolist())) for name, cells in columns.items()}
 
 
+def visits(count=300, seed=0):
+    """A dict with a column of each kind, as Python has them."""
+    rng = np.random.default_rng(seed)
+    minutes = rng.integers(0, 10**6, count).astype("m8[m]")
+    return {
+        "age": [None, *rng.normal(50, 10, count - 1).round(1).tolist()],
+        "ward": rng.choice(["east", "west"], count).tolist(),
+        "doctor": [f"Dr {at % 45}" for at in range(count)],
+        "arrived": (np.datetime64("2023-01-01T00:00:00") + minutes).tolist(),
+        "signs": [*rng.normal(size=(count - 1, 3)).round(2).tolist(), None],
+    }
+
+
 def without(table, *names):
     return {name: cells for name, cells in table.items() if name not in names}
 

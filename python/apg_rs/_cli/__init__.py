@@ -1,12 +1,13 @@
 """The command `apg`. Each subcommand imports what it needs, so that `--help` answers at once."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from apg_rs._cli import options as o
-from apg_rs._cli.terminal import Commands
+from apg_rs._cli.terminal import Command, Commands
 
 app = typer.Typer(
     cls=Commands,
@@ -15,6 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+command = partial(app.command, cls=Command)
 
 
 @app.callback()
@@ -22,7 +24,7 @@ def main() -> None:
     """Fast kernel SVMs: exact, local and granular."""
 
 
-@app.command("fit")
+@command("fit")
 def run_fit(
     data: o.Data,
     *,
@@ -38,6 +40,8 @@ def run_fit(
     coef0: o.Coef0 = None,
     epsilon: o.Epsilon = None,
     neighbors: o.Neighbors = None,
+    outlier_share: o.OutlierShare = None,
+    clusters: o.Clusters = None,
     balanced: o.Balanced = False,
     granule_size: o.GranuleSize = None,
     max_granules: o.MaxGranules = None,
@@ -48,10 +52,14 @@ def run_fit(
     ignore: o.Ignore = None,
     categorical: o.Categorical = None,
     numeric: o.Numeric = None,
+    weights: o.Weights = None,
+    split_by: o.SplitBy = None,
     missing: o.Missing = None,
     decimal_comma: o.DecimalComma = False,
     encoding: o.Encoding = "utf-8",
     no_header: o.NoHeader = False,
+    delimiter: o.Delimiter = None,
+    skip: o.Skip = None,
     holdout: o.Holdout = 0.2,
     seed: o.Seed = 0,
     plot: o.Plot = None,
@@ -64,7 +72,7 @@ def run_fit(
     run(given)
 
 
-@app.command("tune")
+@command("tune")
 def run_tune(
     data: o.Data,
     *,
@@ -90,10 +98,14 @@ def run_tune(
     ignore: o.Ignore = None,
     categorical: o.Categorical = None,
     numeric: o.Numeric = None,
+    weights: o.Weights = None,
+    split_by: o.SplitBy = None,
     missing: o.Missing = None,
     decimal_comma: o.DecimalComma = False,
     encoding: o.Encoding = "utf-8",
     no_header: o.NoHeader = False,
+    delimiter: o.Delimiter = None,
+    skip: o.Skip = None,
     holdout: o.Holdout = 0.2,
     seed: o.Seed = 0,
     plot: o.Plot = None,
@@ -106,7 +118,7 @@ def run_tune(
     run(given, o.gather(o.Grid, given))
 
 
-@app.command("predict")
+@command("predict")
 def run_predict(
     model: o.ModelFile,
     data: o.Data,
@@ -117,6 +129,14 @@ def run_predict(
     probabilities: Annotated[
         bool, typer.Option("--probabilities", "-p", help="Add a column for each class.")
     ] = False,
+    scores: Annotated[bool, typer.Option("--scores", help="Add the decision values.")] = False,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            metavar="NUMBER",
+            help="Of two classes, answer the second above this decision value. The default is 0.",
+        ),
+    ] = None,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy it to the output. Repeatable.")
     ] = None,
@@ -130,6 +150,8 @@ def run_predict(
     decimal_comma: o.DecimalComma = False,
     encoding: o.Encoding = "utf-8",
     no_header: o.NoHeader = False,
+    delimiter: o.Delimiter = None,
+    skip: o.Skip = None,
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
@@ -140,7 +162,7 @@ def run_predict(
     run(o.gather(Request, given), o.gather(o.Reading, given), o.gather(o.Results, given))
 
 
-@app.command("info")
+@command("info")
 def run_info(model: o.ModelFile, as_json: o.Json = False) -> None:
     """Describe a model file."""
     from apg_rs import load
@@ -149,7 +171,7 @@ def run_info(model: o.ModelFile, as_json: o.Json = False) -> None:
     show(describe(load(model)), as_json)
 
 
-@app.command("demo")
+@command("demo")
 def run_demo(
     rows: Annotated[
         int, typer.Option(min=100, max=100_000, help="Each generated set's training rows.")

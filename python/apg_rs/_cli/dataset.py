@@ -1,26 +1,38 @@
 """Reading a whole file to learn from."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from apg_rs._base.inputs import stack
-from apg_rs._base.types import Indices, Labels, Mask, Rows
-from apg_rs._cli.options import Reading, Roles
-from apg_rs._cli.sources import LibsvmText, Table, open_data
-from apg_rs._cli.survey import Survey
-from apg_rs._io import svmlight
-from apg_rs._io.tables import ClassTarget, Gaps, NamedColumns, NumberedColumns, ValueTarget
-from apg_rs._io.tables.cells import Cells, Notation, counted, distinct, locate, quoted
+from apg_rs._base.budget import progress_bar
+from apg_rs._base.types import Floats, Indices, Labels, Mask, Rows
+from apg_rs._cli.options import Reading, Roles, TaskName, gather
+from apg_rs._cli.terminal import shows_progress
+from apg_rs._tables import TableEncoder
+from apg_rs._tables.cells import Cells, Notation, counted, distinct, quoted
+from apg_rs._tables.delimited import Dialect
+from apg_rs._tables.files import LibsvmText, open_data
+from apg_rs._tables.gaps import Gaps
+from apg_rs._tables.layouts import NamedColumns, NumberedColumns
+from apg_rs._tables.reader import Table
+from apg_rs._tables.survey import Survey
+from apg_rs._tables.targets import ClassTarget, Target, ValueTarget, judge_target
 
-Target = ClassTarget | ValueTarget
 #: The cells of each column, by its name.
 Sheet = dict[str, Cells]
+#: What the tasks without a target answer.
+_ANSWERS: dict[TaskName | None, Target] = {
+    TaskName.outliers: ClassTarget("", ["-1", "1"], True),
+    TaskName.clusters: ValueTarget(""),
+}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Dataset:
     """Encoded rows with their targets, and how they came from the file."""
 
@@ -29,14 +41,29 @@ class Dataset:
     target: Target
     X: Rows
     y: Labels
+    weights: Floats | None = None
+    groups: Indices | None = None
+    #: Encodes the rows again from some of the targets, if the encoding depends on them.
+    encode: Callable[[Floats], Rows] | None = None
+
+    def without_targets_of(self, rows: Mask) -> Self:
+        """Encoded as if those rows had none."""
+        return replace(self, X=self.encode(np.where(rows, np.nan, self.y))) if self.encode else self
 
     def held_out(self, share: float, seed: int) -> Mask:
         """The rows to score on."""
-        return hold_out(self.y, self.target, share, seed)
+        if self.groups is None:
+            return hold_out(self.y, self.target, share, seed)
+        order = np.random.default_rng(seed).permutation(self.groups.max() + 1)
+        if len(order) < 2:
+            raise ValueError("--split-by needs a column with at least two groups.")
+        totals = np.cumsum(np.bincount(self.groups)[order[:-1]])
+        count = np.abs(totals - share * len(self.y)).argmin() + 1 if share else 0
+        return np.isin(self.groups, order[:count])
 
-    def answered(self, estimator: Any, rows: Mask) -> Iterator[tuple[Labels, Labels]]:
-        """Batches of the targets of `rows`, with the estimator's answers."""
-        yield self.y[rows], estimator.predict(self.X[rows])
+    def batches(self, arrays: Sequence[Any]) -> Iterator[Sequence[Any]]:
+        """Pieces of arrays that have a value for each of the same rows."""
+        yield arrays
 
     def at_hand(self) -> "Dataset":
         """Rows that this process holds."""
@@ -57,31 +84,55 @@ def _strata(y: Labels, target: Target) -> Indices:
     return y if isinstance(target, ClassTarget) else np.zeros(len(y), np.intp)
 
 
+@contextmanager
+def opened(reading: Reading, notation: Notation, wanted: list[str]) -> Iterator[Table | LibsvmText]:
+    dialect, path = gather(Dialect, vars(reading)), reading.data
+    with (
+        progress_bar("Reading", shows_progress() and (path.is_file() or path.is_dir())) as report,
+        open_data(path, dialect, notation, wanted, report) as source,
+    ):
+        yield source
+
+
 def read(reading: Reading, roles: Roles, notices: list[str]) -> Dataset:
     survey = survey_for(reading, roles, notices)
-    with open_data(reading, survey.notation, [roles.target] if roles.target else []) as source:
-        columns: NamedColumns | NumberedColumns
+    with opened(reading, survey.notation, [roles.target] if roles.target else []) as source:
         if isinstance(source, LibsvmText):
-            columns, X, name, cells = _read_libsvm(source, roles)
-        else:
-            columns, X, name, cells = _read_table(source, roles, survey)
-    target = survey.target(name, cells, roles.task)
-    X, y = labelled(X, cells, target, survey.notation)
-    notices.extend(target_notices(target, len(cells), class_sizes(y, target)))
-    return Dataset(source.format, columns, target, X, y)
+            return _read_libsvm(source, roles, survey)
+        selection = Selection.among(source, roles, notices)
+        sheet = selection.read(source)
+    notices += source.notices
+    survey.nominal, gaps = source.nominal, Gaps()
+    target = selection.judge_target(sheet.get(selection.target or ""), survey)
+    known, y = selection.labelled(sheet, target, survey.notation)
+    learn = partial(selection.learn, known, target if selection.target else None)
+    columns, X = learn(y, survey, gaps)
+    notices += gaps.notices()
+    notices += target_notices(target, length(sheet), class_sizes(y, target), selection.target)
+
+    def encode(y: Floats) -> Rows:
+        return learn(y, replace(survey, notices=[]), Gaps())[1]
+
+    uses_targets = any(getattr(each, "means", None) is not None for each in columns.columns)
+    return Dataset(
+        format=source.format,
+        columns=columns,
+        target=target,
+        X=X,
+        y=y,
+        weights=selection.weights_in(known, survey.notation),
+        groups=distinct(known[selection.groups])[1] if selection.groups else None,
+        encode=encode if uses_targets else None,
+    )
 
 
 def survey_for(reading: Reading, roles: Roles, notices: list[str]) -> Survey:
-    notation = Notation(tuple(reading.missing or ()), reading.decimal_comma)
+    notation = Notation(tuple(reading.missing or ()), reading.decimal_comma, has_flags=True)
     return Survey(notation, not roles.no_scale, notices)
 
 
-def labelled(X: Rows, cells: Cells, target: Target, notation: Notation) -> tuple[Rows, Labels]:
-    """The rows that have a target, and those targets encoded."""
-    y = target.encode(cells, notation)
-    if (unlabelled := np.isnan(y)).any():
-        X, y = X[np.flatnonzero(~unlabelled)], y[~unlabelled]
-    return X, y.astype(np.intp) if isinstance(target, ClassTarget) else y
+def length(sheet: Sheet) -> int:
+    return len(next(iter(sheet.values())))
 
 
 def class_sizes(y: Labels, target: Target) -> Indices:
@@ -90,85 +141,105 @@ def class_sizes(y: Labels, target: Target) -> Indices:
     return np.bincount(_strata(y, target), minlength=count)
 
 
-def target_notices(target: Target, rows_read: int, sizes: Indices) -> Iterator[str]:
-    if unlabelled := rows_read - int(sizes.sum()):
-        yield f"Left out {counted(unlabelled, 'row')} without a target."
-    if isinstance(target, ClassTarget) and (sizes == 1).any():
+def target_notices(target: Target, rows: int, sizes: Indices, name: str | None) -> Iterator[str]:
+    if lacking := rows - int(sizes.sum()):
+        yield f"Left out {counted(lacking, 'row')} without {'a target' if name else 'a value'}."
+    if name and isinstance(target, ClassTarget) and (sizes == 1).any():
         lone = [target.labels[at] for at in np.flatnonzero(sizes == 1)]
         yield f"A class of the target has only one row: {quoted(lone, 6)}."
 
 
-def _read_libsvm(source: LibsvmText, roles: Roles) -> tuple[NumberedColumns, Rows, str, Cells]:
-    if roles.ignore or roles.categorical or roles.numeric:
-        raise ValueError("LIBSVM's text has no named columns to ignore or to give a type.")
+def _read_libsvm(source: LibsvmText, roles: Roles, survey: Survey) -> Dataset:
+    if roles.ignore or roles.categorical or roles.numeric or roles.weights or roles.split_by:
+        raise ValueError("LIBSVM's text has no named columns to ignore or to give a type or role.")
     parts, labels = zip(*source.batches(), strict=True)
-    first = min(map(svmlight.first_index, parts))
-    width = max(1, max(part.shape[1] for part in parts) - first)
-    X = stack([svmlight.columns_from(part, first, width) for part in parts])
-    columns = NumberedColumns(first, width)
-    # Such files are usually scaled already, and text features must keep their weights.
-    if not roles.no_scale and np.abs(X.data).max(initial=0) > 1:
-        sizes = np.zeros(width)
-        np.maximum.at(sizes, X.indices, np.abs(X.data))
-        columns.scales = np.where(sizes > 0, sizes, 1.0)
-    return columns, columns.scale(X), "label", np.concatenate(labels)
-
-
-def _read_table(
-    source: Table, roles: Roles, survey: Survey
-) -> tuple[NamedColumns, Rows, str, Cells]:
-    selection = Selection.among(source.names, roles)
-    sheet = selection.read(source)
-    survey.notices.extend(source.notices())
-    columns, gaps = selection.judge(sheet, survey), Gaps()
-    X = columns.encode([sheet[name] for name in columns.names], survey.notation, gaps)
-    survey.notices.extend(gaps.notices())
-    return columns, X, selection.target, sheet[selection.target]
+    columns, X = NumberedColumns.learn(parts, survey.scales)
+    selection = Selection(roles.task, None if roles.task in _ANSWERS else "label")
+    target = selection.judge_target(cells := np.concatenate(labels), survey)
+    known, y = selection.labelled(
+        {"label": cells, "row": np.arange(len(cells))}, target, survey.notation
+    )
+    survey.notices += target_notices(target, len(cells), class_sizes(y, target), selection.target)
+    X = X if len(y) == len(cells) else X[known["row"]]
+    return Dataset(format=source.format, columns=columns, target=target, X=X, y=y)
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The columns to read, by the names that the table gives them."""
+    """The columns to read and their roles, by the names that the table gives them."""
 
-    target: str
-    used: list[str]
-    categorical: set[str]
-    numeric: set[str]
+    task: TaskName | None
+    target: str | None
+    weights: str | None = None
+    groups: str | None = None
+    used: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
 
     @classmethod
-    def among(cls, names: list[str], roles: Roles) -> Self:
-        if roles.target is None:
-            raise ValueError(f"Set --target to one of the columns: {quoted(names)}.")
-        (target,), ignored, categorical, numeric = (
-            {names[at] for at in locate(each or [], names)}
-            for each in ([roles.target], roles.ignore, roles.categorical, roles.numeric)
-        )
-        used = [name for name in names if name != target and name not in ignored]
-        return cls(target, used, categorical, numeric)
+    def among(cls, source: Table, roles: Roles, notices: list[str]) -> Self:
+        def own(names: list[str] | None) -> list[str]:
+            return [source.names[at] for at in source.locate(names or [])]
+
+        if roles.task in _ANSWERS and roles.target:
+            raise ValueError(f"--task {roles.task} has no target. To leave it out, set --ignore.")
+        if roles.task not in _ANSWERS and not roles.target:
+            raise ValueError(f"Set --target to one of the columns: {quoted(source.names)}.")
+        given = (roles.target, roles.weights, roles.split_by)
+        target, weights, groups = (name and own([name])[0] for name in given)
+        typed = [own(roles.categorical), own(roles.numeric)]
+        unused = {target, *own(roles.ignore)} | {weights, groups}.difference(*typed)
+        if "column 2" not in source.names and {"column 1"}.difference(unused, *typed) & {
+            *source.names
+        }:
+            notices.append("Left out column 'column 1', which has no name, like an index.")
+            unused.add("column 1")
+        if not (used := own([name for name in source.names if name not in unused])):
+            raise ValueError("No column is left to learn from.")
+        categorical, numeric = ([name for name in each if name not in unused] for each in typed)
+        return cls(roles.task, target, weights, groups, used, categorical, numeric)
 
     def read(self, source: Table) -> Sheet:
-        others = [name for name in self.used if name not in self.categorical]
-        texts = [*(name for name in self.used if name in self.categorical), self.target]
-        places = (locate(names, source.names) for names in (others, texts))
-        batches = [list(map(_compact, batch)) for batch in source.batches(*places)]
+        texts = list(filter(None, (*self.categorical, *source.nominal, self.groups, self.target)))
+        others = [name for name in (*self.used, self.weights) if name and name not in texts]
+        batches = list(source.batches(source.locate(others), source.locate(texts)))
         parts = zip(*batches or [[np.empty(0)] * len(others + texts)], strict=True)
         return dict(zip(others + texts, map(np.concatenate, parts), strict=True))
 
-    def judge(self, sheet: Sheet, survey: Survey) -> NamedColumns:
-        """The columns that are of use, and how to encode each."""
-        if not len(sheet[self.target]):
+    def judge_target(self, cells: Any, survey: Survey) -> Target:
+        if self.task in _ANSWERS:
+            return _ANSWERS[self.task]
+        if not len(cells):
             raise ValueError("The data has a header, but no rows.")
-        as_text = dict.fromkeys(self.categorical, survey.categories)
-        judges = as_text | dict.fromkeys(self.numeric, survey.numbers)
-        judged = [judges.get(name, survey.column)(name, sheet[name]) for name in self.used]
-        if not (kept := [column for column in judged if column]):
-            raise ValueError("No column is left to learn from.")
-        return NamedColumns(kept, list(survey.notation.missing))
+        has_classes = self.task == TaskName.classification if self.task else None
+        if not self.task and self.target in survey.nominal:
+            has_classes = True
+        return judge_target(str(self.target), cells, has_classes, survey)
 
+    def labelled(self, sheet: Sheet, target: Target, notation: Notation) -> tuple[Sheet, Labels]:
+        """The rows that have a target, or for want of one any value, and their encoded targets."""
+        if self.target:
+            y = target.encode(sheet[self.target], notation)
+        else:
+            y = np.full(length(sheet), np.nan)
+            for cells in itertools.takewhile(lambda _: np.isnan(y).any(), sheet.values()):
+                texts, codes = distinct(cells)
+                y[np.array(list(map(bool, texts)), bool)[codes]] = 0
+        if not (is_known := ~np.isnan(y)).all():
+            sheet, y = {name: cells[is_known] for name, cells in sheet.items()}, y[is_known]
+        return sheet, y.astype(np.intp) if isinstance(target, ClassTarget) else y
 
-def _compact(cells: Cells) -> Cells:
-    """The same cells, with one string for all that are equal."""
-    if cells.dtype != object:
-        return cells
-    texts, codes = distinct(cells)
-    return np.array(texts, object)[codes]
+    def learn(
+        self, sheet: Sheet, target: Target | None, y: Labels, survey: Survey, gaps: Gaps
+    ) -> tuple[NamedColumns, Rows]:
+        encoder = TableEncoder(categorical=self.categorical, numeric=self.numeric)
+        X = encoder._learn({name: sheet[name] for name in self.used}, target, y, survey, gaps)
+        return encoder._columns, X
+
+    def weights_in(self, sheet: Sheet, notation: Notation) -> Floats | None:
+        if not self.weights:
+            return None
+        weights = notation.numbers(sheet[self.weights], self.weights)
+        if not (weights >= 0).all():
+            raise ValueError(f"Column {self.weights!r} has a weight that is missing or negative.")
+        return weights

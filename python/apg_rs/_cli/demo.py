@@ -13,7 +13,7 @@ from sklearn.model_selection import train_test_split
 from apg_rs import APGSVC, SVC, LocalSVC, _core
 from apg_rs._base.resources import thread_count
 from apg_rs._base.types import Floats, Labels
-from apg_rs._io.tables.cells import counted
+from apg_rs._tables.cells import counted
 
 _TEST_SHARE = 0.2
 #: Without a cap, sets that scikit-learn can finish in seconds would go to our exact solver.

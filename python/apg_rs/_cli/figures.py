@@ -6,14 +6,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import precision_recall_curve, roc_curve
 
 from apg_rs import plot
+from apg_rs._base.files import replacing
+from apg_rs._base.types import Floats
 from apg_rs._cli.dataset import Dataset
-from apg_rs._cli.scores import ClassScore, Score
-from apg_rs._io.atomic import replacing
+from apg_rs._cli.scores import ClassScore, Score, ValueScore
+from apg_rs._tables.cells import quoted
 
 _FORMATS = (".png", ".svg", ".pdf")
 _PANEL_INCHES = 4.6
+#: The dots of true against predicted values, and the most points of a calibration curve.
+_DOTS, _BINS = 5000, 10
+_GUIDE = {"color": "k", "linewidth": 0.8}
 
 #: Draws on its argument `figure`.
 Panel = Callable[..., Any]
@@ -24,22 +30,25 @@ def check_format(path: Path) -> None:
         raise ValueError(f"--plot needs a name that ends in one of {', '.join(_FORMATS)}.")
 
 
-def draw_fit(path: Path, estimator: Any, data: Dataset, score: Score, search: Any) -> None:
+def draw_fit(path: Path, estimator: Any, data: Dataset, score: Score | None, search: Any) -> None:
+    """How good the model is comes first, and then how it was made."""
+    if score is None:
+        _write(path, [[partial(_draw_rows, estimator, data)]], [1])
+        return
     panels: list[Panel] = [partial(plot.tuning, search)] if search else []
     rounds = len(getattr(estimator, "history_", ()))
     if rounds > 1:
         panels.append(partial(plot.history, estimator))
-    if score.summary():
-        panels.append(partial(_draw_score, score))
     model = [partial(plot.granules, estimator, data.X, data.y)] if hasattr(estimator, "C") else []
+    scores = _score_panels(score) if score.summary() else []
     if rounds > 1:
-        _write(path, [model, panels], [1.5 if rounds > 3 else 1, 1])
+        _write(path, [scores + panels, model], [1, 1.5 if rounds > 3 else 1])
     else:
-        _write(path, [model + panels], [1])
+        _write(path, [scores + model + panels], [1])
 
 
 def draw_score(path: Path, score: Score) -> None:
-    _write(path, [[partial(_draw_score, score)]], [1])
+    _write(path, [_score_panels(score)], [1])
 
 
 def _write(path: Path, lines: list[list[Any]], heights: list[float]) -> None:
@@ -57,15 +66,73 @@ def _write(path: Path, lines: list[list[Any]], heights: list[float]) -> None:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
 
 
-def _draw_score(score: Score, figure: Any) -> None:
-    if isinstance(score, ClassScore):
-        labels = np.array([*score.target.labels, "(unknown)"])
-        true, predicted = np.nonzero(score.confusion)
-        counts = score.confusion[true, predicted]
-        plot.confusion(labels[true], labels[predicted], sample_weight=counts, figure=figure)
+def _score_panels(score: Score) -> list[Panel]:
+    if not isinstance(score, ClassScore):
+        return [partial(_draw_values, score)]
+    ranking, label = score.ranking(), quoted([score.target.labels[score.positive]])
+    curves = [
+        partial(each, label, *ranking[:3]) for each in (_draw_roc, _draw_precision) if ranking
+    ]
+    if len(ranking) > 3:
+        curves.append(partial(_draw_calibration, label, ranking[0], ranking[1], ranking[3]))
+    return [*curves, partial(_draw_confusion, score)]
+
+
+def _axes(figure: Any, title: str, across: str, up: str) -> Any:
+    axes = figure.add_subplot(xlabel=across, ylabel=up)
+    axes.set_title(title, parse_math=False, fontsize=10)
+    return axes
+
+
+def _draw_roc(label: str, truth: Floats, weights: Floats, scores: Floats, figure: Any) -> None:
+    axes = _axes(figure, f"ROC for {label}", "false positive rate", "true positive rate")
+    axes.plot(*roc_curve(truth, scores, sample_weight=weights)[:2])
+    axes.plot([0, 1], [0, 1], **_GUIDE)
+
+
+def _draw_precision(
+    label: str, truth: Floats, weights: Floats, scores: Floats, figure: Any
+) -> None:
+    precision, recall, _ = precision_recall_curve(truth, scores, sample_weight=weights)
+    axes = _axes(figure, f"precision against recall for {label}", "recall", "precision")
+    axes.plot(recall, precision, drawstyle="steps-post")
+    axes.axhline(np.average(truth, weights=weights), **_GUIDE)
+    axes.set_ylim(0, 1.02)
+
+
+def _draw_calibration(
+    label: str, truth: Floats, weights: Floats, odds: Floats, figure: Any
+) -> None:
+    order = np.argsort(odds)
+    bins = [rows for rows in np.array_split(order[weights[order] > 0], _BINS) if len(rows)]
+    means = (
+        [np.average(each[own], weights=weights[own]) for own in bins] for each in (odds, truth)
+    )
+    axes = _axes(figure, f"calibration for {label}", "probability", "frequency")
+    axes.plot(*means, marker="o")
+    axes.axline((0, 0), slope=1, **_GUIDE)
+
+
+def _draw_confusion(score: ClassScore, figure: Any) -> None:
+    labels = np.array([*score.target.labels, "(unknown)"])
+    true, predicted = np.nonzero(score.confusion)
+    counts = score.confusion[true, predicted]
+    plot.confusion(labels[true], labels[predicted], sample_weight=counts, figure=figure)
+
+
+def _draw_values(score: ValueScore, figure: Any) -> None:
+    pairs = score.target.decode(score.sample.columns)
+    axes = _axes(figure, score.target.name, "true", "predicted")
+    axes.scatter(*pairs[:, :: pairs.shape[1] // _DOTS + 1], s=8, alpha=0.5, linewidths=0)
+    axes.axline((pairs[0, 0],) * 2, slope=1, **_GUIDE)
+
+
+def _draw_rows(estimator: Any, data: Dataset, figure: Any) -> None:
+    if hasattr(estimator, "labels_"):
+        _axes(figure, "clusters", "cluster", "rows").bar(
+            *np.unique(estimator.labels_, return_counts=True)
+        )
         return
-    pairs = score.target.decode(score.first_pairs)
-    axes = figure.add_subplot(xlabel="true", ylabel="predicted")
-    axes.scatter(*pairs.T, s=8, alpha=0.5, linewidths=0)
-    axes.axline((pairs[0, 0],) * 2, slope=1, color="k", linewidth=0.8)
-    axes.set_title(score.target.name, parse_math=False, fontsize=10)
+    axes = _axes(figure, "outliers are left of the line", "decision value", "rows")
+    axes.hist(estimator.decision_function(data.X), 60, log=True)
+    axes.axvline(0, **_GUIDE)

@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import get_scorer_names
-from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
+from sklearn.utils.validation import has_fit_parameter
 
 import apg_rs
 from apg_rs._base.kernels import GRANULAR_KERNELS
 from apg_rs._base.parameters import check_parameters
-from apg_rs._base.types import Labels, Rows
+from apg_rs._base.types import Mask
 from apg_rs._cli.dataset import Dataset
-from apg_rs._cli.options import Grid, Learner, ModelName
+from apg_rs._cli.options import UNSUPERVISED, Grid, Learner, ModelName, TaskName
 from apg_rs._cli.terminal import shows_progress
-from apg_rs._io.tables import ValueTarget
+from apg_rs._tables.targets import ValueTarget
 
 #: Up to here the exact solver takes seconds, and `APGSVC` would mostly choose it too.
 _EXACT_ROWS = 50_000
+_OUTLIER_SHARE, _RESTARTS = 0.05, 4
 _NEEDS_PROBABILITIES = re.compile("log_loss|brier|_ov[or]")
 #: The classifier and the regressor.
 _ESTIMATORS = {
@@ -32,17 +34,9 @@ _ESTIMATORS = {
 
 def choose_estimator(learner: Learner, data: Dataset) -> Any:
     """An unfitted estimator. A flag that it has no use for is an error."""
-    name = learner.model or _default_model(learner, len(data.y))
-    is_regression = isinstance(data.target, ValueTarget)
-    if name is not ModelName.ridge:
-        estimator = getattr(apg_rs, _ESTIMATORS[name][is_regression])()
-    elif is_regression:
-        estimator = apg_rs.KernelRidge(kernel="rbf", gamma="scale")
-    else:
-        raise ValueError(
-            "The ridge model predicts numbers, and the target has classes. Choose another --model "
-            "or, if they are quantities, --task regression."
-        )
+    estimator, title = _plain_estimator(learner, data)
+    if data.weights is not None and not has_fit_parameter(estimator, "sample_weight"):
+        raise ValueError(f"--weights does not apply to {title}.")
     unit = data.target.scale if isinstance(data.target, ValueTarget) else 1.0
     flags = {
         "--kernel": ("kernel", learner.kernel and learner.kernel.value),
@@ -53,6 +47,8 @@ def choose_estimator(learner: Learner, data: Dataset) -> Any:
         "--coef0": ("coef0", learner.coef0),
         "--epsilon": ("epsilon", learner.epsilon and learner.epsilon / unit),
         "--neighbors": ("n_neighbors", learner.neighbors),
+        "--outlier-share": ("nu", learner.outlier_share),
+        "--clusters": ("n_clusters", learner.clusters),
         "--balanced": ("class_weight", "balanced" if learner.balanced else None),
         "--granule-size": ("granule_size", learner.granule_size),
         "--max-granules": ("max_granules", learner.max_granules),
@@ -62,12 +58,34 @@ def choose_estimator(learner: Learner, data: Dataset) -> Any:
         if value is None:
             continue
         if parameter not in estimator.get_params():
-            task = "regression" if is_regression else "classification"
-            raise ValueError(f"{flag} does not apply to the {name} model for {task}.")
+            raise ValueError(f"{flag} does not apply to {title}.")
         estimator.set_params(**{parameter: value})
     check_parameters(estimator)
     return adjusted(
         estimator, n_jobs=learner.threads, random_state=learner.seed, verbose=shows_progress()
+    )
+
+
+def _plain_estimator(learner: Learner, data: Dataset) -> tuple[Any, str]:
+    """The estimator before the flags are set, and what a message calls it."""
+    if learner.task in UNSUPERVISED:
+        if learner.model:
+            raise ValueError(f"--model does not apply to {learner.task}.")
+        if learner.task == TaskName.outliers:
+            return apg_rs.OneClassSVM(nu=_OUTLIER_SHARE), "outliers"
+        if learner.clusters:
+            return apg_rs.KMeans(n_init=_RESTARTS), "k-means"
+        return apg_rs.AffinityPropagation(), "clusters without --clusters"
+    name = learner.model or _default_model(learner, len(data.y))
+    is_regression = isinstance(data.target, ValueTarget)
+    title = f"the {name} model for {'regression' if is_regression else 'classification'}"
+    if name is not ModelName.ridge:
+        return getattr(apg_rs, _ESTIMATORS[name][is_regression])(), title
+    if is_regression:
+        return apg_rs.KernelRidge(kernel="rbf", gamma="scale"), title
+    raise ValueError(
+        "The ridge model predicts numbers, and the target has classes. Choose another --model "
+        "or, if they are quantities, --task regression."
     )
 
 
@@ -110,7 +128,13 @@ def adjusted(estimator: Any, **settings: Any) -> Any:
 
 
 def search(
-    estimator: Any, grid: Grid, seed: int, X: Rows, y: Labels, notices: list[str]
+    estimator: Any,
+    grid: Grid,
+    seed: int,
+    seconds: float | None,
+    data: Dataset,
+    rows: Mask,
+    notices: list[str],
 ) -> apg_rs.KernelSearchCV:
     if not (own := estimator.get_params().keys() & {"C", "alpha"}):
         raise ValueError("apg tune searches an SVM's C and gamma, which knn does not have.")
@@ -121,7 +145,12 @@ def search(
             )
     if grid.scoring and grid.scoring not in get_scorer_names():
         raise ValueError(f"--scoring must be one of {', '.join(get_scorer_names())}.")
+    X, y = data.X[rows], data.y[rows]
+    weights, groups = (None if each is None else each[rows] for each in (data.weights, data.groups))
     by_class = is_classifier(estimator)
+    if groups is not None and len(np.unique(groups)) < grid.folds:
+        raise ValueError(f"There are too few groups for {grid.folds} folds.")
+    splitter = GroupKFold if groups is not None else StratifiedKFold if by_class else KFold
     sizes = np.bincount(y) if by_class else np.array([len(y) // 2])
     if sizes.max() < grid.folds or np.count_nonzero(sizes > 1) < min(len(sizes), 2):
         raise ValueError(f"There are too few rows for {grid.folds} folds.")
@@ -132,12 +161,13 @@ def search(
         Cs=_numbers("-C", grid.costs),
         alphas=_numbers("--alpha", grid.alphas),
         gammas=_numbers("--gamma", grid.gammas),
-        cv=(StratifiedKFold if by_class else KFold)(grid.folds, shuffle=True, random_state=seed),
+        cv=splitter(grid.folds, shuffle=True, random_state=seed),
         scoring=grid.scoring or default,
         refit=False,
+        max_time=seconds,
         random_state=seed,
         verbose=shows_progress(),
-    ).fit(X, y)
+    ).fit(X, y, weights, groups)
     for name, best in found.best_params_.items():
         tried = np.unique(found.cv_results_[f"param_{name}"])
         if len(tried) > 2 and best in (tried[0], tried[-1]):

@@ -15,6 +15,11 @@ _Record = TypeVar("_Record")
 class TaskName(StrEnum):
     classification = "classification"
     regression = "regression"
+    outliers = "outliers"
+    clusters = "clusters"
+
+
+UNSUPERVISED = (TaskName.outliers, TaskName.clusters)
 
 
 class ModelName(StrEnum):
@@ -37,8 +42,8 @@ Data = Annotated[
     Path,
     Argument(
         metavar="DATA",
-        help="CSV, TSV, LIBSVM's text, or a file or folder of Parquet. Text may be compressed, "
-        "or - for standard input.",
+        help="CSV, TSV, ARFF, LIBSVM's text, or a file or folder of Parquet. Text may be "
+        "compressed, or - for standard input.",
     ),
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file: ours, or LIBSVM's.")]
@@ -48,6 +53,13 @@ Encoding = Annotated[
 ]
 DecimalComma = Annotated[bool, _flag("--decimal-comma", help="Numbers are written like 1,5.")]
 NoHeader = Annotated[bool, _flag("--no-header", help="Name the columns 1, 2, 3 and so on.")]
+Delimiter = Annotated[
+    str | None,
+    _flag(metavar="CHARACTER", help="What separates cells, or tab or space. By default guessed."),
+]
+Skip = Annotated[
+    int | None, _flag(metavar="LINES", help="The lines above the table. By default guessed.", min=0)
+]
 Missing = Annotated[
     list[str] | None, _flag(metavar="TEXT", help="One more mark of a missing value. Repeatable.")
 ]
@@ -55,13 +67,19 @@ Missing = Annotated[
 Target = Annotated[
     str | None, _flag("--target", "-t", metavar="COLUMN", help="The column to predict.")
 ]
-Task = Annotated[TaskName | None, _flag(help="By default, the target decides.")]
+Task = Annotated[
+    TaskName | None, _flag(help="By default the target decides. The last two need none.")
+]
 Ignore = Annotated[list[str] | None, _flag(metavar="COLUMN", help="Leave it out. Repeatable.")]
 Categorical = Annotated[
     list[str] | None, _flag(metavar="COLUMN", help="Use it, as categories. Repeatable.")
 ]
 Numeric = Annotated[
     list[str] | None, _flag(metavar="COLUMN", help="Use it, as numbers. Repeatable.")
+]
+Weights = Annotated[str | None, _flag(metavar="COLUMN", help="How much each row counts.")]
+SplitBy = Annotated[
+    str | None, _flag(metavar="COLUMN", help="Hold out whole groups of rows that share its value.")
 ]
 NoScale = Annotated[bool, _flag("--no-scale", help="Leave the numbers as they are.")]
 
@@ -88,6 +106,13 @@ Epsilon = Annotated[
     float | None, _flag(help="For regression, the error that costs nothing, in the target's unit.")
 ]
 Neighbors = Annotated[int | None, _flag(help="For knn, how many. The default is 5.", min=1)]
+OutlierShare = Annotated[
+    float | None, _flag(metavar="SHARE", help="For outliers, about how many. The default is 0.05.")
+]
+Clusters = Annotated[
+    int | None,
+    _flag(help="How many, by k-means. By default affinity propagation chooses.", min=1),
+]
 Balanced = Annotated[bool, _flag("--balanced", help="Give rare classes as much weight as others.")]
 GranuleSize = Annotated[
     int | None, _flag(help="The most rows in a granule of a local model. By default chosen.", min=1)
@@ -133,6 +158,8 @@ class Reading:
     encoding: str
     decimal_comma: bool
     no_header: bool
+    delimiter: str | None
+    skip: int | None
     missing: list[str] | None
     scheduler: str | None = None
 
@@ -146,6 +173,8 @@ class Roles:
     ignore: list[str] | None
     categorical: list[str] | None
     numeric: list[str] | None
+    weights: str | None
+    split_by: str | None
     no_scale: bool
 
 
@@ -153,6 +182,7 @@ class Roles:
 class Learner:
     """Which estimator to fit. None leaves a parameter at its default."""
 
+    task: TaskName | None
     model: ModelName | None
     kernel: KernelName | None
     degree: int | None
@@ -168,6 +198,8 @@ class Learner:
     alpha: float | None = None
     gamma: str | None = None
     neighbors: int | None = None
+    outlier_share: float | None = None
+    clusters: int | None = None
 
 
 @dataclass(frozen=True)

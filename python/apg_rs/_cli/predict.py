@@ -13,30 +13,42 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import ClusterMixin
 
 from apg_rs import _io
+from apg_rs._base.files import replacing
 from apg_rs._base.types import Floats, Rows
-from apg_rs._cli.folders import connect
+from apg_rs._cli.dataset import opened
 from apg_rs._cli.options import Reading, Results
 from apg_rs._cli.outputs import check_outputs
 from apg_rs._cli.report import show, telling
-from apg_rs._cli.scores import ClassScore, score_for
-from apg_rs._cli.sources import LibsvmText, Source, Table, open_data, open_parquet
+from apg_rs._cli.scheduler import connect
+from apg_rs._cli.scores import decision_values, score_for
 from apg_rs._dask.worker import task_threads
-from apg_rs._io.atomic import replacing
-from apg_rs._io.tables import CategoryColumn, Gaps, NamedColumns, NumberedColumns, TableModel
-from apg_rs._io.tables.cells import Cells, Notation, Vocabulary, counted, locate
+from apg_rs._tables.cells import Cells, Notation, Vocabulary, counted, distinct, quoted
+from apg_rs._tables.columns import CategoryColumn
+from apg_rs._tables.files import LibsvmText
+from apg_rs._tables.gaps import Gaps
+from apg_rs._tables.layouts import NamedColumns, NumberedColumns
+from apg_rs._tables.model import TableModel
+from apg_rs._tables.parquet import Parquet, naming
+from apg_rs._tables.reader import Table
+from apg_rs._tables.targets import ClassTarget
 
 #: The most values that encoded rows, or their outputs, take at once.
 _BATCH_VALUES = 1 << 21
 #: What a spreadsheet would run. Signed numbers and words like -ve are harmless.
 _FORMULA = re.compile(r"=.|[-+@].*[(|!]", re.DOTALL)
+#: Stands for the target in `Gaps`. No column of a file has this name.
+_TARGET = ""
 
 
 @dataclass(frozen=True)
 class Request:
     model: Path
     probabilities: bool
+    scores: bool
+    threshold: float | None
     keep: list[str] | None
     target: str | None
     threads: int | None
@@ -50,10 +62,11 @@ class _Batch(NamedTuple):
 
 
 class _Answers(NamedTuple):
-    """For a batch: the kept cells, the model's answers, and any probabilities and true targets."""
+    """For a batch: the kept cells, the model's answers, and whatever else is needed of it."""
 
     kept: list[Cells]
     answers: Any
+    scores: Floats | None
     probabilities: Floats | None
     truth: Floats | None
 
@@ -65,45 +78,95 @@ class _Predictor:
     model: TableModel
     request: Request
     notation: Notation
+    needs_probabilities: bool
 
-    def answer(self, source: Source, gaps: Gaps) -> Iterator[_Answers]:
+    def answer(self, source: Table | LibsvmText, gaps: Gaps) -> Iterator[_Answers]:
+        request = self.request
         if isinstance(source, LibsvmText):
-            batches = _libsvm_batches(source, self.model, self.request, gaps)
+            batches = _libsvm_batches(source, self.model, request, gaps)
         else:
-            batches = _table_batches(source, self.model, self.request, self.notation, gaps)
+            batches = _table_batches(source, self.model, request, self.notation, gaps)
         for model, rows, cells, kept in batches:
-            answers, before = model.answers(rows), gaps.rows - rows.shape[0]
-            truth = None if cells is None else model.target.encode(cells, self.notation, before)
-            odds = model.estimator.predict_proba(rows) if self.request.probabilities else None
-            yield _Answers(kept, answers, odds, truth)
+            truth = None if cells is None else self._truth(cells, gaps)
+            is_ranked = request.threshold is not None or (truth is not None and _is_binary(model))
+            needs_scores = is_ranked or request.scores
+            scores: Any = decision_values(model.estimator, rows) if needs_scores else None
+            if is_ranked and (request.threshold is not None or np.all(scores)):
+                answers = np.greater(scores, request.threshold or 0).astype(np.intp)
+            else:
+                answers = model.answers(rows)
+            odds = model.estimator.predict_proba(rows) if self.needs_probabilities else None
+            yield _Answers(kept, answers, scores, odds, truth)
+
+    def _truth(self, cells: Cells, gaps: Gaps) -> Floats:
+        target = self.model.target
+        truth = target.encode(cells, self.notation, gaps.rows - len(cells))
+        if isinstance(target, ClassTarget) and (truth < 0).any():
+            gaps.unseen[_TARGET] += int(np.sum(truth < 0))
+            gaps.exemplify(_TARGET, distinct(cells[truth < 0])[0])
+        return truth
+
+
+def _is_binary(model: TableModel) -> bool:
+    return len(getattr(model.target, "labels", ())) == 2
+
+
+def _headings(model: TableModel, request: Request) -> list[str]:
+    """They are refused if the model cannot fill them."""
+    labels = getattr(model.target, "labels", [])
+    if request.probabilities and not hasattr(model.estimator, "predict_proba"):
+        raise ValueError("This model gives no probabilities.")
+    if request.scores and len(labels) < 2:
+        raise ValueError("--scores needs a model of classes or of outliers.")
+    if request.threshold is not None and not (_is_binary(model) and np.isfinite(request.threshold)):
+        raise ValueError(
+            "--threshold needs a finite number, and a model of two classes or outliers."
+        )
+    if request.scores and hasattr(model.estimator, "decision_function_shape"):
+        model.estimator.decision_function_shape = "ovr"
+    scores = ["score"] if _is_binary(model) else [f"score_{label}" for label in labels]
+    odds = [f"probability_{label}" for label in labels]
+    return [
+        *(request.keep or ()),
+        "prediction",
+        *scores * request.scores,
+        *odds * request.probabilities,
+    ]
 
 
 def run(request: Request, reading: Reading, results: Results) -> None:
     check_outputs(results, request.model, reading.data)
     model = _load(request)
-    if request.probabilities and not hasattr(model.estimator, "predict_proba"):
-        raise ValueError("This model gives no probabilities.")
-    marks = model.columns.missing if isinstance(model.columns, NamedColumns) else []
-    notation = Notation((*marks, *(reading.missing or ())), reading.decimal_comma)
-    headings = [*(request.keep or ()), "prediction"]
-    if request.probabilities:
-        headings += [f"probability_{label}" for label in model.classes_]
+    headings, named = _headings(model, request), model.columns
+    named = named if isinstance(named, NamedColumns) else NamedColumns([], [], True)
+    notation = named.notation(
+        reading.missing or (), decimal_comma=reading.decimal_comma, has_flags=True
+    )
+    is_calibration_drawn = results.plot and _is_binary(model) and hasattr(model, "predict_proba")
+    predictor = _Predictor(
+        model, request, notation, bool(request.probabilities or is_calibration_drawn)
+    )
     gaps, score = Gaps(), score_for(model.target)
     remarks: list[str] = []
+    if request.threshold is not None:
+        label = quoted(getattr(model.target, "labels", [])[1:])
+        remarks.append(
+            f"The answer is {label} where the decision value is above {request.threshold}."
+        )
 
-    opened = _here if reading.scheduler is None else _on_cluster
-    with (
-        opened(reading, _Predictor(model, request, notation), gaps, remarks) as batches,
-        _csv_writer(results.out) as writer,
-    ):
+    source = _here if reading.scheduler is None else _on_cluster
+    with source(reading, predictor, gaps, remarks) as batches, _csv_writer(results.out) as writer:
         # The heading waits for the first rows, so that a file which is refused prints nothing.
         pending = [_as_text(np.array(headings, object))]
-        for kept, answers, probabilities, truth in batches:
+        for kept, answers, scores, odds, truth in batches:
             if truth is not None:
-                score.add(truth, answers)
+                values = [scores] if scores is not None and _is_binary(model) else []
+                values += [odds[:, 1]] if values and odds is not None else []
+                score.add(truth, np.ones(len(truth)), answers, *values)
             columns = list(map(_as_text, [*kept, model.target.decode(answers)]))
-            if probabilities is not None:
-                columns += probabilities.T.tolist()
+            for table, is_wanted in [(scores, request.scores), (odds, request.probabilities)]:
+                if is_wanted and table is not None:
+                    columns += table.reshape(len(answers), -1).T.tolist()
             writer.writerows([*pending, *zip(*columns, strict=True)])
             pending = []
         if results.plot and not score.summary():
@@ -113,10 +176,12 @@ def run(request: Request, reading: Reading, results: Results) -> None:
     notices: list[str] = []
     with telling(notices):
         notices += [*remarks, *gaps.notices()]
+    unknown = gaps.unseen.pop(_TARGET, 0)
     problems = list(gaps.warnings())
-    if isinstance(score, ClassScore) and (unknown := int(score.confusion[-1].sum())):
+    if unknown:
         problems.append(
-            f"The target has a label that the model lacks in {counted(unknown, 'row')}."
+            f"The target has a label that the model lacks in {counted(unknown, 'row')}, such as "
+            f"{quoted(gaps.examples[_TARGET])}. It knows {quoted(model.classes_.tolist(), 12)}."
         )
     for problem in problems:
         warnings.warn(problem, stacklevel=1)
@@ -134,9 +199,9 @@ def _here(
 ) -> Iterator[Iterator[_Answers]]:
     columns = predictor.model.columns
     wanted = columns.names if isinstance(columns, NamedColumns) else []
-    with open_data(reading, predictor.notation, wanted) as source:
+    with opened(reading, predictor.notation, wanted) as source:
         yield predictor.answer(source, gaps)
-    remarks += source.notices()
+    remarks += source.notices
 
 
 @contextmanager
@@ -155,8 +220,8 @@ def _on_cluster(
 def _answer_file(file: Path, predictor: _Predictor) -> tuple[list[_Answers], Gaps]:
     _use_threads(predictor.model, task_threads(None))
     gaps = Gaps()
-    with open_parquet(file) as source:
-        return list(predictor.answer(source, gaps)), gaps
+    with naming(file):
+        return list(predictor.answer(Parquet(file), gaps)), gaps
 
 
 def _use_threads(model: TableModel, threads: int | None) -> None:
@@ -192,23 +257,24 @@ def _libsvm_batches(
             model = _load(request, width)
         assert isinstance(model.columns, NumberedColumns)
         for span in _spans(len(labels), model, 0):
-            yield _Batch(model, model.columns.encode(parsed[span], gaps), labels[span], [])
+            truth = None if isinstance(model.estimator, ClusterMixin) else labels[span]
+            yield _Batch(model, model.columns.encode(parsed[span], gaps), truth, [])
 
 
 def _table_batches(
     source: Table, model: TableModel, request: Request, notation: Notation, gaps: Gaps
 ) -> Iterator[_Batch]:
     names = source.names
-    truth = locate([request.target], names) if request.target else []
+    truth = source.locate([request.target]) if request.target else []
     if not truth and (found := Vocabulary(names).find(model.target.name)) >= 0:
         truth = [found]
-    kept = locate(request.keep or [], names)
+    kept = source.locate(request.keep or [])
     table = model.columns
     if isinstance(table, NumberedColumns):
         table = _by_position(
-            table, [name for at, name in enumerate(names) if at not in truth + kept]
+            table, [name for at, name in enumerate(names) if at not in truth + kept], source.advice
         )
-    places = locate(table.names, names)
+    places = source.locate(table.names)
     is_text = [isinstance(column, CategoryColumn) for column in table.columns]
     texts = list(itertools.compress(places, is_text))
     numbers = list(itertools.compress(places, np.logical_not(is_text)))
@@ -221,11 +287,11 @@ def _table_batches(
             yield _Batch(model, rows, rest[-1] if truth else None, rest[: len(kept)])
 
 
-def _by_position(columns: NumberedColumns, names: Sequence[str]) -> NamedColumns:
+def _by_position(columns: NumberedColumns, names: Sequence[str], advice: str) -> NamedColumns:
     if len(names) != columns.width:
         raise ValueError(
             f"The model has {counted(columns.width, 'column')} without names, and the data has "
-            f"{len(names)}. Name any others with --target or --keep."
+            f"{len(names)}. Name any others with --target or --keep. {advice}".strip()
         )
     return NamedColumns.unchanged(names, columns.scales)
 

@@ -8,10 +8,14 @@ from typing import Any
 
 import numpy as np
 import typer
+from sklearn.base import is_classifier, is_regressor
 
 from apg_rs._cli.terminal import printable, say
-from apg_rs._io.tables import CategoryColumn, ClassTarget, NamedColumns, TableModel
-from apg_rs._io.tables.cells import counted, quoted
+from apg_rs._tables.cells import counted, quoted
+from apg_rs._tables.columns import CategoryColumn, DateColumn, NumberColumn, VectorColumn
+from apg_rs._tables.layouts import NamedColumns
+from apg_rs._tables.model import TableModel
+from apg_rs._tables.targets import ClassTarget
 
 Summary = dict[str, Any]
 
@@ -47,21 +51,22 @@ def describe(model: Any) -> Summary:
     target, table = model.target, model.columns
     columns: Summary
     if isinstance(table, NamedColumns):
-        kinds = [(each, isinstance(each, CategoryColumn)) for each in table.columns]
         columns = {
-            "numbers": [each.name for each, is_category in kinds if not is_category],
-            "categories": [each.name for each, is_category in kinds if is_category],
-            "scaled": any(getattr(each, "scale", 1) != 1 for each in table.columns),
+            "numbers": table.names_of(NumberColumn),
+            "categories": table.names_of(CategoryColumn),
         }
+        kinds = {"dates": DateColumn, "vectors": VectorColumn}
+        columns |= {key: names for key, kind in kinds.items() if (names := table.names_of(kind))}
     else:
-        first = table.first_index
-        columns = {"indices": [first, first + table.width - 1], "scaled": table.scales is not None}
-    has_classes = isinstance(target, ClassTarget)
+        columns = {"indices": [table.first_index, table.first_index + table.width - 1]}
+    task: Summary = {"target": target.name, "task": "regression"}
+    if not (is_classifier(model) or is_regressor(model)):
+        task = {"task": "outliers" if isinstance(target, ClassTarget) else "clusters"}
+    elif isinstance(target, ClassTarget):
+        task |= {"task": "classification", "classes": target.labels}
     return {
-        "target": target.name,
-        "task": "classification" if has_classes else "regression",
-        **({"classes": model.classes_.tolist()} if has_classes else {}),
-        "columns": columns,
+        **task,
+        "columns": columns | {"scaled": table.is_scaled},
         "model": _describe_estimator(model.estimator),
         **model.report,
     }
@@ -123,7 +128,7 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Data", f"{summary['data']}: {counted(summary['rows'], 'row')}, {summary['format']}"
     elif summary.get("rows") and "model" in summary:
         yield "Data", counted(summary["rows"], "row")
-    if "task" in summary:
+    if "target" in summary:
         yield "Target", f"{summary['target']!r}, for {summary['task']}"
     if "classes" in summary:
         yield "Classes", quoted(summary["classes"], _LISTED)
@@ -144,8 +149,22 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
             known = (name for name in _METRICS if score.get(name) is not None)
             figures = ", ".join(_METRICS[name].format(score[name]) for name in known)
             yield title, f"{figures} on {counted(score['rows'], 'row')}"
+            yield from _further_scores(score)
+    if "outliers" in summary:
+        yield "Outliers", f"{counted(summary['outliers'], 'row')}, which get the answer -1"
+    if sizes := summary.get("cluster_sizes"):
+        yield "Clusters", f"{len(sizes):,}, of {min(sizes):,} to {counted(max(sizes), 'row')}"
     if summary.get("out"):
         yield "Saved", f"{summary['out']}, fitted to all rows"
+
+
+def _further_scores(score: Summary) -> Iterator[tuple[str, str]]:
+    if "positive" in score:
+        figures = "ROC AUC {roc_auc:.4f}, precision {precision:.2%}, recall {recall:.2%}"
+        yield "", f"{figures.format(**score)} for {quoted([score['positive']])}"
+    for name, wording in _METRICS.items():
+        if (constant := score.get(f"baseline_{name}")) is not None:
+            yield "Baseline", f"{wording.format(constant)} by always answering the same"
 
 
 def _column_lines(columns: Summary) -> Iterator[tuple[str, str]]:
@@ -154,5 +173,6 @@ def _column_lines(columns: Summary) -> Iterator[tuple[str, str]]:
         yield "Numbers", "indices {} to {} ({})".format(*columns["indices"], scaling)
     if columns.get("numbers"):
         yield "Numbers", f"{quoted(columns['numbers'], _LISTED)} ({scaling})"
-    if columns.get("categories"):
-        yield "Categories", quoted(columns["categories"], _LISTED)
+    for kind in ("categories", "dates", "vectors"):
+        if columns.get(kind):
+            yield kind.title(), quoted(columns[kind], _LISTED)

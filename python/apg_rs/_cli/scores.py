@@ -4,67 +4,136 @@ import math
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from apg_rs._base.types import Floats, Indices
-from apg_rs._io.tables import ClassTarget, ValueTarget
+from apg_rs._tables.targets import ClassTarget, Target, ValueTarget
 
-#: The pairs of true and predicted values that are kept for a plot.
-_PLOTTED = 5000
+#: Curves and ROC AUC come from all rows up to this many, and then from a random half, and so on.
+_MOST_SAMPLED = 1 << 19
+
+
+def decision_values(estimator: Any, X: Any) -> Any:
+    """For kNN, which has none, the probabilities: of two classes, the second's less ½."""
+    if hasattr(estimator, "decision_function"):
+        return estimator.decision_function(X)
+    probabilities = estimator.predict_proba(X)
+    return probabilities[:, 1] - 0.5 if probabilities.shape[1] == 2 else probabilities
+
+
+class _Sample:
+    """A uniform sample of the rows of some columns."""
+
+    def __init__(self) -> None:
+        self._rng, self._share = np.random.default_rng(0), 1.0
+        self._parts: list[Floats] = []
+
+    def add(self, *columns: Any) -> None:
+        self._parts.append(np.array(columns)[:, self._rng.random(len(columns[0])) < self._share])
+        while sum(part.shape[1] for part in self._parts) > _MOST_SAMPLED:
+            rows, self._share = self.columns, self._share / 2
+            self._parts = [rows[:, self._rng.random(rows.shape[1]) < 0.5]]
+
+    @property
+    def columns(self) -> Floats:
+        return np.hstack(self._parts)
 
 
 class ClassScore:
     def __init__(self, target: ClassTarget) -> None:
         self.target = target
-        #: A line for each true class, and a last one for labels that the model does not know.
-        self.confusion = np.zeros((len(target.labels) + 1, len(target.labels)), np.int64)
+        #: A row for each true class, and a last one for labels that the model does not know.
+        self.confusion = np.zeros((len(target.labels) + 1, len(target.labels)))
+        self._rows, self._sample = 0, _Sample()
 
-    def add(self, truth: Floats, answers: Indices) -> None:
-        """As from `ClassTarget.encode` and `TableModel.answers`."""
+    def add(self, truth: Floats, weights: Floats, answers: Indices, *values: Floats) -> None:
+        """Of two classes, `values` are the decision values and perhaps the second's probability."""
         known = ~np.isnan(truth)
-        np.add.at(self.confusion, (truth[known].astype(np.intp), answers[known]), 1)
+        np.add.at(self.confusion, (truth[known].astype(np.intp), answers[known]), weights[known])
+        self._rows += int(known.sum())
+        if values:
+            self._sample.add(*(each[truth >= 0] for each in (truth, weights, *values)))
+
+    @property
+    def positive(self) -> int:
+        """Of two classes the rarer, whose precision and recall are the harder to earn."""
+        return int(self.confusion[1].sum() <= self.confusion[0].sum())
+
+    def ranking(self) -> list[Floats]:
+        """Whether rows are `positive`, their weights, and their values for that class, if any."""
+        if len(self.target.labels) != 2 or not self.confusion[:2].any(axis=1).all():
+            return []
+        truth, weights, scores, *odds = self._sample.columns
+        if not self.positive:
+            scores, odds = -scores, [1 - each for each in odds]
+        return [truth == self.positive, weights, scores, *odds] if np.ptp(truth) else []
 
     def summary(self) -> dict[str, Any] | None:
         totals, right = self.confusion.sum(axis=1), np.append(self.confusion.diagonal(), 0)
         if not totals.any():
             return None
-        return {
-            "rows": int(totals.sum()),
+        summary: dict[str, Any] = {
+            "rows": self._rows,
             "accuracy": float(right.sum() / totals.sum()),
             "balanced_accuracy": float(np.mean(right[totals > 0] / totals[totals > 0])),
+            "baseline_accuracy": float(totals[:-1].max() / totals.sum()),
         }
+        if ranking := self.ranking():
+            (truth, weights, scores, *_), at = ranking, self.positive
+            summary |= {
+                "positive": self.target.labels[at],
+                "roc_auc": float(roc_auc_score(truth, scores, sample_weight=weights)),
+                "precision": float(right[at] / self.confusion[:, at].sum()) if right[at] else 0.0,
+                "recall": float(right[at] / totals[at]),
+            }
+        return summary
 
 
 class ValueScore:
     def __init__(self, target: ValueTarget) -> None:
         self.target = target
-        self.first_pairs = np.empty((0, 2))
-        self._rows, self._sums = 0, np.zeros(4)
+        #: Of true and predicted values.
+        self.sample = _Sample()
+        self._rows, self._sums, self._origin = 0, np.zeros(5), math.nan
 
-    def add(self, truth: Floats, answers: Floats) -> None:
-        """As from `ValueTarget.encode` and `TableModel.answers`."""
-        pairs = np.column_stack([truth, answers])[~np.isnan(truth)]
-        self.first_pairs = np.vstack([self.first_pairs, pairs[: _PLOTTED - len(self.first_pairs)]])
-        if len(pairs):
+    def add(self, truth: Floats, weights: Floats, answers: Floats) -> None:
+        truth, weights, answers = (each[~np.isnan(truth)] for each in (truth, weights, answers))
+        if len(truth):
             # Measured from one of them, the targets' variance loses nothing to an offset.
-            errors, offsets = pairs[:, 0] - pairs[:, 1], pairs[:, 0] - self.first_pairs[0, 0]
-            self._sums += np.sum([errors**2, np.abs(errors), offsets, offsets**2], axis=1)
-            self._rows += len(pairs)
+            self._origin = self._origin if self._rows else truth[0]
+            errors, offsets = truth - answers, truth - self._origin
+            terms = [np.ones(len(truth)), errors**2, np.abs(errors), offsets, offsets**2]
+            self._sums += np.sum(weights * terms, axis=1)
+            self._rows += len(truth)
+            self.sample.add(truth, answers)
 
     def summary(self) -> dict[str, Any] | None:
-        if not self._rows:
+        if not self._sums[0]:
             return None
-        squared, absolute, offset, squared_offset = (self._sums / self._rows).tolist()
-        variance = squared_offset - offset**2
+        squared, absolute, offset, squared_offset = (self._sums[1:] / self._sums[0]).tolist()
+        variance = max(squared_offset - offset**2, 0.0)
         return {
             "rows": self._rows,
             "r2": 1 - squared / variance if variance > 0 else None,
             "rmse": math.sqrt(squared) * self.target.scale,
             "mae": absolute * self.target.scale,
+            "baseline_rmse": math.sqrt(variance) * self.target.scale,
         }
 
 
 Score = ClassScore | ValueScore
 
 
-def score_for(target: ClassTarget | ValueTarget) -> Score:
+def score_for(target: Target) -> Score:
+    """Its `add` takes targets as `Target.encode` gives them, and answers as `TableModel` does."""
     return ClassScore(target) if isinstance(target, ClassTarget) else ValueScore(target)
+
+
+def is_no_better_than_constant(score: Score, is_balanced: bool) -> bool:
+    if not (figures := score.summary()):
+        return False
+    if isinstance(score, ValueScore):
+        return bool(figures["rmse"] >= figures["baseline_rmse"])
+    if is_balanced:
+        return bool(figures["balanced_accuracy"] * score.confusion.any(axis=1).sum() <= 1)
+    return bool(figures["accuracy"] <= figures["baseline_accuracy"])

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 
 def printable(text: str) -> str:
@@ -24,6 +24,17 @@ def say(kind: str, message: object) -> None:
 
 def shows_progress() -> bool:
     return sys.stderr.isatty()
+
+
+class Command(TyperCommand):
+    """Refuses a flag that is given twice, where the first value would be lost."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given: list[Any] = self.make_parser(ctx).parse_args(list(args))[2]
+        for flag in given:
+            if given.count(flag) > 1 and not (flag.multiple or flag.is_flag):
+                raise ValueError(f"{flag.opts[0]} takes one value, and is given more than once.")
+        return super().parse_args(ctx, args)
 
 
 class Commands(TyperGroup):

@@ -9,12 +9,13 @@ from typing import Any, BinaryIO, Literal
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from apg_rs._base.files import replacing
 from apg_rs._base.version import __version__
 from apg_rs._io import container, libsvm, migrations, schema
-from apg_rs._io.atomic import replacing
 from apg_rs._io.consistency import require
 from apg_rs._io.exportable import Exportable
 from apg_rs._io.objects import Flattener, rebuild
+from apg_rs._tables import TableEncoder
 
 __all__ = ["load", "save"]
 
@@ -84,7 +85,10 @@ def _write_onnx(file: BinaryIO, model: Any) -> None:
         raise ImportError(
             "Export to ONNX needs the package onnx: pip install 'apg_rs[onnx]'"
         ) from error
-    onnx_export.write(file, Exportable.of(model))
+    if isinstance(model, TableEncoder):
+        onnx_export.write_encoder(file, model._columns)
+    else:
+        onnx_export.write(file, Exportable.of(model))
 
 
 _WRITERS = {

@@ -4,8 +4,9 @@ Whatever native code would trust, or would size an allocation by, is checked her
 """
 
 from dataclasses import asdict
+from functools import cache
 from types import UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 import scipy.sparse as sp
@@ -43,8 +44,14 @@ def _are_rows(value: Any) -> bool:
 
 def check_fields(record: Any) -> None:
     """Each field of a record has the type that its class declares."""
-    for name, hint in get_type_hints(type(record)).items():
+    for name, hint in _field_types(record.__class__):
         require(_has_type(getattr(record, name), hint), f"{name!r} has the wrong type")
+
+
+@cache
+def _field_types(cls: Any) -> list[tuple[str, Any]]:
+    hints = get_type_hints(cls).items()
+    return [(name, hint) for name, hint in hints if get_origin(hint) is not ClassVar]
 
 
 def _has_type(value: Any, hint: Any) -> bool:
@@ -53,7 +60,7 @@ def _has_type(value: Any, hint: Any) -> bool:
         return any(_has_type(value, each) for each in arguments)
     if origin is list:
         return isinstance(value, list) and all(_has_type(each, *arguments) for each in value)
-    return origin is Any or isinstance(value, origin)
+    return origin is Any or isinstance(value, float | int if origin is float else origin)
 
 
 def sparse_rows(

@@ -7,8 +7,10 @@ from apg_rs._base.calibration import Calibration
 from apg_rs._base.learned_model import LearnedModel
 from apg_rs._base.model import KernelModel
 from apg_rs._base.types import Labels
-from apg_rs._io.tables import ClassTarget, NamedColumns, NumberedColumns, TableModel
 from apg_rs._svm import LocalSVC, LocalSVR
+from apg_rs._tables.layouts import NamedColumns, NumberedColumns
+from apg_rs._tables.model import TableModel
+from apg_rs._tables.targets import ClassTarget
 
 
 def check_exportable(estimator: Any) -> None:
@@ -37,7 +39,7 @@ class Exportable:
         if isinstance(fitted, TableModel):
             inner, target = replace(cls.of(fitted.estimator), columns=fitted.columns), fitted.target
             if isinstance(target, ClassTarget):
-                return replace(inner, classes=fitted.classes_)
+                return inner if inner.classes is None else replace(inner, classes=fitted.classes_)
             # The model is linear in its coefficients, so they can take on the target's unit.
             coefficients, intercepts = inner.model.coefficients, inner.model.intercepts
             model = replace(

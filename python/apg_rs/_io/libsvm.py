@@ -19,12 +19,12 @@ from apg_rs._base.inputs import MAX_CLASSES
 from apg_rs._base.kernels import KERNELS, Kernel
 from apg_rs._base.model import KernelModel
 from apg_rs._base.types import Floats, Indices, Labels
-from apg_rs._io import svmlight
 from apg_rs._io.class_order import reordered, sort_classes
 from apg_rs._io.consistency import check_kernel, check_kernel_model, check_svm, require
 from apg_rs._io.exportable import Exportable
 from apg_rs._svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from apg_rs._svm.base import LIBSVM_ATTRIBUTES
+from apg_rs._tables import svmlight
 
 MAGIC = b"svm_type"
 

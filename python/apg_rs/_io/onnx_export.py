@@ -19,10 +19,10 @@ from apg_rs._base.model import KernelModel
 from apg_rs._base.types import Rows
 from apg_rs._io.exportable import Exportable
 from apg_rs._io.onnx_graph import Graph
+from apg_rs._io.onnx_table import encoded
 from apg_rs._io.onnx_tensor import Tensor, node
-from apg_rs._io.tables import CategoryColumn, NamedColumns, NumberColumn
-from apg_rs._io.tables.cells import MISSING
 from apg_rs._ridge import KernelRidge
+from apg_rs._tables.layouts import NamedColumns
 
 #: A runtime takes longer to open a graph than in proportion to its nodes.
 _MOST_TERMS = 256
@@ -43,6 +43,12 @@ def write(file: BinaryIO, source: Exportable) -> None:
     file.write(graph.finish(type(source.estimator).__name__).SerializeToString())
 
 
+def write_encoder(file: BinaryIO, columns: NamedColumns) -> None:
+    graph = Graph()
+    _output("features", encoded(graph, columns), np.float32, columns.width)
+    file.write(graph.finish("TableEncoder").SerializeToString())
+
+
 def _output(name: str, value: Any, dtype: DTypeLike, *shape: int) -> None:
     value.graph.output(name, value.name, dtype, *shape)
 
@@ -53,37 +59,7 @@ def _rows(graph: Graph, source: Exportable) -> Any:
         given = Tensor(graph, graph.input("X", np.float32, source.estimator.n_features_in_))
         rows = given.astype(np.float64)
         return rows if table is None or table.scales is None else rows / table.scales
-    names = [
-        graph.input(column.name, np.float32 if isinstance(column, NumberColumn) else object, 1)
-        for column in table.columns
-    ]
-    encoded = [
-        _scale(column, Tensor(graph, name))
-        if isinstance(column, NumberColumn)
-        else _one_hot(column, Tensor(graph, name), table)
-        for column, name in zip(table.columns, names, strict=True)
-    ]
-    return np.concatenate(encoded, axis=1)
-
-
-def _scale(column: NumberColumn, cells: Any) -> Any:
-    filled = np.where(np.isnan(cells), np.float32(column.fill), cells)
-    return (filled.astype(np.float64) - column.centre) / column.scale
-
-
-def _one_hot(column: CategoryColumn, cells: Tensor, table: NamedColumns) -> Any:
-    places = {category: place for place, category in enumerate(column.categories)}
-    if "" in places:
-        places |= dict.fromkeys([*MISSING, *table.missing], places[""])
-    codes = node(
-        "LabelEncoder",
-        cells,
-        domain="ai.onnx.ml",
-        keys_strings=list(places),
-        values_int64s=list(places.values()),
-        default_int64=-1,
-    )
-    return (codes == np.arange(column.width)).astype(np.float64)
+    return encoded(graph, table)
 
 
 @dataclass

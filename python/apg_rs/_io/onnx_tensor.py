@@ -86,6 +86,8 @@ _OPERATORS = {
     np.multiply: "Mul",
     np.negative: "Neg",
     np.power: "Pow",
+    np.sign: "Sign",
+    np.sin: "Sin",
     np.sqrt: "Sqrt",
     np.subtract: "Sub",
     np.tanh: "Tanh",

@@ -21,8 +21,12 @@ from apg_rs._base.learned_model import LearnedModel, LinearMap
 from apg_rs._base.local_model import Leaves, LocalModel, Tree
 from apg_rs._base.model import KernelModel
 from apg_rs._base.parameters import check_parameters
-from apg_rs._io import consistency, tables
+from apg_rs._io import consistency, table_checks
 from apg_rs._io.consistency import require
+from apg_rs._tables.columns import CategoryColumn, DateColumn, NumberColumn, VectorColumn
+from apg_rs._tables.layouts import NamedColumns, NumberedColumns
+from apg_rs._tables.model import TableModel
+from apg_rs._tables.targets import ClassTarget, ValueTarget
 from apg_rs.paper import Level
 
 State = dict[str, Any]
@@ -119,6 +123,14 @@ def _search(cls: type, parameters: State, attributes: State, parts: State) -> An
     return search
 
 
+def _encoder(cls: type, parameters: State, attributes: State, parts: State) -> Any:
+    encoder = _estimator(cls, parameters, attributes, parts)
+    encoder._columns = parts["columns"]
+    require(isinstance(encoder._columns, NamedColumns), "the encoder has no columns")
+    require(encoder._columns.width > 0, "the encoder has no outputs")
+    return encoder
+
+
 def _clusters(cls: type, parameters: State, attributes: State, parts: State) -> Any:
     estimator = _estimator(cls, parameters, attributes, parts)
     consistency.check_clusters(estimator)
@@ -171,6 +183,7 @@ KINDS: dict[str, Record | Model] = {
     **_models("AffinityPropagation KMeans", _clusters),
     **_models("NCA LMNN"),
     **_models("KernelSearchCV", _search),
+    **_models("TableEncoder", _encoder, columns="_columns"),
     "kernel": Record(Kernel, "name gamma coef0 degree", consistency.check_kernel, _kernel),
     "kernel_model": Record(
         KernelModel,
@@ -198,13 +211,19 @@ KINDS: dict[str, Record | Model] = {
         "centers labels membership radius mixing_degree distance split_factor",
         None,
     ),
-    "table_model": Record(tables.TableModel, "columns target estimator report"),
-    "named_columns": Record(tables.NamedColumns, "columns missing"),
-    "number_column": Record(tables.NumberColumn, "name fill centre scale"),
-    "category_column": Record(tables.CategoryColumn, "name categories"),
-    "numbered_columns": Record(tables.NumberedColumns, "first_index width scales"),
-    "class_target": Record(tables.ClassTarget, "name labels is_numeric"),
-    "value_target": Record(tables.ValueTarget, "name centre scale"),
+    "table_model": Record(
+        TableModel, "columns target estimator report labels", table_checks.check_model
+    ),
+    "named_columns": Record(NamedColumns, "columns missing counts_seconds"),
+    "number_column": Record(NumberColumn, "name fill centre scale low high unit marks_missing"),
+    "category_column": Record(CategoryColumn, "name categories means", table_checks.check_means),
+    "date_column": Record(DateColumn, "name spelling trend cycles", table_checks.check_dates),
+    "vector_column": Record(VectorColumn, "name numbers"),
+    "numbered_columns": Record(
+        NumberedColumns, "first_index width scales", table_checks.check_numbered
+    ),
+    "class_target": Record(ClassTarget, "name labels is_numeric"),
+    "value_target": Record(ValueTarget, "name centre scale"),
 }
 
 

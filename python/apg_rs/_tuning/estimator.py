@@ -15,7 +15,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from apg_rs._base.budget import progress_bar
+from apg_rs._base.budget import TimeBudget, progress_bar
 from apg_rs._base.inputs import check_sample_weight, check_targets, check_training_rows
 from apg_rs._base.kernels import Precomputed, Rbf, kind_of
 from apg_rs._base.moments import Moments
@@ -99,6 +99,9 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
         One of scikit-learn's scorers. The default is accuracy, or R² for regression.
     refit : bool, default=True
         Fit the best candidate to all rows, and predict with it.
+    max_time : float, optional
+        The seconds for the search, without the refit. To keep to them, rungs use fewer folds and
+        fits are cut short, so the result depends on the machine.
     random_state : int or RandomState, optional
         Draws the samples.
     verbose : bool, default=False
@@ -116,7 +119,8 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
     cv_results_ : dict of arrays
         For each candidate: "params", "rank_test_score", "param_C" and the like; the last
         rung that it reached, "iter"; and there its training rows, "n_resources", its
-        "mean_test_score" and its "std_test_score". Only scores of one rung are comparable.
+        "mean_test_score" and its "std_test_score". Only scores of one rung are comparable. A
+        candidate that `max_time` left untried has NaN.
 
     Examples
     --------
@@ -138,6 +142,7 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
         cv: Any = 5,
         scoring: str | Callable[..., float] | None = None,
         refit: bool = True,
+        max_time: float | None = None,
         random_state: Seed = None,
         verbose: int = False,
     ) -> None:
@@ -148,6 +153,7 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
         self.cv = cv
         self.scoring = scoring
         self.refit = refit
+        self.max_time = max_time
         self.random_state = random_state
         self.verbose = verbose
 
@@ -197,7 +203,7 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
         scorer, rng = check_scoring(estimator, self.scoring), generator(self.random_state)
         search = Search(estimator, self._candidates(rows), rows, y, weights, scorer, rng)
         with progress_bar(type(self).__name__, self.verbose) as report:
-            results = search.run(folds, report)
+            results = search.run(folds, TimeBudget(1, self.max_time, report))
         best = int(results["rank_test_score"].argmin())
         if np.isnan(results["mean_test_score"][best]):
             if not _has_rare_class(estimator, y, len(folds)):

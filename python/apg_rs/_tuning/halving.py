@@ -8,17 +8,16 @@ search therefore ends by climbing: it scores the leader's neighbours in the grid
 the leader has none that is better.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from apg_rs._base.budget import Report
+from apg_rs._base.budget import TimeBudget
 from apg_rs._base.status import without_convergence_warnings
 from apg_rs._base.types import Floats, Indices, Labels, Rows
 from apg_rs._tuning.folds import Fold
@@ -33,6 +32,8 @@ _LEAST_ROWS, _LEAST_ROWS_PER_CLASS = 900, 50
 _RARE_CLASS_ROWS = 16
 #: Scoring this many rows is quicker than the smallest fit, so no rung scores fewer.
 _LEAST_SCORED_ROWS = 4000
+#: A rung is given up at this share of its time, and no fit gets less than so many seconds.
+_OVERRUN, _LEAST_SECONDS = 1.2, 0.01
 #: The `tol` of the candidates, in margins or in the target's standard deviations.
 #: Scores then differ from those at 0.001 by a few rows in ten thousand.
 _CLASSIFIER_TOL, _REGRESSOR_TOL, _RIDGE_TOL = 0.1, 0.02, 0.002
@@ -67,25 +68,29 @@ class Search:
     scorer: Callable[..., float]
     rng: np.random.Generator
 
-    def run(self, folds: list[Fold], report: Report | None) -> dict[str, Any]:
+    def run(self, folds: list[Fold], time: TimeBudget) -> dict[str, Any]:
         """`cv_results_`: each candidate's scores in the last rung that it reached."""
+
+        def report(steps: int, done: float) -> None:
+            # How long the climb takes is not known, so each step gets half of the rest.
+            time.report(1 - 0.5 ** (steps + done))
+
         count = len(self.candidates)
-        means, spreads = np.zeros((2, count))
+        means, spreads = np.full((2, count), np.nan)
         reached, rows = np.zeros((2, count), np.intp)
         strata = self._strata
         rungs = plan(count, len(folds), min(len(train) for train, _ in folds), strata.max() + 1)
         ranking, number, last = np.arange(count), 0, len(rungs) - 1
         alive, steps = ranking, 0
-        while len(alive):
+        while len(alive) and (not steps or time.remaining() > 0):
             rung = rungs[number]
             samples = [self._sample(fold, rung.share, strata) for fold in folds[: rung.folds]]
-            scores = np.zeros((len(samples), len(alive)))
-            fits = itertools.chain.from_iterable(self._scores(alive, each) for each in samples)
-            for done, (place, score) in enumerate(fits):
-                scores[done // len(alive), place] = score
-                if report:
-                    # How long the climb takes is not known, so each step gets half of the rest.
-                    report(1 - 0.5 ** (steps + done / scores.size))
+            seconds = time.remaining() / (last - number + 1)
+            scores = self._rung(alive, samples, TimeBudget(1, seconds, partial(report, steps)))
+            if steps and np.ma.is_masked(scores):
+                break
+            is_tried = ~np.ma.getmaskarray(scores)[0]
+            alive, scores = alive[is_tried], np.ma.getdata(scores)[:, is_tried]
             # A fold that lacks a class has no ROC AUC, whatever the candidate.
             if (is_scored := ~np.isnan(scores).all(axis=1)).any():
                 scores = scores[is_scored]
@@ -111,6 +116,22 @@ class Search:
             "iter": reached,
             "n_resources": rows,
         }
+
+    def _rung(self, alive: Indices, folds: list[Fold], time: TimeBudget) -> Any:
+        """The scores in as many whole folds as there is time for, or in part of the first.
+
+        A candidate that was not reached there is masked.
+        """
+        scores = np.ma.array(np.zeros((len(folds), len(alive))), mask=True)
+        for number, fold in enumerate(folds):
+            if number and time.remaining() < time.elapsed() / number:
+                return scores[:number]
+            for done, (place, score) in enumerate(self._scores(alive, fold, time), 1):
+                scores[number, place] = score
+                time.report((number * len(alive) + done) / scores.size)
+                if time.remaining(_OVERRUN) < 0 and done < len(alive):
+                    return scores[: max(number, 1)]
+        return scores
 
     @cached_property
     def _places(self) -> Indices:
@@ -138,13 +159,18 @@ class Search:
         drawn = [own[: max(_RARE_CLASS_ROWS, round(share * len(own)))] for own in classes]
         return np.sort(np.concatenate(drawn))
 
-    def _scores(self, alive: Indices, fold: Fold) -> Iterator[tuple[int, float]]:
+    def _scores(self, alive: Indices, fold: Fold, time: TimeBudget) -> Iterator[tuple[int, float]]:
         """Each candidate's place in `alive` and its score. Each fit starts from the last."""
         train, test = fold
         # Without weight a class changes nothing, but the parameters and the scorer can name it.
         X, y, weights = self._take(train, self._lacking(train))
         scored, model = self._take(test), self._for_ranking()
-        for place in _snake(self._places[alive]):
+        longest = getattr(model, "max_time", None) or math.inf
+        for done, place in enumerate(_snake(self._places[alive])):
+            if time.seconds < math.inf and "max_time" in model.get_params():
+                model.max_time = min(
+                    longest, max(time.remaining() / (len(alive) - done), _LEAST_SECONDS)
+                )
             # A candidate that does not converge is judged by what it reached.
             with without_convergence_warnings():
                 model.set_params(**self.candidates[alive[place]]).fit(X, y, **weights)

@@ -15,22 +15,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
-import duckdb
 import numpy as np
 
-from apg_rs._base.budget import Report, progress_bar
+from apg_rs._base.budget import Report
 from apg_rs._base.types import Rows
-from apg_rs._cli.folders import ParquetFolder, naming
-from apg_rs._cli.options import Reading
-from apg_rs._cli.tables import Delimited, Parquet
-from apg_rs._cli.terminal import shows_progress
-from apg_rs._io import container, svmlight
-from apg_rs._io.tables.cells import Cells, Notation
+from apg_rs._tables import svmlight
+from apg_rs._tables.cells import Cells, Notation
+from apg_rs._tables.delimited import Delimited, Dialect
+from apg_rs._tables.parquet import Parquet
+from apg_rs._tables.reader import Table
 
 #: Text is read this many characters at a time, and no line may be longer than the limit.
 _PIECE, _MAX_LINE = 1 << 22, 1 << 26
-#: A piece goes on for this many lines at most, to reach the end of a quoted cell.
-_QUOTED_LINES = 10_000
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -39,7 +35,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
 _REFUSED = {
     b"PK\x03\x04": "a workbook or a zip archive. Save the table as CSV",
     b"\xd0\xcf\x11\xe0": "a workbook. Save the table as CSV",
-    container.MAGIC: "a model, and not data",
+    b"\x89APG": "a model, and not data",
 }
 #: Comments, blank lines and lines of only a label, up to the end or to a label with an index.
 _LIBSVM_START = re.compile(
@@ -52,13 +48,10 @@ _LIBSVM_START = re.compile(
 class LibsvmText:
     """Lines of `label index:value …`."""
 
-    format = "LIBSVM"
+    format, notices = "LIBSVM", ()
 
     def __init__(self, pieces: Iterator[str]) -> None:
         self._pieces = pieces
-
-    def notices(self) -> Iterator[str]:
-        yield from ()
 
     def batches(self) -> Iterator[tuple[Rows, Cells]]:
         """Rows with index i in column i, and their labels as they are written."""
@@ -71,56 +64,38 @@ class LibsvmText:
             first_line += len(lines)
 
 
-Table = Delimited | Parquet | ParquetFolder
-Source = Table | LibsvmText
-
-
 @contextmanager
-def open_data(reading: Reading, notation: Notation, wanted: Sequence[str]) -> Iterator[Source]:
+def open_data(
+    path: Path, dialect: Dialect, notation: Notation, wanted: Sequence[str], report: Report | None
+) -> Iterator[Table | LibsvmText]:
     """The file, which can be read once. The `wanted` columns show where a table's header is."""
+    if str(path) != "-" and path.is_dir():
+        yield Parquet(path, report)
+        return
     with ExitStack() as stack:
-        path = reading.data
-        if str(path) != "-" and path.is_dir():
-            report = stack.enter_context(progress_bar("Reading", shows_progress()))
-            yield ParquetFolder(stack.enter_context(_database()), path, report)
-            return
         file: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
-        start = file.peek(len(container.MAGIC))
+        start = file.peek(8)
         for magic, verdict in _REFUSED.items():
             if start.startswith(magic):
                 raise ValueError(f"{str(path)!r} is {verdict}.")
-        report = stack.enter_context(progress_bar("Reading", shows_progress() and path.is_file()))
-        database = stack.enter_context(_database())
         if start.startswith(b"PAR1"):
-            yield Parquet(database, path, report)
+            if not path.is_file():
+                raise ValueError("Parquet must come from a file, and not from a pipe.")
+            yield Parquet(path, report)
             return
         unpack = next((each for key, each in _DECOMPRESSORS.items() if start.startswith(key)), None)
-        text = _decoded(unpack(file) if unpack else file, reading.encoding)
+        text = _decoded(unpack(file) if unpack else file, dialect.encoding)
         pieces = _pieces(stack.enter_context(text), report and _by_position(file, report))
         head = next(pieces, "").removeprefix("\ufeff")
         if not head.strip():
             raise ValueError(f"{str(path)!r} is empty.")
         pieces = itertools.chain([head], pieces)
-        if (lines := _LIBSVM_START.match(head)) and (lines["index"] or not reading.no_header):
+        lines = None if dialect.delimiter or dialect.skip else _LIBSVM_START.match(head)
+        if lines and (lines["index"] or not dialect.no_header):
             yield LibsvmText(pieces)
         else:
-            scratch = Path(stack.enter_context(TemporaryDirectory(prefix="apg-")), "piece.csv")
-            yield Delimited(
-                database, scratch, pieces, notation, None if reading.no_header else wanted
-            )
-
-
-@contextmanager
-def open_parquet(file: Path) -> Iterator[Parquet]:
-    """One of a folder's files by itself. Errors name it."""
-    with naming(file), _database() as database:
-        yield Parquet(database, file, None)
-
-
-def _database() -> duckdb.DuckDBPyConnection:
-    # Nothing is downloaded, and the many small queries have no use for more threads.
-    settings: Any = {"autoinstall_known_extensions": False, "threads": 1, "temp_directory": ""}
-    return duckdb.connect(config=settings).execute("SET enable_progress_bar = false")
+            scratch = Path(stack.enter_context(TemporaryDirectory(prefix="apg-")), "rows.csv")
+            yield Delimited(pieces, scratch, dialect, notation, wanted, report)
 
 
 def _decoded(file: Any, encoding: str) -> TextIO:
@@ -139,19 +114,15 @@ def _pieces(text: TextIO, on_piece: Callable[[], None] | None) -> Iterator[str]:
     advice = "Set --encoding, such as cp1252 or utf-16."
     try:
         while piece := text.read(_PIECE):
-            parts, quotes = [piece], piece.count('"')
-            while len(parts) == 1 or (quotes % 2 and parts[-1] and len(parts) < _QUOTED_LINES):
-                parts.append(text.readline(_MAX_LINE))
-                quotes += parts[-1].count('"')
-                if len(parts[-1]) == _MAX_LINE:
-                    raise ValueError(f"A line is past the limit of {_MAX_LINE:,} characters.")
+            if len(rest := text.readline(_MAX_LINE)) == _MAX_LINE:
+                raise ValueError(f"A line is past the limit of {_MAX_LINE:,} characters.")
             if "\0" in piece:
                 raise ValueError(
                     f"The data has zero bytes: it is not {text.encoding} text. {advice}"
                 )
             if on_piece:
                 on_piece()
-            yield "".join(parts)
+            yield piece + rest
     except UnicodeError:
         raise ValueError(f"The data is not {text.encoding} text. {advice}") from None
     except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:

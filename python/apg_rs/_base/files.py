@@ -1,5 +1,6 @@
 """Writing a file whole or not at all."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -8,13 +9,26 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    """The error of a full disk does not name the file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _FULL and not error.filename:
+            error.filename = str(path)
+        raise
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A new file, which takes the place of `path` only if the block ends without an error."""
     if path.exists() and not path.is_file():
         # A pipe or a device has no old content to keep, and must itself stay.
-        with path.open("wb") as file:
+        with naming_errors(path), path.open("wb") as file:
             yield file
         return
     target = path.resolve()
@@ -24,7 +38,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     try:
-        with file:
+        with naming_errors(path), file:
             if target.exists():
                 shutil.copymode(target, draft)
             yield file

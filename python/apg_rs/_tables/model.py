@@ -1,0 +1,143 @@
+"""An estimator together with the meaning of its columns and its target."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone, is_classifier, is_outlier_detector, is_regressor
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+
+from apg_rs._base.pickling import Versioned
+from apg_rs._base.types import Floats, Labels, Rows
+from apg_rs._tables.cells import Notation, as_cells, quoted
+from apg_rs._tables.columns import CategoryColumn, NumberColumn
+from apg_rs._tables.encoder import TableEncoder
+from apg_rs._tables.gaps import Gaps
+from apg_rs._tables.layouts import NamedColumns, NumberedColumns
+from apg_rs._tables.survey import Survey
+from apg_rs._tables.targets import ClassTarget, Target, ValueTarget, judge_target
+
+
+def _estimator_has(method: str) -> Callable[["TableModel"], bool]:
+    return lambda model: hasattr(model.estimator, method)
+
+
+@dataclass(eq=False, repr=False)
+class TableModel(Versioned, BaseEstimator):
+    """What `apg fit` makes, as `apg_rs.load` returns it: a scikit-learn estimator of tables.
+
+    Its methods take a pandas, polars or Arrow table, a dict of columns, one record as a dict, or a
+    list of those, and match the columns by name. A model of LIBSVM's text takes a matrix.
+
+    Attributes
+    ----------
+    estimator : estimator
+        The fitted model of the encoded rows.
+    classes_ : ndarray
+        For classification, the labels: as the text that the file had, or else as `labels` has them.
+    labels : array-like or None
+        Set it to your own labels, such as [0, 1], if scorers are to compare answers with those.
+    report : dict
+        How the model was made: its "rows", its "held_out" score and any "tuning".
+    """
+
+    columns: NamedColumns | NumberedColumns
+    target: Target
+    estimator: Any
+    report: dict[str, Any] = field(default_factory=dict)
+    labels: Any = None
+
+    @classmethod
+    def around(cls, estimator: Any, first_index: int | None = None) -> Self:
+        """An estimator as it was fitted in Python or, given its `first_index`, by LIBSVM."""
+        if not hasattr(estimator, "predict"):
+            raise ValueError(f"A {type(estimator).__name__} makes no predictions.")
+        columns: NamedColumns | NumberedColumns
+        if hasattr(estimator, "feature_names_in_"):
+            columns = NamedColumns.unchanged(estimator.feature_names_in_.tolist())
+        else:
+            columns = NumberedColumns(int(first_index != 0), estimator.n_features_in_)
+        classes = classes_of(estimator)
+        labels = list(map(str, classes.tolist()))
+        target = ClassTarget("", labels, classes.dtype.kind in "iuf") if labels else ValueTarget("")
+        return cls(columns, target, estimator, {"imported": first_index is not None})
+
+    def __sklearn_tags__(self) -> Tags:
+        return deepcopy(get_tags(self.estimator))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self.estimator, "n_features_in_")
+
+    @property
+    def classes_(self) -> Labels:
+        if not isinstance(self.target, ClassTarget):
+            raise AttributeError("A regression model has no classes_")
+        if self.labels is None:
+            return np.array(self.target.labels, object)
+        own = np.unique(self.labels)
+        places = self.target.encode(as_cells(own), Notation())
+        if sorted(places.tolist()) != list(range(len(self.target.labels))):
+            raise ValueError(f"labels must have a value for each of {quoted(self.target.labels)}.")
+        return own[np.argsort(places)]
+
+    def fit(self, X: Any, y: Any = None, **options: Any) -> Self:
+        """Learn the same columns and parameters anew, as cross-validation does."""
+        columns, target = self.columns, None
+        survey = Survey(Notation(tuple(getattr(columns, "missing", ()))), columns.is_scaled, [])
+        if is_classifier(self) or is_regressor(self):
+            self.labels, cells = np.unique(y) if is_classifier(self) else None, as_cells(y)
+            scaling = replace(survey, scales=getattr(self.target, "scale", 1) != 1)
+            target = judge_target(self.target.name, cells, is_classifier(self), scaling)
+            y = target.encode(cells, survey.notation)
+        if isinstance(columns, NamedColumns):
+            numeric, categorical = map(columns.names_of, (NumberColumn, CategoryColumn))
+            encoder = TableEncoder(numeric=numeric, categorical=categorical)
+            sheet = dict(zip(columns.names, columns.select(X), strict=True))
+            rows, columns = encoder._learn(sheet, target, y, survey, Gaps()), encoder._columns
+        else:
+            rows = columns.transform(X)
+        y = y.astype(np.intp) if is_classifier(self) else y
+        self.estimator = clone(self.estimator).fit(rows, y, **options)
+        self.columns, self.target, self.report = columns, target or self.target, {}
+        return self
+
+    def predict(self, table: Any) -> Labels:
+        """Each row's label among `classes_`, or its value in the target's unit."""
+        answers = self.answers(self.columns.transform(table))
+        return self.target.decode(answers) if self.labels is None else self.classes_[answers]
+
+    @available_if(_estimator_has("predict_proba"))
+    def predict_proba(self, table: Any) -> Floats:
+        """Each row's probability of each of `classes_`."""
+        return np.asarray(self.estimator.predict_proba(self.columns.transform(table)))
+
+    @available_if(_estimator_has("decision_function"))
+    def decision_function(self, table: Any) -> Floats:
+        """The estimator's decision values. Of two `classes_`, the second has those above 0."""
+        return np.asarray(self.estimator.decision_function(self.columns.transform(table)))
+
+    @available_if(lambda model: is_classifier(model) or is_regressor(model))
+    def score(self, table: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy, however `y` spells the labels, or R²."""
+        answers = self.answers(self.columns.transform(table))
+        truth = self.target.encode(as_cells(y), Notation())
+        measure = accuracy_score if is_classifier(self) else r2_score
+        return float(measure(truth, answers, sample_weight=sample_weight))
+
+    def answers(self, rows: Rows) -> Any:
+        """For encoded rows, each one's place among the labels, or its scaled value."""
+        predicted = self.estimator.predict(rows)
+        if isinstance(self.target, ValueTarget):
+            return predicted
+        return np.searchsorted(classes_of(self.estimator), predicted)
+
+
+def classes_of(estimator: Any) -> Labels:
+    if hasattr(estimator, "classes_"):
+        return np.asarray(estimator.classes_)
+    return np.asarray((-1, 1) if is_outlier_detector(estimator) else ())

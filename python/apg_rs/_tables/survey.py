@@ -1,0 +1,199 @@
+"""Deciding what each column is: numbers, categories, dates, vectors, or nothing of use."""
+
+import re
+from collections import Counter
+from collections.abc import Container
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from apg_rs._base.types import Floats
+from apg_rs._tables import dates
+from apg_rs._tables.cells import Cells, Notation, counted, loosely, quoted, tally, vectors
+from apg_rs._tables.columns import (
+    CategoryColumn,
+    Column,
+    DateColumn,
+    NumberColumn,
+    VectorColumn,
+    rescale,
+)
+from apg_rs._tables.gaps import Gaps
+
+#: Past this many, categories are target-encoded. Without a target, only the most frequent are kept.
+_MANY_CATEGORIES, _MOST_CATEGORIES = 40, 100
+#: A column with this share of different values, and more than a few, names rows.
+_IDENTIFYING_SHARE, _FEW = 0.9, 10
+#: With this share of cells like AB 1234, those that are only digits are codes too.
+_CODE_SHARE = 0.05
+_CODE = re.compile(r"(?=.*\d).*?[^\W\d_]")
+_IDENTIFYING_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|row)$|^unnamed)|[a-z]I[dD]$")
+#: What pandas and Dask call an index without a name.
+_FRAME_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0|")
+#: A number with a currency, a unit, brackets or separators.
+_DRESSED_NUMBER = re.compile(
+    r"[-+−(<>~$€£¥\s]*\d+([.,'\s]\d{3})*([.,]\d+)?(e[-+]?\d+)?\s?([^\W\d_]{1,4}|[-)%$€£¥°].?)?",
+    re.IGNORECASE,
+)
+#: The tails begin so many robust standard deviations from the median.
+_TAILS = 3
+#: Three quarters of a normal distribution lie within so many standard deviations.
+_THREE_QUARTERS = 1.15
+
+
+class _Useless(Exception):
+    """Why a column is left out."""
+
+
+@dataclass
+class Survey:
+    """The decisions for one table. `notices` collects what the user should know of them."""
+
+    notation: Notation
+    scales: bool
+    notices: list[str]
+    #: The features that target encoding would make of a column.
+    outputs: int = 0
+    #: The columns whose declared type is categories, although they may look like numbers.
+    nominal: Container[str] = ()
+
+    def column(self, name: str, cells: Cells) -> Column | None:
+        """None for a column that is left out."""
+        try:
+            if _FRAME_INDEX.fullmatch(name):
+                raise _Useless("is a data frame's index")
+            column = self._judge(name, cells)
+        except _Useless as reason:
+            self.notices.append(f"Left out column {quoted([name])}, which {reason}.")
+            return None
+        if _IDENTIFYING_NAME.search(name):
+            groups = "--split-by" if self.notation.has_flags else "a split by groups"
+            self.notices.append(
+                f"Column {name!r} is used, but may be an identifier. If so it flatters the "
+                f"held-out score, unless you use {groups}."
+            )
+        return column
+
+    def _judge(self, name: str, cells: Cells) -> Column:
+        if cells.dtype == object or name in self.nominal:
+            if (rows := vectors(cells, self.notation)) is not None and rows.shape[1]:
+                return VectorColumn(name, [self.numbers(name, each) for each in rows.T])
+            counts = self._categories(cells)
+            present = {text: count for text, count in counts.items() if text}
+            if present and (name in self.nominal or not self.are_numbers(present)):
+                return self._judge_text(name, cells, counts)
+        numbers = self.notation.numbers(cells, name)
+        known = numbers[~np.isnan(numbers)]
+        if not len(known) or (len(known) == len(numbers) and known.min() == known.max()):
+            raise _Useless("has only one value" if len(known) else "is empty")
+        if len(known) > _FEW and _are_serial_numbers(name, known):
+            advice = f"To use it, set {self.notation.option('numeric')}"
+            raise _Useless(f"looks like an identifier. {advice}")
+        return self.numbers(name, numbers)
+
+    def numbers(self, name: str, cells: Cells) -> NumberColumn:
+        numbers = self.notation.numbers(cells, name)
+        known = numbers[~np.isnan(numbers)]
+        fill = float(np.median(known)) if len(known) else 0.0
+        # Unscaled columns stay one feature each, as LIBSVM's format needs.
+        marks = len(known) < len(numbers) and (self.scales or not (known != fill).any())
+        column = NumberColumn(name, fill, marks_missing=marks)
+        if not self.scales:
+            return column
+        away = np.sort(np.abs(known[known != fill] - fill))
+        unit = float(away[3 * len(away) // 4]) / _THREE_QUARTERS if len(away) else 1.0
+        column = replace(column, low=fill - _TAILS * unit, high=fill + _TAILS * unit, unit=unit)
+        with np.errstate(over="ignore"):
+            column.centre, column.scale = self.standard(rescale(known, *column.scaling))
+        return column
+
+    def standard(self, numbers: Floats) -> tuple[float, float]:
+        """The centre and the scale. Huge numbers are shrunk first, or their squares overflow."""
+        known = numbers[~np.isnan(numbers)]
+        size = float(np.abs(known).max(initial=0))
+        if not self.scales or size == 0:
+            return 0.0, 1.0
+        return float((known / size).mean()) * size, float((known / size).std()) * size or 1.0
+
+    def categories(self, name: str, cells: Cells) -> CategoryColumn:
+        """A column that is to be target-encoded has room for its `means`."""
+        counts = self._categories(cells)
+        if len(counts) > _MANY_CATEGORIES and 0 < self.outputs < min(len(counts), _MOST_CATEGORIES):
+            return CategoryColumn(name, sorted(counts), np.zeros((len(counts) + 1, self.outputs)))
+        if len(counts) > _MOST_CATEGORIES:
+            self.notices.append(
+                f"Column {name!r} has {len(counts):,} categories. "
+                f"Only the {_MOST_CATEGORIES} most frequent are told apart."
+            )
+        categories = sorted(text for text, _ in counts.most_common(_MOST_CATEGORIES))
+        self.note_variants(name, categories)
+        return CategoryColumn(name, categories)
+
+    def _categories(self, cells: Cells) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for text, count in tally(cells).items():
+            counts["" if self.notation.is_missing(text) else text] += count
+        return counts
+
+    def are_numbers(self, counts: dict[str, int]) -> bool:
+        """Whether most cells are meant as numbers. A few words like 1st and 2nd are not."""
+        notations = (self.notation, Notation(decimal_comma=not self.notation.decimal_comma))
+        numbers, codes, total = 0, [], sum(counts.values())
+        for text, count in counts.items():
+            is_dressed = len(counts) > _FEW and _DRESSED_NUMBER.fullmatch(text)
+            if is_dressed or any(each.number(text) is not None for each in notations):
+                numbers += count
+            elif _CODE.match(text):
+                codes.append(count)
+        return 2 * numbers > total and (len(codes) < 2 or sum(codes) < _CODE_SHARE * total)
+
+    def _judge_text(self, name: str, cells: Cells, counts: Counter[str]) -> Column:
+        if len(counts) == 1:
+            raise _Useless("has only one value")
+        texts, filled = [text for text in counts if text], counts.total() - counts[""]
+        if len(spellings := dates.spellings(texts)) == 1:
+            return self._dates(DateColumn(name, spellings[0]), cells)
+        if spellings:
+            self.notices.append(
+                f"Column {name!r} has dates such as {texts[0]!r}, in which the day or the month "
+                "may come first. To use them as dates, write them like 2024-01-31."
+            )
+        is_unique = len(texts) > max(_FEW, _IDENTIFYING_SHARE * filled)
+        if is_unique or len(texts) > max(_MOST_CATEGORIES, filled / 2):
+            raise _Useless(
+                f"has {len(texts):,} different values, like an identifier or free text. "
+                f"To use it, set {self.notation.option('categorical')}"
+            )
+        numeric = [text for text in texts if _DRESSED_NUMBER.fullmatch(text)]
+        if numeric and name not in self.nominal:
+            self.notices.append(
+                f"Column {name!r} counts as categories, although it has {quoted(numeric, 3)}."
+            )
+        return self.categories(name, cells)
+
+    def _dates(self, column: DateColumn, cells: Cells) -> DateColumn:
+        """A cycle counts if the dates span half of it, and do not all have one phase."""
+        moments = column.read(cells, self.notation, Gaps())[:, 0]
+        known = moments[~np.isnan(moments)]
+        periods = dates.PERIODS.items()
+        cycles = [key for key, each in periods if np.ptp(known) > each / 2 and np.ptp(known % each)]
+        trend = replace(self, scales=True).numbers(column.name, moments)
+        return replace(column, trend=trend, cycles=cycles)
+
+    def note_variants(self, name: str, words: list[str]) -> None:
+        keys = Counter(map(loosely, words))
+        if alike := [word for word in words if keys[loosely(word)] > 1]:
+            self.notices.append(
+                f"Column {name!r} has {counted(len(alike), 'value')} that count as different "
+                f"although they look alike: {quoted(alike, 6)}."
+            )
+
+
+def _are_serial_numbers(name: str, numbers: Floats) -> bool:
+    """Whole and different numbers, which have an identifier's name or leave no gap."""
+    if (numbers % 1).any():
+        return False
+    different = len(np.unique(numbers))
+    if _IDENTIFYING_NAME.search(name):
+        return different > _IDENTIFYING_SHARE * len(numbers)
+    return bool(different == len(numbers) == numbers.max() - numbers.min() + 1)

@@ -1,0 +1,114 @@
+"""The column to predict: classes or values."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from apg_rs._base.inputs import MAX_CLASSES
+from apg_rs._base.types import Floats, Indices, Labels
+from apg_rs._tables.cells import MISSING, Cells, Notation, Vocabulary, distinct, quoted, tally
+from apg_rs._tables.survey import Survey
+
+#: Up to the first count, whole numbers are taken for classes. Up to the second, they might be.
+_LIKELY_CLASSES, _POSSIBLE_CLASSES = 20, 100
+#: A whole number that float64 may not tell from the next.
+_PAST_FLOAT = re.compile(r"^[-+]?\d{16}")
+
+
+@dataclass
+class ClassTarget:
+    """The labels as the training file wrote them, in the order of the estimator's `classes_`."""
+
+    name: str
+    labels: list[str]
+    #: Whether they are all numbers, among which `NA` is a missing value.
+    is_numeric: bool
+
+    def encode(self, cells: Cells, notation: Notation, rows_before: int = 0) -> Floats:
+        """Each row's class: -1 for an unknown one, and NaN for none."""
+        texts, codes = distinct(cells)
+        words = Vocabulary(self.labels)
+        numbers = Vocabulary([str(notation.number(label)) for label in self.labels])
+
+        def place(text: str) -> float:
+            is_mark = notation.is_missing(text) if self.is_numeric else text in notation.missing
+            if is_mark or not text:
+                return np.nan
+            if (found := words.find(text)) >= 0 or (number := notation.number(text)) is None:
+                return found
+            return numbers.find(str(number)) if self.is_numeric else -1
+
+        return np.array([place(text) for text in texts], np.float64)[codes]
+
+    def decode(self, classes: Indices) -> Labels:
+        return np.array(self.labels, object)[classes]
+
+
+@dataclass
+class ValueTarget:
+    """The estimator learns (y − centre) / scale."""
+
+    name: str
+    #: Whole numbers by default, so that the numbers of clusters stay whole.
+    centre: float = 0
+    scale: float = 1
+
+    def encode(self, cells: Cells, notation: Notation, rows_before: int = 0) -> Floats:
+        """Each row's scaled value, or NaN for none."""
+        return (notation.numbers(cells, self.name, rows_before) - self.centre) / self.scale
+
+    def decode(self, values: Floats) -> Floats:
+        return values * self.scale + self.centre
+
+
+Target = ClassTarget | ValueTarget
+
+
+def judge_target(name: str, cells: Cells, has_classes: bool | None, survey: Survey) -> Target:
+    """Unless the task is given, the cells decide it."""
+    notation, written = survey.notation, tally(cells)
+    present = {text: count for text, count in written.items() if not notation.is_missing(text)}
+    if not present:
+        raise ValueError(f"No row has a value in the target, {name!r}.")
+    numbers = {text: notation.number(text) for text in present}
+    is_code = any(re.match(r"0\d", text) for text in present)
+    is_numeric, count = None not in numbers.values(), len(set(numbers.values()))
+    if has_classes is None and is_numeric:
+        are_whole = all(each is not None and each.is_integer() for each in numbers.values())
+        has_classes = is_code or count == 2 or (are_whole and count <= _LIKELY_CLASSES)
+        if are_whole and not is_code and 2 < count <= _POSSIBLE_CLASSES and notation.has_flags:
+            taken, other = (
+                ("classes", "regression") if has_classes else ("values", "classification")
+            )
+            survey.notices.append(
+                f"The target's {count} whole numbers count as {taken}. If not, set --task {other}."
+            )
+    elif has_classes is None:
+        has_classes = not survey.are_numbers(present)
+    if not has_classes:
+        return ValueTarget(name, *survey.standard(notation.numbers(cells, name)))
+
+    if is_numeric:
+        # 1, +1 and 1.0 are one class, written as most rows write it. 7 and 007 are two.
+        spellings = {
+            (numbers[text], text if is_code or _PAST_FLOAT.search(text) else ""): text
+            for text in sorted(present, key=present.__getitem__)
+        }
+        labels = [spellings[key] for key in sorted(spellings)]
+    else:
+        labels = sorted(written.keys() - {"", *notation.missing})
+        survey.note_variants(name, labels)
+        for mark in sorted(set(labels).intersection(MISSING)):
+            survey.notices.append(
+                f"{mark!r} in the target counts as a class. "
+                f"If it marks a missing value, set {notation.option('missing')} {mark!r}."
+            )
+    if len(labels) < 2:
+        raise ValueError(f"The target, {name!r}, has only one class: {quoted(labels)}.")
+    if len(labels) > MAX_CLASSES:
+        raise ValueError(
+            f"The target, {name!r}, has {len(labels):,} different labels, past the limit of "
+            f"{MAX_CLASSES:,} classes."
+        )
+    return ClassTarget(name, labels, is_numeric)
