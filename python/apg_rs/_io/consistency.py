@@ -60,7 +60,9 @@ def _has_type(value: Any, hint: Any) -> bool:
         return any(_has_type(value, each) for each in arguments)
     if origin is list:
         return isinstance(value, list) and all(_has_type(each, *arguments) for each in value)
-    return origin is Any or isinstance(value, float | int if origin is float else origin)
+    if origin is float and isinstance(value, int):
+        return abs(value) < 2**63
+    return origin is Any or isinstance(value, origin)
 
 
 def sparse_rows(
