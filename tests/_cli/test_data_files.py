@@ -438,3 +438,49 @@ def test_libsvms_programs_and_ours_share_a_model(trainer):
     subprocess.run(["svm-predict", "-q", test, "model.libsvm", "theirs"], check=True)
     ours = columns_of(apg("predict", "model.libsvm", test).stdout)["prediction"]
     np.testing.assert_array_equal(np.array(ours, float), np.loadtxt("theirs"))
+
+
+def test_decimal_commas_without_a_header():
+    german = text_of(TABLE, delimiter=";").replace(".", ",").split("\n", 1)[1]
+    flags = "--no-header", "--decimal-comma"
+    assert outcome(german, *flags, target="4") == outcome(BODY, "--no-header", target="4")
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ";"])
+def test_the_target_shows_the_delimiter_among_more_commas(delimiter):
+    rows = [["a, m, x", "tags, k, z", "kind"]]
+    rows += [[str(at % 7), f"p,q,r,{at % 3},s", "xy"[at % 2]] for at in range(40)]
+    text = "\n".join(map(delimiter.join, rows))
+    assert json.loads(fit(text, "--json").stdout)["classes"] == ["x", "y"]
+
+
+def test_aligned_numbers_before_a_tab():
+    text = "".join(f'{at % 9}.5   {at % 4}  {at % 2}\t"car {at % 3}"\n' for at in range(40))
+    assert json.loads(fit(text, "--no-header", "--json", target="3").stdout)["classes"] == [
+        "0",
+        "1",
+    ]
+
+
+def test_a_first_row_that_starts_with_a_gap_is_no_comment():
+    fit("".join(f"{at % 7},{at % 2}\n" for at in range(40)), "--no-header", target="2")
+    assert len(predict("#N/A,1\n-2,1\n2,1\n", "--no-header").stdout.splitlines()) == 1 + 3
+
+
+def test_a_number_as_the_target_among_words_names_the_flag():
+    text = "".join(f"k{at % 3},z{at % 5},w,0.{at}5,{5 + at % 2}\n" for at in range(1, 40))
+    assert "--no-header" in fit(text, target="6").stderr
+
+
+def test_falling_years_are_names():
+    text = "2020,2019,2018\n" + "".join(f"{at % 7},{at % 5},{at % 2}\n" for at in range(40))
+    assert json.loads(fit(text, "--json", target="2018").stdout)["rows"] == 40
+
+
+def test_row_names_without_quotes_or_a_heading():
+    numbered = "".join(f"{at},{line}\n" for at, line in enumerate(BODY.splitlines(), 1))
+    assert outcome(f"{HEADER}\n{numbered}")[0] == outcome(CLEAN)[0]
+
+
+def test_a_footer_is_named():
+    assert "footer" in fit_refusal(CLEAN + "Source: a survey\n")

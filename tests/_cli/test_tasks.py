@@ -82,7 +82,7 @@ def test_weights_reach_the_fit_and_are_no_feature():
     weights = np.where(IS_FERN, 5, 0.5)
     assert "w" not in report(TWO | {"w": weights}, "--weights", "w")["columns"]["numbers"]
     X = apg_rs.TableEncoder().fit_transform(without(TWO, "kind"))
-    expected = apg_rs.SVC().fit(X, TWO["kind"], weights).decision_function(X)
+    expected = apg_rs.SVC().fit(X, TWO["kind"], weights / weights.mean()).decision_function(X)
     assert_allclose(apg_rs.load("model.apg").decision_function(TWO), expected, atol=1e-2)
 
 
@@ -110,6 +110,24 @@ def test_outliers_need_no_target():
     assert 5 < answers.count("-1") < 25
     assert apg_rs.load("model.apg").predict(table).tolist() == list(map(int, answers))
     assert_allclose(apg_rs.load("model.apg").decision_function(table), np.array(values, float))
+
+
+@pytest.mark.parametrize("share", [0.002, 0.05, 0.3])
+def test_the_share_of_outliers_holds_and_they_are_the_far_rows(share):
+    X = np.random.default_rng(0).normal(size=(1000, 2))
+    table = {"x": X[:, 0], "y": X[:, 1]}
+    apg("fit", write(table), "--task", "outliers", "--outlier-share", share, "-o", "model.apg")
+    is_out = apg_rs.load("model.apg").predict(table) < 0
+    assert is_out.sum() == 1000 * share
+    assert np.median(np.hypot(*X[is_out].T)) > np.quantile(np.hypot(*X.T), 1 - 1.5 * share)
+
+
+def test_target_encoding_keeps_groups_in_one_fold():
+    groups = np.repeat(np.arange(100), 10)
+    kinds = np.random.default_rng(0).choice(["a", "b"], 100)[groups]
+    table = {"group": groups, "shop": [f"s{each}" for each in groups], "kind": kinds}
+    flags = "-t", "kind", "--split-by", "group", "-C", 1, "--gamma", 0.1, "--json"
+    assert json.loads(apg("tune", write(table), *flags).stdout)["tuning"]["score"] < 0.8
 
 
 @pytest.mark.parametrize("flags", [[], ["--clusters", 3]])

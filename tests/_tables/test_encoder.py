@@ -71,7 +71,7 @@ def test_extreme_numbers_do_no_harm(spoil):
     y = X[:, 0] * X[:, 1] + X[:, 2] > 0
     spoilt = np.where(rng.random(X.shape) < 0.01, 1e9, X) if spoil == "outliers" else np.exp(2 * X)
     standard = cross_val_score(make_pipeline(StandardScaler(), SVC()), spoilt, y, cv=3).mean()
-    assert accuracy(spoilt, y) > 0.86 > 0.8 > standard
+    assert accuracy(spoilt, y) > 0.9 > 0.8 > standard
 
 
 @settings(max_examples=100, deadline=None, derandomize=True)
@@ -150,3 +150,40 @@ def test_an_array_is_matched_by_position():
     frame = pd.DataFrame({"a": Y, "b": Y**2})
     encoder = TableEncoder().fit(frame)
     assert_array_equal(encoder.transform(frame.to_numpy()), encoder.transform(frame[["b", "a"]]))
+
+
+def test_a_skewed_column_without_heavy_tails_is_only_standardised():
+    X = np.random.default_rng(0).exponential(size=(1000, 1))
+    assert_allclose(
+        TableEncoder().fit(X).transform(3 * X), StandardScaler().fit(X).transform(3 * X)
+    )
+
+
+def test_a_null_among_arrows_categories_is_missing():
+    column = pa.chunked_array([pa.array(["a", None, "b"]).dictionary_encode()])
+    encoder = TableEncoder().fit(pa.table({"v": column}))
+    assert encoder.get_feature_names_out().tolist() == ["v_missing", "v_a", "v_b"]
+
+
+def test_gaps_among_durations_and_within_a_list():
+    stays = [None, pd.Timedelta("1s"), pd.NaT, pd.Timedelta("3s")]
+    encoder = TableEncoder(scale=False).fit({"v": [[1, 2], [3, 4], [5, 6], [7, 8]], "t": stays})
+    assert encoder.transform({"v": [1.0, None], "t": pd.Timedelta("1min")}).tolist() == [[1, 5, 60]]
+
+
+@pytest.mark.parametrize("y", [np.ones(300), np.column_stack([Y, Y])])
+def test_any_y_will_do_where_no_column_needs_it(y):
+    table = {name: TABLE[name] for name in ("age", "ward")}
+    assert_array_equal(TableEncoder().fit_transform(table, y), TableEncoder().fit_transform(table))
+
+
+def test_long_codes_stay_apart_and_names_stay_unique():
+    table = {"code": 2**60 + np.arange(3), "a": [1, None, 3], "a_missing": [4, 5, 7]}
+    names = TableEncoder(categorical=["code"]).fit(table).get_feature_names_out()
+    assert len(set(names)) == len(names) == 6
+
+
+def test_a_stray_among_dates_is_named():
+    table = {"x": Y, "day": ["0000-00-00", *map(str, TABLE["arrived"][1:])]}
+    with pytest.warns(UserWarning, match="would be dates, but for '0000-00-00'"):
+        TableEncoder().fit(table)

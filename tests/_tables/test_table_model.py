@@ -66,3 +66,26 @@ def test_a_model_of_format_1_counts_durations_as_they_are_stored():
     assert_array_equal(
         model.predict(X.assign(height=stay)), model.predict(X.assign(height=stay.astype("int64")))
     )
+
+
+@pytest.mark.parametrize(
+    ("labels", "scoring"), [(["2", "10", "30"], "roc_auc_ovr"), (["2", "10", "10"], "roc_auc")]
+)
+def test_labels_that_sort_otherwise_as_text(labels, scoring):
+    y = FRAME["kind"].map(dict(zip(["fern", "moss", "reed"], labels, strict=True)))
+    model, scorer = model_of(y), metrics.get_scorer(scoring)
+    answers, expected = (
+        model.predict(X),
+        scorer(model.set_params(labels=y.astype(int)), X, y.astype(int)),
+    )
+    assert (
+        scorer(model.set_params(labels=y), X, y) == pytest.approx(expected) == pytest.approx(1, 0.1)
+    )
+    assert_array_equal(model.predict(X), answers)
+
+
+def test_score_takes_booleans_or_a_frame_and_warns_of_other_labels():
+    model = model_of(y := TARGETS["bits"])
+    assert model.score(X, y.to_frame()) == model.score(X, y > 0) == model.score(X, y) > 0.8
+    with pytest.warns(UserWarning, match="none of '0', '1' in 200 rows"):
+        model.score(X, y + 5)

@@ -13,18 +13,16 @@ from apg_rs._base.budget import progress_bar
 from apg_rs._base.types import Floats, Indices, Labels, Mask, Rows
 from apg_rs._cli.options import Reading, Roles, TaskName, gather
 from apg_rs._cli.terminal import shows_progress
-from apg_rs._tables import TableEncoder
-from apg_rs._tables.cells import Cells, Notation, counted, distinct, quoted
+from apg_rs._tables.cells import Notation, counted, distinct, quoted
 from apg_rs._tables.delimited import Dialect
 from apg_rs._tables.files import LibsvmText, open_data
 from apg_rs._tables.gaps import Gaps
 from apg_rs._tables.layouts import NamedColumns, NumberedColumns
+from apg_rs._tables.learning import Kinds, Lesson, Sheet, learn
 from apg_rs._tables.reader import Table
 from apg_rs._tables.survey import Survey
 from apg_rs._tables.targets import ClassTarget, Target, ValueTarget, judge_target
 
-#: The cells of each column, by its name.
-Sheet = dict[str, Cells]
 #: What the tasks without a target answer.
 _ANSWERS: dict[TaskName | None, Target] = {
     TaskName.outliers: ClassTarget("", ["-1", "1"], True),
@@ -59,7 +57,10 @@ class Dataset:
             raise ValueError("--split-by needs a column with at least two groups.")
         totals = np.cumsum(np.bincount(self.groups)[order[:-1]])
         count = np.abs(totals - share * len(self.y)).argmin() + 1 if share else 0
-        return np.isin(self.groups, order[:count])
+        is_held = np.isin(self.groups, order[:count])
+        if isinstance(self.target, ClassTarget) and not np.ptp(self.y[~is_held]):
+            raise ValueError("The groups that --split-by leaves to train on have only one class.")
+        return is_held
 
     def batches(self, arrays: Sequence[Any]) -> Iterator[Sequence[Any]]:
         """Pieces of arrays that have a value for each of the same rows."""
@@ -105,13 +106,19 @@ def read(reading: Reading, roles: Roles, notices: list[str]) -> Dataset:
     survey.nominal, gaps = source.nominal, Gaps()
     target = selection.judge_target(sheet.get(selection.target or ""), survey)
     known, y = selection.labelled(sheet, target, survey.notation)
-    learn = partial(selection.learn, known, target if selection.target else None)
-    columns, X = learn(y, survey, gaps)
+    groups = distinct(known[selection.groups])[1] if selection.groups else None
+
+    def taught(y: Labels, survey: Survey, gaps: Gaps) -> tuple[NamedColumns, Rows]:
+        lesson = partial(Lesson, target, y, groups) if selection.target else None
+        return selection.learn(known, lesson, survey, gaps)
+
+    columns, X = taught(y, survey, gaps)
+    weights = selection.weights_in(known, survey.notation)
     notices += gaps.notices()
     notices += target_notices(target, length(sheet), class_sizes(y, target), selection.target)
 
     def encode(y: Floats) -> Rows:
-        return learn(y, replace(survey, notices=[]), Gaps())[1]
+        return taught(y, replace(survey, notices=[]), Gaps())[1]
 
     uses_targets = any(getattr(each, "means", None) is not None for each in columns.columns)
     return Dataset(
@@ -120,8 +127,8 @@ def read(reading: Reading, roles: Roles, notices: list[str]) -> Dataset:
         target=target,
         X=X,
         y=y,
-        weights=selection.weights_in(known, survey.notation),
-        groups=distinct(known[selection.groups])[1] if selection.groups else None,
+        weights=None if weights is None else weights / mean_weight(weights),
+        groups=groups,
         encode=encode if uses_targets else None,
     )
 
@@ -129,6 +136,13 @@ def read(reading: Reading, roles: Roles, notices: list[str]) -> Dataset:
 def survey_for(reading: Reading, roles: Roles, notices: list[str]) -> Survey:
     notation = Notation(tuple(reading.missing or ()), reading.decimal_comma, has_flags=True)
     return Survey(notation, not roles.no_scale, notices)
+
+
+def mean_weight(weights: Floats) -> float:
+    """Weights are divided by it. Otherwise their unit would multiply C."""
+    if not weights.any():
+        raise ValueError("All weights are 0.")
+    return float(weights.mean())
 
 
 def length(sheet: Sheet) -> int:
@@ -230,11 +244,10 @@ class Selection:
         return sheet, y.astype(np.intp) if isinstance(target, ClassTarget) else y
 
     def learn(
-        self, sheet: Sheet, target: Target | None, y: Labels, survey: Survey, gaps: Gaps
+        self, sheet: Sheet, lesson: Callable[[], Lesson] | None, survey: Survey, gaps: Gaps
     ) -> tuple[NamedColumns, Rows]:
-        encoder = TableEncoder(categorical=self.categorical, numeric=self.numeric)
-        X = encoder._learn({name: sheet[name] for name in self.used}, target, y, survey, gaps)
-        return encoder._columns, X
+        used = {name: sheet[name] for name in self.used}
+        return learn(used, Kinds(self.categorical, self.numeric), lesson, survey, gaps)
 
     def weights_in(self, sheet: Sheet, notation: Notation) -> Floats | None:
         if not self.weights:

@@ -8,13 +8,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClusterMixin, is_outlier_detector
+from sklearn.base import ClusterMixin, is_classifier, is_outlier_detector
 
 from apg_rs._base.estimator import KernelEstimator
 from apg_rs._base.types import Mask
 from apg_rs._cli import dataset
 from apg_rs._cli.dataset import Dataset
-from apg_rs._cli.learners import adjusted, choose_estimator, for_cluster, search
+from apg_rs._cli.learners import adjusted, choose_estimator, for_cluster, outlier_share, search
 from apg_rs._cli.options import (
     UNSUPERVISED,
     Grid,
@@ -61,11 +61,11 @@ def run(flags: dict[str, Any], grid: Grid | None = None) -> None:
             read = partial(remote.read, cluster)
         with telling(notices):
             data = read(reading, roles, notices)
-        estimator = choose_estimator(learner, data)
+        estimator = choose_estimator(learner, data, is_tuned=bool(grid))
         if results.out:
             _check_format(format_of(results.out), estimator, data)
         if roles.task in UNSUPERVISED:
-            model, score, found = _describe_rows(estimator, data), None, None
+            model, score, found = _describe_rows(estimator, data, learner), None, None
         else:
             model, score, found = _learn(estimator, data, learner, grid, results, notices)
     # The machine that predicts has its own cores.
@@ -85,9 +85,13 @@ def _weighted(data: Dataset, rows: Any = slice(None)) -> dict[str, Any]:
     return {} if data.weights is None else {"sample_weight": data.weights[rows]}
 
 
-def _describe_rows(estimator: Any, data: Dataset) -> TableModel:
+def _describe_rows(estimator: Any, data: Dataset, learner: Learner) -> TableModel:
     """Outliers and clusters, which have no target to be scored on."""
-    answers = estimator.fit(data.X, **_weighted(data)).predict(data.X)
+    estimator.fit(data.X, **_weighted(data))
+    if is_outlier_detector(estimator):
+        values = estimator.decision_function(data.X)
+        estimator._move_cut(float(np.quantile(values, outlier_share(learner))))
+    answers = estimator.predict(data.X)
     model = TableModel(data.columns, data.target, estimator, {"rows": len(answers)})
     if is_outlier_detector(estimator):
         model.labels, model.report["outliers"] = [-1, 1], int(np.sum(answers < 0))
@@ -134,8 +138,8 @@ def _learn(
     report["held_out"] = score.summary()
     if is_no_better_than_constant(score, learner.balanced):
         warnings.warn(
-            "On the held-out rows, the model is no better than always answering the same. Try "
-            "apg tune, other columns or, for a rare class, --balanced.",
+            "On the held-out rows, the model is no better than always answering the same. Try apg "
+            f"tune{', --balanced for a rare class,' * is_classifier(estimator)} or other columns.",
             stacklevel=1,
         )
     final = adjusted(estimator, probability=True).fit(data.X, data.y, **_weighted(data))

@@ -22,6 +22,8 @@ from apg_rs._tables.targets import ValueTarget
 #: Up to here the exact solver takes seconds, and `APGSVC` would mostly choose it too.
 _EXACT_ROWS = 50_000
 _OUTLIER_SHARE, _RESTARTS = 0.05, 4
+#: With less, a one-class SVM's decision values are all alike, and rank the rows by their rounding.
+_LEAST_NU = 0.1
 _NEEDS_PROBABILITIES = re.compile("log_loss|brier|_ov[or]")
 #: The classifier and the regressor.
 _ESTIMATORS = {
@@ -32,11 +34,13 @@ _ESTIMATORS = {
 }
 
 
-def choose_estimator(learner: Learner, data: Dataset) -> Any:
+def choose_estimator(learner: Learner, data: Dataset, *, is_tuned: bool) -> Any:
     """An unfitted estimator. A flag that it has no use for is an error."""
     estimator, title = _plain_estimator(learner, data)
     if data.weights is not None and not has_fit_parameter(estimator, "sample_weight"):
         raise ValueError(f"--weights does not apply to {title}.")
+    if learner.outlier_share is not None and learner.task != TaskName.outliers:
+        raise ValueError(f"--outlier-share does not apply to {title}.")
     unit = data.target.scale if isinstance(data.target, ValueTarget) else 1.0
     flags = {
         "--kernel": ("kernel", learner.kernel and learner.kernel.value),
@@ -47,13 +51,15 @@ def choose_estimator(learner: Learner, data: Dataset) -> Any:
         "--coef0": ("coef0", learner.coef0),
         "--epsilon": ("epsilon", learner.epsilon and learner.epsilon / unit),
         "--neighbors": ("n_neighbors", learner.neighbors),
-        "--outlier-share": ("nu", learner.outlier_share),
         "--clusters": ("n_clusters", learner.clusters),
         "--balanced": ("class_weight", "balanced" if learner.balanced else None),
         "--granule-size": ("granule_size", learner.granule_size),
         "--max-granules": ("max_granules", learner.max_granules),
         "--max-time": ("max_time", learner.max_time),
     }
+    if is_tuned and "max_time" not in estimator.get_params():
+        # It still bounds the search.
+        del flags["--max-time"]
     for flag, (parameter, value) in flags.items():
         if value is None:
             continue
@@ -72,7 +78,13 @@ def _plain_estimator(learner: Learner, data: Dataset) -> tuple[Any, str]:
         if learner.model:
             raise ValueError(f"--model does not apply to {learner.task}.")
         if learner.task == TaskName.outliers:
-            return apg_rs.OneClassSVM(nu=_OUTLIER_SHARE), "outliers"
+            if not 0 < (share := outlier_share(learner)) < 1:
+                raise ValueError("--outlier-share must be above 0 and below 1.")
+            if learner.kernel in ("linear", "poly", "sigmoid"):
+                raise ValueError(f"The {learner.kernel} kernel cannot tell which rows are far out.")
+            return apg_rs.OneClassSVM(nu=max(share, _LEAST_NU)), "outliers"
+        if (learner.clusters or 0) > len(data.y):
+            raise ValueError(f"Set --clusters to at most the {len(data.y):,} rows.")
         if learner.clusters:
             return apg_rs.KMeans(n_init=_RESTARTS), "k-means"
         return apg_rs.AffinityPropagation(), "clusters without --clusters"
@@ -87,6 +99,10 @@ def _plain_estimator(learner: Learner, data: Dataset) -> tuple[Any, str]:
         "The ridge model predicts numbers, and the target has classes. Choose another --model "
         "or, if they are quantities, --task regression."
     )
+
+
+def outlier_share(learner: Learner) -> float:
+    return _OUTLIER_SHARE if learner.outlier_share is None else learner.outlier_share
 
 
 def _gamma(text: str | None) -> float | str | None:

@@ -116,6 +116,8 @@ def _headings(model: TableModel, request: Request) -> list[str]:
     labels = getattr(model.target, "labels", [])
     if request.probabilities and not hasattr(model.estimator, "predict_proba"):
         raise ValueError("This model gives no probabilities.")
+    if request.target and isinstance(model.estimator, ClusterMixin):
+        raise ValueError("--target does not apply to clusters, which have no score.")
     if request.scores and len(labels) < 2:
         raise ValueError("--scores needs a model of classes or of outliers.")
     if request.threshold is not None and not (_is_binary(model) and np.isfinite(request.threshold)):

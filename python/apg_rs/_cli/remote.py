@@ -12,12 +12,13 @@ import numpy as np
 from apg_rs._base.inputs import MAX_CLASSES
 from apg_rs._base.types import Floats, Indices, Labels, Mask, Rows
 from apg_rs._cli import dataset
-from apg_rs._cli.dataset import Dataset, Selection, Sheet, length
+from apg_rs._cli.dataset import Dataset, Selection, length
 from apg_rs._cli.options import Reading, Roles
 from apg_rs._dask.cluster import Cluster
 from apg_rs._tables.cells import Cells, Notation, distinct
 from apg_rs._tables.gaps import Gaps
 from apg_rs._tables.layouts import NamedColumns
+from apg_rs._tables.learning import Sheet
 from apg_rs._tables.parquet import Parquet, naming
 from apg_rs._tables.targets import Target
 
@@ -70,8 +71,8 @@ def read(cluster: Cluster, reading: Reading, roles: Roles, notices: list[str]) -
     sample, labels = _sample(cluster, selection, sheets, notices)
     target = selection.judge_target(labels, survey)
     # Target encoding would need a pass over the files for each fold.
-    known, y = selection.labelled(sample, target, survey.notation)
-    columns, _ = selection.learn(known, None, y, survey, Gaps())
+    known, _ = selection.labelled(sample, target, survey.notation)
+    columns, _ = selection.learn(known, None, survey, Gaps())
 
     encode = partial(_encode, selection, columns, target, survey.notation)
     parts, gaps = cluster.keep(encode, files, sheets), Gaps()
@@ -87,6 +88,8 @@ def read(cluster: Cluster, reading: Reading, roles: Roles, notices: list[str]) -
     here = Dataset(format=Parquet.format, columns=columns, target=target, X=drawn.X, y=drawn.y)
     fields = ["X", "y", *["weights"] * bool(selection.weights)]
     arrays = {name: cluster.joined(parts, name, lengths, getattr(drawn, name)) for name in fields}
+    if drawn.weights is not None:
+        arrays["weights"] /= dataset.mean_weight(drawn.weights)
     return RemoteDataset(**vars(here) | arrays, cluster=cluster, sample=here)
 
 

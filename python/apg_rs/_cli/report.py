@@ -162,9 +162,9 @@ def _further_scores(score: Summary) -> Iterator[tuple[str, str]]:
     if "positive" in score:
         figures = "ROC AUC {roc_auc:.4f}, precision {precision:.2%}, recall {recall:.2%}"
         yield "", f"{figures.format(**score)} for {quoted([score['positive']])}"
-    for name, wording in _METRICS.items():
-        if (constant := score.get(f"baseline_{name}")) is not None:
-            yield "Baseline", f"{wording.format(constant)} by always answering the same"
+    constants = {name: score[key] for name in _METRICS if (key := f"baseline_{name}") in score}
+    if figures := ", ".join(_METRICS[name].format(each) for name, each in constants.items()):
+        yield "Baseline", f"{figures} by always answering the same"
 
 
 def _column_lines(columns: Summary) -> Iterator[tuple[str, str]]:

@@ -77,6 +77,7 @@ class ClassScore:
             "accuracy": float(right.sum() / totals.sum()),
             "balanced_accuracy": float(np.mean(right[totals > 0] / totals[totals > 0])),
             "baseline_accuracy": float(totals[:-1].max() / totals.sum()),
+            "baseline_balanced_accuracy": 1 / int(np.count_nonzero(totals)),
         }
         if ranking := self.ranking():
             (truth, weights, scores, *_), at = ranking, self.positive
@@ -135,5 +136,5 @@ def is_no_better_than_constant(score: Score, is_balanced: bool) -> bool:
     if isinstance(score, ValueScore):
         return bool(figures["rmse"] >= figures["baseline_rmse"])
     if is_balanced:
-        return bool(figures["balanced_accuracy"] * score.confusion.any(axis=1).sum() <= 1)
+        return bool(figures["balanced_accuracy"] <= figures["baseline_balanced_accuracy"])
     return bool(figures["accuracy"] <= figures["baseline_accuracy"])

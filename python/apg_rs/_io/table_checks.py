@@ -17,7 +17,7 @@ def check_model(model: TableModel) -> None:
     require(
         model.columns.width == model.estimator.n_features_in_
         and len(getattr(model.target, "labels", ())) == count
-        and (model.labels is None or len(model.classes_) == count),
+        and (model.labels is None or (count > 0 and len(model._places()) == count)),
         "the estimator does not fit the table's columns and labels",
     )
 

@@ -1,6 +1,7 @@
 """Schölkopf and others, "Estimating the support of a high-dimensional distribution", Neural
 Computation 13(7), 2001."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.base import OutlierMixin
 
 from apg_rs._base.estimator import KernelChoice
 from apg_rs._base.inputs import check_sample_weight
+from apg_rs._base.model import KernelModel
 from apg_rs._base.resources import job
 from apg_rs._base.task import Task
 from apg_rs._base.types import Data, Floats, Indices
@@ -119,6 +121,12 @@ class OneClassSVM(OutlierMixin, ExactSVM):
         self.offset_ = -solution.model.intercepts
         self._keep(problem, solution)
         return self
+
+    def _move_cut(self, value: float) -> None:
+        """Put the region's edge where the decision value is now `value`."""
+        assert isinstance(self._model, KernelModel)
+        self.intercept_, self.offset_ = self.intercept_ - value, self.offset_ + value
+        self._model = replace(self._model, intercepts=self.intercept_)
 
     @lazily
     def decision_function(self, X: Data) -> Floats:

@@ -22,6 +22,8 @@ Cells: TypeAlias = NDArray[Any]
 MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "?")
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE)
+#: float64 tells whole numbers of so many digits apart.
+_EXACT_DIGITS = 15
 _NANOSECONDS = np.dtype("M8[ns]")
 _SWAPPED_MARKS = str.maketrans(",.", ".,")
 #: A message lists so many words, and shows so many characters of each.
@@ -78,7 +80,7 @@ class Notation:
         swapped = Notation(decimal_comma=not self.decimal_comma)
         if self.number(text) is None and swapped.number(text) is not None:
             mark, verb = ("point", "leave out") if self.decimal_comma else ("comma", "set")
-            return f"If the {mark} is the decimal mark, {verb} {comma}. Remove any of thousands."
+            return f"If the {mark} is the decimal mark, {verb} {comma}. Remove thousands marks."
         return (
             f"Write finite, plain numbers, or set {missing} if that marks a missing value, or fit "
             f"with {other}" + self.has_flags * " (for a target, --task classification)" + "."
@@ -115,17 +117,32 @@ def _text(cell: Any) -> str:
 
 def as_cells(column: Any) -> Cells:
     """A column of a data frame, or any sequence. The rows of a matrix are a cell each."""
+    if hasattr(getattr(column, "type", None), "index_type"):
+        # NumPy would get some category for each of Arrow's nulls.
+        column = column.cast(column.type.value_type)
     try:
         array = np.asarray(column)
     except ValueError:
         array = np.fromiter(column, object)
     if array.ndim != 1:
         return np.fromiter(array, object)
-    if array.dtype.kind in "iuf":
+    if array.dtype.kind == "f" or (array.dtype.kind in "iu" and _fit_floats(array)):
         return array.astype(np.float64, copy=False)
-    if array.dtype.kind == "m" or (len(array) and isinstance(array[0], timedelta)):
-        return array.astype("m8[us]") if array.dtype == object else array
+    if array.dtype == object and isinstance(next(filter(_text, array), None), timedelta):
+        return np.array([each if _text(each) else None for each in array], "m8[us]")
+    if array.dtype.kind == "m":
+        return array
     return (array.astype("M8[us]") if array.dtype == _NANOSECONDS else array).astype(object)
+
+
+def _fit_floats(whole: NDArray[Any]) -> bool:
+    return len(whole) == 0 or -(2**53) <= int(whole.min()) <= int(whole.max()) <= 2**53
+
+
+def target_cells(y: Any) -> Cells:
+    """`y` may also be a matrix or a data frame of one column."""
+    is_matrix = len(getattr(y, "shape", ())) == 2 and y.shape[1] == 1
+    return as_cells(np.asarray(y)[:, 0] if is_matrix else y)
 
 
 def vectors(cells: Cells, notation: Notation) -> Floats | None:
@@ -150,9 +167,9 @@ def vectors(cells: Cells, notation: Notation) -> Floats | None:
 def loosely(word: str) -> str:
     """What is left of a word without its case, padding, quotes and way of writing a number."""
     word = unicodedata.normalize("NFKC", word).casefold().strip().strip("'\"")
-    return (
-        repr(float(word)) if _NUMBER.fullmatch(word) else " ".join(word.replace("_", " ").split())
-    )
+    if _NUMBER.fullmatch(word) and not (word.isdigit() and len(word) > _EXACT_DIGITS):
+        return repr(float(word))
+    return " ".join(word.replace("_", " ").split())
 
 
 class Vocabulary:

@@ -15,12 +15,16 @@ from apg_rs._tables.cells import Cells, Notation, Vocabulary, distinct, quoted, 
 from apg_rs._tables.dates import PERIODS, seconds
 from apg_rs._tables.gaps import Gaps
 
+#: A logarithm past this shrinks once more, so that even 1e300 is only 26 units out.
+_LARGE_LOG = 5.0
+
 
 def rescale(x: Any, fill: Any, low: Any, high: Any, unit: Any, centre: Any, scale: Any) -> Any:
-    """Standardises x, after its tails past `low` and `high` have shrunk to log-logs of `unit`."""
+    """Standardises x, after its tails past `low` and `high` have shrunk to logarithms of `unit`."""
     x = np.where(np.isnan(x), fill, x)
     within = np.minimum(np.maximum(x, low), high)
-    tails = np.log(1.0 + np.log(1.0 + np.minimum(np.abs(x - within) / unit, 1e300)))
+    logs = np.log(1.0 + np.minimum(np.abs(x - within) / unit, 1e300))
+    tails = _LARGE_LOG * np.log(1.0 + logs / _LARGE_LOG)
     return (within + np.sign(x - within) * unit * tails - centre) / scale
 
 

@@ -39,3 +39,10 @@ def spellings(texts: list[str]) -> list[str]:
         ):
             readings.setdefault(own, spelling)
     return list(readings.values())
+
+
+def strays(texts: list[str]) -> list[str]:
+    """Those that are no dates, if they are few and the rest are in ISO 8601."""
+    are_like = [text for text in texts if text[4:5] == text[7:8] == "-"]
+    good = {text for text in are_like if seconds(text, "") is not None}
+    return [text for text in texts if text not in good] if 2 * len(good) > len(texts) else []

@@ -21,7 +21,9 @@ from apg_rs._tables.header import ARFF, Header, arff_header, doubts, find_header
 from apg_rs._tables.reader import Table, as_text, connect, stream
 
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
-_SNIFFED_LINES, _MAX_ROW_BYTES = 60, 1 << 24
+_SNIFFED_LINES, _FOOTER_LINES, _MAX_ROW_BYTES = 60, 5, 1 << 24
+#: Numbers in columns that are made of spaces.
+_ALIGNED = re.compile(r"\s*([-+.\d]+ )*[-+.\d]+ {2,}[-+.\d]")
 _READ = """read_csv(
     $path, auto_detect = false, header = false, columns = $columns, delim = $delimiter,
     quote = $quote, escape = $escape, new_line = '\\n', hive_partitioning = false,
@@ -81,20 +83,22 @@ class Delimited(Table):
             head = self._tidy(self._head, delimiter)
             return find_header(head, delimiter, dialect.skip, not dialect.no_header, wanted)
 
-        def merit(header: Header) -> tuple[int, int]:
+        def found(header: Header) -> int:
             find = Vocabulary(header.names).find
-            return sum(find(name) >= 0 for name in wanted), len(header.names)
+            return sum(find(name) >= 0 for name in wanted)
 
         if dialect.delimiter is not None:
             mark = DELIMITERS.get(dialect.delimiter, dialect.delimiter.replace("\\t", "\t"))
             if len(mark) != 1 or mark in '"\r\n':
                 raise ValueError(f"--delimiter is one character, or {', '.join(DELIMITERS)}.")
             return under(mark)
-        best = max(map(under, self._sniff(dialect.skip)), key=merit)
-        # The sniffer does not try spaces.
-        if len(best.names) == 1 and merit(spaced := under(" "))[0] > merit(best)[0]:
-            return spaced
-        return best
+        guesses = list(map(under, self._sniff(dialect.skip)))
+        best = max(guesses, key=lambda each: (found(each), len(each.names) > 1))
+        if dialect.no_header and len(best.names) > 1:
+            is_aligned = best.delimiter == "\t" and _ALIGNED.match(self._head)
+            return under(" ") if is_aligned else best
+        # The wanted names overrule the sniffer, which also does not try spaces.
+        return max([best, *map(under, DELIMITERS.values())], key=found)
 
     def _sniff(self, skip: int | None) -> list[str]:
         """DuckDB's guesses at the delimiter. One allows for titles, and one for uneven rows."""
@@ -103,7 +107,7 @@ class Delimited(Table):
         sample = "\n".join(itertools.islice(lines, _SNIFFED_LINES)) + "\n"
         query = """SELECT Delimiter FROM sniff_csv($path, header = false, all_varchar = true,
             quote = '', comment = '', null_padding = $padded, max_line_size = $limit)"""
-        guesses = [","]
+        guesses: list[str] = []
         with connect() as database:
             for is_padded in (False, True):
                 masked = sample.replace(",", ".") if self._notation.decimal_comma else sample
@@ -111,7 +115,7 @@ class Delimited(Table):
                 given = {"path": glob.escape(str(self._scratch)), "limit": _MAX_ROW_BYTES}
                 with suppress(duckdb.Error):
                     guesses += database.execute(query, given | {"padded": is_padded}).fetchall()[0]
-        return list(dict.fromkeys(reversed(guesses)))
+        return list(dict.fromkeys([*guesses, ","]))
 
     def _tidy(self, text: str, delimiter: str, is_arff: bool = False) -> str:
         """Without comments and lines of only spaces, and with one space between aligned cells."""
@@ -133,7 +137,7 @@ class Delimited(Table):
     def batches(self, columns: Sequence[int], texts: Sequence[int]) -> Iterator[list[Cells]]:
         """Rows of only empty cells keep their places, except at the end."""
         lines, done, blank = self._copy(), 0, 0
-        for batch in self._read():
+        for batch in self._read(lines):
             cells = [self._numbers(batch[at]) for at in columns]
             cells += [as_text(batch[at]) for at in texts]
             if end := _filled_length(batch):
@@ -146,7 +150,7 @@ class Delimited(Table):
         if blank:
             self.notices.append(f"Skipped {counted(blank, 'row')} of only empty cells at the end.")
 
-    def _read(self) -> Iterator[pa.RecordBatch]:
+    def _read(self, lines: int) -> Iterator[pa.RecordBatch]:
         header = self._found
         given: dict[str, Any] = {
             key: getattr(header, key) for key in ("delimiter", "quote", "escape")
@@ -168,6 +172,8 @@ class Delimited(Table):
                 fault = _FAULTS.get(kind, "has a quote that is not closed, or text after one.")
                 cells = counted(len(self.names), "cell")
                 advice = f"{self.advice} A cell with that separator in it must be in quotes."
+                if kind == "MISSING COLUMNS" and line >= lines - _FOOTER_LINES:
+                    advice = f"If it is a footer, delete it. {advice}"
                 fault = fault.format(cells=cells, advice=advice)
                 raise ValueError(f"Line {header.lines + line:,} {fault}") from None
 

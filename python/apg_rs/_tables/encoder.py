@@ -1,28 +1,25 @@
 """`TableEncoder`."""
 
 import warnings
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from apg_rs._base.parameters import BOOLEAN, NONE, Rule, check_parameters, generator, one_of
+from apg_rs._base.parameters import BOOLEAN, NONE, Rule, check_parameters, one_of
 from apg_rs._base.pickling import Versioned
-from apg_rs._base.types import Floats, Indices, Labels, Seed
-from apg_rs._tables.cells import Cells, Notation, as_cells, locate
-from apg_rs._tables.columns import CategoryColumn
+from apg_rs._base.types import Floats, Labels, Seed
+from apg_rs._tables.cells import Notation, locate, target_cells
 from apg_rs._tables.gaps import Gaps
-from apg_rs._tables.layouts import NamedColumns, cells_of, column_names
+from apg_rs._tables.layouts import cells_of, column_names
+from apg_rs._tables.learning import Kinds, Lesson, learn
 from apg_rs._tables.survey import Survey
-from apg_rs._tables.targets import ClassTarget, Target, judge_target
+from apg_rs._tables.targets import judge_target
 
-#: Target encoding has so many folds, and adds so many average rows to each category.
-_FOLDS, _SMOOTHING = 5, 10.0
 _WORDS = NONE.otherwise(
     Rule(
         "a list of strings",
@@ -35,9 +32,9 @@ _HAS_CLASSES = {"auto": None, "classes": True, "values": False}
 class TableEncoder(TransformerMixin, Versioned, BaseEstimator):
     """Turns a pandas, polars or Arrow table into numbers that suit a kernel.
 
-    Numbers are standardised, with shrunken tails and a mark where they are missing. Categories get
-    a column each or, past 40, a cross-fitted target encoding. Dates become a trend and cycles, and
-    lists of numbers a column for each place. The rest is left out, with a warning.
+    Numbers are standardised, with heavy tails shrunk and a mark where they are missing. Categories
+    get a column each or, past 40, a cross-fitted target encoding. Dates become a trend and cycles,
+    and lists of numbers a column for each place. The rest is left out, with a warning.
 
     Parameters
     ----------
@@ -109,77 +106,23 @@ class TableEncoder(TransformerMixin, Versioned, BaseEstimator):
         names = list(map(str, keys))
         locate(names, names)
         sheet = {name: cells_of(X, key) for name, key in zip(names, keys, strict=True)}
-        target = None
-        if y is not None:
-            y = np.asarray(y)
-            cells = as_cells(y[:, 0] if y.shape[1:] == (1,) else y)
-            target = judge_target("y", cells, _HAS_CLASSES[self.target_type], survey)
-            y = target.encode(cells, survey.notation)
         if not isinstance(X, list):
             survey.nominal = {str(key) for key in keys if _is_nominal(X[key])}
-        rows = self._learn(sheet, target, y, survey, Gaps())
-        if is_array:
-            del self.feature_names_in_
+        kinds = Kinds(self.categorical or (), self.numeric or ())
+
+        def lesson() -> Lesson:
+            cells = target_cells(np.asarray(y))
+            target = judge_target("y", cells, _HAS_CLASSES[self.target_type], survey)
+            return Lesson(target, target.encode(cells, survey.notation), seed=self.random_state)
+
+        self._columns, rows = learn(sheet, kinds, None if y is None else lesson, survey, Gaps())
+        self.n_features_in_ = len(names)
+        self.__dict__.pop("feature_names_in_", None)
+        if not is_array:
+            self.feature_names_in_ = np.array(names, object)
         if survey.notices:
             warnings.warn(" ".join(survey.notices), stacklevel=3)
         return rows
-
-    def _learn(
-        self, sheet: dict[str, Cells], target: Target | None, y: Any, survey: Survey, gaps: Gaps
-    ) -> Floats:
-        """`y` is encoded by `target`. A row teaches no target encoding if its `y` is NaN."""
-        names, lengths = list(sheet), {len(each) for each in [*sheet.values(), *[y] * bool(target)]}
-        if len(lengths) != 1 or not min(lengths):
-            raise ValueError(
-                f"The columns must have rows, and as many each: not {sorted(lengths)}."
-            )
-        classes = len(target.labels) if isinstance(target, ClassTarget) else 0
-        survey = replace(survey, outputs=classes if classes > 2 else int(bool(target)))
-        judges: dict[int, Any] = dict.fromkeys(
-            locate(self.categorical or (), names), survey.categories
-        )
-        judges |= dict.fromkeys(locate(self.numeric or (), names), survey.numbers)
-        judged = (judges.get(at, survey.column)(name, sheet[name]) for at, name in enumerate(names))
-        columns = NamedColumns(list(filter(None, judged)), list(survey.notation.missing), True)
-        if not columns.columns:
-            raise ValueError("No column is left to learn from.")
-        crossed = {}
-        for start, column in zip(columns.starts, columns.columns, strict=False):
-            if isinstance(column, CategoryColumn) and column.means is not None:
-                places = column.read(sheet[column.name], survey.notation, Gaps())
-                crossed[start] = self._cross_fit(column.means, places, y)
-        rows = columns.encode([sheet[name] for name in columns.names], survey.notation, gaps)
-        for start, block in crossed.items():
-            rows[:, start : start + block.shape[1]] = block
-        self._columns, self.n_features_in_ = columns, len(names)
-        self.feature_names_in_ = np.array(names, object)
-        return rows
-
-    def _cross_fit(self, means: Floats, places: Indices, y: Floats) -> Floats:
-        """Fills `means`, and returns each row's from the other folds, both standardised.
-
-        Micci-Barreca, "A preprocessing scheme for high-cardinality categorical attributes",
-        SIGKDD Explorations 3(1), 2001.
-        """
-        outputs = [y] if means.shape[1] == 1 else [y == each for each in range(means.shape[1])]
-        encoder = TargetEncoder([np.arange(len(means))], "continuous", smooth=_SMOOTHING)
-
-        def fitted(rows: Indices) -> Floats:
-            found = (
-                encoder.fit(places[rows, None], 1.0 * each[rows]).encodings_[0] for each in outputs
-            )
-            return np.column_stack(list(found))
-
-        labelled = generator(self.random_state).permutation(np.flatnonzero(~np.isnan(y)))
-        means[:] = fitted(labelled)
-        block = means[places]
-        for fold in range(_FOLDS):
-            own, others = labelled[fold::_FOLDS], np.delete(labelled, np.s_[fold::_FOLDS])
-            block[own] = fitted(others)[places[own]]
-        # All outputs together count as much as one number.
-        centre, scale = block[labelled].mean(axis=0), np.sqrt(block[labelled].var(axis=0).sum())
-        means[:] = (means - centre) / (scale or 1.0)
-        return np.asarray((block - centre) / (scale or 1.0))
 
     def transform(self, X: Any) -> Floats:
         """Columns are matched by name. `X` may also be one record as a dict, or a list of them."""
@@ -195,7 +138,11 @@ class TableEncoder(TransformerMixin, Versioned, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> Labels:
         """Each output's name, which starts with its column's."""
         check_is_fitted(self)
-        return np.array([each for own in self._columns.columns for each in own.features], object)
+        names, seen = [], Counter[str]()
+        for name in (each for own in self._columns.columns for each in own.features):
+            names.append(f"{name}__{seen[name]}" if seen[name] else name)
+            seen[name] += 1
+        return np.array(names, object)
 
 
 def _is_nominal(column: Any) -> bool:

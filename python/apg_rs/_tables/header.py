@@ -53,20 +53,23 @@ def find_header(
     def merit(row: _Row) -> tuple[int, int]:
         return len(keys.intersection(map(loosely, row.cells))), min(len(row.cells), width)
 
+    def is_comment(row: _Row) -> bool:
+        return bool(re.match("[#%] " if len(row.cells) == width else "[#%]", row.cells[0]))
+
     if skip is not None:
         first = rows[0]
     elif has_names:
         first = max((row for row in rows if 2 * row.filled > filled), key=merit)
     else:
-        first = next((row for row in rows if not re.match("[#%](?!\\w+$)", row.cells[0])), rows[0])
+        first = next((row for row in rows if not is_comment(row)), rows[0])
     titles = counted(rows.index(first), "line")
     notices = [f"Skipped {titles} above the table."] * (first is not rows[0])
     if not has_names:
         return Header(delimiter, [str(at + 1) for at in range(width)], first.start, notices)
     names = list(map(_unquoted, first.cells))
-    # R's write.table gives its quoted row names no heading.
-    body = head.split("\n", first.end)[-1]
-    if len(names) == len(rows[-1].cells) - 1 and body[:1] == '"' and rows[-1].cells[-1]:
+    # R's write.table gives no heading to its row names, which are quoted or count from 1.
+    has_row_names = re.match(f'"|1{re.escape(delimiter)}', head.split("\n", first.end)[-1])
+    if len(names) == len(rows[-1].cells) - 1 and has_row_names and rows[-1].cells[-1]:
         names.insert(0, "")
     names = [name or f"column {at}" for at, name in enumerate(names, 1)]
     return Header(delimiter, names, first.end, notices)
@@ -90,13 +93,17 @@ def doubts(header: Header, wanted: Sequence[str], notation: Notation) -> list[st
     """A notice if the header may be a row of data, and an error if nothing says that it is not."""
     numbers = [notation.number(name) for name in header.names]
     known = [each for each in numbers if each is not None]
-    if 2 * len(known) < len(numbers) or (len(wanted) > 1 and set(wanted) <= set(header.names)):
+    are_numbers = all(notation.number(name) is not None for name in wanted)
+    is_likely = 2 * len(known) >= len(numbers) or (wanted and are_numbers)
+    if not is_likely or (len(wanted) > 1 and set(wanted) <= set(header.names)):
         return []
     doubt = (
         f"The header, {quoted(header.names, 4)}, looks like a row of data. If it is, set "
         "--no-header, which names the columns 1, 2, 3 and so on. If not, set --skip 0."
     )
-    if known != sorted(set(known)) and all(notation.number(name) is not None for name in wanted):
+    # Years or wavelengths are likely names.
+    are_whole = len(set(known)) == len(known) and all(each.is_integer() for each in known)
+    if are_numbers and not are_whole and known != sorted(set(known)):
         raise ValueError(doubt)
     return [doubt]
 

@@ -96,7 +96,7 @@ class NamedColumns:
             first = table[keys[0]]
             is_cell = isinstance(first, str) or not isinstance(first, Sized)
             if not is_cell and isinstance(self.columns[0], VectorColumn):
-                is_cell = all(isinstance(each, Real) for each in first)
+                is_cell = any(isinstance(each, Real) for each in first)
             table = [table] if is_cell else table
         return [cells_of(table, key) for key in keys]
 

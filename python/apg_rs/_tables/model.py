@@ -1,8 +1,10 @@
 """An estimator together with the meaning of its columns and its target."""
 
+import warnings
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +15,12 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from apg_rs._base.pickling import Versioned
-from apg_rs._base.types import Floats, Labels, Rows
-from apg_rs._tables.cells import Notation, as_cells, quoted
+from apg_rs._base.types import Floats, Indices, Labels, Rows
+from apg_rs._tables.cells import Notation, as_cells, counted, quoted, target_cells
 from apg_rs._tables.columns import CategoryColumn, NumberColumn
-from apg_rs._tables.encoder import TableEncoder
 from apg_rs._tables.gaps import Gaps
 from apg_rs._tables.layouts import NamedColumns, NumberedColumns
+from apg_rs._tables.learning import Kinds, Lesson, learn
 from apg_rs._tables.survey import Survey
 from apg_rs._tables.targets import ClassTarget, Target, ValueTarget, judge_target
 
@@ -39,7 +41,7 @@ class TableModel(Versioned, BaseEstimator):
     estimator : estimator
         The fitted model of the encoded rows.
     classes_ : ndarray
-        For classification, the labels: as the text that the file had, or else as `labels` has them.
+        For classification, the labels: as the text that the file had, or else `labels`, sorted.
     labels : array-like or None
         Set it to your own labels, such as [0, 1], if scorers are to compare answers with those.
     report : dict
@@ -77,28 +79,40 @@ class TableModel(Versioned, BaseEstimator):
     def classes_(self) -> Labels:
         if not isinstance(self.target, ClassTarget):
             raise AttributeError("A regression model has no classes_")
+        return (
+            np.array(self.target.labels, object) if self.labels is None else np.unique(self.labels)
+        )
+
+    @property
+    def feature_names_in_(self) -> Labels:
+        if not isinstance(self.columns, NamedColumns):
+            raise AttributeError("A model of LIBSVM's text has no feature_names_in_")
+        return np.array(self.columns.names, object)
+
+    def _places(self) -> Indices:
+        """The place of each of `classes_` among the estimator's."""
+        assert isinstance(self.target, ClassTarget)
         if self.labels is None:
-            return np.array(self.target.labels, object)
-        own = np.unique(self.labels)
-        places = self.target.encode(as_cells(own), Notation())
+            return np.arange(len(self.target.labels))
+        places = self.target.encode(as_cells(self.classes_), Notation())
         if sorted(places.tolist()) != list(range(len(self.target.labels))):
             raise ValueError(f"labels must have a value for each of {quoted(self.target.labels)}.")
-        return own[np.argsort(places)]
+        return places.astype(np.intp)
 
     def fit(self, X: Any, y: Any = None, **options: Any) -> Self:
         """Learn the same columns and parameters anew, as cross-validation does."""
         columns, target = self.columns, None
         survey = Survey(Notation(tuple(getattr(columns, "missing", ()))), columns.is_scaled, [])
         if is_classifier(self) or is_regressor(self):
-            self.labels, cells = np.unique(y) if is_classifier(self) else None, as_cells(y)
+            self.labels, cells = np.unique(y) if is_classifier(self) else None, target_cells(y)
             scaling = replace(survey, scales=getattr(self.target, "scale", 1) != 1)
             target = judge_target(self.target.name, cells, is_classifier(self), scaling)
             y = target.encode(cells, survey.notation)
         if isinstance(columns, NamedColumns):
-            numeric, categorical = map(columns.names_of, (NumberColumn, CategoryColumn))
-            encoder = TableEncoder(numeric=numeric, categorical=categorical)
+            kinds = Kinds(columns.names_of(CategoryColumn), columns.names_of(NumberColumn))
             sheet = dict(zip(columns.names, columns.select(X), strict=True))
-            rows, columns = encoder._learn(sheet, target, y, survey, Gaps()), encoder._columns
+            lesson = partial(Lesson, target, y) if target else None
+            columns, rows = learn(sheet, kinds, lesson, survey, Gaps())
         else:
             rows = columns.transform(X)
         y = y.astype(np.intp) if is_classifier(self) else y
@@ -109,23 +123,34 @@ class TableModel(Versioned, BaseEstimator):
     def predict(self, table: Any) -> Labels:
         """Each row's label among `classes_`, or its value in the target's unit."""
         answers = self.answers(self.columns.transform(table))
-        return self.target.decode(answers) if self.labels is None else self.classes_[answers]
+        if self.labels is None:
+            return self.target.decode(answers)
+        return np.asarray(self.classes_[np.argsort(self._places())[answers]])
 
     @available_if(_estimator_has("predict_proba"))
     def predict_proba(self, table: Any) -> Floats:
         """Each row's probability of each of `classes_`."""
-        return np.asarray(self.estimator.predict_proba(self.columns.transform(table)))
+        return np.take(
+            self.estimator.predict_proba(self.columns.transform(table)), self._places(), 1
+        )
 
     @available_if(_estimator_has("decision_function"))
     def decision_function(self, table: Any) -> Floats:
         """The estimator's decision values. Of two `classes_`, the second has those above 0."""
-        return np.asarray(self.estimator.decision_function(self.columns.transform(table)))
+        values = np.asarray(self.estimator.decision_function(self.columns.transform(table)))
+        if self.labels is None:
+            return values
+        places = self._places()
+        return values[:, places] if values.ndim == 2 else -values if places[0] else values
 
     @available_if(lambda model: is_classifier(model) or is_regressor(model))
     def score(self, table: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy, however `y` spells the labels, or R²."""
         answers = self.answers(self.columns.transform(table))
-        truth = self.target.encode(as_cells(y), Notation())
+        truth = self.target.encode(target_cells(y), Notation())
+        if is_classifier(self) and (unknown := int(np.sum(truth < 0))):
+            known = quoted(map(str, self.classes_), 12)
+            warnings.warn(f"y has none of {known} in {counted(unknown, 'row')}.", stacklevel=2)
         measure = accuracy_score if is_classifier(self) else r2_score
         return float(measure(truth, answers, sample_weight=sample_weight))
 

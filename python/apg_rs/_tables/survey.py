@@ -20,8 +20,8 @@ from apg_rs._tables.columns import (
 )
 from apg_rs._tables.gaps import Gaps
 
-#: Past this many, categories are target-encoded. Without a target, only the most frequent are kept.
-_MANY_CATEGORIES, _MOST_CATEGORIES = 40, 100
+#: Past this many, values that seldom repeat are free text.
+_MANY_VALUES = 100
 #: A column with this share of different values, and more than a few, names rows.
 _IDENTIFYING_SHARE, _FEW = 0.9, 10
 #: With this share of cells like AB 1234, those that are only digits are codes too.
@@ -35,8 +35,11 @@ _DRESSED_NUMBER = re.compile(
     r"[-+−(<>~$€£¥\s]*\d+([.,'\s]\d{3})*([.,]\d+)?(e[-+]?\d+)?\s?([^\W\d_]{1,4}|[-)%$€£¥°].?)?",
     re.IGNORECASE,
 )
-#: The tails begin so many robust standard deviations from the median.
-_TAILS = 3
+#: In robust standard deviations: the plain one from which tails are heavy, where they then begin,
+#: and where light ones do.
+_HEAVY, _TAILS, _FAR = 3, 3, 1e6
+#: With one quartile so many times farther from the median than the other, all is a tail.
+_SKEWED = 2
 #: Three quarters of a normal distribution lie within so many standard deviations.
 _THREE_QUARTERS = 1.15
 
@@ -52,8 +55,6 @@ class Survey:
     notation: Notation
     scales: bool
     notices: list[str]
-    #: The features that target encoding would make of a column.
-    outputs: int = 0
     #: The columns whose declared type is categories, although they may look like numbers.
     nominal: Container[str] = ()
 
@@ -100,9 +101,7 @@ class Survey:
         column = NumberColumn(name, fill, marks_missing=marks)
         if not self.scales:
             return column
-        away = np.sort(np.abs(known[known != fill] - fill))
-        unit = float(away[3 * len(away) // 4]) / _THREE_QUARTERS if len(away) else 1.0
-        column = replace(column, low=fill - _TAILS * unit, high=fill + _TAILS * unit, unit=unit)
+        column.low, column.high, column.unit = _tails(known, fill, self.standard(known)[1])
         with np.errstate(over="ignore"):
             column.centre, column.scale = self.standard(rescale(known, *column.scaling))
         return column
@@ -116,16 +115,15 @@ class Survey:
         return float((known / size).mean()) * size, float((known / size).std()) * size or 1.0
 
     def categories(self, name: str, cells: Cells) -> CategoryColumn:
-        """A column that is to be target-encoded has room for its `means`."""
-        counts = self._categories(cells)
-        if len(counts) > _MANY_CATEGORIES and 0 < self.outputs < min(len(counts), _MOST_CATEGORIES):
-            return CategoryColumn(name, sorted(counts), np.zeros((len(counts) + 1, self.outputs)))
-        if len(counts) > _MOST_CATEGORIES:
+        return CategoryColumn(name, sorted(self._categories(cells)))
+
+    def most_frequent(self, name: str, cells: Cells, most: int) -> CategoryColumn:
+        if len(counts := self._categories(cells)) > most:
             self.notices.append(
                 f"Column {name!r} has {len(counts):,} categories. "
-                f"Only the {_MOST_CATEGORIES} most frequent are told apart."
+                f"Only the {most} most frequent are told apart."
             )
-        categories = sorted(text for text, _ in counts.most_common(_MOST_CATEGORIES))
+        categories = sorted(text for text, _ in counts.most_common(most))
         self.note_variants(name, categories)
         return CategoryColumn(name, categories)
 
@@ -158,8 +156,10 @@ class Survey:
                 f"Column {name!r} has dates such as {texts[0]!r}, in which the day or the month "
                 "may come first. To use them as dates, write them like 2024-01-31."
             )
+        elif strays := dates.strays(texts):
+            self.notices.append(f"Column {name!r} would be dates, but for {quoted(strays, 3)}.")
         is_unique = len(texts) > max(_FEW, _IDENTIFYING_SHARE * filled)
-        if is_unique or len(texts) > max(_MOST_CATEGORIES, filled / 2):
+        if is_unique or len(texts) > max(_MANY_VALUES, filled / 2):
             raise _Useless(
                 f"has {len(texts):,} different values, like an identifier or free text. "
                 f"To use it, set {self.notation.option('categorical')}"
@@ -169,7 +169,7 @@ class Survey:
             self.notices.append(
                 f"Column {name!r} counts as categories, although it has {quoted(numeric, 3)}."
             )
-        return self.categories(name, cells)
+        return CategoryColumn(name, sorted(counts))
 
     def _dates(self, column: DateColumn, cells: Cells) -> DateColumn:
         """A cycle counts if the dates span half of it, and do not all have one phase."""
@@ -187,6 +187,18 @@ class Survey:
                 f"Column {name!r} has {counted(len(alike), 'value')} that count as different "
                 f"although they look alike: {quoted(alike, 6)}."
             )
+
+
+def _tails(numbers: Floats, median: float, deviation: float) -> tuple[float, float, float]:
+    """Where the two tails begin, and their unit."""
+    away = np.sort(np.abs(numbers[numbers != median] - median))
+    unit = float(away[3 * len(away) // 4]) / _THREE_QUARTERS if len(away) else 1.0
+    if deviation <= _HEAVY * unit:
+        return median - _FAR * unit, median + _FAR * unit, unit
+    least, lower, upper = np.quantile(numbers, [0.05, 0.25, 0.75]).tolist()
+    if least < lower < median and upper - median > _SKEWED * (median - lower):
+        return least, least, lower - least
+    return median - _TAILS * unit, median + _TAILS * unit, unit
 
 
 def _are_serial_numbers(name: str, numbers: Floats) -> bool:

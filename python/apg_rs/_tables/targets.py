@@ -15,6 +15,8 @@ _LIKELY_CLASSES, _POSSIBLE_CLASSES = 20, 100
 #: A whole number that float64 may not tell from the next.
 _PAST_FLOAT = re.compile(r"^[-+]?\d{16}")
 
+_BOOLEANS = {"False": 0.0, "True": 1.0}
+
 
 @dataclass
 class ClassTarget:
@@ -33,9 +35,10 @@ class ClassTarget:
 
         def place(text: str) -> float:
             is_mark = notation.is_missing(text) if self.is_numeric else text in notation.missing
-            if is_mark or not text:
+            if is_mark or not text or (text == "?" and text not in self.labels):
                 return np.nan
-            if (found := words.find(text)) >= 0 or (number := notation.number(text)) is None:
+            number = _BOOLEANS.get(text, notation.number(text))
+            if (found := words.find(text)) >= 0 or number is None:
                 return found
             return numbers.find(str(number)) if self.is_numeric else -1
 
@@ -97,7 +100,8 @@ def judge_target(name: str, cells: Cells, has_classes: bool | None, survey: Surv
         }
         labels = [spellings[key] for key in sorted(spellings)]
     else:
-        labels = sorted(written.keys() - {"", *notation.missing})
+        marks = {"", *notation.missing, *"?" * (name in survey.nominal)}
+        labels = sorted(written.keys() - marks)
         survey.note_variants(name, labels)
         for mark in sorted(set(labels).intersection(MISSING)):
             survey.notices.append(
