@@ -73,6 +73,7 @@ def test_classes_are_those_of_scikit_learns_pipeline(flags, peer):
         {
             "rows": 60,
             "baseline_accuracy": pd.Series(NEW["kind"]).value_counts(normalize=True).max(),
+            "baseline_balanced_accuracy": 1 / len(set(NEW["kind"])),
             "accuracy": sklearn.metrics.accuracy_score(NEW["kind"], expected),
             "balanced_accuracy": sklearn.metrics.balanced_accuracy_score(NEW["kind"], expected),
         }

@@ -29,7 +29,8 @@ def column_names(table: Any) -> list[Any] | None:
         return list(dict.fromkeys(key for record in table for key in record))
     if hasattr(type(table), "column_names"):
         return list(table.column_names)
-    if isinstance(table, dict) or hasattr(table, "columns"):
+    # SciPy's DOK matrix is a dict too.
+    if (isinstance(table, dict) and not sp.issparse(table)) or hasattr(table, "columns"):
         return list(getattr(table, "columns", table))
     return None
 

@@ -57,7 +57,8 @@ def learn(
     judges |= dict.fromkeys(locate(kinds.numeric, names), survey.numbers)
     judged = (judges.get(at, survey.column)(name, sheet[name]) for at, name in enumerate(names))
     if not (kept := list(filter(None, judged))):
-        raise ValueError("No column is left to learn from.")
+        cause = ": the table has only one sample" if lengths == {1} else ""
+        raise ValueError(f"No column is left to learn from{cause}.")
     crossed, taught = {}, None
     for at, column in enumerate(kept):
         if not isinstance(column, CategoryColumn):
