@@ -79,6 +79,7 @@ FORMS = {
     "@ATTRIBUTE kind {fern, moss, reed}\n\n@data\n% rows\n"
     + BODY.replace("wet sand", "'wet sand'"),
     "a repeated index without a name": pd.DataFrame(TABLE, [*range(40)] * 2).to_csv(),
+    "a header of 200 kB": text_of(TABLE | {f"{'n' * 1000}{at}": [""] * 80 for at in range(200)}),
     "a cell of 5 MB": text_of(TABLE | {"note": [*map("n{}".format, range(79)), "x" * 5_000_000]}),
     "title": f"Plants, by kind; 2024\n\n{CLEAN}",
     "padded title": f"Kind,,,\n,,,\n{CLEAN}",

@@ -3,7 +3,7 @@
 import glob
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -83,6 +83,12 @@ class Delimited(Table):
             head = self._tidy(self._head, delimiter)
             return find_header(head, delimiter, dialect.skip, not dialect.no_header, wanted)
 
+        def readable(delimiters: Iterable[str]) -> Iterator[Header]:
+            # Under a wrong delimiter, a wide row is one cell, and too long for the csv module.
+            for delimiter in delimiters:
+                with suppress(ValueError):
+                    yield under(delimiter)
+
         def found(header: Header) -> int:
             find = Vocabulary(header.names).find
             return sum(find(name) >= 0 for name in wanted)
@@ -92,13 +98,14 @@ class Delimited(Table):
             if len(mark) != 1 or mark in '"\r\n':
                 raise ValueError(f"--delimiter is one character, or {', '.join(DELIMITERS)}.")
             return under(mark)
-        guesses = list(map(under, self._sniff(dialect.skip)))
+        guesses = list(readable(self._sniff(dialect.skip)))
+        guesses = guesses or list(readable(DELIMITERS.values())) or [under(",")]
         best = max(guesses, key=lambda each: (found(each), len(each.names) > 1))
         if dialect.no_header and len(best.names) > 1:
             is_aligned = best.delimiter == "\t" and _ALIGNED.match(self._head)
             return under(" ") if is_aligned else best
         # The wanted names overrule the sniffer, which also does not try spaces.
-        return max([best, *map(under, DELIMITERS.values())], key=found)
+        return max([best, *readable(DELIMITERS.values())], key=found)
 
     def _sniff(self, skip: int | None) -> list[str]:
         """DuckDB's guesses at the delimiter. One allows for titles, and one for uneven rows."""
