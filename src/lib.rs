@@ -1,8 +1,8 @@
 //! The core of `apg_rs`: kernel SVMs, and the clustering and neighbour search that make granules.
 //!
 //! Imports point one way: `bindings` → `granule` → `cluster` → `neighbors` → `pairwise` → `simd`,
-//! `granule` → `svm`, and `svm`, `ridge` and `metric_learning` → `pairwise`. The Python package is the
-//! public interface; this crate's is not stable.
+//! `granule` → `svm` and `ridge`, and those and `metric_learning` → `pairwise`. The Python package is
+//! the public interface; this crate's is not stable.
 
 #[cfg(feature = "python")]
 mod bindings;

@@ -1,5 +1,7 @@
 from . import paper as paper
 from . import plot as plot
+from ._auto import AutoKernelClassifier as AutoKernelClassifier
+from ._auto import AutoKernelRegressor as AutoKernelRegressor
 from ._cluster import AffinityPropagation as AffinityPropagation
 from ._cluster import KMeans as KMeans
 from ._granular import APGSVC as APGSVC

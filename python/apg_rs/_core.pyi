@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Floats: TypeAlias = NDArray[np.float64]
+_Singles: TypeAlias = NDArray[np.float32]
 _Indices: TypeAlias = NDArray[np.integer[Any]]
 #: An array, or CSR as (columns, indptr, indices, data).
 _Rows: TypeAlias = (
@@ -14,6 +15,8 @@ _Rows: TypeAlias = (
 _Granule: TypeAlias = tuple[_Indices, _Indices, NDArray[np.float32]]
 _Tree: TypeAlias = tuple[_Indices, _Rows, _Floats]
 _Leaves: TypeAlias = tuple[_Indices, _Indices, _Indices, _Indices, _Floats, _Floats]
+_RidgeLeaves: TypeAlias = tuple[_Indices, _Indices, _Indices, _Indices, _Singles, _Singles]
+_RidgeProblem: TypeAlias = tuple[_Kernel, _Singles, _Task, _Singles]
 
 # The core reads these attributes of the records in `_base`.
 @type_check_only
@@ -57,6 +60,7 @@ __all__ = [
     "Index",
     "Job",
     "LocalExpansion",
+    "LocalRidge",
     "Network",
     "Preconditioner",
     "affinity_propagation",
@@ -65,9 +69,11 @@ __all__ = [
     "descend",
     "distances",
     "divide_granules",
+    "fit_ridges",
     "instruction_set",
     "kernel_matrix",
     "kmeans",
+    "leave_one_out_gradient",
     "left_in_container",
     "lmnn_loss",
     "nca_loss",
@@ -192,6 +198,26 @@ class LocalExpansion:
     ) -> LocalExpansion: ...
     def descend(self, job: Job, rows: _Rows) -> NDArray[np.uint32]: ...
     def evaluate(self, job: Job, rows: _Rows, signs_only: bool) -> _Floats: ...
+
+def leave_one_out_gradient(
+    job: Job, problem: _RidgeProblem, weights: _Singles, size: int
+) -> tuple[float, _Singles, float]: ...
+def fit_ridges(
+    job: Job, problem: _RidgeProblem, lists: Sequence[tuple[_Indices, int]]
+) -> tuple[_RidgeLeaves, _Floats]: ...
+
+@final
+class LocalRidge:
+    def __new__(
+        cls,
+        job: Job,
+        kernel: _Kernel,
+        tree: _Tree,
+        shape: tuple[int, int],
+        leaves: _RidgeLeaves,
+        outputs: int,
+    ) -> LocalRidge: ...
+    def evaluate(self, job: Job, vectors: _Singles, rows: _Singles) -> _Floats: ...
 
 @final
 class Basis:

@@ -34,7 +34,7 @@ fn views<'a>(granules: &'a [PyGranule<'_>]) -> PyResult<Vec<Granule<'a>>> {
 pub struct PyTree<'py>(PyReadonlyArray1<'py, u32>, PyMatrix<'py>, PyReadonlyArray1<'py, f64>);
 
 impl PyTree<'_> {
-    fn view(&self) -> PyResult<Tree<'_>> {
+    pub fn view(&self) -> PyResult<Tree<'_>> {
         Ok(Tree {
             parents: self.0.as_slice()?,
             centres: self.1.view()?,
@@ -161,7 +161,9 @@ impl LocalExpansion {
         rows: PyMatrix<'py>,
     ) -> PyResult<Array<'py, u32>> {
         let rows = rows.view()?;
-        Ok(job.run(py, None, |control| self.model.descend(rows, control))?.into_pyarray(py))
+        Ok(job
+            .run(py, None, |control| self.model.router().descend(rows, control))?
+            .into_pyarray(py))
     }
 
     fn evaluate<'py>(
@@ -173,8 +175,8 @@ impl LocalExpansion {
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
         let rows = rows.view()?;
         let work = |control: &Control| self.model.evaluate(rows, signs_only, control);
-        let is_tiny = granule::LocalExpansion::is_serial(rows.rows())
-            && rows.rows() as f64 * self.cost < TINY_CALL;
+        let is_tiny =
+            granule::Router::is_serial(rows.rows()) && rows.rows() as f64 * self.cost < TINY_CALL;
         let values = if is_tiny {
             py.detach(|| work(&Control::default()))?
         } else {

@@ -5,6 +5,7 @@ mod arrays;
 mod cluster;
 mod job;
 mod local;
+mod local_ridge;
 mod metric_learning;
 mod neighbors;
 mod network;
@@ -48,6 +49,7 @@ mod _core {
         cluster::{affinity_propagation, assign, kmeans, split_granules},
         job::Job,
         local::{LocalExpansion, balance_parts, divide_granules, train_leaves},
+        local_ridge::{LocalRidge, fit_ridges, leave_one_out_gradient},
         metric_learning::{lmnn_loss, nca_loss},
         neighbors::{Index, distances},
         network::{Network, descend},

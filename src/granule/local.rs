@@ -3,47 +3,22 @@
 use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
-use super::Leaves;
-use super::walls::Walls;
-use crate::error::ensure;
+use super::{Leaves, Router, Tree};
 use crate::matrix::{Matrix, OwnedMatrix};
-use crate::memory::zeros;
 use crate::pairwise::Kernel;
 use crate::svm::{Expansion, pair_number};
-use crate::{Control, Error, Jagged, Result};
+use crate::{Control, Error, Result};
 
 /// The output of a pair of which the leaf has seen one class, in its favour: twice the margin.
 const UNOPPOSED: f64 = 2.0;
-/// The most rows that descend together.
-const DESCENDING_ROWS: usize = 8192;
-/// Up to so many rows are scored without a thread pool.
-const FEW_ROWS: usize = 16;
-
-/// The nodes under the root, which is node 0. Place i in each list is for node i + 1.
-#[derive(Clone, Copy, Debug)]
-pub struct Tree<'a> {
-    /// Each is below its child's own number.
-    pub parents: &'a [u32],
-    /// A row descends to the child with the least squared distance from this, plus its offset.
-    pub centres: Matrix<'a>,
-    /// See `centres`.
-    pub offsets: &'a [f64],
-}
 
 /// A tree and its leaves' SVMs, ready to score rows.
 #[derive(Debug)]
 pub struct LocalExpansion {
-    columns: usize,
+    router: Router,
     /// The number of classes, or 0 for regression.
     classes: usize,
-    nodes: Vec<Node>,
     leaves: Vec<Leaf>,
-}
-
-#[derive(Debug)]
-enum Node {
-    Split { walls: Walls, children: Vec<u32> },
-    Leaf(u32),
 }
 
 #[derive(Debug)]
@@ -72,42 +47,12 @@ impl LocalExpansion {
         classes: usize,
         control: &Control,
     ) -> Result<Self> {
-        let Tree { parents, centres, offsets } = tree;
-        ensure!(
-            (0..).zip(parents).all(|(place, &parent)| parent <= place)
-                && (centres.rows(), offsets.len()) == (parents.len(), parents.len())
-                && centres.columns() == vectors.columns(),
-            "the tree's arrays do not fit one another"
-        );
-        let children = Jagged::group(parents, parents.len() + 1);
-        let node = |node: usize| {
-            let places = &children[node];
-            control.check()?;
-            Ok(if places.is_empty() {
-                Node::Leaf(0)
-            } else {
-                let walls = Walls::new(centres, offsets, places)?;
-                Node::Split { walls, children: places.iter().map(|place| place + 1).collect() }
-            })
-        };
-        let mut nodes: Vec<Node> =
-            (0..children.len()).into_par_iter().map(node).collect::<Result<_>>()?;
-        let mut count = 0;
-        for node in &mut nodes {
-            if let Node::Leaf(number) = node {
-                (*number, count) = (count, count + 1);
-            }
-        }
+        let router = Router::new(tree, vectors.columns(), control)?;
         let slices = slice(leaves, classes, vectors.rows())
-            .filter(|slices| slices.len() == count as usize)
+            .filter(|slices| slices.len() == router.leaves())
             .ok_or_else(|| Error::Invalid("the leaves' arrays do not fit one another".into()))?;
         let leaves = slices.par_iter().map(|own| own.pack(kernel, vectors, control));
-        Ok(Self {
-            columns: vectors.columns(),
-            classes,
-            nodes,
-            leaves: leaves.collect::<Result<_>>()?,
-        })
+        Ok(Self { router, classes, leaves: leaves.collect::<Result<_>>()? })
     }
 
     /// About how many multiply-adds the costliest leaf takes for one row.
@@ -115,48 +60,9 @@ impl LocalExpansion {
         self.leaves.iter().flat_map(|leaf| &leaf.svm).map(Expansion::cost).fold(0.0, f64::max)
     }
 
-    /// Whether so many rows are scored without a thread pool.
-    pub fn is_serial(rows: usize) -> bool {
-        rows <= FEW_ROWS
-    }
-
-    /// Each row's leaf.
-    pub fn descend(&self, matrix: Matrix, control: &Control) -> Result<Vec<u32>> {
-        ensure!(
-            matrix.columns() == self.columns,
-            "the rows have {} columns, but the model has {}",
-            matrix.columns(),
-            self.columns
-        );
-        let task = |(rows, leaves): (&[u32], &mut [u32])| {
-            ensure!(matrix.all(rows, f64::is_finite), "Input X contains NaN or infinity.");
-            let mut pending = vec![(0, rows.to_vec())];
-            while let Some((node, own)) = pending.pop() {
-                control.check()?;
-                match &self.nodes[node as usize] {
-                    Node::Leaf(leaf) => {
-                        for row in own {
-                            leaves[(row - rows[0]) as usize] = *leaf;
-                        }
-                    }
-                    Node::Split { walls, children } => {
-                        let mut parts = vec![Vec::new(); children.len()];
-                        walls.place(matrix, &own, |place, part, _| parts[part].push(own[place]))?;
-                        let parts = children.iter().copied().zip(parts);
-                        pending.extend(parts.filter(|(_, rows)| !rows.is_empty()));
-                    }
-                }
-            }
-            Ok(())
-        };
-        let (rows, mut leaves) = (matrix.all_rows(), vec![0; matrix.rows()]);
-        if Self::is_serial(rows.len()) {
-            task((&rows, &mut leaves))?;
-        } else {
-            let size = (rows.len() / 16).clamp(FEW_ROWS, DESCENDING_ROWS);
-            rows.par_chunks(size).zip(leaves.par_chunks_mut(size)).try_for_each(task)?;
-        }
-        Ok(leaves)
+    /// What takes a row to its leaf.
+    pub fn router(&self) -> &Router {
+        &self.router
     }
 
     /// Each row's outputs: one for regression, or else one for each pair of all classes, positive
@@ -168,39 +74,20 @@ impl LocalExpansion {
         control: &Control,
     ) -> Result<Array2<f64>> {
         let outputs = (self.classes * self.classes.saturating_sub(1) / 2).max(1);
-        let mut values = zeros((matrix.rows(), outputs))?;
-        let leaves = self.descend(matrix, control)?;
-        let flat = values.as_slice_mut().unwrap_or_default();
-        let mut slots: Vec<(u32, u32, &mut [f64])> = (0..)
-            .zip(leaves)
-            .zip(flat.chunks_exact_mut(outputs))
-            .map(|((row, leaf), out)| (leaf, row, out))
-            .collect();
-        let task = |slots: &mut [(u32, u32, &mut [f64])]| {
-            let (leaf, rows) = (&self.leaves[slots[0].0 as usize], slots.iter().map(|slot| slot.1));
-            let own = leaf.score(matrix, &rows.collect::<Vec<_>>(), signs_only, control)?;
-            let (constants, places) = leaf.layout(self.classes, outputs);
-            for (at, (.., out)) in slots.iter_mut().enumerate() {
+        let batch = |leaf: usize| {
+            self.leaves[leaf].svm.as_ref().map_or(usize::MAX, Expansion::rows_per_task)
+        };
+        self.router.answer(matrix, outputs, batch, control, |leaf, rows, outs| {
+            let own = self.leaves[leaf].score(matrix, rows, signs_only, control)?;
+            let (constants, places) = self.leaves[leaf].layout(self.classes, outputs);
+            for (at, out) in outs.iter_mut().enumerate() {
                 out.copy_from_slice(&constants);
                 for (&place, &value) in places.iter().zip(&own[at * places.len()..]) {
                     out[place] = value;
                 }
             }
             Ok(())
-        };
-        if Self::is_serial(slots.len()) {
-            slots.chunks_mut(1).try_for_each(task)?;
-        } else {
-            slots.par_sort_by_key(|slot| slot.0);
-            let by_leaf = slots.par_chunk_by_mut(|a, b| a.0 == b.0);
-            by_leaf.try_for_each(|slots| {
-                let svm = self.leaves[slots[0].0 as usize].svm.as_ref();
-                slots
-                    .par_chunks_mut(svm.map_or(DESCENDING_ROWS, Expansion::rows_per_task))
-                    .try_for_each(task)
-            })?;
-        }
-        Ok(values)
+        })
     }
 }
 

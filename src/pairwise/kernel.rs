@@ -143,7 +143,7 @@ impl Kernel {
     }
 
     /// The factor on rows, of mean norm `norm`, that leaves `finish` nothing to multiply.
-    pub(super) fn scale(self, norm: f64) -> f64 {
+    pub(crate) fn scale(self, norm: f64) -> f64 {
         match self {
             Self::Rbf { gamma } => gamma.sqrt() * LOG2_E.sqrt(),
             Self::Exponential { gamma } | Self::Laplacian { gamma } => gamma * LOG2_E,
@@ -172,7 +172,7 @@ impl Kernel {
 
     /// Turns its [`Measure`] into kernel values.
     #[inline(always)]
-    pub(super) fn finish<T: Real, S: Simd, const ROWS: usize>(
+    pub(crate) fn finish<T: Real, S: Simd, const ROWS: usize>(
         self,
         simd: S,
         mut tile: [Strip<T, S>; ROWS],

@@ -13,7 +13,7 @@ from apg_rs._base.model import KernelModel
 from apg_rs._base.moments import location_and_spread
 from apg_rs._base.outputs import Model
 from apg_rs._base.resources import one_blas_thread
-from apg_rs._base.types import Floats, Indices, Rows
+from apg_rs._base.types import Floats, Indices, Rows, Singles
 from apg_rs._core import Job, Network
 
 #: Standardised values are clipped here, as in `src/svm/network`, so that float32 can hold them.
@@ -22,6 +22,8 @@ FARTHEST = 1000.0
 _MEDIAN_ROWS, _SPREAD_VALUES = 255, 1 << 19
 #: Centres that move are dense, so of sparse rows a learned map uses only the most frequent columns.
 _MOST_SPARSE_COLUMNS = 1024
+#: So many values are mapped at once, within the cache.
+_CACHED_VALUES = 1 << 15
 
 
 class LinearMap(NamedTuple):
@@ -71,6 +73,14 @@ class LinearMap(NamedTuple):
 
     def apply(self, X: Rows) -> Floats:
         return np.asarray(self.mixed(X) * self.scales)
+
+    def single(self, X: Rows) -> Singles:
+        """The same in float32, with no larger copy on the way."""
+        mapped = np.empty((X.shape[0], len(self.columns)), np.float32)
+        step = _CACHED_VALUES // len(self.columns) + 1
+        for start in range(0, len(mapped), step):
+            mapped[start : start + step] = self.apply(X[start : start + step])
+        return mapped
 
     def restored(self, mixed: Floats, like: Rows) -> Rows:
         """The rows that `mixed` came from, in the form of `like`, with 0 in unused columns."""

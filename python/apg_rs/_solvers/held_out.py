@@ -65,12 +65,14 @@ def loosened(limits: Limits) -> Limits:
     return limits._replace(tol=max(limits.tol, _HELD_OUT_TOL))
 
 
-def assign_folds(codes: Indices, weighted: np.ndarray, rng: np.random.Generator) -> Indices:
+def assign_folds(
+    codes: Indices, weighted: np.ndarray, rng: np.random.Generator, count: int = FOLDS
+) -> Indices:
     """Deal each class's rows out to the folds. A class's only row is in none."""
     order = rng.permutation(np.flatnonzero(weighted))
     order = order[np.argsort(codes[order], kind="stable")]
     fold_of = np.full(len(codes), -1)
-    fold_of[order] = np.arange(len(order)) % FOLDS
+    fold_of[order] = np.arange(len(order)) % count
     fold_of[np.bincount(codes, weighted)[codes] < 2] = -1
     return fold_of
 

@@ -1,0 +1,122 @@
+"""What each column does to the answers: in each row, and over all rows.
+
+Both ask the model about rows in which some columns have the values of another row. A column of the
+table may be several of the encoded rows, so `owners` gives the table's column for each of those.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from apg_rs._base.types import Floats, Indices, Singles
+
+#: Maps encoded rows to their outputs.
+Answer = Callable[[Singles], Floats]
+
+#: The rows that stand for the training data, and the sample that they are chosen from.
+_BACKGROUND, _SAMPLE = 16, 512
+#: The most encoded values in that sample, and in the rows that are asked about at once.
+_MOST_VALUES = 1 << 22
+#: The importances ask about so many rows in all, but change each column in at least so many.
+_QUESTIONS, _LEAST_CHANGES = 1 << 15, 8
+#: Past so many, the least important columns change together.
+_MOST_PLAYERS = 48
+
+
+def sample_of(X: Singles, rng: np.random.Generator) -> Singles:
+    """Rows to keep with the model, for all that follows."""
+    count = max(_BACKGROUND, min(_SAMPLE, _MOST_VALUES // X.shape[1]))
+    return X[rng.permutation(len(X))[:count]]
+
+
+def importances(answer: Answer, sample: Singles, owners: Indices, columns: int) -> Floats:
+    """The mean squared change when a column takes another row's value, as a share of all those.
+
+    That is Sobol's total effect, by the estimator of Jansen, "Analysis of variance designs for
+    model output", Computer Physics Communications 117, 1999.
+    """
+    used = np.unique(owners)
+    own = sample[: max(_LEAST_CHANGES, _QUESTIONS // len(used))]
+    others, before, effects = np.roll(own, 1, axis=0), answer(own), np.zeros(columns)
+    for some in np.array_split(used, min(len(used), own.size * len(used) // _MOST_VALUES + 1)):
+        changed = np.where(owners == some[:, None, None], others, own)
+        after = answer(changed.reshape(-1, own.shape[1])).reshape(len(some), *before.shape)
+        effects[some] = np.square(after - before).sum(axis=(1, 2))
+    return effects / (effects.sum() or 1.0)
+
+
+def background(answer: Answer, sample: Singles) -> Singles:
+    """A few rows whose mean columns and mean answers are nearly the sample's.
+
+    They are herded: Chen, Welling and Smola, "Super-samples from kernel herding", UAI 2010.
+    """
+    parts = [each - each.mean(axis=0) for each in (sample.astype(np.float64), answer(sample))]
+    points = np.hstack([each / (np.sqrt(np.square(each).sum()) or 1.0) for each in parts])
+    chosen: list[int] = []
+    for _ in range(min(_BACKGROUND, len(sample))):
+        misses = np.square(points + points[chosen].sum(axis=0)).sum(axis=1)
+        misses[chosen] = np.inf
+        chosen.append(int(misses.argmin()))
+    return sample[chosen]
+
+
+def explain(
+    answer: Answer, X: Singles, outputs: Indices, sample: Singles, owners: Indices, columns: int
+) -> Floats:
+    """For each row of `X`, each column's share in one of its `outputs`.
+
+    Columns that change together divide their share by their importances.
+    """
+    used = np.unique(owners)
+    player_of, parts = np.zeros(columns, np.intp), np.zeros(columns)
+    player_of[used], parts[used] = np.arange(len(used)), 1.0
+    if len(used) > _MOST_PLAYERS:
+        effects = importances(answer, sample, owners, columns) + 1e-12
+        used = used[np.argsort(-effects[used], kind="stable")]
+        player_of[used] = np.minimum(np.arange(len(used)), _MOST_PLAYERS - 1)
+        parts[used] = effects[used] / np.bincount(player_of[used], effects[used])[player_of[used]]
+    shares = _shapley_values(answer, X, outputs, background(answer, sample), player_of[owners])
+    return shares[:, player_of] * parts + 0.0
+
+
+def _shapley_values(
+    answer: Answer, X: Singles, outputs: Indices, others: Singles, owners: Indices
+) -> Floats:
+    """For each row of `X`, each owner's share in how far its output is from the mean on `others`.
+
+    Each of `others` turns into the row a column at a time, in a random order and in its reverse,
+    and a column is credited with the changes that it makes. See Štrumbelj and Kononenko,
+    "Explaining prediction models and individual predictions with feature contributions", Knowledge
+    and Information Systems 41, 2014. All rows get the same orders.
+    """
+    players, rng = int(owners.max()) + 1, np.random.default_rng(0)
+    shares, starts = np.zeros((len(X), players)), answer(others)
+    step = max(1, _MOST_VALUES // (players * (X.shape[1] + starts.shape[1])))
+    for other, start in zip(others, starts, strict=True):
+        order = rng.permutation(players)
+        for turns in (order, players - 1 - order):
+            for rows in map(slice, range(0, len(X), step), range(step, len(X) + step, step)):
+                path = _path(answer, X[rows], outputs[rows], other, turns[owners], players)
+                path[:, 0] = start[outputs[rows]]
+                shares[rows] += np.diff(_filled(path))[:, turns]
+    return shares / (2 * len(others))
+
+
+def _path(
+    answer: Answer, X: Singles, outputs: Indices, other: Singles, turns: Indices, count: int
+) -> Floats:
+    """Each row's output after 0 to `count` turns. It is NaN where a turn has changed nothing."""
+    is_change = np.zeros((len(X), count), bool)
+    rows, features = np.nonzero(other != X)
+    is_change[rows, turns[features]] = True
+    (rows, made), path = np.nonzero(is_change), np.full((len(X), count + 1), np.nan)
+    if len(rows):
+        values = answer(np.where(turns <= made[:, None], X[rows], other))
+        path[rows, made + 1] = values[np.arange(len(rows)), outputs[rows]]
+    return path
+
+
+def _filled(path: Floats) -> Floats:
+    """With the value before it for each NaN."""
+    known = np.where(np.isnan(path), 0, np.arange(path.shape[1]))
+    return np.take_along_axis(path, np.maximum.accumulate(known, axis=1), axis=1)

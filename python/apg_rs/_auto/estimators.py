@@ -1,0 +1,382 @@
+"""`AutoKernelClassifier` and `AutoKernelRegressor`."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regressor
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from apg_rs._auto import attribution, intake
+from apg_rs._auto.ensemble import Ensemble
+from apg_rs._auto.intervals import Intervals
+from apg_rs._auto.probabilities import Sharpening
+from apg_rs._auto.search import search
+from apg_rs._auto.trials import Blend, Trials
+from apg_rs._auto.validation import Validation
+from apg_rs._base.budget import TimeBudget, progress_bar
+from apg_rs._base.inputs import check_sample_weight, check_targets, encode_labels, weigh_classes
+from apg_rs._base.parameters import InvalidParameterError, check_parameters, generator, number
+from apg_rs._base.pickling import Versioned
+from apg_rs._base.resources import job
+from apg_rs._base.status import Status
+from apg_rs._base.task import Task
+from apg_rs._base.types import Data, Floats, Indices, Labels, Seed, Singles
+from apg_rs._solvers.rows import InMemory
+from apg_rs._tables.cells import Notation, counted
+from apg_rs._tables.encoder import TableEncoder
+from apg_rs._tables.survey import Survey
+from apg_rs._tables.targets import ValueTarget
+
+#: With fewer, no metric could be learned without some of them.
+_LEAST_ROWS = 4
+#: The share of `max_time` for the search. The rest is for probabilities or intervals.
+_SEARCH_SHARE = 0.88
+_COVERAGE = number("a number above 0 and below 1", lambda value: 0 < value < 1)
+
+
+class _AutoKernel(Versioned, BaseEstimator):
+    max_time: float | None
+    random_state: Seed
+    n_jobs: int | None
+    verbose: int
+
+    _encoder: TableEncoder
+    _ensemble: Ensemble
+    #: Some encoded training rows, against which answers are explained.
+    _sample: Singles
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_ensemble")
+
+    @contextmanager
+    def _fitting(self, y: ArrayLike | None) -> Iterator[TimeBudget]:
+        check_parameters(self)
+        if y is None:
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+        # A fit that fails or is interrupted must not leave the old model behind new classes.
+        for name in ("_ensemble", "feature_names_in_"):
+            vars(self).pop(name, None)
+        with progress_bar(type(self).__name__, self.verbose) as report:
+            yield TimeBudget(self.n_jobs, self.max_time, report)
+
+    def _search(
+        self, table: Any, task: Task, codes: Indices, weights: Floats, time: TimeBudget
+    ) -> tuple[Trials, Blend]:
+        """`codes` are the rows' classes, or all 0."""
+        if (count := intake.length(table)) != len(codes):
+            raise ValueError(f"X has {count:,} rows, and y has {len(codes):,}.")
+        weighted, rng = np.flatnonzero(weights), generator(self.random_state)
+        if len(weighted) < _LEAST_ROWS:
+            raise ValueError(f"Got {counted(len(weighted), 'sample')}, and need {_LEAST_ROWS}.")
+        if np.bincount(codes[weighted]).max() < 2:
+            raise ValueError("No class has more than one row.")
+        used = intake.affordable(table, task, weighted, codes, rng.spawn(1)[0], time)
+        task, weights = task.take(used), weights[used] / weights.max()
+        self._encoder, X = intake.encode(intake.take(table, used), task, int(rng.integers(2**31)))
+        self._sample, self.n_features_in_ = (
+            attribution.sample_of(X, rng),
+            self._encoder.n_features_in_,
+        )
+        if hasattr(self._encoder, "feature_names_in_"):
+            self.feature_names_in_ = self._encoder.feature_names_in_
+        validation = Validation.of(InMemory(X, task, weights / weights.mean()), codes[used], rng)
+        trials = Trials(validation, rng, time.within(0.0, _SEARCH_SHARE))
+        if len(used) < len(weighted):
+            trials.status = Status.OUT_OF_TIME
+        return trials, search(trials, is_regressor(self))
+
+    def _keep(self, trials: Trials, blend: Blend) -> None:
+        validation = trials.validation
+        candidates = [
+            {"name": each.name, **self._scores(validation, each.estimates)}
+            | {"weight": each.member.weight, "seconds": each.seconds}
+            for each in trials.candidates
+        ]
+        self.report_ = {
+            "rows": len(validation.rows),
+            "held_out": len(validation.truth),
+            **self._scores(validation, blend.estimates),
+            "candidates": candidates,
+        }
+        self._ensemble = blend.ensemble
+        trials.status.warn("The search ended early, at max_time. The model is the best so far.")
+
+    def _scores(self, validation: Validation, estimates: Floats) -> dict[str, float]:
+        raise NotImplementedError
+
+    def _answer(self, rows: Singles) -> Floats:
+        """What is explained of encoded rows: the value, or a column for each class."""
+        raise NotImplementedError
+
+    def _explained(self, rows: Singles) -> Indices:
+        """For each row, the column of `_answer` that is explained."""
+        return np.zeros(len(rows), np.intp)
+
+    def _encode(self, X: Data) -> Singles:
+        check_is_fitted(self)
+        table = intake.as_table(X)
+        if isinstance(table, np.ndarray) and table.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return intake.single(self._encoder.transform(table))
+
+    def _owners(self, groups: Indices | None) -> tuple[Indices, int]:
+        """Each encoded column's place in X, or the group of that place, and how many there are."""
+        check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(self.n_features_in_)])
+        places = {name: at for at, name in enumerate(names)}
+        owners = np.array([places[name] for name in self._encoder.source_columns_])
+        return (owners, len(places)) if groups is None else (groups[owners], int(groups.max()) + 1)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """For each column of X, its share of all the change that the columns make in the answers."""
+        return self._importances(None)
+
+    def _importances(self, groups: Indices | None) -> Floats:
+        owners, count = self._owners(groups)
+        return attribution.importances(self._answer, self._sample, owners, count)
+
+    def explain(self, X: Data) -> Floats:
+        """Each column's share in each row's answer: its Shapley value, estimated by sampling.
+
+        A row's shares sum to its answer less `expected_value_`. The answer is the predicted value,
+        or the probability of `classes_[1]` or, among more classes, that of the predicted one. It
+        takes up to 32 predictions for each row and column.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features_in_)
+        """
+        return self._explain(X, None)
+
+    def _explain(self, X: Data, groups: Indices | None) -> Floats:
+        rows, (owners, count) = self._encode(X), self._owners(groups)
+        return attribution.explain(
+            self._answer, rows, self._explained(rows), self._sample, owners, count
+        )
+
+    @property
+    def expected_value_(self) -> Any:
+        """The mean answer on the rows that `explain` compares with: one, or one for each class."""
+        check_is_fitted(self)
+        means = self._answer(attribution.background(self._answer, self._sample)).mean(axis=0)
+        return means if len(means) > 2 else float(means[-1])
+
+
+class AutoKernelClassifier(ClassifierMixin, _AutoKernel):
+    """A classifier of raw tables, with nothing to tune.
+
+    It encodes the columns as `TableEncoder` does, learns how much each one matters, and fits a
+    kernel ridge in each granule of rows. It tries a few such models, and granules that move, and
+    blends them on held-out rows, which also calibrate its probabilities.
+
+    Parameters
+    ----------
+    max_time : float, optional
+        Seconds after which `fit` returns the best model so far, with a `ConvergenceWarning`. It
+        then tries fewer models, or uses fewer rows.
+    class_weight : dict or "balanced", optional
+        `predict` gives the class with the largest probability times weight. The probabilities
+        themselves stay frequencies.
+    random_state : int or RandomState, optional
+        Draws the held-out rows and the samples.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        By the columns of X, with the sum 1. They are worked out when they are asked for.
+    expected_value_ : float or ndarray of shape (n_classes,)
+        What the shares from `explain` are added to.
+    report_ : dict
+        The "rows" that were used, how many were "held_out", and the blend's "accuracy" and "brier"
+        score on those. "candidates" has the same two for each model that was tried, with its
+        "name", its "weight" in the blend and its "seconds".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from apg_rs import AutoKernelClassifier
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> model = AutoKernelClassifier(random_state=0).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.95
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        max_time: float | None = None,
+        class_weight: dict[Any, float] | str | None = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: int = False,
+    ) -> None:
+        self.max_time = max_time
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to a pandas, polars or Arrow table, a dict of columns or an array, and its labels."""
+        with self._fitting(y) as time:
+            table, (classes, codes) = intake.as_table(X), encode_labels(y)
+            weights, count = check_sample_weight(sample_weight, len(codes)), len(classes)
+            totals = np.bincount(codes, weights, count)
+            self._factors = weigh_classes(self.class_weight, classes, np.bincount(codes), totals)
+            task = Task(codes, count) if count > 2 else Task(targets=codes.astype(np.float64))
+            trials, blend = self._search(table, task, codes, weights, time)
+            held, self.classes_ = trials.validation, classes
+            self._sharpening = Sharpening.fit(blend.estimates, _likeliest(held.truth), held.weights)
+        self._keep(trials, blend)
+        return self
+
+    def predict_proba(self, X: Data) -> Floats:
+        """The probability of each class."""
+        return self._answer(self._encode(X))
+
+    def predict(self, X: Data) -> Labels:
+        """Each row's likeliest class, unless `class_weight` favours another."""
+        codes = self._choose(self._encode(X))
+        labels: Labels = self.classes_[codes]
+        return labels
+
+    def _answer(self, rows: Singles) -> Floats:
+        return self._sharpening.probabilities(self._ensemble.estimate(rows, job(self.n_jobs)))
+
+    def _choose(self, rows: Singles) -> Indices:
+        return np.asarray((self._answer(rows) * self._factors).argmax(axis=1))
+
+    def _explained(self, rows: Singles) -> Indices:
+        return self._choose(rows) if len(self.classes_) > 2 else np.ones(len(rows), np.intp)
+
+    def _scores(self, validation: Validation, estimates: Floats) -> dict[str, float]:
+        is_right = _likeliest(estimates) == _likeliest(validation.truth)
+        accuracy = float(np.average(is_right, weights=validation.weights))
+        return {"accuracy": accuracy, "brier": validation.error(estimates)}
+
+
+def _likeliest(estimates: Floats) -> Indices:
+    is_binary = estimates.shape[1] == 1
+    return (estimates[:, 0] > 0.5).astype(np.intp) if is_binary else estimates.argmax(axis=1)
+
+
+class AutoKernelRegressor(RegressorMixin, _AutoKernel):
+    """A regressor of raw tables, with nothing to tune.
+
+    It encodes the columns as `TableEncoder` does, learns how much each one matters, and fits a
+    kernel ridge in each granule of rows. It tries a few such models, the logarithm of a skewed
+    target and granules that move, and blends them on held-out rows, which also size its intervals.
+
+    Parameters
+    ----------
+    max_time : float, optional
+        Seconds after which `fit` returns the best model so far, with a `ConvergenceWarning`. It
+        then tries fewer models, or uses fewer rows.
+    random_state : int or RandomState, optional
+        Draws the held-out rows and the samples.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean all cores. It never changes the result.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
+
+    Attributes
+    ----------
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        By the columns of X, with the sum 1. They are worked out when they are asked for.
+    expected_value_ : float
+        What the shares from `explain` are added to.
+    report_ : dict
+        The "rows" that were used, how many were "held_out", and the blend's "rmse" on those.
+        "candidates" has the same for each model that was tried, with its "name", its "weight" in
+        the blend and its "seconds".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from apg_rs import AutoKernelRegressor
+    >>> X, y = make_friedman1(1000, noise=1, random_state=0)
+    >>> model = AutoKernelRegressor(random_state=0).fit(X, y)
+    >>> (model.feature_importances_ > 0.02).nonzero()[0].tolist()
+    [0, 1, 2, 3, 4]
+    >>> model.predict_interval(X[:3], coverage=0.8).shape
+    (3, 2)
+    """
+
+    def __init__(
+        self,
+        *,
+        max_time: float | None = None,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: int = False,
+    ) -> None:
+        self.max_time = max_time
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to a pandas, polars or Arrow table, a dict of columns or an array, and its values."""
+        with self._fitting(y) as time:
+            table, targets = intake.as_table(X), check_targets(y)
+            weights = check_sample_weight(sample_weight, len(targets))
+            standard = Survey(Notation(), True, []).standard(targets[weights > 0])
+            self._target = target = ValueTarget("", *standard)
+            task = Task(targets=np.where(weights > 0, (targets - target.centre) / target.scale, 0))
+            trials, blend = self._search(
+                table, task, np.zeros(len(targets), np.intp), weights, time
+            )
+            rest = time.within(_SEARCH_SHARE, 1.0)
+            self._intervals = Intervals.fit(trials.validation, blend.estimates, trials.rng, rest)
+        self._keep(trials, blend)
+        return self
+
+    def predict(self, X: Data) -> Floats:
+        """Each row's value."""
+        return self._answer(self._encode(X))[:, 0]
+
+    def predict_interval(self, X: Data, coverage: float = 0.9) -> Floats:
+        """Conformal intervals about the predictions, which are wider where the rows are noisier.
+
+        About the share `coverage` of rows like the training rows have their value inside.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            Each row's lower end and upper end.
+        """
+        if not _COVERAGE.accepts(coverage):
+            raise InvalidParameterError(
+                f"coverage must be {_COVERAGE.description}. Got {coverage!r} instead."
+            )
+        rows, own = self._encode(X), job(self.n_jobs)
+        estimates = self._ensemble.estimate(rows, own)
+        halves = self._intervals.half_widths(rows, estimates, coverage, own)
+        return self._target.decode(estimates + np.outer(halves, [-1, 1]))
+
+    def _answer(self, rows: Singles) -> Floats:
+        return self._target.decode(self._ensemble.estimate(rows, job(self.n_jobs)))
+
+    def _scores(self, validation: Validation, estimates: Floats) -> dict[str, float]:
+        return {"rmse": self._target.scale * math.sqrt(validation.error(estimates))}

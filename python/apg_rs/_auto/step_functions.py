@@ -1,0 +1,92 @@
+"""A step function of each column, as further columns, for tables in which single values matter.
+
+They are an additive model, fitted by backfitting: Hastie and Tibshirani, "Generalized additive
+models", Statistical Science 1(3), 1986.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from apg_rs._base.types import Floats, Indices, Mask, Singles
+from apg_rs._solvers.rows import InMemory
+
+#: With up to so many values, each has a step. Other columns have the second number of steps.
+_MOST_VALUES, _QUANTILES = 512, 128
+#: With fewer steps, a column is nothing that the kernel could not follow.
+_LEAST_STEPS = 8
+_FOLDS, _SWEEPS = 5, 3
+#: Each step has so many more rows, of the height 0.
+_SMOOTHING = 20.0
+#: The rows that place the edges.
+_EDGE_ROWS = 1 << 16
+
+
+@dataclass(eq=False)
+class StepFunctions:
+    """For each of `columns`, ascending edges and a height for each interval that they make."""
+
+    columns: Indices
+    edges: list[Floats]
+    heights: list[Floats]
+
+    @classmethod
+    def fit(
+        cls, rows: InMemory, columns: Indices, is_taught: Mask, rng: np.random.Generator
+    ) -> tuple[Self, Singles]:
+        """Also returns the extended rows, none of which owes its heights to its own target."""
+        assert rows.task.targets is not None
+        sample = rows.X[:: len(rows) // _EDGE_ROWS + 1]
+        edges = {column: _edges(sample[:, column]) for column in columns.tolist()}
+        edges = {column: own for column, own in edges.items() if len(own) >= _LEAST_STEPS}
+        steps = cls(np.array(list(edges), np.intp), list(edges.values()), [])
+        places, fold_of = steps._places(rows.X), rng.integers(_FOLDS, size=len(rows))
+        targets = rows.task.targets - np.average(rows.task.targets, weights=rows.bounds)
+        crossed, folds = np.empty((len(rows), len(edges)), np.float32), []
+        for fold in range(_FOLDS):
+            weights = rows.bounds * (is_taught & (fold_of != fold))
+            folds.append(steps._backfit(places, targets, weights))
+            own = np.flatnonzero(fold_of == fold)
+            for at, heights in enumerate(folds[-1]):
+                crossed[own, at] = heights[places[at][own]]
+        steps.heights = [np.mean(each, axis=0) for each in zip(*folds, strict=True)]
+        return steps, _extended(rows.X, crossed)
+
+    def extend(self, X: Singles) -> Singles:
+        """The rows, then each function's height, and then the sum of those."""
+        found = [own[at] for own, at in zip(self.heights, self._places(X), strict=True)]
+        return _extended(X, np.column_stack(found).astype(np.float32))
+
+    def _places(self, X: Singles) -> list[Indices]:
+        pairs = zip(self.columns, self.edges, strict=True)
+        return [np.searchsorted(edges, X[:, column]) for column, edges in pairs]
+
+    def _backfit(self, places: list[Indices], targets: Floats, weights: Floats) -> list[Floats]:
+        heights, residuals = [np.zeros(len(own) + 1) for own in self.edges], weights * targets
+        sizes = [
+            np.bincount(at, weights, len(own)) for at, own in zip(places, heights, strict=True)
+        ]
+        for _ in range(_SWEEPS):
+            for at, own, size in zip(places, heights, sizes, strict=True):
+                change = (np.bincount(at, residuals, len(own)) - _SMOOTHING * own) / (
+                    size + _SMOOTHING
+                )
+                own += change
+                residuals -= weights * change[at]
+        return heights
+
+
+def _edges(column: Singles) -> Floats:
+    """Each lies halfway between two values."""
+    values, counts = np.unique(column.astype(np.float64), return_counts=True)
+    middles = (values[:-1] + values[1:]) / 2
+    if len(values) <= _MOST_VALUES:
+        return middles
+    quantiles = np.cumsum(counts) * _QUANTILES // (len(column) + 1)
+    before = np.concatenate([[0], quantiles[:-2]])
+    return np.asarray(middles[(quantiles[:-1] > before) | (quantiles[1:] > quantiles[:-1] + 1)])
+
+
+def _extended(X: Singles, heights: Singles) -> Singles:
+    return np.hstack([X, heights, heights.sum(axis=1, keepdims=True)])

@@ -1,0 +1,169 @@
+"""Fitting candidates within the time, and keeping their answers on the held-out rows."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from apg_rs._auto.ensemble import Ensemble, Logarithm, Member
+from apg_rs._auto.step_functions import StepFunctions
+from apg_rs._auto.validation import Validation
+from apg_rs._base.budget import TimeBudget
+from apg_rs._base.learned_model import LearnedModel
+from apg_rs._base.local_ridge_model import LocalRidgeModel
+from apg_rs._base.status import Status
+from apg_rs._base.task import Task
+from apg_rs._base.types import Floats, Singles
+from apg_rs._core import DeadlineError
+from apg_rs._granular import learned_kernel
+from apg_rs._granular.probabilities import calibrate_granular
+from apg_rs._solvers.goals import Classes, Goal, Values
+from apg_rs._solvers.local.metric import Effort, Freedom, Geometry, learn
+from apg_rs._solvers.local.ridge import fit_local_ridge
+from apg_rs._solvers.rows import InMemory
+
+#: For the one fold of many rows, and for each fold of few.
+_EFFORT, _EFFORT_ON_FEW = Effort(120, 8), Effort(40, 2)
+#: The most of the time left that the first candidate's metric takes, and a later one's.
+_FIRST_SHARE, _LATER_SHARE = 0.3, 0.6
+#: The most granules that move, their tube for regression, and the fewest seconds for them.
+_MOVING_GRANULES, _EPSILON, _MOVING_SECONDS = 128, 0.1, 0.5
+#: A candidate is begun if the time allows for so many fits like the slowest so far.
+_FITS_TO_SPARE = 1.5
+#: About how many candidates there are, for the progress bar.
+_USUAL_COUNT = 7
+
+
+@dataclass(eq=False)
+class Candidate:
+    name: str
+    #: Its answers on the held-out rows, and their mean squared error.
+    estimates: Floats
+    error: float
+    seconds: float
+    #: With several folds, a local ridge is fitted once more if it gets a weight.
+    member: Member
+    #: A local ridge's, for each fold.
+    geometries: list[Geometry] = field(default_factory=list)
+
+    @property
+    def logarithm(self) -> Logarithm | None:
+        return self.member.logarithm
+
+    @property
+    def freedom(self) -> Freedom:
+        return Freedom.SCALES if self.geometries[0].linear_map.mixing is None else Freedom.MIXING
+
+
+class Blend(NamedTuple):
+    ensemble: Ensemble
+    #: Its answers on the held-out rows.
+    estimates: Floats
+
+
+class Trials:
+    """Every candidate but the first raises a `DeadlineError` where the time does not allow it."""
+
+    def __init__(self, validation: Validation, rng: np.random.Generator, time: TimeBudget) -> None:
+        self.validation, self.rows, self.rng = validation, validation.rows, rng
+        self.candidates: list[Candidate] = []
+        self.status = Status.CONVERGED
+        self._time, self._fit_seconds = time, 0.0
+        self._steps: StepFunctions | None = None
+
+    def extend(self, steps: StepFunctions, X: Singles) -> None:
+        """From now on the rows are `X`, which has further columns."""
+        self._steps, self.rows = steps, replace(self.rows, X=X)
+
+    def taught(self, logarithm: Logarithm | None) -> InMemory:
+        if logarithm is None or (targets := self.rows.task.targets) is None:
+            return self.rows
+        return replace(self.rows, task=Task(targets=logarithm.apply(targets)))
+
+    def check_time(self, seconds: float = 0.0) -> None:
+        if self._time.remaining() < max(seconds, _FITS_TO_SPARE * self._fit_seconds):
+            self.status = Status.OUT_OF_TIME
+            raise DeadlineError
+
+    def ridge(
+        self,
+        name: str,
+        starts: list[Geometry],
+        freedom: Freedom,
+        logarithm: Logarithm | None = None,
+    ) -> Candidate:
+        """A local ridge. Each fold's metric is learned from its own start, without its rows."""
+        validation, rows, time = self.validation, self.taught(logarithm), self._time
+        if self.candidates:
+            self.check_time()
+        started, share = time.elapsed(), _LATER_SHARE if self.candidates else _FIRST_SHARE
+        seconds = share * (time.remaining() - self._fit_seconds) / len(starts)
+        effort, geometries = _EFFORT_ON_FEW if validation.has_few_rows else _EFFORT, []
+        for fold, start in enumerate(starts):
+            among, own = np.flatnonzero(validation.fold_of != fold), self._budget(seconds)
+            geometry, status = learn(rows, among, start, freedom, effort, self.rng, own)
+            geometries.append(geometry)
+            self.status = Status.worst([self.status, status])
+
+        learned, estimates = time.elapsed(), np.empty_like(validation.truth)
+        for fold, geometry in enumerate(geometries):
+            is_checked = validation.fold_of == fold
+            model, estimates[is_checked[validation.is_held]] = fit_local_ridge(
+                rows, geometry, is_checked, self.rng, time.untimed()
+            )
+        self._fit_seconds = max(self._fit_seconds, time.elapsed() - learned)
+        if logarithm:
+            logarithm = logarithm.smeared(estimates, validation.truth, validation.weights)
+            estimates = logarithm.undo(estimates)
+        return self._keep(name, estimates, started, Member(model, logarithm), geometries)
+
+    def moving_granules(self, has_quantity: bool) -> None:
+        """The granular SVM under a learned kernel. It is never fitted to the held-out rows."""
+        self.check_time(_MOVING_SECONDS)
+        started, is_held = self._time.elapsed(), self.validation.is_held
+        rows, time = self.rows.take(np.flatnonzero(~is_held)), self._budget(self._time.remaining())
+        goal: Goal = Values(_EPSILON) if has_quantity else Classes(max(rows.classes, 2))
+        if has_quantity:
+            rows = replace(rows, task=rows.task._replace(epsilon=_EPSILON))
+        elif (targets := rows.task.targets) is not None:
+            rows = replace(rows, task=Task(targets.astype(np.uint32), 2))
+        outcome = learned_kernel.refine(goal, rows, _MOVING_GRANULES, self.rng, time)
+        assert isinstance(outcome.model, LearnedModel)
+        member, self.status = Member(outcome.model), Status.worst([self.status, outcome.status])
+        if not has_quantity:
+            ones = np.ones(rows.classes)
+            member.calibration = calibrate_granular(outcome, rows, ones, self.rng, time)
+        estimates = member.estimate(self.rows.X[is_held], time.untimed())
+        self._keep("granules that move", estimates, started, member, [])
+
+    def blend(self) -> Blend:
+        validation, members = self.validation, []
+        weights = validation.blend([each.estimates for each in self.candidates])
+        estimates = np.tile(validation.means, (len(validation.truth), 1))
+        for candidate, weight in zip(self.candidates, weights.tolist(), strict=True):
+            candidate.member.weight = weight
+            if weight:
+                members.append(self._finished(candidate))
+                estimates += weight * (candidate.estimates - validation.means)
+        return Blend(Ensemble(validation.means, members, self._steps), estimates)
+
+    def _finished(self, candidate: Candidate) -> Member:
+        model = candidate.member.model
+        if len(candidate.geometries) > 1:
+            rows, geometry = self.taught(candidate.logarithm), Geometry.mean(candidate.geometries)
+            nobody, job = np.zeros(len(rows), bool), self._time.untimed()
+            model = fit_local_ridge(rows, geometry, nobody, self.rng, job).model
+        elif isinstance(model, LocalRidgeModel):
+            model = replace(model, vectors=self.rows.X)
+        return replace(candidate.member, model=model)
+
+    def _budget(self, seconds: float) -> TimeBudget:
+        return TimeBudget(self._time.threads, seconds, None)
+
+    def _keep(
+        self, name: str, estimates: Floats, started: float, member: Member, own: list[Geometry]
+    ) -> Candidate:
+        error, seconds = self.validation.error(estimates), self._time.elapsed() - started
+        self.candidates.append(Candidate(name, estimates, error, seconds, member, own))
+        self._time.report(min(1.0, len(self.candidates) / _USUAL_COUNT))
+        return self.candidates[-1]

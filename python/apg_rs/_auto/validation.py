@@ -1,0 +1,99 @@
+"""Which rows judge the candidates, and how their answers on those rows are blended."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.optimize import nnls
+
+from apg_rs._base.types import Floats, Indices, Mask
+from apg_rs._solvers.held_out import assign_folds
+from apg_rs._solvers.rows import InMemory
+
+#: With fewer rows than this, each is held out in turn, in one of so many folds.
+_FEW_ROWS, _FOLDS = 6000, 3
+#: Of more, a quarter is held out, or a smaller share down to a sixteenth that makes so many rows.
+_SHARES, _ENOUGH_ROWS = (4, 16), 8000
+#: The most outputs on held-out rows, for each candidate.
+_MOST_VALUES = 1 << 22
+#: The precision of a normal prior on each weight, which shares them among like candidates.
+_WEIGHT_PULL = 4.0
+#: A smaller weight is not worth the time that its member takes to predict.
+_LEAST_WEIGHT = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """A metric is learned without a fold's rows, which then get leave-one-out answers under it."""
+
+    rows: InMemory
+    #: Each row's fold, or −1.
+    fold_of: Indices
+    folds: int
+
+    @classmethod
+    def of(cls, rows: InMemory, codes: Indices, rng: np.random.Generator) -> Self:
+        """The folds have like shares of the rows with each of `codes`."""
+        everyone = np.ones(len(rows), bool)
+        if len(rows) < _FEW_ROWS:
+            fold_of = assign_folds(codes, everyone, rng, _FOLDS)
+            return cls(rows, fold_of, int(fold_of.max()) + 1)
+        parts = int(np.clip(len(rows) // _ENOUGH_ROWS, *_SHARES))
+        parts = max(parts, math.ceil(len(rows) * rows.classes / _MOST_VALUES))
+        return cls(rows, np.where(assign_folds(codes, everyone, rng, parts) == 0, 0, -1), 1)
+
+    @property
+    def has_few_rows(self) -> bool:
+        return len(self.rows) < _FEW_ROWS
+
+    @cached_property
+    def is_held(self) -> Mask:
+        return np.asarray(self.fold_of >= 0)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Of the held-out rows, with the mean 1."""
+        weights = self.rows.bounds[self.is_held]
+        return weights / weights.mean() if len(weights) else weights
+
+    @cached_property
+    def truth(self) -> Floats:
+        """What each output should be on the held-out rows."""
+        if (targets := self.rows.task.targets) is not None:
+            return targets[self.is_held, None]
+        return np.equal.outer(self.rows.codes[self.is_held], range(self.rows.classes)).astype(float)
+
+    @cached_property
+    def means(self) -> Floats:
+        """The best constant for each output."""
+        if (targets := self.rows.task.targets) is not None:
+            return np.average(targets, weights=self.rows.bounds, keepdims=True)
+        return np.asarray(self.rows.class_totals() / self.rows.bounds.sum())
+
+    def error(self, estimates: Floats) -> float:
+        """The mean squared error on the held-out rows, which for classes is Brier's score."""
+        return self._product(estimates - self.truth, estimates - self.truth) / len(self.truth)
+
+    def blend(self, candidates: list[Floats]) -> Floats:
+        """A weight of at least 0 for each one's departures from the means.
+
+        Breiman, "Stacked regressions", Machine Learning 24(1), 1996.
+        """
+        departures, wanted = [each - self.means for each in candidates], self.truth - self.means
+        gram = np.array([[self._product(a, b) for a in departures] for b in departures])
+        products = np.array([self._product(each, wanted) for each in departures])
+        pull = _WEIGHT_PULL * min(map(self.error, candidates)) + 1e-9 * gram.max() + 1e-300
+        weights, kept = np.zeros(len(candidates)), np.arange(len(candidates))
+        while len(kept):
+            lower = np.linalg.cholesky(gram[np.ix_(kept, kept)] + pull * np.eye(len(kept)))
+            found = nnls(lower.T, np.linalg.solve(lower, products[kept]))[0]
+            if found.min() >= _LEAST_WEIGHT:
+                weights[kept] = found
+                break
+            kept = np.delete(kept, found.argmin())
+        return weights
+
+    def _product(self, a: Floats, b: Floats) -> float:
+        return float(np.einsum("i,ij,ij", self.weights, a, b))
