@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from apg_rs._auto.probabilities import Sharpening
 from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._base.calibration import Calibration
 from apg_rs._base.learned_model import LearnedModel
@@ -62,16 +63,23 @@ class Member:
     """A model, and what turns its outputs into estimates of the targets."""
 
     model: LocalRidgeModel | LearnedModel
-    logarithm: Logarithm | None = None
-    calibration: Calibration | None = None
+    link: Logarithm | Sharpening | Calibration | None = None
     weight: float = 1.0
 
     def estimate(self, X: Singles, job: Job) -> Floats:
-        values = self.model.evaluate(X, job)
-        if self.calibration:
-            odds: Floats = self.calibration.estimate(self.model, values)
-            return odds[:, 1:] if odds.shape[1] == 2 else odds
-        return self.logarithm.undo(values) if self.logarithm else values
+        return self.linked(self.model.evaluate(X, job))
+
+    def linked(self, outputs: Floats) -> Floats:
+        match self.link:
+            case None:
+                return outputs
+            case Logarithm():
+                return self.link.undo(outputs)
+            case Sharpening():
+                odds = self.link.probabilities(outputs)
+            case Calibration():
+                odds = self.link.estimate(self.model, outputs)
+        return odds[:, -outputs.shape[1] :]
 
 
 @dataclass(eq=False)

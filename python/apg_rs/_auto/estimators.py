@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted
 from apg_rs._auto import attribution, intake
 from apg_rs._auto.ensemble import Ensemble
 from apg_rs._auto.intervals import Intervals
-from apg_rs._auto.probabilities import Sharpening
 from apg_rs._auto.search import search
 from apg_rs._auto.trials import Blend, Trials
 from apg_rs._auto.validation import Validation
@@ -22,7 +21,7 @@ from apg_rs._base.budget import TimeBudget, progress_bar
 from apg_rs._base.inputs import check_sample_weight, check_targets, encode_labels, weigh_classes
 from apg_rs._base.parameters import InvalidParameterError, check_parameters, generator, number
 from apg_rs._base.pickling import Versioned
-from apg_rs._base.resources import job
+from apg_rs._base.resources import job, one_blas_thread
 from apg_rs._base.status import Status
 from apg_rs._base.task import Task
 from apg_rs._base.types import Data, Floats, Indices, Labels, Seed, Singles
@@ -68,7 +67,7 @@ class _AutoKernel(Versioned, BaseEstimator):
         # A fit that fails or is interrupted must not leave the old model behind new classes.
         for name in ("_ensemble", "feature_names_in_"):
             vars(self).pop(name, None)
-        with progress_bar(type(self).__name__, self.verbose) as report:
+        with progress_bar(type(self).__name__, self.verbose) as report, one_blas_thread:
             yield TimeBudget(self.n_jobs, self.max_time, report)
 
     def _search(
@@ -91,11 +90,12 @@ class _AutoKernel(Versioned, BaseEstimator):
         )
         if hasattr(self._encoder, "feature_names_in_"):
             self.feature_names_in_ = self._encoder.feature_names_in_
-        validation = Validation.of(InMemory(X, task, weights / weights.mean()), codes[used], rng)
+        rows = InMemory(X, task, weights / weights.mean())
+        validation = Validation.of(rows, None if is_regressor(self) else codes[used], rng)
         trials = Trials(validation, rng, time.within(0.0, _SEARCH_SHARE))
         if len(used) < len(weighted):
             trials.status = Status.OUT_OF_TIME
-        return trials, search(trials, is_regressor(self))
+        return trials, search(trials)
 
     def _keep(self, trials: Trials, blend: Blend) -> None:
         validation = trials.validation
@@ -246,8 +246,7 @@ class AutoKernelClassifier(ClassifierMixin, _AutoKernel):
             self._factors = weigh_classes(self.class_weight, classes, np.bincount(codes), totals)
             task = Task(codes, count) if count > 2 else Task(targets=codes.astype(np.float64))
             trials, blend = self._search(table, task, codes, weights, time)
-            held, self.classes_ = trials.validation, classes
-            self._sharpening = Sharpening.fit(blend.estimates, _likeliest(held.truth), held.weights)
+            self.classes_, self._sharpening = classes, trials.sharpening(blend.estimates)
         self._keep(trials, blend)
         return self
 

@@ -51,8 +51,13 @@ class Intervals:
         is_taught = rng.permutation(len(X)) < count
         X = _inputs(X, columns, estimates)
         rows = InMemory(X[is_taught], Task(targets=roots[is_taught]), np.ones(is_taught.sum()))
-        trials = Trials(Validation.of(rows, np.zeros(len(rows), np.intp), rng), rng, time)
-        trials.ridge("noise", [Geometry.first(rows.X)] * trials.validation.folds, Freedom.SCALES)
+        trials = Trials(Validation.of(rows, None, rng), rng, time)
+        trials.ridge(
+            "noise",
+            [Geometry.first(rows.X)] * trials.validation.folds,
+            Freedom.SCALES,
+            is_brief=True,
+        )
         expected = np.empty((len(X), 1))
         noise, expected[is_taught] = trials.blend()
         if not is_taught.all():

@@ -5,15 +5,17 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from apg_rs._base.types import Floats, Indices
 
-#: Where the search starts, and the precision of a normal prior there, for few rows.
+#: For the floor and the logarithms of the softness and the power: where the search starts, the
+#: precision of a normal prior there, and their limits.
 _START, _PULL = np.array([0.0, np.log(0.05), 0.0]), np.array([25.0, 0.5, 2.0])
 _LIMITS = [(-0.5, 1.0), (-7.0, 1.0), (-2.0, 3.0)]
-#: The most estimates that are fitted to.
-_MOST_VALUES = 1 << 16
+#: It is fitted to so many estimates, or so many for each second of `max_time`, but so many rows.
+_MOST_VALUES, _VALUES_PER_SECOND, _LEAST_ROWS = 1 << 16, 30_000, 200
+#: Farther from 0 than this, softplus(x) is exp(x) or x.
+_BEND = 30.0
 
 
 @dataclass
@@ -29,30 +31,49 @@ class Sharpening:
     power: float
 
     @classmethod
-    def fit(cls, estimates: Floats, codes: Indices, weights: Floats) -> Self:
+    def fit(cls, estimates: Floats, codes: Indices, weights: Floats, seconds: float) -> Self:
         """The likeliest on held-out rows."""
-        some = slice(None, None, estimates.size // _MOST_VALUES + 1)
-        estimates, codes, weights = estimates[some], codes[some, None], weights[some]
+        rows = min(_MOST_VALUES, _VALUES_PER_SECOND * seconds) / estimates.shape[1]
+        some = slice(None, None, int(len(codes) / max(rows, _LEAST_ROWS)) + 1)
+        by_class, weights = _by_class(estimates[some]), weights[some]
+        # Soft targets keep the probabilities from 0 where no held-out row is wrong.
+        targets = weights * (np.equal.outer(range(len(by_class)), codes[some]) + 1 / by_class.size)
 
         def made(parameters: Floats) -> Self:
             return cls(float(parameters[0]), *np.exp(parameters[1:]).tolist())
 
-        def loss(parameters: Floats) -> float:
-            logs = made(parameters)._logs(estimates)
-            # Soft targets keep the probabilities from 0 where no held-out row is wrong.
-            own = np.take_along_axis(logs, codes, axis=1)[:, 0] + logs.mean(axis=1) / len(codes)
-            prior = 0.5 * (_PULL * (parameters - _START) ** 2).sum()
-            return float(prior - (weights * own).sum())
+        def loss(parameters: Floats) -> tuple[float, Floats]:
+            own, away = made(parameters), parameters - _START
+            x = (by_class - own.floor) / own.softness
+            logs, slopes = _log_softplus(x)
+            logs = _normalised(own.power * logs)
+            by_logs = np.exp(logs) * targets.sum(axis=0) - targets
+            by_x = own.power * by_logs * slopes
+            gradient = -by_x.sum() / own.softness, -(by_x * x).sum(), (by_logs * logs).sum()
+            return (_PULL * away**2).sum() / 2 - (targets * logs).sum(), gradient + _PULL * away
 
-        return made(minimize(loss, _START, method="L-BFGS-B", bounds=_LIMITS, tol=1e-5).x)
+        return made(minimize(loss, _START, method="L-BFGS-B", jac=True, bounds=_LIMITS, tol=1e-5).x)
 
     def probabilities(self, estimates: Floats) -> Floats:
-        return np.exp(self._logs(estimates))
+        logs, _ = _log_softplus((_by_class(estimates) - self.floor) / self.softness)
+        return np.ascontiguousarray(np.exp(_normalised(self.power * logs)).T)
 
-    def _logs(self, estimates: Floats) -> Floats:
-        if estimates.shape[1] == 1:
-            estimates = np.hstack([1 - estimates, estimates])
-        x = (estimates - self.floor) / self.softness
-        # Far below 0, the logarithm of softplus is x itself.
-        logs = np.log(np.logaddexp(0.0, np.maximum(x, -30.0))) + np.minimum(x + 30.0, 0.0)
-        return np.asarray(log_softmax(self.power * logs, axis=1))
+
+def _by_class(estimates: Floats) -> Floats:
+    """A row for each class. One output is for the second of two."""
+    is_binary = estimates.shape[1] == 1
+    return np.vstack([1 - estimates.T, estimates.T]) if is_binary else estimates.T.copy()
+
+
+def _log_softplus(x: Floats) -> tuple[Floats, Floats]:
+    """Also returns its slopes."""
+    near = x.clip(-_BEND, _BEND)
+    odds = np.exp(near)
+    softplus = np.log1p(odds) + np.maximum(x - near, 0.0)
+    return np.log(softplus) + np.minimum(x - near, 0.0), odds / ((1 + odds) * softplus)
+
+
+def _normalised(logs: Floats) -> Floats:
+    logs = logs - logs.max(axis=0)
+    # Python's sum adds the classes in one order, however many rows there are.
+    return np.asarray(logs - np.log(sum(np.exp(logs))))

@@ -6,6 +6,7 @@ a sensible model.
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,81 +15,102 @@ from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._auto.trials import Blend, Candidate, Trials
 from apg_rs._base.kernels import Rbf
 from apg_rs._base.learned_model import LinearMap
-from apg_rs._base.types import Indices, Rows
+from apg_rs._base.types import Rows
 from apg_rs._core import DeadlineError
 from apg_rs._solvers.local.metric import Freedom, Geometry
 
 #: The columns that matter most are mixed, and get step functions: so many of them.
 _MOST_MIXED, _MOST_STEPPED = 128, 32
-#: Mixing is tried with at least so many rows for each of its parameters.
-_ROWS_PER_PARAMETER = 0.5
-#: The most classes for granules that move.
-_MOVING_CLASSES = 64
+#: Past those that could be mixed, columns are dropped that together have this share of the variance.
+_DROPPED_SHARE = 0.03
+#: Mixing has at most so many parameters for each row.
+_PARAMETERS_PER_ROW = 2
+#: The fewest rows for step functions, and the most classes for granules that move.
+_STEP_ROWS, _MOVING_CLASSES = 1000, 64
 #: The sum of the step functions starts with this share of the other columns' spread.
 _STEPS_SHARE = 0.5
 
 
-def search(trials: Trials, has_quantity: bool) -> Blend:
-    """Without `has_quantity`, the rows have classes, or a target of 0 or 1 for two of them."""
-    rows, has_few_rows = trials.rows, trials.validation.has_few_rows
-    first = [Geometry.first(rows.X)] * trials.validation.folds
-    best = trials.ridge("scales", first, Freedom.SCALES)
-
-    def attempt(
-        name: str, starts: list[Geometry], freedom: Freedom, **changes: Logarithm
-    ) -> Candidate:
-        found = trials.ridge(name, starts, freedom, changes.get("logarithm", best.logarithm))
-        return found if found.error < best.error else best
-
+def search(trials: Trials) -> Blend:
+    first = [Geometry.first(trials.rows.X)] * trials.validation.folds
+    scaled = trials.ridge("scales", first, Freedom.SCALES)
     with suppress(DeadlineError):
-        if has_few_rows:
-            trials.ridge("even scales", first, Freedom.WIDTH)
-            trials.ridge("even scales, RBF", _smooth(first), Freedom.WIDTH)
-        if has_quantity and (logarithm := Logarithm.suiting(rows.task.targets)):
-            best = attempt("logarithm", best.geometries, Freedom.SCALES, logarithm=logarithm)
-        if not has_few_rows and not rows.classes and (stepped := _with_steps(trials, best)):
-            best = attempt("step functions", [stepped], Freedom.SCALES)
-        count = min(_MOST_MIXED, math.isqrt(int(len(rows) / _ROWS_PER_PARAMETER)))
-        if len(places := _most_important(best, trials.rows.X, count)) > 1:
-            best = attempt(
-                "mixing", [_narrowed(each, places) for each in best.geometries], Freedom.MIXING
-            )
-        attempt("RBF", _smooth(best.geometries), best.freedom)
-        if not has_few_rows and rows.classes <= _MOVING_CLASSES:
-            trials.moving_granules(has_quantity)
+        _try_others(trials, first, scaled)
     return trials.blend()
 
 
-def _smooth(geometries: list[Geometry]) -> list[Geometry]:
-    return [each._replace(kernel=Rbf(1.0)) for each in geometries]
+def _try_others(trials: Trials, first: list[Geometry], best: Candidate) -> None:
+    rows, validation = trials.rows, trials.validation
+    if validation.has_few_rows:
+        trials.ridge("even scales", first, Freedom.WIDTH, is_brief=True)
+        trials.ridge("even scales, RBF", _smooth(first, rows.X), Freedom.WIDTH, is_brief=True)
+
+    best = replace(best, geometries=_narrowed(best, rows.X, _count_that_matters(best, rows.X)))
+    is_quantity = validation.codes is None
+    if is_quantity and (logarithm := Logarithm.suiting(np.asarray(rows.task.targets))):
+        found = trials.ridge("logarithm", best.geometries, Freedom.SCALES, logarithm, is_brief=True)
+        best = _better(best, found)
+
+    columns = _narrowed(best, rows.X, _MOST_STEPPED)[0].linear_map.columns
+    logarithm = best.logarithm
+    has_one_output = not rows.classes
+    if (
+        len(rows) >= _STEP_ROWS
+        and has_one_output
+        and (steps := StepFunctions.flat(rows.X, columns))
+    ):
+        trials.add_steps(steps, logarithm)
+        starts = [_widened(each, trials.rows.X, rows.X.shape[1]) for each in best.geometries]
+        rows = trials.rows
+        found = trials.ridge("step functions", starts, Freedom.SCALES, logarithm, is_brief=True)
+        best = _better(best, found)
+
+    unmixed, count = best, min(_MOST_MIXED, math.isqrt(_PARAMETERS_PER_ROW * len(rows)))
+    starts = _narrowed(unmixed, rows.X, count)
+    if len(starts[0].linear_map.columns) > 1:
+        best = _better(best, trials.ridge("mixing", starts, Freedom.MIXING, logarithm))
+
+    freedom = Freedom.SCALES if best is unmixed else Freedom.MIXING
+    trials.ridge("RBF", _smooth(best.geometries, rows.X), freedom, logarithm)
+
+    if not validation.has_few_rows and rows.classes <= _MOVING_CLASSES:
+        trials.moving_granules()
 
 
-def _most_important(candidate: Candidate, X: Rows, count: int) -> Indices:
-    """Ascending places among the columns of a candidate that does not mix them."""
-    spreads = Geometry.mean(candidate.geometries).spreads(X)
-    return np.sort(np.argsort(-spreads, kind="stable")[:count])
+def _better(old: Candidate, new: Candidate) -> Candidate:
+    return new if new.error < old.error else old
 
 
-def _narrowed(geometry: Geometry, places: Indices) -> Geometry:
+def _smooth(geometries: list[Geometry], X: Rows) -> list[Geometry]:
+    return [each.restarted(Rbf(1.0), X) for each in geometries]
+
+
+def _count_that_matters(unmixed: Candidate, X: Rows) -> int:
+    totals = np.sort(Geometry.mean(unmixed.geometries).spreads(X) ** 2).cumsum()
+    return max(_MOST_MIXED, int(np.sum(totals > _DROPPED_SHARE * totals[-1])))
+
+
+def _narrowed(unmixed: Candidate, X: Rows, count: int) -> list[Geometry]:
+    """Its geometries, of only the `count` columns that they spread widest."""
+    spreads = Geometry.mean(unmixed.geometries).spreads(X)
+    kept = np.sort(np.argsort(-spreads, kind="stable")[:count])
+
+    def narrowed(linear_map: LinearMap) -> LinearMap:
+        columns, shifts, factors, _, scales = linear_map
+        return LinearMap(columns[kept], shifts[kept], factors[kept], None, scales[kept])
+
+    return [each._replace(linear_map=narrowed(each.linear_map)) for each in unmixed.geometries]
+
+
+def _widened(geometry: Geometry, X: Rows, first: int) -> Geometry:
+    """For rows that have step functions from the column `first` on, and last their sum."""
     columns, shifts, factors, _, scales = geometry.linear_map
-    linear_map = LinearMap(columns[places], shifts[places], factors[places], None, scales[places])
-    return geometry._replace(linear_map=linear_map)
-
-
-def _with_steps(trials: Trials, best: Candidate) -> Geometry | None:
-    """Extend the rows by step functions, if any column has many values. Returns where to start."""
-    trials.check_time()
-    rows, (geometry,) = trials.taught(best.logarithm), best.geometries
-    columns = _most_important(best, rows.X, _MOST_STEPPED)
-    steps, X = StepFunctions.fit(rows, columns, ~trials.validation.is_held, trials.rng)
-    if not len(steps.columns) or not (spread := float(X[:, -1].std())):
-        return None
-    trials.extend(steps, X)
-    _, shifts, factors, _, scales = geometry.linear_map
-    scale, more = np.exp(np.log(scales).mean()), (0, X.shape[1] - len(scales))
-    factor = _STEPS_SHARE * math.hypot(*geometry.spreads(rows.X)) / (spread * scale)
+    scale, more = np.exp(np.log(scales).mean()), (0, X.shape[1] - first)
+    wanted = _STEPS_SHARE * math.hypot(*geometry.spreads(X))
+    factor = wanted / (scale * max(float(X[:, -1].std()), 1e-6)) or 1.0
     factors, scales = (
         np.pad(old, more, constant_values=new) for old, new in [(factors, factor), (scales, scale)]
     )
-    linear_map = LinearMap(np.arange(X.shape[1]), np.pad(shifts, more), factors, None, scales)
+    columns = np.append(columns, range(first, X.shape[1]))
+    linear_map = LinearMap(columns, np.pad(shifts, more), factors, None, scales)
     return geometry._replace(linear_map=linear_map)

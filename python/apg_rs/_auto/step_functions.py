@@ -4,7 +4,7 @@ They are an additive model, fitted by backfitting: Hastie and Tibshirani, "Gener
 models", Statistical Science 1(3), 1986.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,8 +12,9 @@ import numpy as np
 from apg_rs._base.types import Floats, Indices, Mask, Singles
 from apg_rs._solvers.rows import InMemory
 
-#: With up to so many values, each has a step. Other columns have the second number of steps.
-_MOST_VALUES, _QUANTILES = 512, 128
+#: With up to so many values, each has a step. Other columns have the second number of steps. Both
+#: are less where a step would not have so many rows.
+_MOST_VALUES, _QUANTILES, _ROWS_PER_STEP = 512, 128, 40
 #: With fewer steps, a column is nothing that the kernel could not follow.
 _LEAST_STEPS = 8
 _FOLDS, _SWEEPS = 5, 3
@@ -32,26 +33,31 @@ class StepFunctions:
     heights: list[Floats]
 
     @classmethod
-    def fit(
-        cls, rows: InMemory, columns: Indices, is_taught: Mask, rng: np.random.Generator
+    def flat(cls, X: Singles, columns: Indices) -> Self | None:
+        """For those of `columns` that have many values, if any has."""
+        sample = X[:: len(X) // _EDGE_ROWS + 1]
+        found = {column: _edges(sample[:, column]) for column in columns.tolist()}
+        if not (kept := [column for column, own in found.items() if len(own) >= _LEAST_STEPS]):
+            return None
+        edges = [found[column] for column in kept]
+        return cls(np.array(kept), edges, [np.zeros(len(own) + 1) for own in edges])
+
+    def fitted(
+        self, rows: InMemory, is_taught: Mask, rng: np.random.Generator
     ) -> tuple[Self, Singles]:
         """Also returns the extended rows, none of which owes its heights to its own target."""
         assert rows.task.targets is not None
-        sample = rows.X[:: len(rows) // _EDGE_ROWS + 1]
-        edges = {column: _edges(sample[:, column]) for column in columns.tolist()}
-        edges = {column: own for column, own in edges.items() if len(own) >= _LEAST_STEPS}
-        steps = cls(np.array(list(edges), np.intp), list(edges.values()), [])
-        places, fold_of = steps._places(rows.X), rng.integers(_FOLDS, size=len(rows))
+        places, fold_of = self._places(rows.X), rng.integers(_FOLDS, size=len(rows))
         targets = rows.task.targets - np.average(rows.task.targets, weights=rows.bounds)
-        crossed, folds = np.empty((len(rows), len(edges)), np.float32), []
+        crossed, folds = np.empty((len(rows), len(places)), np.float32), []
         for fold in range(_FOLDS):
             weights = rows.bounds * (is_taught & (fold_of != fold))
-            folds.append(steps._backfit(places, targets, weights))
+            folds.append(self._backfit(places, targets, weights))
             own = np.flatnonzero(fold_of == fold)
             for at, heights in enumerate(folds[-1]):
                 crossed[own, at] = heights[places[at][own]]
-        steps.heights = [np.mean(each, axis=0) for each in zip(*folds, strict=True)]
-        return steps, _extended(rows.X, crossed)
+        means = [np.mean(each, axis=0) for each in zip(*folds, strict=True)]
+        return replace(self, heights=means), _extended(rows.X, crossed)
 
     def extend(self, X: Singles) -> Singles:
         """The rows, then each function's height, and then the sum of those."""
@@ -63,7 +69,7 @@ class StepFunctions:
         return [np.searchsorted(edges, X[:, column]) for column, edges in pairs]
 
     def _backfit(self, places: list[Indices], targets: Floats, weights: Floats) -> list[Floats]:
-        heights, residuals = [np.zeros(len(own) + 1) for own in self.edges], weights * targets
+        heights, residuals = [np.zeros_like(own) for own in self.heights], weights * targets
         sizes = [
             np.bincount(at, weights, len(own)) for at, own in zip(places, heights, strict=True)
         ]
@@ -80,10 +86,11 @@ class StepFunctions:
 def _edges(column: Singles) -> Floats:
     """Each lies halfway between two values."""
     values, counts = np.unique(column.astype(np.float64), return_counts=True)
+    most = len(column) // _ROWS_PER_STEP
     middles = (values[:-1] + values[1:]) / 2
-    if len(values) <= _MOST_VALUES:
+    if len(values) <= min(most, _MOST_VALUES):
         return middles
-    quantiles = np.cumsum(counts) * _QUANTILES // (len(column) + 1)
+    quantiles = np.cumsum(counts) * min(most, _QUANTILES) // (len(column) + 1)
     before = np.concatenate([[0], quantiles[:-2]])
     return np.asarray(middles[(quantiles[:-1] > before) | (quantiles[1:] > quantiles[:-1] + 1)])
 

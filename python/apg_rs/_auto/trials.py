@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from apg_rs._auto.ensemble import Ensemble, Logarithm, Member
+from apg_rs._auto.probabilities import Sharpening
 from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._auto.validation import Validation
 from apg_rs._base.budget import TimeBudget
@@ -13,21 +14,24 @@ from apg_rs._base.learned_model import LearnedModel
 from apg_rs._base.local_ridge_model import LocalRidgeModel
 from apg_rs._base.status import Status
 from apg_rs._base.task import Task
-from apg_rs._base.types import Floats, Singles
+from apg_rs._base.types import Floats
 from apg_rs._core import DeadlineError
 from apg_rs._granular import learned_kernel
 from apg_rs._granular.probabilities import calibrate_granular
-from apg_rs._solvers.goals import Classes, Goal, Values
+from apg_rs._granular.rounds import Length
+from apg_rs._solvers.goals import Classes, Values
 from apg_rs._solvers.local.metric import Effort, Freedom, Geometry, learn
 from apg_rs._solvers.local.ridge import fit_local_ridge
 from apg_rs._solvers.rows import InMemory
 
 #: For the one fold of many rows, and for each fold of few.
-_EFFORT, _EFFORT_ON_FEW = Effort(120, 8), Effort(40, 2)
+_EFFORT, _EFFORT_ON_FEW = Effort(120, 8), Effort(60, 2)
 #: The most of the time left that the first candidate's metric takes, and a later one's.
 _FIRST_SHARE, _LATER_SHARE = 0.3, 0.6
 #: The most granules that move, their tube for regression, and the fewest seconds for them.
 _MOVING_GRANULES, _EPSILON, _MOVING_SECONDS = 128, 0.1, 0.5
+#: Their last descent is a short one.
+_MOVING_DESCENT = Length(4000, 1e10)
 #: A candidate is begun if the time allows for so many fits like the slowest so far.
 _FITS_TO_SPARE = 1.5
 #: About how many candidates there are, for the progress bar.
@@ -48,11 +52,7 @@ class Candidate:
 
     @property
     def logarithm(self) -> Logarithm | None:
-        return self.member.logarithm
-
-    @property
-    def freedom(self) -> Freedom:
-        return Freedom.SCALES if self.geometries[0].linear_map.mixing is None else Freedom.MIXING
+        return self.member.link if isinstance(self.member.link, Logarithm) else None
 
 
 class Blend(NamedTuple):
@@ -70,15 +70,17 @@ class Trials:
         self.status = Status.CONVERGED
         self._time, self._fit_seconds = time, 0.0
         self._steps: StepFunctions | None = None
+        self._by_fold = [self.rows] * validation.folds
 
-    def extend(self, steps: StepFunctions, X: Singles) -> None:
-        """From now on the rows are `X`, which has further columns."""
-        self._steps, self.rows = steps, replace(self.rows, X=X)
-
-    def taught(self, logarithm: Logarithm | None) -> InMemory:
-        if logarithm is None or (targets := self.rows.task.targets) is None:
-            return self.rows
-        return replace(self.rows, task=Task(targets=logarithm.apply(targets)))
+    def add_steps(self, steps: StepFunctions, logarithm: Logarithm | None) -> None:
+        """From now on the rows have further columns, which owe nothing to the fold held out."""
+        self.check_time()
+        rows, fold_of = _taught(self.rows, logarithm), self.validation.fold_of
+        fits = [steps.fitted(rows, fold_of != fold, self.rng) for fold in range(len(self._by_fold))]
+        self._by_fold = [replace(self.rows, X=X) for _, X in fits]
+        everyone = np.ones(len(rows), bool)
+        self._steps, X = fits[0] if len(fits) == 1 else steps.fitted(rows, everyone, self.rng)
+        self.rows = replace(self.rows, X=X)
 
     def check_time(self, seconds: float = 0.0) -> None:
         if self._time.remaining() < max(seconds, _FITS_TO_SPARE * self._fit_seconds):
@@ -91,54 +93,62 @@ class Trials:
         starts: list[Geometry],
         freedom: Freedom,
         logarithm: Logarithm | None = None,
+        *,
+        is_brief: bool = False,
     ) -> Candidate:
         """A local ridge. Each fold's metric is learned from its own start, without its rows."""
-        validation, rows, time = self.validation, self.taught(logarithm), self._time
+        validation, time = self.validation, self._time
+        by_fold = [_taught(rows, logarithm) for rows in self._by_fold]
         if self.candidates:
             self.check_time()
         started, share = time.elapsed(), _LATER_SHARE if self.candidates else _FIRST_SHARE
         seconds = share * (time.remaining() - self._fit_seconds) / len(starts)
         effort, geometries = _EFFORT_ON_FEW if validation.has_few_rows else _EFFORT, []
-        for fold, start in enumerate(starts):
+        effort = effort._replace(steps=effort.steps // 2) if is_brief else effort
+        for fold, (rows, start) in enumerate(zip(by_fold, starts, strict=True)):
             among, own = np.flatnonzero(validation.fold_of != fold), self._budget(seconds)
             geometry, status = learn(rows, among, start, freedom, effort, self.rng, own)
             geometries.append(geometry)
             self.status = Status.worst([self.status, status])
 
         learned, estimates = time.elapsed(), np.empty_like(validation.truth)
-        for fold, geometry in enumerate(geometries):
+        for fold, (rows, geometry) in enumerate(zip(by_fold, geometries, strict=True)):
             is_checked = validation.fold_of == fold
             model, estimates[is_checked[validation.is_held]] = fit_local_ridge(
                 rows, geometry, is_checked, self.rng, time.untimed()
             )
+        member = Member(model)
+        if validation.codes is not None:
+            member.link = self.sharpening(estimates)
+        elif logarithm:
+            member.link = logarithm.smeared(estimates, validation.truth, validation.weights)
         self._fit_seconds = max(self._fit_seconds, time.elapsed() - learned)
-        if logarithm:
-            logarithm = logarithm.smeared(estimates, validation.truth, validation.weights)
-            estimates = logarithm.undo(estimates)
-        return self._keep(name, estimates, started, Member(model, logarithm), geometries)
+        return self._keep(name, member.linked(estimates), started, member, geometries)
 
-    def moving_granules(self, has_quantity: bool) -> None:
+    def moving_granules(self) -> None:
         """The granular SVM under a learned kernel. It is never fitted to the held-out rows."""
         self.check_time(_MOVING_SECONDS)
         started, is_held = self._time.elapsed(), self.validation.is_held
         rows, time = self.rows.take(np.flatnonzero(~is_held)), self._budget(self._time.remaining())
-        goal: Goal = Values(_EPSILON) if has_quantity else Classes(max(rows.classes, 2))
-        if has_quantity:
+        if (codes := self.validation.codes) is None:
             rows = replace(rows, task=rows.task._replace(epsilon=_EPSILON))
-        elif (targets := rows.task.targets) is not None:
-            rows = replace(rows, task=Task(targets.astype(np.uint32), 2))
-        outcome = learned_kernel.refine(goal, rows, _MOVING_GRANULES, self.rng, time)
+        else:
+            rows = replace(rows, task=Task(codes[~is_held], max(rows.classes, 2)))
+        goal = Classes(rows.classes) if rows.classes else Values(_EPSILON)
+        outcome = learned_kernel.refine(
+            goal, rows, _MOVING_GRANULES, self.rng, time, _MOVING_DESCENT
+        )
         assert isinstance(outcome.model, LearnedModel)
         member, self.status = Member(outcome.model), Status.worst([self.status, outcome.status])
-        if not has_quantity:
+        if rows.classes:
             ones = np.ones(rows.classes)
-            member.calibration = calibrate_granular(outcome, rows, ones, self.rng, time)
+            member.link = calibrate_granular(outcome, rows, ones, self.rng, time)
         estimates = member.estimate(self.rows.X[is_held], time.untimed())
         self._keep("granules that move", estimates, started, member, [])
 
     def blend(self) -> Blend:
         validation, members = self.validation, []
-        weights = validation.blend([each.estimates for each in self.candidates])
+        weights = validation.blend([each.estimates for each in self.candidates], self.rng)
         estimates = np.tile(validation.means, (len(validation.truth), 1))
         for candidate, weight in zip(self.candidates, weights.tolist(), strict=True):
             candidate.member.weight = weight
@@ -147,10 +157,19 @@ class Trials:
                 estimates += weight * (candidate.estimates - validation.means)
         return Blend(Ensemble(validation.means, members, self._steps), estimates)
 
+    def sharpening(self, estimates: Floats) -> Sharpening:
+        """What makes probabilities of `estimates` on the held-out rows."""
+        held = self.validation
+        assert held.codes is not None
+        return Sharpening.fit(estimates, held.codes[held.is_held], held.weights, self._time.seconds)
+
     def _finished(self, candidate: Candidate) -> Member:
         model = candidate.member.model
         if len(candidate.geometries) > 1:
-            rows, geometry = self.taught(candidate.logarithm), Geometry.mean(candidate.geometries)
+            rows, geometry = (
+                _taught(self.rows, candidate.logarithm),
+                Geometry.mean(candidate.geometries),
+            )
             nobody, job = np.zeros(len(rows), bool), self._time.untimed()
             model = fit_local_ridge(rows, geometry, nobody, self.rng, job).model
         elif isinstance(model, LocalRidgeModel):
@@ -167,3 +186,9 @@ class Trials:
         self.candidates.append(Candidate(name, estimates, error, seconds, member, own))
         self._time.report(min(1.0, len(self.candidates) / _USUAL_COUNT))
         return self.candidates[-1]
+
+
+def _taught(rows: InMemory, logarithm: Logarithm | None) -> InMemory:
+    if logarithm is None or (targets := rows.task.targets) is None:
+        return rows
+    return replace(rows, task=Task(targets=logarithm.apply(targets)))

@@ -20,6 +20,8 @@ _SHARES, _ENOUGH_ROWS = (4, 16), 8000
 _MOST_VALUES = 1 << 22
 #: The precision of a normal prior on each weight, which shares them among like candidates.
 _WEIGHT_PULL = 4.0
+#: So many bootstraps each weigh so many groups of the held-out rows.
+_BOOTSTRAPS, _GROUPS = 24, 128
 #: A smaller weight is not worth the time that its member takes to predict.
 _LEAST_WEIGHT = 0.05
 
@@ -29,20 +31,23 @@ class Validation:
     """A metric is learned without a fold's rows, which then get leave-one-out answers under it."""
 
     rows: InMemory
+    #: Each row's class, or None for a quantity. For two classes, the rows' targets are 0 and 1.
+    codes: Indices | None
     #: Each row's fold, or −1.
     fold_of: Indices
     folds: int
 
     @classmethod
-    def of(cls, rows: InMemory, codes: Indices, rng: np.random.Generator) -> Self:
-        """The folds have like shares of the rows with each of `codes`."""
+    def of(cls, rows: InMemory, codes: Indices | None, rng: np.random.Generator) -> Self:
+        """The folds have like shares of each class."""
         everyone = np.ones(len(rows), bool)
+        strata = np.zeros(len(rows), np.intp) if codes is None else codes
         if len(rows) < _FEW_ROWS:
-            fold_of = assign_folds(codes, everyone, rng, _FOLDS)
-            return cls(rows, fold_of, int(fold_of.max()) + 1)
+            fold_of = assign_folds(strata, everyone, rng, _FOLDS)
+            return cls(rows, codes, fold_of, int(fold_of.max()) + 1)
         parts = int(np.clip(len(rows) // _ENOUGH_ROWS, *_SHARES))
         parts = max(parts, math.ceil(len(rows) * rows.classes / _MOST_VALUES))
-        return cls(rows, np.where(assign_folds(codes, everyone, rng, parts) == 0, 0, -1), 1)
+        return cls(rows, codes, np.where(assign_folds(strata, everyone, rng, parts) == 0, 0, -1), 1)
 
     @property
     def has_few_rows(self) -> bool:
@@ -74,26 +79,36 @@ class Validation:
 
     def error(self, estimates: Floats) -> float:
         """The mean squared error on the held-out rows, which for classes is Brier's score."""
-        return self._product(estimates - self.truth, estimates - self.truth) / len(self.truth)
+        return float(self._products(estimates - self.truth, estimates - self.truth).mean())
 
-    def blend(self, candidates: list[Floats]) -> Floats:
+    def blend(self, candidates: list[Floats], rng: np.random.Generator) -> Floats:
         """A weight of at least 0 for each one's departures from the means.
 
-        Breiman, "Stacked regressions", Machine Learning 24(1), 1996.
+        These are Breiman's "Stacked regressions", Machine Learning 24(1), 1996. They are averaged
+        over Bayesian bootstraps, so that a few large errors do not decide them.
         """
-        departures, wanted = [each - self.means for each in candidates], self.truth - self.means
-        gram = np.array([[self._product(a, b) for a in departures] for b in departures])
-        products = np.array([self._product(each, wanted) for each in departures])
-        pull = _WEIGHT_PULL * min(map(self.error, candidates)) + 1e-9 * gram.max() + 1e-300
+        groups = np.arange(len(self.truth)) % _GROUPS
+        departures = [each - self.means for each in [*candidates, self.truth]]
+        products = [
+            [np.bincount(groups, self._products(a, b), _GROUPS) for a in departures]
+            for b in departures
+        ]
+        grams = np.einsum("ijg,bg->bij", products, rng.exponential(size=(_BOOTSTRAPS, _GROUPS)))
+        pull = _WEIGHT_PULL * min(map(self.error, candidates)) + 1e-9 * grams.max() + 1e-300
         weights, kept = np.zeros(len(candidates)), np.arange(len(candidates))
         while len(kept):
-            lower = np.linalg.cholesky(gram[np.ix_(kept, kept)] + pull * np.eye(len(kept)))
-            found = nnls(lower.T, np.linalg.solve(lower, products[kept]))[0]
+            found = np.mean([_non_negative(gram, kept, pull) for gram in grams], axis=0)
             if found.min() >= _LEAST_WEIGHT:
                 weights[kept] = found
                 break
             kept = np.delete(kept, found.argmin())
         return weights
 
-    def _product(self, a: Floats, b: Floats) -> float:
-        return float(np.einsum("i,ij,ij", self.weights, a, b))
+    def _products(self, a: Floats, b: Floats) -> Floats:
+        return np.asarray(self.weights * np.einsum("ij,ij->i", a, b))
+
+
+def _non_negative(gram: Floats, kept: Indices, pull: float) -> Floats:
+    """The ridge regression of the last variable of `gram` on those `kept`."""
+    lower = np.linalg.cholesky(gram[np.ix_(kept, kept)] + pull * np.eye(len(kept)))
+    return np.asarray(nnls(lower.T, np.linalg.solve(lower, gram[kept, -1]))[0])

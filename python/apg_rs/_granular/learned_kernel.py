@@ -83,16 +83,23 @@ class _Manner(NamedTuple):
 
 
 def refine(
-    goal: Goal, rows: Backend, max_granules: int | None, rng: np.random.Generator, time: TimeBudget
+    goal: Goal,
+    rows: Backend,
+    max_granules: int | None,
+    rng: np.random.Generator,
+    time: TimeBudget,
+    length: Length = _LAST_DESCENT,
 ) -> Outcome:
-    """Granulate and move. Then measure, split and move, for as long as that pays."""
+    """Granulate and move. Then measure, split and move, for as long as that pays.
+
+    `length` is that of the last descent.
+    """
     sizes, samples = (
         round_sizes(max_granules, rows.classes, _FIRST_GRANULES),
         Samples(rows, rng, time.seconds),
     )
     job, untimed, sample = time.until(TRAINING_SHARE), time.untimed(), samples.for_round(sizes[0])
     goal, history, status = goal.in_own_unit(sample.training), list[Round](), Status.CONVERGED
-    length = _LAST_DESCENT
 
     model = _granulate(goal, samples.first(sizes[0]), sample.training, sizes[0], rng, untimed)
     manner = _first_manner(model, sample, time)
@@ -110,7 +117,7 @@ def refine(
             gain = Gain.of(goal, sample.held_out, model, grown, job)
             if gain.mean <= 0 or gain.is_negligible:
                 # The model has found all that there is, so it needs only to settle.
-                length = _SETTLING
+                length = min(length, _SETTLING)
                 break
             model, manner = grown, its_manner
             record(history, time, "split", model, len(sample.training), parents)

@@ -25,6 +25,8 @@ from apg_rs._solvers.search import Search
 
 #: Two typical rows start so far apart, and the ridge starts here.
 _FIRST_DISTANCE, _FIRST_RIDGE = 0.3, 0.05
+#: Under another kernel they start again so far apart.
+_RESTARTED_DISTANCE = 1.0
 #: With less, float32 could not factor a granule's matrix. With more, the model is a constant.
 _LEAST_RIDGE, _MOST_RIDGE = 1e-4, 1e3
 #: The rows that tell the columns' spreads.
@@ -32,9 +34,9 @@ _SPREAD_ROWS = 4096
 #: The rows in a neighbourhood. Up to the second number, all rows are one.
 _BLOCK, _ONE_BLOCK = 128, 192
 #: Neighbourhoods are found again under the new metric after so many steps.
-_STEPS_PER_SEARCH = 20
+_STEPS_PER_SEARCH = 30
 #: They are searched among at most so many values, or so many for each second, but so many rows.
-_POOL_VALUES, _POOL_VALUES_PER_SECOND, _LEAST_POOL = 1 << 23, 1e7, 2048
+_POOL_VALUES, _POOL_VALUES_PER_SECOND, _LEAST_POOL = 1 << 22, 1e7, 2048
 #: How much of the gradient's running mean, and of its square's, each step keeps.
 _DECAYS = 0.8, 0.97
 
@@ -89,6 +91,12 @@ class Geometry(NamedTuple):
         factors, scales, ridge = (np.exp(np.log(x).mean(axis=0)) for x in (factors, scales, ridges))
         linear_map = LinearMap(columns[0], shifts[0], factors, mixing, scales)
         return cls(kernels[0], linear_map, float(ridge))
+
+    def restarted(self, kernel: Kernel, X: Rows) -> Self:
+        """The same shape under another kernel, whose width and ridge have to be found anew."""
+        distance = math.sqrt(2) * math.hypot(*self.spreads(X)) or 1.0
+        scales = self.linear_map.scales * _RESTARTED_DISTANCE / distance
+        return type(self)(kernel, self.linear_map._replace(scales=scales), _FIRST_RIDGE)
 
     def spreads(self, X: Rows) -> Floats:
         """The standard deviation of each mapped column."""
