@@ -14,14 +14,14 @@ TABLES = dict.fromkeys(
 PEERS = ("LightGBM", "LightGBM, long", "CatBoost")
 
 
-def raw_table(name: str) -> Split:
-    """Unscaled, and as a data frame if it is stored as one."""
+def raw_table(name: str, seed: int = 0) -> Split:
+    """Unscaled, and as a data frame if it is stored as one. The `seed` splits such a one."""
     if name in WORKLOADS:
         data = replace(WORKLOADS[name], scaling="none").load()
         return data if TABLES[name] else _numbered(data)
     frame = pd.read_parquet(DATA / "tables" / f"{name}.parquet")
     X, y = frame.iloc[:, :-1], frame.iloc[:, -1].to_numpy()
-    train, test = np.split(np.random.default_rng(0).permutation(len(y)), [len(y) * 4 // 5])
+    train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [len(y) * 4 // 5])
     data = Split(X.iloc[train], y[train], X.iloc[test], y[test])
     return _numbered(data) if y.dtype == object else data
 

@@ -4,6 +4,7 @@ import argparse
 from importlib.metadata import version
 
 import blas  # isort: skip
+import auto_tables
 import cluster_tables
 import curves
 import dask_tables
@@ -20,6 +21,10 @@ from apg_rs._base.resources import thread_count
 TABLES = {
     table.__name__: table
     for table in (
+        auto_tables.against_trees,
+        auto_tables.small_tables,
+        auto_tables.auto_budgets,
+        auto_tables.auto_costs,
         exact_tables.kernel,
         exact_tables.fit,
         exact_tables.predict,

@@ -3,6 +3,7 @@
 
 mod descent;
 mod kernel;
+mod local_ridge;
 mod messages;
 mod solver;
 mod tree;
@@ -25,6 +26,7 @@ criterion::criterion_group!(
     tree::bench,
     messages::bench,
     solver::bench,
-    descent::bench
+    descent::bench,
+    local_ridge::bench
 );
 criterion::criterion_main!(benches);

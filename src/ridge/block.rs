@@ -259,7 +259,9 @@ impl<'a> Block<'a> {
             if vectorize!(scorer.isa, simd => triangle.extend(simd, &noise[first..end])) {
                 first = end;
             } else {
-                for noise in &mut noise { *noise *= NOISE_GROWTH; }
+                for noise in &mut noise {
+                    *noise *= NOISE_GROWTH;
+                }
                 triangle.clear();
                 first = 0;
             }

@@ -9,6 +9,7 @@ from contextlib import chdir
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import apg_rs
 import numpy as np
@@ -16,6 +17,7 @@ import pandas as pd
 import scipy.sparse as sp
 import terminal
 from apg_rs import paper
+from apg_rs._auto.validation import Validation
 from apg_rs._tables.layouts import NamedColumns
 from sklearn.datasets import dump_svmlight_file
 from support import curved
@@ -60,6 +62,20 @@ def from_libsvm():
         return apg_rs.load(path)
 
 
+def of_every_candidate(kind, y):
+    """A blend in which each kind of member has a weight, although the rows are few."""
+    rows = np.vstack([X + shift for shift in (0.0, 0.05, -0.05)])
+    with (
+        patch("apg_rs._auto.validation._FEW_ROWS", 100),
+        patch("apg_rs._auto.search._STEP_ROWS", 100),
+        patch("apg_rs._auto.step_functions._ROWS_PER_STEP", 10),
+        patch("apg_rs._auto.trials._MOVING_GRANULES", 6),
+        patch.multiple("apg_rs._solvers.local.ridge", ONE_GRANULE=60, _SIZE=100),
+        patch.object(Validation, "blend", lambda _, each, rng: np.full(len(each), 1 / len(each))),
+    ):
+        return kind(**SEEDED).fit(rows, np.tile(y, 3))
+
+
 SEEDED = {"random_state": 0}
 MAKERS = {
     "SVC": lambda: apg_rs.SVC(probability=True, class_weight={"a": 2}, **SEEDED).fit(X, WORDS),
@@ -76,6 +92,8 @@ MAKERS = {
     "APGSVR-learned": lambda: apg_rs.APGSVR(gamma="learn", max_granules=6, **SEEDED).fit(
         np.tile(X, (5, 1)), np.tile(VALUES, 5)
     ),
+    "AutoKernelClassifier": lambda: of_every_candidate(apg_rs.AutoKernelClassifier, WORDS),
+    "AutoKernelRegressor": lambda: of_every_candidate(apg_rs.AutoKernelRegressor, np.exp(VALUES)),
     "SVC-laplacian": lambda: apg_rs.SVC(kernel="laplacian").fit(X, WORDS),
     "SVR-tanimoto": lambda: apg_rs.SVR(kernel="tanimoto").fit(X, VALUES),
     "KernelRidge": lambda: apg_rs.KernelRidge([1, 2, 3], kernel="exponential").fit(X, X**2),
@@ -102,6 +120,7 @@ MAKERS = {
     "table-classes": lambda: by_command("fit", "--missing", "none"),
     "table-values": lambda: by_command("tune", "-C", "1,9", "--gamma", "0.1", target="crop"),
     "table-outliers": lambda: by_command("fit", "--task", "outliers", target=None),
+    "table-auto": lambda: by_command("fit", "--model", "auto", "--holdout", "0"),
     "TableEncoder": lambda: apg_rs.TableEncoder().fit(terminal.visits(90), np.arange(90) % 3),
     "table-libsvm": lambda: by_command("fit", target="label"),
 }
@@ -121,6 +140,7 @@ def answers(model, queries=QUERIES):
     elif hasattr(model, "feature_names_in_"):
         queries = pd.DataFrame(queries, columns=model.feature_names_in_)
     methods = ["predict", "decision_function", "transform", "kneighbors", "query"]
+    methods += ["predict_interval", "explain"]
     methods += ["predict_proba"] * hasattr(getattr(model, "estimator", model), "predict_proba")
     found = (name for name in methods if hasattr(model, name))
     return {name: np.asarray(getattr(model, name)(queries)) for name in found}

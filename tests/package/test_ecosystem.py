@@ -13,6 +13,7 @@ from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from support import curved
 
 X, VALUES = curved(600, 3)
@@ -65,6 +66,10 @@ def test_data_frames_keep_their_names(make, library):
     model = make().fit(frame, library.Series(targets_for(make(), VALUES)))
     assert model.feature_names_in_.tolist() == NAMES
     assert_array_equal(outputs(model, frame), outputs(fit(make(), X, VALUES), X))
+    if get_tags(model).input_tags.string:
+        # Models of raw tables match the columns by name.
+        assert_array_equal(outputs(model, frame[NAMES[::-1]]), outputs(model, frame))
+        return
     with pytest.raises(ValueError, match="feature names"):
         outputs(model, frame[NAMES[::-1]])
 

@@ -32,6 +32,8 @@ def expected_failures(estimator):
     }
     if isinstance(estimator, apg_rs.KernelRidge):
         failures = {}
+    if hasattr(estimator, "explain"):
+        failures = dict.fromkeys(failures, "a row is left out with its weight, but not its copies")
     if isinstance(estimator, apg_rs.KMeans):
         failures = dict.fromkeys(failures, "the check shuffles the rows, which draws another start")
     if isinstance(estimator, apg_rs.AffinityPropagation):

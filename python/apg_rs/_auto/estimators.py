@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,7 @@ from apg_rs._base.types import Data, Floats, Indices, Labels, Seed, Singles
 from apg_rs._solvers.rows import InMemory
 from apg_rs._tables.cells import Notation, counted
 from apg_rs._tables.encoder import TableEncoder
+from apg_rs._tables.layouts import NamedColumns
 from apg_rs._tables.survey import Survey
 from apg_rs._tables.targets import ValueTarget
 
@@ -66,7 +68,7 @@ class _AutoKernel(Versioned, BaseEstimator):
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
         # A fit that fails or is interrupted must not leave the old model behind new classes.
         for name in ("_ensemble", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         with progress_bar(type(self).__name__, self.verbose) as report, one_blas_thread:
             yield TimeBudget(self.n_jobs, self.max_time, report)
 
@@ -75,7 +77,9 @@ class _AutoKernel(Versioned, BaseEstimator):
     ) -> tuple[Trials, Blend]:
         """`codes` are the rows' classes, or all 0."""
         if (count := intake.length(table)) != len(codes):
-            raise ValueError(f"X has {count:,} rows, and y has {len(codes):,}.")
+            raise ValueError(
+                f"X has {count:,} rows, which is inconsistent with y's {len(codes):,}."
+            )
         weighted, rng = np.flatnonzero(weights), generator(self.random_state)
         if len(weighted) < _LEAST_ROWS:
             raise ValueError(f"Got {counted(len(weighted), 'sample')}, and need {_LEAST_ROWS}.")
@@ -134,17 +138,26 @@ class _AutoKernel(Versioned, BaseEstimator):
             )
         return intake.single(self._encoder.transform(table))
 
+    def _apart(self) -> tuple[NamedColumns, Self]:
+        """The table's columns, and a copy of this estimator that takes their encoded rows."""
+        columns, rest, encoder = self._encoder._columns, copy(self), TableEncoder()
+        encoder._columns = NamedColumns.unchanged(intake.positions(columns.width))
+        rest._encoder, rest.n_features_in_ = encoder, columns.width
+        encoder.n_features_in_ = columns.width
+        del rest.feature_names_in_
+        return columns, rest
+
     def _owners(self, groups: Indices | None) -> tuple[Indices, int]:
         """Each encoded column's place in X, or the group of that place, and how many there are."""
         check_is_fitted(self)
-        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(self.n_features_in_)])
+        names = getattr(self, "feature_names_in_", intake.positions(self._encoder.n_features_in_))
         places = {name: at for at, name in enumerate(names)}
         owners = np.array([places[name] for name in self._encoder.source_columns_])
         return (owners, len(places)) if groups is None else (groups[owners], int(groups.max()) + 1)
 
     @property
     def feature_importances_(self) -> Floats:
-        """For each column of X, its share of all the change that the columns make in the answers."""
+        """For each column of X, its share of the change that all make in the answers."""
         return self._importances(None)
 
     def _importances(self, groups: Indices | None) -> Floats:
@@ -242,7 +255,7 @@ class AutoKernelClassifier(ClassifierMixin, _AutoKernel):
         with self._fitting(y) as time:
             table, (classes, codes) = intake.as_table(X), encode_labels(y)
             weights, count = check_sample_weight(sample_weight, len(codes)), len(classes)
-            totals = np.bincount(codes, weights, count)
+            totals = np.bincount(codes, weights, count).astype(np.float64)
             self._factors = weigh_classes(self.class_weight, classes, np.bincount(codes), totals)
             task = Task(codes, count) if count > 2 else Task(targets=codes.astype(np.float64))
             trials, blend = self._search(table, task, codes, weights, time)
@@ -253,6 +266,11 @@ class AutoKernelClassifier(ClassifierMixin, _AutoKernel):
     def predict_proba(self, X: Data) -> Floats:
         """The probability of each class."""
         return self._answer(self._encode(X))
+
+    def decision_function(self, X: Data) -> Floats:
+        """Each class's probability times its weight. Of two, the second's less the first's."""
+        scores = self.predict_proba(X) * self._factors
+        return scores if len(self.classes_) > 2 else scores[:, 1] - scores[:, 0]
 
     def predict(self, X: Data) -> Labels:
         """Each row's likeliest class, unless `class_weight` favours another."""

@@ -39,6 +39,11 @@ def as_table(X: Data) -> Any:
     return check_array(X, dtype=None, ensure_all_finite="allow-nan", input_name="X")
 
 
+def positions(count: int) -> list[str]:
+    """What `TableEncoder` calls the columns of an array."""
+    return [f"x{at}" for at in range(count)]
+
+
 def length(table: Any) -> int:
     return len(next(iter(table.values()), ())) if isinstance(table, dict) else len(table)
 
@@ -55,7 +60,7 @@ def encode(table: Any, task: Task, seed: int) -> tuple[TableEncoder, Singles]:
     """All columns of an array of numbers are used, whatever they look like."""
     is_numeric = isinstance(table, np.ndarray) and table.dtype.kind in "biuf"
     encoder = TableEncoder(
-        numeric=[f"x{at}" for at in range(table.shape[1])] if is_numeric else None,
+        numeric=positions(table.shape[1]) if is_numeric else None,
         target_type="classes" if task.classes else "values",
         random_state=seed,
     )

@@ -1,7 +1,6 @@
 """Probabilities from least-squares estimates of them, which can fall below 0 and are too flat."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -31,7 +30,9 @@ class Sharpening:
     power: float
 
     @classmethod
-    def fit(cls, estimates: Floats, codes: Indices, weights: Floats, seconds: float) -> Self:
+    def fit(
+        cls, estimates: Floats, codes: Indices, weights: Floats, seconds: float
+    ) -> "Sharpening":
         """The likeliest on held-out rows."""
         rows = min(_MOST_VALUES, _VALUES_PER_SECOND * seconds) / estimates.shape[1]
         some = slice(None, None, int(len(codes) / max(rows, _LEAST_ROWS)) + 1)
@@ -39,7 +40,7 @@ class Sharpening:
         # Soft targets keep the probabilities from 0 where no held-out row is wrong.
         targets = weights * (np.equal.outer(range(len(by_class)), codes[some]) + 1 / by_class.size)
 
-        def made(parameters: Floats) -> Self:
+        def made(parameters: Floats) -> "Sharpening":
             return cls(float(parameters[0]), *np.exp(parameters[1:]).tolist())
 
         def loss(parameters: Floats) -> tuple[float, Floats]:

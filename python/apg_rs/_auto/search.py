@@ -21,7 +21,7 @@ from apg_rs._solvers.local.metric import Freedom, Geometry
 
 #: The columns that matter most are mixed, and get step functions: so many of them.
 _MOST_MIXED, _MOST_STEPPED = 128, 32
-#: Past those that could be mixed, columns are dropped that together have this share of the variance.
+#: Past those that could be mixed, the columns with the last share of the variance are dropped.
 _DROPPED_SHARE = 0.03
 #: Mixing has at most so many parameters for each row.
 _PARAMETERS_PER_ROW = 2

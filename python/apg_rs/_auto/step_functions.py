@@ -48,11 +48,12 @@ class StepFunctions:
         """Also returns the extended rows, none of which owes its heights to its own target."""
         assert rows.task.targets is not None
         places, fold_of = self._places(rows.X), rng.integers(_FOLDS, size=len(rows))
-        targets = rows.task.targets - np.average(rows.task.targets, weights=rows.bounds)
+        targets = rows.task.targets
         crossed, folds = np.empty((len(rows), len(places)), np.float32), []
         for fold in range(_FOLDS):
             weights = rows.bounds * (is_taught & (fold_of != fold))
-            folds.append(self._backfit(places, targets, weights))
+            mean = np.average(targets, weights=weights)
+            folds.append(self._backfit(places, targets - mean, weights))
             own = np.flatnonzero(fold_of == fold)
             for at, heights in enumerate(folds[-1]):
                 crossed[own, at] = heights[places[at][own]]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -143,6 +143,8 @@ def encode_labels(y: ArrayLike) -> tuple[Labels, Indices]:
 def distinct_labels(y: ArrayLike) -> tuple[Labels, Indices]:
     """The same for some of the rows, which may all be of one class."""
     labels = column_or_1d(y, warn=True)
+    if labels.dtype.kind == "f":
+        assert_all_finite(labels, input_name="y")
     if labels.dtype.kind not in "biuU":
         check_classification_targets(labels)
     classes = np.unique(labels)

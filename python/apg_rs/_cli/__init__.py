@@ -137,6 +137,16 @@ def run_predict(
             help="Of two classes, answer the second above this decision value. The default is 0.",
         ),
     ] = None,
+    interval: Annotated[
+        float | None,
+        typer.Option(
+            metavar="[SHARE]",
+            help="Of an auto model, add ends between which this share of values lie, or else 0.9.",
+        ),
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Of an auto model, add each column's share.")
+    ] = False,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy it to the output. Repeatable.")
     ] = None,

@@ -14,6 +14,7 @@ from apg_rs._base.types import Floats
 from apg_rs._cli.dataset import Dataset
 from apg_rs._cli.scores import ClassScore, Score, ValueScore
 from apg_rs._tables.cells import quoted
+from apg_rs._tables.model import TableModel
 
 _FORMATS = (".png", ".svg", ".pdf")
 _PANEL_INCHES = 4.6
@@ -30,8 +31,11 @@ def check_format(path: Path) -> None:
         raise ValueError(f"--plot needs a name that ends in one of {', '.join(_FORMATS)}.")
 
 
-def draw_fit(path: Path, estimator: Any, data: Dataset, score: Score | None, search: Any) -> None:
+def draw_fit(
+    path: Path, fitted: TableModel, data: Dataset, score: Score | None, search: Any
+) -> None:
     """How good the model is comes first, and then how it was made."""
+    estimator = fitted.estimator
     if score is None:
         _write(path, [[partial(_draw_rows, estimator, data)]], [1])
         return
@@ -40,6 +44,8 @@ def draw_fit(path: Path, estimator: Any, data: Dataset, score: Score | None, sea
     if rounds > 1:
         panels.append(partial(plot.history, estimator))
     model = [partial(plot.granules, estimator, data.X, data.y)] if hasattr(estimator, "C") else []
+    if hasattr(estimator, "explain"):
+        model.append(partial(plot.importances, fitted))
     scores = _score_panels(score) if score.summary() else []
     if rounds > 1:
         _write(path, [scores + panels, model], [1, 1.5 if rounds > 3 else 1])

@@ -74,11 +74,13 @@ def run(flags: dict[str, Any], grid: Grid | None = None) -> None:
         save(model, results.out)
     summary = {"data": str(reading.data), "format": data.format} | describe(model)
     summary |= {"out": results.out and str(results.out), "notices": notices}
+    if not (flags["model"] or reading.scheduler or grid) and roles.task not in UNSUPERVISED:
+        summary["hint"] = "--model auto tunes itself, and is usually more accurate on tables"
     show(summary | {"seconds": time.perf_counter() - started}, results.as_json)
     if results.plot:
         from apg_rs._cli.figures import draw_fit
 
-        draw_fit(results.plot, model.estimator, data.at_hand(), score, found)
+        draw_fit(results.plot, model, data.at_hand(), score, found)
 
 
 def _weighted(data: Dataset, rows: Any = slice(None)) -> dict[str, Any]:
@@ -113,7 +115,8 @@ def _learn(
     train, held = ~test, int(test.sum())
     if getattr(estimator, "n_neighbors", 0) > (rest := len(data.y) - held):
         raise ValueError(f"Set --neighbors to at most the {rest:,} rows to train on.")
-    if results.plot and not held and not grid and not hasattr(estimator, "C"):
+    has_figure = hasattr(estimator, "C") or hasattr(estimator, "explain")
+    if results.plot and not held and not grid and not has_figure:
         raise ValueError("There is nothing to plot: this model has only its held-out score.")
     report: dict[str, Any] = {"rows": len(data.y)}
     blind = data.without_targets_of(test) if held else data
@@ -166,7 +169,8 @@ def _try_out(
 def _check_format(format: str, estimator: Any, data: Dataset) -> None:
     """Refuse now what an export is sure to refuse after the training."""
     if format != "apg" and not isinstance(estimator, KernelEstimator):
-        name = "Clusters" if isinstance(estimator, ClusterMixin) else "knn"
+        name = "The auto model" if hasattr(estimator, "explain") else "knn"
+        name = "Clusters" if isinstance(estimator, ClusterMixin) else name
         raise ValueError(f"{name} cannot be exported. Save it under a name such as model.apg.")
     if format != "apg":
         check_exportable(estimator)

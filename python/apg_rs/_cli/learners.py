@@ -27,6 +27,7 @@ _LEAST_NU = 0.1
 _NEEDS_PROBABILITIES = re.compile("log_loss|brier|_ov[or]")
 #: The classifier and the regressor.
 _ESTIMATORS = {
+    ModelName.auto: ("AutoKernelClassifier", "AutoKernelRegressor"),
     ModelName.granular: ("APGSVC", "APGSVR"),
     ModelName.exact: ("SVC", "SVR"),
     ModelName.local: ("LocalSVC", "LocalSVR"),
@@ -36,6 +37,8 @@ _ESTIMATORS = {
 
 def choose_estimator(learner: Learner, data: Dataset, *, is_tuned: bool) -> Any:
     """An unfitted estimator. A flag that it has no use for is an error."""
+    if is_tuned and learner.model is ModelName.auto:
+        raise ValueError("The auto model tunes itself. Use apg fit.")
     estimator, title = _plain_estimator(learner, data)
     if data.weights is not None and not has_fit_parameter(estimator, "sample_weight"):
         raise ValueError(f"--weights does not apply to {title}.")

@@ -23,6 +23,7 @@ UNSUPERVISED = (TaskName.outliers, TaskName.clusters)
 
 
 class ModelName(StrEnum):
+    auto = "auto"
     granular = "granular"
     exact = "exact"
     local = "local"
@@ -85,7 +86,10 @@ NoScale = Annotated[bool, _flag("--no-scale", help="Leave the numbers as they ar
 
 Model = Annotated[
     ModelName | None,
-    _flag(help="By default exact, or granular past 50,000 rows or with a budget."),
+    _flag(
+        help="By default exact, or granular past 50,000 rows or with a budget. auto tunes itself, "
+        "and is usually the most accurate."
+    ),
 ]
 Kernel = Annotated[KernelName | None, _flag(help="The default is rbf.")]
 Cost = Annotated[

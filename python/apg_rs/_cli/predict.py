@@ -49,6 +49,8 @@ class Request:
     probabilities: bool
     scores: bool
     threshold: float | None
+    interval: float | None
+    explain: bool
     keep: list[str] | None
     target: str | None
     threads: int | None
@@ -69,6 +71,8 @@ class _Answers(NamedTuple):
     scores: Floats | None
     probabilities: Floats | None
     truth: Floats | None
+    #: The ends of the intervals and the columns' shares, where they were asked for.
+    further: list[Floats]
 
 
 @dataclass(frozen=True)
@@ -96,7 +100,17 @@ class _Predictor:
             else:
                 answers = model.answers(rows)
             odds = model.estimator.predict_proba(rows) if self.needs_probabilities else None
-            yield _Answers(kept, answers, scores, odds, truth)
+            yield _Answers(kept, answers, scores, odds, truth, self._further(rows, answers))
+
+    def _further(self, rows: Rows, answers: Any) -> list[Floats]:
+        model, further = self.model, []
+        if (coverage := self.request.interval) is not None:
+            further.append(model.target.decode(model.estimator.predict_interval(rows, coverage)))
+        if self.request.explain:
+            expected = model.expected_value_
+            own = expected[answers] if np.ndim(expected) else np.full(len(answers), expected)
+            further += [own, model.shares(rows)]
+        return further
 
     def _truth(self, cells: Cells, gaps: Gaps) -> Floats:
         target = self.model.target
@@ -124,6 +138,12 @@ def _headings(model: TableModel, request: Request) -> list[str]:
         raise ValueError(
             "--threshold needs a finite number, and a model of two classes or outliers."
         )
+    if request.explain and not hasattr(model, "explain"):
+        raise ValueError("--explain needs a model from apg fit --model auto.")
+    if request.interval is not None and not hasattr(model, "predict_interval"):
+        raise ValueError("--interval needs a regression model from apg fit --model auto.")
+    if request.interval is not None and not 0 < request.interval < 1:
+        raise ValueError("--interval takes a share above 0 and below 1, such as 0.9.")
     if request.scores and hasattr(model.estimator, "decision_function_shape"):
         model.estimator.decision_function_shape = "ovr"
     scores = ["score"] if _is_binary(model) else [f"score_{label}" for label in labels]
@@ -133,6 +153,12 @@ def _headings(model: TableModel, request: Request) -> list[str]:
         "prediction",
         *scores * request.scores,
         *odds * request.probabilities,
+        *["lower", "upper"] * (request.interval is not None),
+        *(
+            ["expected", *(f"share_{name}" for name in model.columns.names)]
+            if request.explain
+            else ()
+        ),
     ]
 
 
@@ -160,14 +186,14 @@ def run(request: Request, reading: Reading, results: Results) -> None:
     with source(reading, predictor, gaps, remarks) as batches, _csv_writer(results.out) as writer:
         # The heading waits for the first rows, so that a file which is refused prints nothing.
         pending = [_as_text(np.array(headings, object))]
-        for kept, answers, scores, odds, truth in batches:
+        for kept, answers, scores, odds, truth, further in batches:
             if truth is not None:
                 values = [scores] if scores is not None and _is_binary(model) else []
                 values += [odds[:, 1]] if values and odds is not None else []
                 score.add(truth, np.ones(len(truth)), answers, *values)
             columns = list(map(_as_text, [*kept, model.target.decode(answers)]))
-            for table, is_wanted in [(scores, request.scores), (odds, request.probabilities)]:
-                if is_wanted and table is not None:
+            for table in [scores] * request.scores + [odds] * request.probabilities + further:
+                if table is not None:
                     columns += table.reshape(len(answers), -1).T.tolist()
             writer.writerows([*pending, *zip(*columns, strict=True)])
             pending = []

@@ -88,6 +88,8 @@ def _describe_estimator(estimator: Any) -> Summary:
         }
     if hasattr(estimator, "n_features_in_"):
         summary["features"] = estimator.n_features_in_
+    if candidates := getattr(estimator, "report_", {}).get("candidates"):
+        summary["blend"] = {each["name"]: each["weight"] for each in candidates}
     if kernel_model := getattr(estimator, "_model", None):
         summary["vectors"] = kernel_model.vectors.shape[0]
         if hasattr(estimator, "n_granules_"):
@@ -144,6 +146,9 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
         size = f" with {counted(model['vectors'], 'vector')}" if "vectors" in model else ""
         size += f" in {counted(model['granules'], 'granule')}" if "granules" in model else ""
         yield "Model", f"{model['class']}({', '.join(settings)}){size}"
+        if "blend" in model:
+            parts = [f"{weight:.2f} {name}" for name, weight in model["blend"].items() if weight]
+            yield "Blend", " + ".join(parts) or "a constant, since no candidate is better"
     for title, key in (("Held out", "held_out"), ("Score", "score")):
         if score := summary.get(key):
             known = (name for name in _METRICS if score.get(name) is not None)
@@ -156,6 +161,8 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Clusters", f"{len(sizes):,}, of {min(sizes):,} to {counted(max(sizes), 'row')}"
     if summary.get("out"):
         yield "Saved", f"{summary['out']}, fitted to all rows"
+    if "hint" in summary:
+        yield "Hint", summary["hint"]
 
 
 def _further_scores(score: Summary) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """What the commands say on standard error: notices, progress, and one line for any failure."""
 
+import re
 import signal
 import sys
 import warnings
@@ -9,6 +10,10 @@ from typing import Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
+
+#: What these flags mean without a number after them.
+_BARE_VALUES = {"--interval": 0.9}
+_NUMBER = re.compile(r"-?[\d.]+%?")
 
 
 def printable(text: str) -> str:
@@ -30,11 +35,19 @@ class Command(TyperCommand):
     """Refuses a flag that is given twice, where the first value would be lost."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        args = list(_with_bare_values(args))
         given: list[Any] = self.make_parser(ctx).parse_args(list(args))[2]
         for flag in given:
             if given.count(flag) > 1 and not (flag.multiple or flag.is_flag):
                 raise ValueError(f"{flag.opts[0]} takes one value, and is given more than once.")
         return super().parse_args(ctx, args)
+
+
+def _with_bare_values(args: list[str]) -> Iterator[str]:
+    """Typer has no flags whose value is optional."""
+    for word, following in zip(args, [*args[1:], ""], strict=False):
+        is_bare = word in _BARE_VALUES and not _NUMBER.fullmatch(following)
+        yield f"{word}={_BARE_VALUES[word]}" if is_bare else word
 
 
 class Commands(TyperGroup):

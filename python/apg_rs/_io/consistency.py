@@ -30,16 +30,16 @@ def require(condition: Any, fault: str) -> None:
         raise ValueError(fault)
 
 
-def _is_array(value: Any, dimensions: int, kinds: str) -> bool:
+def is_array(value: Any, dimensions: int, kinds: str) -> bool:
     return isinstance(value, np.ndarray) and value.ndim == dimensions and value.dtype.kind in kinds
 
 
-def _is_finite(value: Any, dimensions: int) -> bool:
-    return _is_array(value, dimensions, "f") and bool(np.isfinite(value).all())
+def is_finite(value: Any, dimensions: int) -> bool:
+    return is_array(value, dimensions, "f") and bool(np.isfinite(value).all())
 
 
 def _are_rows(value: Any) -> bool:
-    return _is_finite(value.data, 1) if sp.issparse(value) else _is_finite(value, 2)
+    return is_finite(value.data, 1) if sp.issparse(value) else is_finite(value, 2)
 
 
 def check_fields(record: Any) -> None:
@@ -70,9 +70,9 @@ def sparse_rows(
 ) -> Rows:
     """Compressed sparse rows. SciPy's own code follows their indices without a look."""
     require(
-        _is_array(starts, 1, "i")
-        and _is_array(indices, 1, "i")
-        and _is_array(values, 1, "biuf")
+        is_array(starts, 1, "i")
+        and is_array(indices, 1, "i")
+        and is_array(values, 1, "biuf")
         and 0 < columns <= MAX_COLUMNS
         and starts[0] == 0
         and (starts[:-1] <= starts[1:]).all()
@@ -95,7 +95,7 @@ def check_calibration(calibration: Calibration) -> None:
     check_fields(calibration)
     slopes, offsets = calibration.slopes, calibration.offsets
     require(
-        _is_finite(slopes, 1) and _is_finite(offsets, 1) and len(slopes) == len(offsets),
+        is_finite(slopes, 1) and is_finite(offsets, 1) and len(slopes) == len(offsets),
         "the probabilities' parameters are not finite numbers in pairs",
     )
 
@@ -104,11 +104,11 @@ def check_kernel_model(model: KernelModel) -> None:
     require(isinstance(model.kernel, Kernel), "a model has no kernel")
     vectors, sizes, classes = model.vectors, model.class_sizes, model.paired_classes
     if model.kernel.is_precomputed:
-        has_vectors = _is_array(vectors, 1, "iu") and (vectors >= 0).all()
+        has_vectors = is_array(vectors, 1, "iu") and (vectors >= 0).all()
     else:
         has_vectors = _are_rows(vectors)
     require(
-        has_vectors and _is_finite(model.coefficients, 2) and _is_finite(model.intercepts, 1),
+        has_vectors and is_finite(model.coefficients, 2) and is_finite(model.intercepts, 1),
         "the vectors, coefficients and intercepts are not arrays of finite numbers",
     )
     rows = outputs = len(model.intercepts)
@@ -120,7 +120,7 @@ def check_kernel_model(model: KernelModel) -> None:
     if sizes is not None:
         rows = len(sizes) - 1
         require(
-            _is_array(sizes, 1, "i")
+            is_array(sizes, 1, "i")
             and len(sizes) == classes
             and sizes.min() >= 0
             and sum(sizes.tolist()) == vectors.shape[0],
@@ -129,7 +129,7 @@ def check_kernel_model(model: KernelModel) -> None:
     require(
         model.tie_order is None
         or (
-            _is_array(model.tie_order, 1, "i")
+            is_array(model.tie_order, 1, "i")
             and sorted(model.tie_order.tolist()) == list(range(classes or 2))
             and (classes or outputs == 1)
         ),
@@ -143,40 +143,60 @@ def check_kernel_model(model: KernelModel) -> None:
 
 def check_learned_model(model: LearnedModel) -> None:
     check_kernel_model(model.expansion())
-    require(isinstance(model.linear_map, LinearMap), "a model has no map")
-    columns, shifts, factors, mixing, scales = model.linear_map
+    check_map(model.linear_map, model.vectors.shape[1])
     require(
-        _is_array(columns, 1, "i")
-        and len(columns) > 0
-        and (np.diff(columns, prepend=-1, append=model.vectors.shape[1]) > 0).all()
-        and all(
-            _is_finite(each, 1) and each.shape == columns.shape
-            for each in (shifts, factors, scales)
-        )
-        and (mixing is None or (_is_finite(mixing, 2) and mixing.shape == columns.shape * 2))
-        and (scales > 0).all(),
-        "the map does not fit the vectors' columns",
-    )
-    require(
-        _is_finite(model.widths, 1)
+        is_finite(model.widths, 1)
         and len(model.widths) == model.vectors.shape[0] > 0
         and (model.widths > 0).all(),
         "there is not one width above 0 for each vector",
     )
 
 
+def are_columns(columns: Any, width: int) -> bool:
+    """Whether they are some of that many, ascending."""
+    return (
+        is_array(columns, 1, "i")
+        and len(columns) > 0
+        and bool((np.diff(columns, prepend=-1, append=width) > 0).all())
+    )
+
+
+def check_map(linear_map: LinearMap, width: int) -> None:
+    require(isinstance(linear_map, LinearMap), "a model has no map")
+    columns, shifts, factors, mixing, scales = linear_map
+    require(
+        are_columns(columns, width)
+        and all(
+            is_finite(each, 1) and each.shape == columns.shape for each in (shifts, factors, scales)
+        )
+        and (mixing is None or (is_finite(mixing, 2) and mixing.shape == columns.shape * 2))
+        and (scales > 0).all(),
+        "the map does not fit the vectors' columns",
+    )
+
+
+def check_tree(tree: Tree) -> None:
+    require(
+        isinstance(tree, Tree)
+        and is_array(tree.parents, 1, "u")
+        and _are_rows(tree.centres)
+        and is_finite(tree.offsets, 1),
+        "the tree's nodes are not arrays of finite numbers",
+    )
+
+
 def check_local_model(model: LocalModel) -> None:
-    tree, leaves = model.tree, model.leaves
+    leaves = model.leaves
+    check_tree(model.tree)
     require(
         isinstance(model.kernel, Kernel) and not model.kernel.is_precomputed,
         "a model has no kernel",
     )
     require(
-        isinstance(tree, Tree)
-        and isinstance(leaves, Leaves)
-        and all(map(_are_rows, (model.vectors, tree.centres)))
-        and all(_is_finite(each, 1) for each in (tree.offsets, *leaves[4:]))
-        and all(_is_array(each, 1, "u") for each in (tree.parents, *leaves[:4])),
+        isinstance(leaves, Leaves)
+        and _are_rows(model.vectors)
+        and all(is_finite(each, 1) for each in leaves[4:])
+        and all(is_array(each, 1, "u") for each in leaves[:4]),
         "the granules are not arrays of finite numbers",
     )
     require(
@@ -194,7 +214,7 @@ def check_estimator(estimator: Any) -> None:
     if "feature_names_in_" in own:
         names = own["feature_names_in_"]
         require(
-            _is_array(names, 1, "O")
+            is_array(names, 1, "O")
             and [*map(type, names)] == [str] * len(names)
             and len(names) == width,
             "there is not one name for each column",
@@ -207,7 +227,7 @@ def check_estimator(estimator: Any) -> None:
 
 
 def check_clusters(estimator: Any) -> None:
-    require(_is_array(estimator.labels_, 1, "i"), "the labels are not whole numbers")
+    require(is_array(estimator.labels_, 1, "i"), "the labels are not whole numbers")
     affinity = getattr(estimator, "affinity", "euclidean")
     if affinity != "precomputed":
         centres = estimator.cluster_centers_
@@ -229,7 +249,7 @@ def check_ridge(estimator: Any) -> None:
     require(
         _are_rows(rows)
         and rows.shape[1] == estimator.n_features_in_
-        and (_is_finite(coefficients, 1) or _is_finite(coefficients, 2))
+        and (is_finite(coefficients, 1) or is_finite(coefficients, 2))
         and (len(coefficients), coefficients.size)
         == (rows.shape[0], rows.shape[0] * model.n_outputs),
         "the coefficients do not fit the training rows",

@@ -15,13 +15,18 @@ from typing import Any, NamedTuple
 
 from sklearn.base import BaseEstimator
 
+from apg_rs._auto.ensemble import Ensemble, Logarithm, Member
+from apg_rs._auto.intervals import Intervals
+from apg_rs._auto.probabilities import Sharpening
+from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._base.calibration import Calibration
 from apg_rs._base.kernels import KERNELS, Kernel
 from apg_rs._base.learned_model import LearnedModel, LinearMap
 from apg_rs._base.local_model import Leaves, LocalModel, Tree
+from apg_rs._base.local_ridge_model import LocalRidgeModel, RidgeLeaves
 from apg_rs._base.model import KernelModel
 from apg_rs._base.parameters import check_parameters
-from apg_rs._io import consistency, table_checks
+from apg_rs._io import auto_checks, consistency, table_checks
 from apg_rs._io.consistency import require
 from apg_rs._tables.columns import CategoryColumn, DateColumn, NumberColumn, VectorColumn
 from apg_rs._tables.layouts import NamedColumns, NumberedColumns
@@ -114,6 +119,15 @@ def _ridge(cls: type, parameters: State, attributes: State, parts: State) -> Any
     return ridge
 
 
+def _auto(cls: type, parameters: State, attributes: State, parts: State) -> Any:
+    estimator = _estimator(cls, parameters, attributes, parts)
+    check_parameters(estimator)
+    for name, part in parts.items():
+        setattr(estimator, _AUTO_PARTS[cls.__name__][name], part)
+    auto_checks.check_estimator(estimator)
+    return estimator
+
+
 def _search(cls: type, parameters: State, attributes: State, parts: State) -> Any:
     search = _estimator(cls, parameters, attributes, parts)
     require(isinstance(search.best_params_, dict), "the search has no result")
@@ -168,6 +182,12 @@ def _kernel(name: str, **parameters: Any) -> Kernel:
     return KERNELS[name](**parameters)
 
 
+_BLEND_PARTS = {"encoder": "_encoder", "blend": "_ensemble", "sample": "_sample"}
+_AUTO_PARTS = {
+    "AutoKernelClassifier": _BLEND_PARTS | {"sharpening": "_sharpening", "factors": "_factors"},
+    "AutoKernelRegressor": _BLEND_PARTS | {"target": "_target", "intervals": "_intervals"},
+}
+
 #: All that a file can make. A new estimator needs a line here, and a file in tests/models.
 KINDS: dict[str, Record | Model] = {
     **_models("SVC NuSVC APGSVC", _svm, kernel_model="_model", calibration="_calibration"),
@@ -184,6 +204,7 @@ KINDS: dict[str, Record | Model] = {
     **_models("NCA LMNN"),
     **_models("KernelSearchCV", _search),
     **_models("TableEncoder", _encoder, columns="_columns"),
+    **{name: Model(f"apg_rs:{name}", parts, _auto) for name, parts in _AUTO_PARTS.items()},
     "kernel": Record(Kernel, "name gamma coef0 degree", consistency.check_kernel, _kernel),
     "kernel_model": Record(
         KernelModel,
@@ -198,6 +219,20 @@ KINDS: dict[str, Record | Model] = {
         "vectors coefficients intercepts linear_map widths",
         consistency.check_learned_model,
     ),
+    "local_ridge": Record(
+        LocalRidgeModel,
+        "kernel linear_map tree vectors leaves outputs",
+        auto_checks.check_local_ridge,
+    ),
+    "ridge_leaves": Record(
+        RidgeLeaves, "output_counts sizes outputs support coefficients intercepts", None
+    ),
+    "blend": Record(Ensemble, "means members steps"),
+    "member": Record(Member, "model link weight"),
+    "logarithm": Record(Logarithm, "sign origin highest smearing", auto_checks.check_link),
+    "sharpening": Record(Sharpening, "floor softness power", auto_checks.check_link),
+    "step_functions": Record(StepFunctions, "columns edges heights", auto_checks.check_steps),
+    "intervals": Record(Intervals, "columns noise scores"),
     "linear_map": Record(LinearMap, "columns shifts factors mixing scales", None),
     "granule_tree": Record(Tree, "parents centres offsets", None),
     "granule_leaves": Record(

@@ -133,7 +133,7 @@ class TableEncoder(TransformerMixin, Versioned, BaseEstimator):
 
     @property
     def source_columns_(self) -> Labels:
-        return np.repeat(np.array(self._columns.names, object), np.diff(self._columns.starts))
+        return np.array(self._columns.names, object)[self._columns.owners]
 
     def get_feature_names_out(self, input_features: Any = None) -> Labels:
         """Each output's name, which starts with its column's."""

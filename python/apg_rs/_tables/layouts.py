@@ -74,6 +74,11 @@ class NamedColumns:
     def width(self) -> int:
         return self.starts[-1]
 
+    @property
+    def owners(self) -> Indices:
+        """Each feature's column."""
+        return np.repeat(np.arange(len(self.columns)), np.diff(self.starts))
+
     @cached_property
     def scaling(self) -> tuple[Indices, Floats]:
         """The features that are to be rescaled, and for them the further arguments of `rescale`."""
@@ -171,6 +176,14 @@ class NumberedColumns:
     @property
     def is_scaled(self) -> bool:
         return self.scales is not None
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(str, range(self.first_index, self.first_index + self.width)))
+
+    @property
+    def owners(self) -> Indices:
+        return np.arange(self.width)
 
     def transform(self, matrix: Any) -> Rows:
         rows = sp.csr_array(check_array(matrix, accept_sparse="csr", dtype=np.float64))

@@ -60,10 +60,12 @@ class TableModel(Versioned, BaseEstimator):
         if not hasattr(estimator, "predict"):
             raise ValueError(f"A {type(estimator).__name__} makes no predictions.")
         columns: NamedColumns | NumberedColumns
-        if hasattr(estimator, "feature_names_in_"):
-            columns = NamedColumns.unchanged(estimator.feature_names_in_.tolist())
-        else:
+        if not hasattr(estimator, "feature_names_in_"):
             columns = NumberedColumns(int(first_index != 0), estimator.n_features_in_)
+        elif hasattr(estimator, "_apart"):
+            columns, estimator = estimator._apart()
+        else:
+            columns = NamedColumns.unchanged(estimator.feature_names_in_.tolist())
         classes = classes_of(estimator)
         labels = list(map(str, classes.tolist()))
         target = ClassTarget("", labels, classes.dtype.kind in "iuf") if labels else ValueTarget("")
@@ -143,6 +145,37 @@ class TableModel(Versioned, BaseEstimator):
         places = self._places()
         return values[:, places] if values.ndim == 2 else -values if places[0] else values
 
+    @available_if(_estimator_has("predict_interval"))
+    def predict_interval(self, table: Any, coverage: float = 0.9) -> Floats:
+        """Each row's lower and upper end, in the target's unit."""
+        rows = self.columns.transform(table)
+        return self.target.decode(self.estimator.predict_interval(rows, coverage))
+
+    @available_if(_estimator_has("explain"))
+    def explain(self, table: Any) -> Floats:
+        """Each column's share in each row's answer, as the estimator defines those."""
+        shares = self.shares(self.columns.transform(table))
+        return -shares if self._is_reversed() else shares
+
+    @property
+    def expected_value_(self) -> Any:
+        """What the shares from `explain` are added to."""
+        value = self.estimator.expected_value_
+        if isinstance(self.target, ValueTarget):
+            return self.target.decode(value)
+        return (
+            value[self._places()] if np.ndim(value) else 1 - value if self._is_reversed() else value
+        )
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """By the table's own columns, if the estimator has any."""
+        return np.asarray(self.estimator._importances(self.columns.owners))
+
+    def _is_reversed(self) -> bool:
+        """Whether `labels` has two classes in the other order than the estimator."""
+        return isinstance(self.target, ClassTarget) and self._places().tolist() == [1, 0]
+
     @available_if(lambda model: is_classifier(model) or is_regressor(model))
     def score(self, table: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy, however `y` spells the labels, or R²."""
@@ -160,6 +193,11 @@ class TableModel(Versioned, BaseEstimator):
         if isinstance(self.target, ValueTarget):
             return predicted
         return np.searchsorted(classes_of(self.estimator), predicted)
+
+    def shares(self, rows: Rows) -> Floats:
+        """`explain` for encoded rows."""
+        shares = self.estimator._explain(rows, self.columns.owners)
+        return np.asarray(shares * getattr(self.target, "scale", 1))
 
 
 def classes_of(estimator: Any) -> Labels:

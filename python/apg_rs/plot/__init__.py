@@ -14,7 +14,7 @@ from importlib.util import find_spec
 if not find_spec("matplotlib"):
     raise ImportError("Plots need the package matplotlib: pip install 'apg_rs[plot]'")
 
-from apg_rs.plot._charts import confusion, history, tuning
+from apg_rs.plot._charts import confusion, history, importances, tuning
 from apg_rs.plot._granules import granules
 
-__all__ = ["confusion", "granules", "history", "tuning"]
+__all__ = ["confusion", "granules", "history", "importances", "tuning"]

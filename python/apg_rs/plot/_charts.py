@@ -1,4 +1,4 @@
-"""The history, the tuning grid and the confusion matrix."""
+"""The history, the importances, the tuning grid and the confusion matrix."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from apg_rs.plot._common import canvas, sample, svm_of
 _MARKERS = {"exemplars": "o", "split": "^", "all rows": "s", "exact": "D"}
 #: Past this many lines or columns, cells have no room for their figures, and then for their names.
 _MOST_WRITTEN, _MOST_NAMED = 12, 40
-_LONGEST_NAME = 24
+_LONGEST_NAME, _MOST_BARS = 24, 20
 _SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 
 
@@ -71,6 +71,37 @@ def history(
         axes.grid(alpha=0.3)
     panels[0].set_ylim(bottom=0)
     panels[0].legend(fontsize=8)
+    return figure
+
+
+def importances(model: Any, *, figure: Any = None) -> Any:
+    """Draw the 20 most important columns of a model as bars.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted `AutoKernelClassifier` or `AutoKernelRegressor`, or what `apg fit --model auto`
+        saved.
+    figure : Figure or SubFigure, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from apg_rs import AutoKernelRegressor, plot
+    >>> model = AutoKernelRegressor().fit(*load_diabetes(return_X_y=True, as_frame=True))
+    >>> len(plot.importances(model).axes[0].patches)
+    10
+    """
+    check_is_fitted(model)
+    if (shares := getattr(model, "feature_importances_", None)) is None:
+        raise ValueError("This model has no feature_importances_, as the auto models do.")
+    names = getattr(model, "feature_names_in_", [f"x{at}" for at in range(len(shares))])
+    shown = np.argsort(-shares, kind="stable")[:_MOST_BARS][::-1]
+    figure = canvas(figure, 5.6, 1.2 + 0.24 * len(shown))
+    axes = figure.add_subplot(xlabel="importance (%)")
+    axes.barh(range(len(shown)), 100 * shares[shown])
+    labels = [_short(names[at]) for at in shown]
+    axes.set_yticks(range(len(shown)), labels, parse_math=False)
     return figure
 
 

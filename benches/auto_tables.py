@@ -1,0 +1,157 @@
+"""`AutoKernelClassifier` and `AutoKernelRegressor`, beside boosted trees and a tuned SVM."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import apg_rs
+import numpy as np
+from boosting import PEERS, TABLES, fit_trees, for_trees, raw_table
+from measure import best_time, geometric_mean, in_own_process, table
+from paper_trials import SMALL, splits
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from workloads import Split
+
+SEEDS = range(3)
+
+
+class Result(NamedTuple):
+    #: The percent of wrong labels, or the RMSE.
+    error: float
+    seconds: float
+    #: The log loss, or the percent of values inside the 90% intervals.
+    further: float
+
+
+def judged(fit: Callable[[], Any], data: Split, is_regression: bool) -> Result:
+    with warnings.catch_warnings(action="ignore"):
+        seconds, model = best_time(fit, 1)
+        answers = model.predict(data.X_test).ravel()
+        if not is_regression:
+            odds = model.predict_proba(data.X_test) if hasattr(model, "predict_proba") else None
+            loss = np.nan if odds is None else log_loss(data.y_test, odds)
+            return Result(100 * float(np.mean(answers != data.y_test)), seconds, loss)
+        inside = np.nan
+        if hasattr(model, "predict_interval"):
+            lower, upper = model.predict_interval(data.X_test).T
+            inside = 100 * np.mean((lower <= data.y_test) & (data.y_test <= upper))
+    return Result(root_mean_squared_error(data.y_test, answers), seconds, float(inside))
+
+
+def fit_auto(data: Split, is_regression: bool, seed: int = 0, **options: Any) -> Any:
+    make = apg_rs.AutoKernelRegressor if is_regression else apg_rs.AutoKernelClassifier
+    return make(random_state=seed, **options).fit(data.X, data.y)
+
+
+def auto(data: Split, is_regression: bool, seed: int, **options: Any) -> Result:
+    return judged(partial(fit_auto, data, is_regression, seed, **options), data, is_regression)
+
+
+def trees(peer: str, data: Split, is_regression: bool) -> Result:
+    data = for_trees(data)
+    return judged(partial(fit_trees, peer, data, is_regression), data, is_regression)
+
+
+def _mean(results: list[Result]) -> Result:
+    return Result(*np.mean(results, axis=0).tolist())
+
+
+def against_trees(slow: bool) -> None:
+    names = [name for name in TABLES if slow or name not in ("covtype", "flights")]
+
+    @cache
+    def results(name: str) -> list[Result]:
+        """Ours, and then the peers'."""
+        data = raw_table(name), TABLES[name]
+        return [_mean([auto(*data, seed) for seed in SEEDS]), *(trees(p, *data) for p in PEERS)]
+
+    def rows(field: str, chosen: list[str], form: str) -> Iterator[list[Any]]:
+        values = {name: [getattr(each, field) for each in results(name)] for name in chosen}
+        yield from ([name, *map(form.format, own)] for name, own in values.items())
+        ratios = np.array([np.divide(own[0], own[1:]) for own in values.values()]).T
+        yield ["ours over theirs", "", *map(geometric_mean, ratios)]
+        yield ["ours is lower on", "", *(f"{np.sum(own < 1)} of {len(own)}" for own in ratios)]
+
+    headings = " | ".join(["table", "ours", *PEERS])
+    table("Test error: percent, or the RMSE", headings, rows("error", names, "{:#.4g}"))
+    table("Seconds to fit", headings, rows("seconds", names, "{:.1f}"))
+    table("Log loss", headings, rows("further", [n for n in names if not TABLES[n]], "{:.4f}"))
+    covered = {name: f"{results(name)[0].further:.1f}" for name in names if TABLES[name]}
+    table("Percent of test rows inside the 90% intervals", " | ".join(covered), [covered.values()])
+
+
+def small_tables(slow: bool) -> None:
+    def searched(data: Split, is_regression: bool, seed: int) -> Result:
+        model = apg_rs.KernelSearchCV(apg_rs.SVR() if is_regression else None, random_state=seed)
+        if is_regression:
+            model = TransformedTargetRegressor(model, transformer=StandardScaler())
+        pipeline = make_pipeline(apg_rs.TableEncoder(), model)
+        return judged(partial(pipeline.fit, data.X, data.y), data, is_regression)
+
+    def row(name: str, own: list[Split]) -> list[Any]:
+        is_regression, own = name == "ames", own[: None if slow else 2]
+        ours, theirs = (
+            [each(data, is_regression, seed) for seed, data in enumerate(own)]
+            for each in (auto, searched)
+        )
+        boosted = _mean([trees(PEERS[0], data, is_regression) for data in own])
+        errors.append([_mean(ours).error, _mean(theirs).error, boosted.error])
+        slowest = (max(each.seconds for each in runs) for runs in (ours, theirs))
+        return [name, *(f"{e:,.0f}" if is_regression else f"{e:.2f}" for e in errors[-1]), *slowest]
+
+    def rows() -> Iterator[list[Any]]:
+        yield from (row(name, splits(name)) for name in SMALL)
+        yield ["mean", *(f"{each:.2f}" for each in np.mean(errors, axis=0)), "", ""]
+        yield row("ames", [raw_table("ames", seed) for seed in range(5)])
+
+    errors: list[list[float]] = []
+    fit_auto(splits(SMALL[0])[0], False)
+    table(
+        "Small tables: mean test error, and the slowest fit",
+        "table | ours | `KernelSearchCV` | LightGBM | our seconds | the search's",
+        rows(),
+    )
+
+
+def auto_budgets(slow: bool) -> None:
+    def row(name: str) -> list[Any]:
+        data = raw_table(name), TABLES[name]
+        found = (auto(*data, 0, max_time=seconds) for seconds in budgets)
+        return [name, *(f"{each.error:#.4g} in {each.seconds:.2f} s" for each in found)]
+
+    budgets, names = (0.25, 0.5, 1, 2, 4, 8), ("letter", "protein", "flights", "covtype")
+    table("Test error under `max_time`", " | ".join(map(str, ["table", *budgets])), map(row, names))
+
+
+def _costs(name: str) -> list[Any]:
+    data = raw_table(name)
+    model = fit_auto(data, TABLES[name])
+    with TemporaryDirectory() as folder:
+        apg_rs.save(model, path := Path(folder, "model.apg"))
+        size = path.stat().st_size / 2**20
+    works = [(model.predict, len(data.y_test)), (model.predict, 1), (model.explain, 200)]
+    times = [best_time(partial(work, data.X_test[:rows]))[0] / rows for work, rows in works]
+    boosted = fit_trees(PEERS[1], data := for_trees(data), TABLES[name])
+    theirs = best_time(partial(boosted.predict, data.X_test))[0] / len(data.y_test)
+    return [1e6 * times[0], 1e6 * theirs, 1e3 * times[1], 1e3 * times[2], size]
+
+
+def _fit_and_predict(name: str) -> None:
+    data = raw_table(name)
+    fit_auto(data, TABLES[name]).predict(data.X_test)
+
+
+def auto_costs(slow: bool) -> None:
+    names = ("adult", "protein", *["flights", "covtype"] * slow)
+    table(
+        "Predicting and explaining",
+        "table | µs a row | the long LightGBM's | ms for one row | ms to explain a row | file, MB"
+        " | peak MB of fit and predict",
+        ([name, *_costs(name), in_own_process(_fit_and_predict, name)[1]] for name in names),
+    )

@@ -1,0 +1,35 @@
+//! One granule's ridge with its leave-one-out errors, and the gradient that learns its metric.
+
+use std::hint::black_box;
+
+use apg_rs::Control;
+use apg_rs::pairwise::Kernel;
+use apg_rs::ridge::{Block, Problem, leave_one_out_gradient};
+use apg_rs::simd::Isa;
+use apg_rs::svm::Task;
+use criterion::Criterion;
+
+use crate::uniform;
+
+const ROWS: usize = 768;
+
+pub fn bench(criterion: &mut Criterion) {
+    let (rows, targets) =
+        (uniform(ROWS, 20, 1.0).mapv(|value| value as f32), uniform(1, ROWS, 1.0));
+    let problem = Problem {
+        kernel: Kernel::Exponential { gamma: 0.3 },
+        rows: rows.view(),
+        task: Task::Regress { targets: targets.as_slice().unwrap(), epsilon: 0.0 },
+        noise: &[0.05; ROWS],
+    };
+    let (isa, control, all) = (Isa::current(), Control::default(), Vec::from_iter(0..ROWS as u32));
+    let (mut block, mut group) =
+        (Block::new(isa, problem, ROWS).unwrap(), criterion.benchmark_group("local ridge"));
+    group.bench_function("granule", |bencher| {
+        bencher.iter(|| black_box(block.fit(&all, ROWS / 8, &control)));
+    });
+    group.bench_function("gradient", |bencher| {
+        bencher
+            .iter(|| black_box(leave_one_out_gradient(isa, problem, &[1.0; ROWS], 128, &control)));
+    });
+}

@@ -1,0 +1,93 @@
+"""The steps of the search, each against an answer found another way."""
+
+from itertools import permutations
+
+import numpy as np
+import pytest
+from apg_rs._auto.attribution import explain
+from apg_rs._auto.probabilities import Sharpening
+from apg_rs._auto.step_functions import StepFunctions
+from apg_rs._auto.validation import Validation
+from apg_rs._base.task import Task
+from apg_rs._core import Job
+from apg_rs._solvers.local.metric import Geometry
+from apg_rs._solvers.local.ridge import fit_local_ridge
+from apg_rs._solvers.rows import InMemory
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def regression(X, y):
+    return InMemory(X.astype(np.float32), Task(targets=y), np.ones(len(y)))
+
+
+@pytest.mark.parametrize("distinct", [5000, 2])
+def test_a_left_out_answer_owes_nothing_to_the_rows_own_target(rng, distinct):
+    """Two distinct rows cannot be split, so most of their copies are not fitted to at all."""
+    X = rng.normal(size=(distinct, 3))[np.arange(5000) % distinct]
+    y, is_checked = X[:, 0] + rng.normal(size=5000), np.arange(5000) % 7 == 0
+
+    def fitted(y):
+        rows = regression(X, y)
+        own = np.random.default_rng(1)
+        return fit_local_ridge(rows, Geometry.first(rows.X), is_checked, own, Job(2))
+
+    model, before = fitted(y)
+    assert len(model.tree.leaves) > 1
+    assert np.sqrt(np.mean((before[:, 0] - X[is_checked, 0]) ** 2)) < 0.6
+    after = fitted(y + 50 * (np.arange(5000) == 70)).left_out
+    assert after[10] == pytest.approx(before[10], abs=0.02)
+
+
+def test_step_functions_owe_nothing_to_held_out_targets_or_to_a_rows_own(rng):
+    X = rng.integers(20, size=(2000, 2)).astype(np.float32)
+    y, is_taught = X[:, 0] % 2 + 0.1 * rng.normal(size=2000), np.arange(2000) >= 500
+    flat = StepFunctions.flat(X, np.arange(2))
+
+    def fitted(y):
+        return flat.fitted(regression(X, y), is_taught, np.random.default_rng(1))
+
+    steps, before = fitted(y)
+    assert_allclose(steps.extend(X)[:, -1], 0.8 * (X[:, 0] % 2 - 0.5), atol=0.1)
+    assert_array_equal(fitted(np.where(is_taught, y, 9.0))[1], before)
+    assert_array_equal(fitted(y + 9 * (np.arange(2000) == 700))[1][700], before[700])
+
+
+def test_the_blend_finds_the_weights_that_made_the_target(rng):
+    parts = rng.normal(size=(3, 3000, 1))
+    y = (0.7 * parts[0] + 0.3 * parts[1] - 0.5 * parts[2])[:, 0]
+    validation = Validation.of(regression(parts[0], y), None, rng)
+    assert_allclose(validation.blend(list(parts), rng), [0.7, 0.3, 0], atol=0.03)
+
+
+@pytest.mark.parametrize("shape", ["frequencies", "softmax"])
+def test_sharpening_recovers_the_probabilities(rng, shape):
+    estimates = rng.dirichlet([0.5] * 3, 20_000)
+    true = estimates if shape == "frequencies" else softmax(8 * estimates, axis=1)
+    codes = (rng.random((20_000, 1)) > true.cumsum(axis=1)).sum(axis=1)
+    found = Sharpening.fit(estimates, codes, np.ones(20_000), np.inf)
+    assert np.abs(found.probabilities(estimates) - true).mean() < 0.01
+
+
+def test_shares_are_shapley_values_where_columns_act_in_pairs(rng):
+    """An order and its reverse are then exact. The last two features are one column's."""
+    X, sample = rng.normal(size=(2, 9, 4)).astype(np.float32)
+    owners = np.array([0, 1, 2, 2])
+
+    def answer(rows):
+        return (rows[:, 0] * rows[:, 1] + np.sin(rows[:, 2] * rows[:, 3]) * rows[:, 0])[:, None]
+
+    def value(row, known):
+        return answer(np.where(np.isin(owners, known), row, sample)).mean()
+
+    exact = np.zeros((9, 3))
+    for at, row in enumerate(X):
+        for order in permutations(range(3)):
+            gains = np.diff([value(row, order[:count]) for count in range(4)])
+            exact[at, order] += gains / 6
+    assert_allclose(explain(answer, X, np.zeros(9, int), sample, owners, 3), exact, atol=1e-5)
