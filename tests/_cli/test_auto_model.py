@@ -13,7 +13,7 @@ from terminal import apg, columns_of, fit, plants, predict, refusal, without, wr
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
-VALUES, CLASSES = without(plants(300), "kind"), without(plants(300), "crop")
+VALUES, CLASSES = without(plants(600), "kind"), without(plants(300), "crop")
 
 
 def predicted(table, *flags):
@@ -32,7 +32,7 @@ def test_intervals_and_shares_are_in_the_targets_unit():
     assert list(found) == ["prediction", "lower", "upper", "expected", *shares]
     assert_allclose(total(found), found.prediction)
     assert (
-        0.83 < pd.Series(new["crop"]).astype(float).between(found.lower, found.upper).mean() < 0.96
+        0.85 < pd.Series(new["crop"]).astype(float).between(found.lower, found.upper).mean() < 0.95
     )
     model = apg_rs.load("model.apg")
     assert_allclose(model.explain(new), found[shares])

@@ -38,10 +38,11 @@ def importances(answer: Answer, sample: Singles, owners: Indices, columns: int) 
     used = np.unique(owners)
     own = sample[: max(_LEAST_CHANGES, _QUESTIONS // len(used))]
     others, before, effects = np.roll(own, 1, axis=0), answer(own), np.zeros(columns)
+    unit = float(np.abs(before).max()) or 1.0
     for some in np.array_split(used, min(len(used), own.size * len(used) // _MOST_VALUES + 1)):
         changed = np.where(owners == some[:, None, None], others, own)
         after = answer(changed.reshape(-1, own.shape[1])).reshape(len(some), *before.shape)
-        effects[some] = np.square(after - before).sum(axis=(1, 2))
+        effects[some] = np.square((after - before) / unit).sum(axis=(1, 2))
     return effects / (effects.sum() or 1.0)
 
 
@@ -50,7 +51,9 @@ def background(answer: Answer, sample: Singles) -> Singles:
 
     They are herded: Chen, Welling and Smola, "Super-samples from kernel herding", UAI 2010.
     """
-    parts = [each - each.mean(axis=0) for each in (sample.astype(np.float64), answer(sample))]
+    parts = [sample.astype(np.float64), answer(sample)]
+    parts = [each / (np.abs(each).max() or 1.0) for each in parts]
+    parts = [each - each.mean(axis=0) for each in parts]
     points = np.hstack([each / (np.sqrt(np.square(each).sum()) or 1.0) for each in parts])
     chosen: list[int] = []
     for _ in range(min(_BACKGROUND, len(sample))):

@@ -58,12 +58,14 @@ class Logarithm:
         return np.asarray(self.origin + self.sign * self.smearing * sizes)
 
 
+#: What turns a model's outputs into estimates of the targets.
+Link = Logarithm | Sharpening | Calibration | None
+
+
 @dataclass(eq=False)
 class Member:
-    """A model, and what turns its outputs into estimates of the targets."""
-
     model: LocalRidgeModel | LearnedModel
-    link: Logarithm | Sharpening | Calibration | None = None
+    link: Link = None
     weight: float = 1.0
 
     def estimate(self, X: Singles, job: Job) -> Floats:
@@ -83,16 +85,25 @@ class Member:
 
 
 @dataclass(eq=False)
+class Fold:
+    """The members that one fold's rows have judged. They take rows that `steps` has extended."""
+
+    members: list[Member]
+    steps: StepFunctions | None = None
+
+
+@dataclass(eq=False)
 class Ensemble:
     """The targets' `means`, plus each member's weight times its departure from them."""
 
     means: Floats
-    members: list[Member]
-    steps: StepFunctions | None = None
+    folds: list[Fold]
 
     def estimate(self, X: Singles, job: Job) -> Floats:
         """A column for a standardised target or the second of two classes, or one for each."""
-        X, total = self.steps.extend(X) if self.steps else X, np.tile(self.means, (len(X), 1))
-        for member in self.members:
-            total += member.weight * (member.estimate(X, job) - self.means)
+        total = np.tile(self.means, (len(X), 1))
+        for fold in self.folds:
+            extended = fold.steps.extend(X) if fold.steps else X
+            for member in fold.members:
+                total += member.weight * (member.estimate(extended, job) - self.means)
         return total

@@ -105,7 +105,7 @@ class _AutoKernel(Versioned, BaseEstimator):
         validation = trials.validation
         candidates = [
             {"name": each.name, **self._scores(validation, each.estimates)}
-            | {"weight": each.member.weight, "seconds": each.seconds}
+            | {"weight": each.weight, "seconds": each.seconds}
             for each in trials.candidates
         ]
         self.report_ = {

@@ -15,7 +15,7 @@ from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._auto.trials import Blend, Candidate, Trials
 from apg_rs._base.kernels import Rbf
 from apg_rs._base.learned_model import LinearMap
-from apg_rs._base.types import Rows
+from apg_rs._base.types import Floats, Rows
 from apg_rs._core import DeadlineError
 from apg_rs._solvers.local.metric import Freedom, Geometry
 
@@ -85,15 +85,19 @@ def _smooth(geometries: list[Geometry], X: Rows) -> list[Geometry]:
     return [each.restarted(Rbf(1.0), X) for each in geometries]
 
 
+def _variances(unmixed: Candidate, X: Rows) -> Floats:
+    """Of each of its columns, as its metrics scale them."""
+    return np.asarray(np.mean([each.spreads(X) for each in unmixed.geometries], axis=0) ** 2)
+
+
 def _count_that_matters(unmixed: Candidate, X: Rows) -> int:
-    totals = np.sort(Geometry.mean(unmixed.geometries).spreads(X) ** 2).cumsum()
+    totals = np.sort(_variances(unmixed, X)).cumsum()
     return max(_MOST_MIXED, int(np.sum(totals > _DROPPED_SHARE * totals[-1])))
 
 
 def _narrowed(unmixed: Candidate, X: Rows, count: int) -> list[Geometry]:
     """Its geometries, of only the `count` columns that they spread widest."""
-    spreads = Geometry.mean(unmixed.geometries).spreads(X)
-    kept = np.sort(np.argsort(-spreads, kind="stable")[:count])
+    kept = np.sort(np.argsort(-_variances(unmixed, X), kind="stable")[:count])
 
     def narrowed(linear_map: LinearMap) -> LinearMap:
         columns, shifts, factors, _, scales = linear_map

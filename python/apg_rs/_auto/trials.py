@@ -1,11 +1,11 @@
 """Fitting candidates within the time, and keeping their answers on the held-out rows."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from apg_rs._auto.ensemble import Ensemble, Logarithm, Member
+from apg_rs._auto.ensemble import Ensemble, Fold, Link, Logarithm, Member
 from apg_rs._auto.probabilities import Sharpening
 from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._auto.validation import Validation
@@ -45,14 +45,15 @@ class Candidate:
     estimates: Floats
     error: float
     seconds: float
-    #: With several folds, a local ridge is fitted once more if it gets a weight.
-    member: Member
-    #: A local ridge's, for each fold.
-    geometries: list[Geometry] = field(default_factory=list)
+    #: One for each fold, as are a local ridge's geometries.
+    members: list[Member]
+    geometries: list[Geometry]
+    weight: float = 0.0
 
     @property
     def logarithm(self) -> Logarithm | None:
-        return self.member.link if isinstance(self.member.link, Logarithm) else None
+        link = self.members[0].link
+        return link if isinstance(link, Logarithm) else None
 
 
 class Blend(NamedTuple):
@@ -65,22 +66,25 @@ class Trials:
     """Every candidate but the first raises a `DeadlineError` where the time does not allow it."""
 
     def __init__(self, validation: Validation, rng: np.random.Generator, time: TimeBudget) -> None:
-        self.validation, self.rows, self.rng = validation, validation.rows, rng
+        self.validation, self.rng = validation, rng
         self.candidates: list[Candidate] = []
         self.status = Status.CONVERGED
         self._time, self._fit_seconds = time, 0.0
-        self._steps: StepFunctions | None = None
-        self._by_fold = [self.rows] * validation.folds
+        #: For each fold, any step functions, and all rows as those extend them.
+        self._steps: list[StepFunctions | None] = [None] * validation.folds
+        self._rows = [validation.rows] * validation.folds
+
+    @property
+    def rows(self) -> InMemory:
+        return self._rows[0]
 
     def add_steps(self, steps: StepFunctions, logarithm: Logarithm | None) -> None:
         """From now on the rows have further columns, which owe nothing to the fold held out."""
         self.check_time()
-        rows, fold_of = _taught(self.rows, logarithm), self.validation.fold_of
-        fits = [steps.fitted(rows, fold_of != fold, self.rng) for fold in range(len(self._by_fold))]
-        self._by_fold = [replace(self.rows, X=X) for _, X in fits]
-        everyone = np.ones(len(rows), bool)
-        self._steps, X = fits[0] if len(fits) == 1 else steps.fitted(rows, everyone, self.rng)
-        self.rows = replace(self.rows, X=X)
+        for fold, rows in enumerate(self._rows):
+            is_taught = self.validation.fold_of != fold
+            self._steps[fold], X = steps.fitted(_taught(rows, logarithm), is_taught, self.rng)
+            self._rows[fold] = replace(rows, X=X)
 
     def check_time(self, seconds: float = 0.0) -> None:
         if self._time.remaining() < max(seconds, _FITS_TO_SPARE * self._fit_seconds):
@@ -98,7 +102,7 @@ class Trials:
     ) -> Candidate:
         """A local ridge. Each fold's metric is learned from its own start, without its rows."""
         validation, time = self.validation, self._time
-        by_fold = [_taught(rows, logarithm) for rows in self._by_fold]
+        by_fold = [_taught(rows, logarithm) for rows in self._rows]
         if self.candidates:
             self.check_time()
         started, share = time.elapsed(), _LATER_SHARE if self.candidates else _FIRST_SHARE
@@ -111,19 +115,21 @@ class Trials:
             geometries.append(geometry)
             self.status = Status.worst([self.status, status])
 
-        learned, estimates = time.elapsed(), np.empty_like(validation.truth)
+        learned, estimates, models = time.elapsed(), np.empty_like(validation.truth), []
         for fold, (rows, geometry) in enumerate(zip(by_fold, geometries, strict=True)):
             is_checked = validation.fold_of == fold
             model, estimates[is_checked[validation.is_held]] = fit_local_ridge(
                 rows, geometry, is_checked, self.rng, time.untimed()
             )
-        member = Member(model)
+            models.append(model)
+        link: Link = None
         if validation.codes is not None:
-            member.link = self.sharpening(estimates)
+            link = self.sharpening(estimates)
         elif logarithm:
-            member.link = logarithm.smeared(estimates, validation.truth, validation.weights)
+            link = logarithm.smeared(estimates, validation.truth, validation.weights)
         self._fit_seconds = max(self._fit_seconds, time.elapsed() - learned)
-        return self._keep(name, member.linked(estimates), started, member, geometries)
+        members = [Member(model, link) for model in models]
+        return self._keep(name, members[0].linked(estimates), started, members, geometries)
 
     def moving_granules(self) -> None:
         """The granular SVM under a learned kernel. It is never fitted to the held-out rows."""
@@ -144,18 +150,24 @@ class Trials:
             ones = np.ones(rows.classes)
             member.link = calibrate_granular(outcome, rows, ones, self.rng, time)
         estimates = member.estimate(self.rows.X[is_held], time.untimed())
-        self._keep("granules that move", estimates, started, member, [])
+        self._keep("granules that move", estimates, started, [member], [])
 
     def blend(self) -> Blend:
-        validation, members = self.validation, []
+        """Each fold's models stay as they were judged. A mean of the metrics could be worse."""
+        validation, folds = self.validation, [Fold([], steps) for steps in self._steps]
         weights = validation.blend([each.estimates for each in self.candidates], self.rng)
         estimates = np.tile(validation.means, (len(validation.truth), 1))
         for candidate, weight in zip(self.candidates, weights.tolist(), strict=True):
-            candidate.member.weight = weight
-            if weight:
-                members.append(self._finished(candidate))
-                estimates += weight * (candidate.estimates - validation.means)
-        return Blend(Ensemble(validation.means, members, self._steps), estimates)
+            candidate.weight = weight
+            if not weight:
+                continue
+            estimates += weight * (candidate.estimates - validation.means)
+            for fold, member, rows in zip(folds, candidate.members, self._rows, strict=True):
+                if isinstance(model := member.model, LocalRidgeModel):
+                    # All of a fold's members share its rows, with any further columns.
+                    model = replace(model, vectors=rows.X)
+                fold.members.append(Member(model, member.link, weight / len(folds)))
+        return Blend(Ensemble(validation.means, folds), estimates)
 
     def sharpening(self, estimates: Floats) -> Sharpening:
         """What makes probabilities of `estimates` on the held-out rows."""
@@ -163,27 +175,19 @@ class Trials:
         assert held.codes is not None
         return Sharpening.fit(estimates, held.codes[held.is_held], held.weights, self._time.seconds)
 
-    def _finished(self, candidate: Candidate) -> Member:
-        model = candidate.member.model
-        if len(candidate.geometries) > 1:
-            rows, geometry = (
-                _taught(self.rows, candidate.logarithm),
-                Geometry.mean(candidate.geometries),
-            )
-            nobody, job = np.zeros(len(rows), bool), self._time.untimed()
-            model = fit_local_ridge(rows, geometry, nobody, self.rng, job).model
-        elif isinstance(model, LocalRidgeModel):
-            model = replace(model, vectors=self.rows.X)
-        return replace(candidate.member, model=model)
-
     def _budget(self, seconds: float) -> TimeBudget:
         return TimeBudget(self._time.threads, seconds, None)
 
     def _keep(
-        self, name: str, estimates: Floats, started: float, member: Member, own: list[Geometry]
+        self,
+        name: str,
+        estimates: Floats,
+        started: float,
+        members: list[Member],
+        own: list[Geometry],
     ) -> Candidate:
         error, seconds = self.validation.error(estimates), self._time.elapsed() - started
-        self.candidates.append(Candidate(name, estimates, error, seconds, member, own))
+        self.candidates.append(Candidate(name, estimates, error, seconds, members, own))
         self._time.report(min(1.0, len(self.candidates) / _USUAL_COUNT))
         return self.candidates[-1]
 

@@ -104,11 +104,15 @@ def _check_ensemble(ensemble: Ensemble, width: int, outputs: int) -> None:
         and len(ensemble.means) == outputs,
         "the blend does not have the estimator's outputs",
     )
-    if steps := ensemble.steps:
-        require(are_columns(steps.columns, width), "the step functions do not fit the columns")
-        width += len(steps.columns) + 1
-    for member in ensemble.members:
-        require(_fits(member, width, outputs), "a member of the blend does not fit the others")
+    for fold in ensemble.folds:
+        own = width
+        if fold.steps:
+            require(are_columns(fold.steps.columns, width), "the steps do not fit the columns")
+            own += len(fold.steps.columns) + 1
+        require(
+            all(_fits(member, own, outputs) for member in fold.members),
+            "a member of the blend does not fit the others",
+        )
 
 
 def _fits(member: Member, width: int, outputs: int) -> bool:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from sklearn.base import BaseEstimator
 
-from apg_rs._auto.ensemble import Ensemble, Logarithm, Member
+from apg_rs._auto.ensemble import Ensemble, Fold, Logarithm, Member
 from apg_rs._auto.intervals import Intervals
 from apg_rs._auto.probabilities import Sharpening
 from apg_rs._auto.step_functions import StepFunctions
@@ -227,7 +227,8 @@ KINDS: dict[str, Record | Model] = {
     "ridge_leaves": Record(
         RidgeLeaves, "output_counts sizes outputs support coefficients intercepts", None
     ),
-    "blend": Record(Ensemble, "means members steps"),
+    "blend": Record(Ensemble, "means folds"),
+    "fold": Record(Fold, "members steps"),
     "member": Record(Member, "model link weight"),
     "logarithm": Record(Logarithm, "sign origin highest smearing", auto_checks.check_link),
     "sharpening": Record(Sharpening, "floor softness power", auto_checks.check_link),

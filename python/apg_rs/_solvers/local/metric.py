@@ -82,16 +82,6 @@ class Geometry(NamedTuple):
         linear_map = LinearMap(columns, 0 * ones, factors * _FIRST_DISTANCE / distance, None, ones)
         return cls(Exponential(1.0), linear_map, _FIRST_RIDGE)
 
-    @classmethod
-    def mean(cls, parts: list[Self]) -> Self:
-        """Of those that began alike, and were learned on different rows."""
-        kernels, maps, ridges = zip(*parts, strict=True)
-        columns, shifts, factors, mixings, scales = zip(*maps, strict=True)
-        mixing = None if mixings[0] is None else np.mean(mixings, axis=0)
-        factors, scales, ridge = (np.exp(np.log(x).mean(axis=0)) for x in (factors, scales, ridges))
-        linear_map = LinearMap(columns[0], shifts[0], factors, mixing, scales)
-        return cls(kernels[0], linear_map, float(ridge))
-
     def restarted(self, kernel: Kernel, X: Rows) -> Self:
         """The same shape under another kernel, whose width and ridge have to be found anew."""
         distance = math.sqrt(2) * math.hypot(*self.spreads(X)) or 1.0
