@@ -33,6 +33,7 @@ LONG_WORK: dict[str, Callable[[], Work]] = {
     "SVC.decision_function": partial(_asking, apg_rs.SVC, "decision_function", gamma=1.0),
     "APGSVC.fit": partial(_fitting, apg_rs.APGSVC, max_granules=8192, gamma=1.0, **_SEEDED),
     "APG_SVM.fit": partial(_fitting, apg_rs.paper.APG_SVM, **_SEEDED),
+    "AutoKernelClassifier.fit": partial(_fitting, apg_rs.AutoKernelClassifier, **_SEEDED),
     "KernelRidge.fit": partial(_fitting, apg_rs.KernelRidge, kernel="rbf"),
     "KernelSearchCV.fit": partial(_fitting, apg_rs.KernelSearchCV, **_SEEDED),
     "AffinityPropagation.fit": partial(_fitting, apg_rs.AffinityPropagation, **_SEEDED),
