@@ -22,7 +22,8 @@ pub fn bench(criterion: &mut Criterion) {
         task: Task::Regress { targets: targets.as_slice().unwrap(), epsilon: 0.0 },
         noise: &[0.05; ROWS],
     };
-    let (isa, control, all) = (Isa::current(), Control::default(), Vec::from_iter(0..ROWS as u32));
+    let (isa, control, all) =
+        (Isa::current(), Control::default(), (0..ROWS as u32).collect::<Vec<_>>());
     let (mut block, mut group) =
         (Block::new(isa, problem, ROWS).unwrap(), criterion.benchmark_group("local ridge"));
     group.bench_function("granule", |bencher| {

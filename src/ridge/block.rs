@@ -259,6 +259,7 @@ impl<'a> Block<'a> {
             if vectorize!(scorer.isa, simd => triangle.extend(simd, &noise[first..end])) {
                 first = end;
             } else {
+                ensure!(noise[first] < LARGEST_VALUE, "a granule's matrix cannot be factored");
                 for noise in &mut noise {
                     *noise *= NOISE_GROWTH;
                 }

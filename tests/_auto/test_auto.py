@@ -238,3 +238,62 @@ def test_all_columns_of_an_array_are_numbers():
 def test_what_cannot_be_fitted_is_refused(X, y, cause):
     with pytest.raises(ValueError, match=cause):
         AutoKernelClassifier().fit(X, list(y))
+
+
+def coverage_of(model, X, y):
+    lower, upper = model.predict_interval(X).T
+    return np.mean((lower <= y) & (y <= upper))
+
+
+@pytest.mark.parametrize(("rows", "shops"), [(3000, 60), (7000, 60), (7000, 500)])
+def test_many_categories_score_on_new_rows_as_the_report_says(rows, shops):
+    shop, x = np.random.default_rng(0).integers(shops, size=rows + 3000), noise(rows + 3000, 1)
+    y = x * noise(shops, 2)[shop] + noise(shops, 3)[shop] + 0.3 * noise(len(x))
+    table = pd.DataFrame({"x": x, "shop": pd.Categorical(shop)})
+    model = AutoKernelRegressor(**SEEDED).fit(table[:rows], y[:rows])
+    assert rmse(model.predict(table[rows:]), y[rows:]) == pytest.approx(
+        model.report_["rmse"], rel=0.15
+    )
+    assert model.report_["rmse"] < (0.5 if shops == 60 else 1.2)
+    assert coverage_of(model, table[rows:], y[rows:]) == pytest.approx(0.9, abs=0.03)
+
+
+def test_a_target_encoding_does_not_give_held_out_labels_away():
+    place = np.random.default_rng(0).integers(1000, size=5000)
+    table = pd.DataFrame(normal(1000, 2)[place], columns=["north", "east"])
+    model = AutoKernelClassifier(**SEEDED).fit(
+        table.assign(zip=pd.Categorical(place)), noise(5000) > 0
+    )
+    assert model.report_["accuracy"] < 0.54
+
+
+@pytest.mark.parametrize("useless", [0, 2])
+def test_intervals_cover_where_columns_have_few_values(useless):
+    X = np.hstack([np.random.default_rng(0).integers(4, size=(5000, 2)), normal(5000, useless)])
+    y = X[:, 0] + X[:, 1] + noise(5000)
+    model = AutoKernelRegressor(**SEEDED).fit(X[:2000], y[:2000])
+    assert model.report_["rows"] == 2000
+    assert coverage_of(model, X[2000:], y[2000:]) == pytest.approx(0.9, abs=0.03)
+
+
+def test_copies_of_rows_count_as_weights():
+    X = normal(3500, 5)
+    y, twice = X[:, 0] + noise(3500), np.arange(1000) % 500
+    model = AutoKernelRegressor(**SEEDED).fit(X[twice], y[twice])
+    assert model.report_["rows"] == 500
+    assert coverage_of(model, X[500:], y[500:]) == pytest.approx(0.9, abs=0.04)
+
+
+def test_equal_rows_that_chance_explains_are_looked_up():
+    bits = np.random.default_rng(0).integers(2, size=(3000, 8))
+    model = AutoKernelClassifier(**SEEDED).fit(bits[:2000], bits[:2000].sum(axis=1) % 2)
+    assert model.score(bits[2000:], bits[2000:].sum(axis=1) % 2) > 0.98
+
+
+def test_a_wild_target_gets_a_warning_and_vanishing_weights_no_error():
+    X = normal(400, 2)
+    with pytest.warns(UserWarning, match="row 6"):
+        AutoKernelRegressor(**SEEDED).fit(X, np.where(np.arange(400) == 5, 9999, X[:, 0]))
+    for least in (1e-8, 1e-20):
+        weights = np.where(np.arange(400) % 20, least, 1)
+        assert AutoKernelRegressor(**SEEDED).fit(X, X[:, 0], weights).score(X, X[:, 0]) > 0.9

@@ -4,7 +4,7 @@ from itertools import permutations
 
 import numpy as np
 import pytest
-from apg_rs._auto.attribution import explain
+from apg_rs._auto.attribution import Explainer
 from apg_rs._auto.probabilities import Sharpening
 from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._auto.validation import Validation
@@ -54,6 +54,7 @@ def test_step_functions_owe_nothing_to_held_out_targets_or_to_a_rows_own(rng):
 
     steps, before = fitted(y)
     assert_allclose(steps.extend(X)[:, -1], 0.8 * (X[:, 0] % 2 - 0.5), atol=0.1)
+    assert_array_equal(before[:500], steps.extend(X)[:500])
     assert_array_equal(fitted(np.where(is_taught, y, 9.0))[1], before)
     assert_array_equal(fitted(y + 9 * (np.arange(2000) == 700))[1][700], before[700])
 
@@ -61,7 +62,7 @@ def test_step_functions_owe_nothing_to_held_out_targets_or_to_a_rows_own(rng):
 def test_the_blend_finds_the_weights_that_made_the_target(rng):
     parts = rng.normal(size=(3, 3000, 1))
     y = (0.7 * parts[0] + 0.3 * parts[1] - 0.5 * parts[2])[:, 0]
-    validation = Validation.of(regression(parts[0], y), None, rng)
+    validation = Validation(regression(parts[0], y), None, np.arange(3000) % 3)
     assert_allclose(validation.blend(list(parts), rng), [0.7, 0.3, 0], atol=0.03)
 
 
@@ -90,4 +91,6 @@ def test_shares_are_shapley_values_where_columns_act_in_pairs(rng):
         for order in permutations(range(3)):
             gains = np.diff([value(row, order[:count]) for count in range(4)])
             exact[at, order] += gains / 6
-    assert_allclose(explain(answer, X, np.zeros(9, int), sample, owners, 3), exact, atol=1e-5)
+    assert_allclose(
+        Explainer(answer, sample, owners, 3).explain(X, np.zeros(9, int)), exact, atol=1e-5
+    )

@@ -88,7 +88,7 @@ fn equal_rows_with_next_to_no_noise_get_the_mean_of_their_targets() {
     let task = Task::Regress { targets: &targets, epsilon: 0.0 };
     let problem = Problem { kernel: KERNELS[1], rows: rows.view(), task, noise: &[1e-30; 200] };
     let mut block = Block::new(Isa::current(), problem, 200).unwrap();
-    let found = block.fit(&Vec::from_iter(0..200), 200, &Control::default()).unwrap();
+    let found = block.fit(&(0..200).collect::<Vec<_>>(), 200, &Control::default()).unwrap();
     for (row, value) in found.left_out.iter().enumerate() {
         assert!((value - (1 + row % 2) as f32).abs() < 0.1, "{row}: {value}");
     }
@@ -102,10 +102,10 @@ proptest! {
         let (rows, kernel, checked) = (random(count + 40, columns, 1.0, seed), KERNELS[kind], count.min(70));
         let targets: Vec<f64> = random(1, count + 40, 1.0, seed ^ 1).iter().map(|value| value + 5.0).collect();
         let noise: Vec<f64> = (0..count + 40).map(|row| 0.05 * (1 + row % 3) as f64).collect();
-        let exact = kriged(kernel, &rows, &targets, &noise, &Vec::from_iter(0..count));
+        let exact = kriged(kernel, &rows, &targets, &noise, &(0..count).collect::<Vec<_>>());
         let (narrow, task) = (rows.mapv(|value| value as f32), Task::Regress { targets: &targets, epsilon: 0.0 });
         let problem = Problem { kernel, rows: narrow.view(), task, noise: &single(&noise) };
-        let all = Vec::from_iter(0..count as u32 + 40);
+        let all = (0..count as u32 + 40).collect::<Vec<_>>();
         for isa in Isa::available() {
             let mut block = Block::new(isa, problem, all.len()).unwrap();
             // What an earlier fit leaves behind must not matter.

@@ -5,6 +5,8 @@ table may be several of the encoded rows, so `owners` gives the table's column f
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +20,7 @@ _BACKGROUND, _SAMPLE = 16, 512
 #: The most encoded values in that sample, and in the rows that are asked about at once.
 _MOST_VALUES = 1 << 22
 #: The importances ask about so many rows in all, but change each column in at least so many.
-_QUESTIONS, _LEAST_CHANGES = 1 << 15, 8
+_QUESTIONS, _LEAST_CHANGES = 1 << 15, 4
 #: Past so many, the least important columns change together.
 _MOST_PLAYERS = 48
 
@@ -29,57 +31,64 @@ def sample_of(X: Singles, rng: np.random.Generator) -> Singles:
     return X[rng.permutation(len(X))[:count]]
 
 
-def importances(answer: Answer, sample: Singles, owners: Indices, columns: int) -> Floats:
-    """The mean squared change when a column takes another row's value, as a share of all those.
+@dataclass(eq=False)
+class Explainer:
+    answer: Answer
+    sample: Singles
+    owners: Indices
+    #: The table's, of which some may own nothing.
+    columns: int
 
-    That is Sobol's total effect, by the estimator of Jansen, "Analysis of variance designs for
-    model output", Computer Physics Communications 117, 1999.
-    """
-    used = np.unique(owners)
-    own = sample[: max(_LEAST_CHANGES, _QUESTIONS // len(used))]
-    others, before, effects = np.roll(own, 1, axis=0), answer(own), np.zeros(columns)
-    unit = float(np.abs(before).max()) or 1.0
-    for some in np.array_split(used, min(len(used), own.size * len(used) // _MOST_VALUES + 1)):
-        changed = np.where(owners == some[:, None, None], others, own)
-        after = answer(changed.reshape(-1, own.shape[1])).reshape(len(some), *before.shape)
-        effects[some] = np.square((after - before) / unit).sum(axis=(1, 2))
-    return effects / (effects.sum() or 1.0)
+    @cached_property
+    def importances(self) -> Floats:
+        """Each column's share of the squared change, as it takes another row's value.
 
+        That is Sobol's total effect, by the estimator of Jansen, "Analysis of variance designs for
+        model output", Computer Physics Communications 117, 1999.
+        """
+        used = np.unique(self.owners)
+        own = self.sample[: max(_LEAST_CHANGES, _QUESTIONS // len(used))]
+        others, before, effects = np.roll(own, 1, axis=0), self.answer(own), np.zeros(self.columns)
+        unit = float(np.abs(before).max()) or 1.0
+        for some in np.array_split(used, min(len(used), own.size * len(used) // _MOST_VALUES + 1)):
+            changed = np.where(self.owners == some[:, None, None], others, own)
+            after = self.answer(changed.reshape(-1, own.shape[1])).reshape(len(some), *before.shape)
+            effects[some] = np.square((after - before) / unit).sum(axis=(1, 2))
+        return effects / (effects.sum() or 1.0)
 
-def background(answer: Answer, sample: Singles) -> Singles:
-    """A few rows whose mean columns and mean answers are nearly the sample's.
+    @cached_property
+    def background(self) -> Singles:
+        """A few rows whose mean columns and mean answers are nearly the sample's.
 
-    They are herded: Chen, Welling and Smola, "Super-samples from kernel herding", UAI 2010.
-    """
-    parts = [sample.astype(np.float64), answer(sample)]
-    parts = [each / (np.abs(each).max() or 1.0) for each in parts]
-    parts = [each - each.mean(axis=0) for each in parts]
-    points = np.hstack([each / (np.sqrt(np.square(each).sum()) or 1.0) for each in parts])
-    chosen: list[int] = []
-    for _ in range(min(_BACKGROUND, len(sample))):
-        misses = np.square(points + points[chosen].sum(axis=0)).sum(axis=1)
-        misses[chosen] = np.inf
-        chosen.append(int(misses.argmin()))
-    return sample[chosen]
+        They are herded: Chen, Welling and Smola, "Super-samples from kernel herding", UAI 2010.
+        """
+        parts = [self.sample.astype(np.float64), self.answer(self.sample)]
+        parts = [each / (np.abs(each).max() or 1.0) for each in parts]
+        parts = [each - each.mean(axis=0) for each in parts]
+        points = np.hstack([each / (np.sqrt(np.square(each).sum()) or 1.0) for each in parts])
+        chosen: list[int] = []
+        for _ in range(min(_BACKGROUND, len(points))):
+            misses = np.square(points + points[chosen].sum(axis=0)).sum(axis=1)
+            misses[chosen] = np.inf
+            chosen.append(int(misses.argmin()))
+        return self.sample[chosen]
 
+    def explain(self, X: Singles, outputs: Indices) -> Floats:
+        """For each row of `X`, each column's share in one of its `outputs`.
 
-def explain(
-    answer: Answer, X: Singles, outputs: Indices, sample: Singles, owners: Indices, columns: int
-) -> Floats:
-    """For each row of `X`, each column's share in one of its `outputs`.
-
-    Columns that change together divide their share by their importances.
-    """
-    used = np.unique(owners)
-    player_of, parts = np.zeros(columns, np.intp), np.zeros(columns)
-    player_of[used], parts[used] = np.arange(len(used)), 1.0
-    if len(used) > _MOST_PLAYERS:
-        effects = importances(answer, sample, owners, columns) + 1e-12
-        used = used[np.argsort(-effects[used], kind="stable")]
-        player_of[used] = np.minimum(np.arange(len(used)), _MOST_PLAYERS - 1)
-        parts[used] = effects[used] / np.bincount(player_of[used], effects[used])[player_of[used]]
-    shares = _shapley_values(answer, X, outputs, background(answer, sample), player_of[owners])
-    return shares[:, player_of] * parts + 0.0
+        Columns that change together divide their share by their importances.
+        """
+        used = np.unique(self.owners)
+        player_of, parts = np.zeros(self.columns, np.intp), np.zeros(self.columns)
+        player_of[used], parts[used] = np.arange(len(used)), 1.0
+        if len(used) > _MOST_PLAYERS:
+            used = used[np.argsort(-self.importances[used], kind="stable")]
+            players = np.minimum(np.arange(len(used)), _MOST_PLAYERS - 1)
+            effects = self.importances[used] + 1e-12
+            player_of[used], parts[used] = players, effects / np.bincount(players, effects)[players]
+        shares = _shapley_values(self.answer, X, outputs, self.background, player_of[self.owners])
+        # Adding 0 turns −0 into 0.
+        return shares[:, player_of] * parts + 0.0
 
 
 def _shapley_values(

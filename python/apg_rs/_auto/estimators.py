@@ -1,6 +1,7 @@
 """`AutoKernelClassifier` and `AutoKernelRegressor`."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
@@ -26,15 +27,16 @@ from apg_rs._base.resources import job, one_blas_thread
 from apg_rs._base.status import Status
 from apg_rs._base.task import Task
 from apg_rs._base.types import Data, Floats, Indices, Labels, Seed, Singles
-from apg_rs._solvers.rows import InMemory
 from apg_rs._tables.cells import Notation, counted
 from apg_rs._tables.encoder import TableEncoder
 from apg_rs._tables.layouts import NamedColumns
 from apg_rs._tables.survey import Survey
 from apg_rs._tables.targets import ValueTarget
 
-#: With fewer, no metric could be learned without some of them.
-_LEAST_ROWS = 4
+#: Rows of less than this share of the largest weight count for nothing.
+_LEAST_WEIGHT = 1e-9
+#: From so many rows, a target that has half of all the squared deviations gets a warning.
+_ROWS_FOR_OUTLIER = 200
 #: The share of `max_time` for the search. The rest is for probabilities or intervals.
 _SEARCH_SHARE = 0.88
 _COVERAGE = number("a number above 0 and below 1", lambda value: 0 < value < 1)
@@ -67,7 +69,7 @@ class _AutoKernel(Versioned, BaseEstimator):
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
         # A fit that fails or is interrupted must not leave the old model behind new classes.
-        for name in ("_ensemble", "feature_names_in_"):
+        for name in ("_ensemble", "_explainers", "feature_names_in_"):
             self.__dict__.pop(name, None)
         with progress_bar(type(self).__name__, self.verbose) as report, one_blas_thread:
             yield TimeBudget(self.n_jobs, self.max_time, report)
@@ -80,22 +82,29 @@ class _AutoKernel(Versioned, BaseEstimator):
             raise ValueError(
                 f"X has {count:,} rows, which is inconsistent with y's {len(codes):,}."
             )
-        weighted, rng = np.flatnonzero(weights), generator(self.random_state)
-        if len(weighted) < _LEAST_ROWS:
-            raise ValueError(f"Got {counted(len(weighted), 'sample')}, and need {_LEAST_ROWS}.")
+        weighted, rng = (
+            np.flatnonzero(weights > _LEAST_WEIGHT * weights.max()),
+            generator(self.random_state),
+        )
+        if len(weighted) < intake.LEAST_ROWS:
+            raise ValueError(
+                f"Got {counted(len(weighted), 'sample')}, and need {intake.LEAST_ROWS}."
+            )
         if np.bincount(codes[weighted]).max() < 2:
             raise ValueError("No class has more than one row.")
         used = intake.affordable(table, task, weighted, codes, rng.spawn(1)[0], time)
-        task, weights = task.take(used), weights[used] / weights.max()
-        self._encoder, X = intake.encode(intake.take(table, used), task, int(rng.integers(2**31)))
-        self._sample, self.n_features_in_ = (
-            attribution.sample_of(X, rng),
-            self._encoder.n_features_in_,
+        self._encoder, rows, codes, fold_of = intake.prepare(
+            intake.take(table, used),
+            task.take(used),
+            codes[used],
+            weights[used] / weights.max(),
+            rng,
         )
+        self._sample = attribution.sample_of(rows.X, rng)
+        self.n_features_in_ = self._encoder.n_features_in_
         if hasattr(self._encoder, "feature_names_in_"):
             self.feature_names_in_ = self._encoder.feature_names_in_
-        rows = InMemory(X, task, weights / weights.mean())
-        validation = Validation.of(rows, None if is_regressor(self) else codes[used], rng)
+        validation = Validation(rows, None if is_regressor(self) else codes, fold_of)
         trials = Trials(validation, rng, time.within(0.0, _SEARCH_SHARE))
         if len(used) < len(weighted):
             trials.status = Status.OUT_OF_TIME
@@ -147,22 +156,35 @@ class _AutoKernel(Versioned, BaseEstimator):
         del rest.feature_names_in_
         return columns, rest
 
-    def _owners(self, groups: Indices | None) -> tuple[Indices, int]:
-        """Each encoded column's place in X, or the group of that place, and how many there are."""
+    def _explainer(self, groups: Indices | None = None) -> attribution.Explainer:
+        """Of the columns of X, or of the `groups` that they are in. It keeps what it works out."""
         check_is_fitted(self)
-        names = getattr(self, "feature_names_in_", intake.positions(self._encoder.n_features_in_))
-        places = {name: at for at, name in enumerate(names)}
-        owners = np.array([places[name] for name in self._encoder.source_columns_])
-        return (owners, len(places)) if groups is None else (groups[owners], int(groups.max()) + 1)
+        known, key = (
+            self.__dict__.setdefault("_explainers", {}),
+            None if groups is None else groups.tobytes(),
+        )
+        if key not in known:
+            names = getattr(
+                self, "feature_names_in_", intake.positions(self._encoder.n_features_in_)
+            )
+            places = {name: at for at, name in enumerate(names)}
+            groups = np.arange(len(places)) if groups is None else groups
+            owners = groups[[places[name] for name in self._encoder.source_columns_]]
+            known[key] = attribution.Explainer(
+                self._answer, self._sample, owners, int(groups.max()) + 1
+            )
+        explainer: attribution.Explainer = known[key]
+        return explainer
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: each for name, each in super().__getstate__().items() if name != "_explainers"
+        }
 
     @property
     def feature_importances_(self) -> Floats:
         """For each column of X, its share of the change that all make in the answers."""
-        return self._importances(None)
-
-    def _importances(self, groups: Indices | None) -> Floats:
-        owners, count = self._owners(groups)
-        return attribution.importances(self._answer, self._sample, owners, count)
+        return self._explainer().importances.copy()
 
     def explain(self, X: Data) -> Floats:
         """Each column's share in each row's answer: its Shapley value, estimated by sampling.
@@ -178,16 +200,13 @@ class _AutoKernel(Versioned, BaseEstimator):
         return self._explain(X, None)
 
     def _explain(self, X: Data, groups: Indices | None) -> Floats:
-        rows, (owners, count) = self._encode(X), self._owners(groups)
-        return attribution.explain(
-            self._answer, rows, self._explained(rows), self._sample, owners, count
-        )
+        rows = self._encode(X)
+        return self._explainer(groups).explain(rows, self._explained(rows))
 
     @property
     def expected_value_(self) -> Any:
         """The mean answer on the rows that `explain` compares with: one, or one for each class."""
-        check_is_fitted(self)
-        means = self._answer(attribution.background(self._answer, self._sample)).mean(axis=0)
+        means = self._answer(self._explainer().background).mean(axis=0)
         return means if len(means) > 2 else float(means[-1])
 
 
@@ -298,6 +317,16 @@ def _likeliest(estimates: Floats) -> Indices:
     return (estimates[:, 0] > 0.5).astype(np.intp) if is_binary else estimates.argmax(axis=1)
 
 
+def _warn_of_outlier(scaled: Floats) -> None:
+    row = int(np.abs(scaled).argmax())
+    if len(scaled) >= _ROWS_FOR_OUTLIER and 2 * scaled[row] ** 2 > np.square(scaled).sum() > 0:
+        warnings.warn(
+            "One target is so far out that it outweighs all others in the squared error: that of "
+            f"row {row + 1:,}. If it is a mistake or marks a gap, leave it out.",
+            stacklevel=3,
+        )
+
+
 class AutoKernelRegressor(RegressorMixin, _AutoKernel):
     """A regressor of raw tables, with nothing to tune.
 
@@ -360,7 +389,9 @@ class AutoKernelRegressor(RegressorMixin, _AutoKernel):
             weights = check_sample_weight(sample_weight, len(targets))
             standard = Survey(Notation(), True, []).standard(targets[weights > 0])
             self._target = target = ValueTarget("", *standard)
-            task = Task(targets=np.where(weights > 0, (targets - target.centre) / target.scale, 0))
+            scaled = np.where(weights > 0, (targets - target.centre) / target.scale, 0)
+            _warn_of_outlier(scaled)
+            task = Task(targets=scaled)
             trials, blend = self._search(
                 table, task, np.zeros(len(targets), np.intp), weights, time
             )
@@ -376,7 +407,8 @@ class AutoKernelRegressor(RegressorMixin, _AutoKernel):
     def predict_interval(self, X: Data, coverage: float = 0.9) -> Floats:
         """Conformal intervals about the predictions, which are wider where the rows are noisier.
 
-        About the share `coverage` of rows like the training rows have their value inside.
+        About the share `coverage` of rows like the training rows have their value inside. Each
+        row counts once in that, whatever its weight.
 
         Returns
         -------

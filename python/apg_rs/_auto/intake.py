@@ -8,15 +8,19 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import _safe_indexing, check_array
 
+from apg_rs._auto.copies import originals
+from apg_rs._auto.validation import draw_folds, first_fold
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.task import Task
-from apg_rs._base.types import Data, Indices, Singles
+from apg_rs._base.types import Data, Floats, Indices, Mask, Singles
 from apg_rs._solvers.local.metric import Geometry
 from apg_rs._solvers.local.ridge import fit_local_ridge
 from apg_rs._solvers.rows import InMemory
 from apg_rs._tables.encoder import TableEncoder
 from apg_rs._tables.layouts import column_names
 
+#: With fewer, no metric could be learned without some of them.
+LEAST_ROWS = 4
 #: Sparse rows are made dense, up to so many values or columns.
 _MOST_DENSE_VALUES, _MOST_COLUMNS = 1 << 28, 20_000
 #: Under `max_time`, a pilot is timed on about so many cells, between two numbers of rows.
@@ -34,7 +38,9 @@ def as_table(X: Data) -> Any:
                 f"limit of {_MOST_DENSE_VALUES:,} values or {_MOST_COLUMNS:,} columns. Use an SVM."
             )
         X = X.toarray()
-    if column_names(X) is not None:
+    if (names := column_names(X)) is not None:
+        if not names:
+            raise ValueError("X has no columns.")
         return X
     return check_array(X, dtype=None, ensure_all_finite="allow-nan", input_name="X")
 
@@ -56,16 +62,39 @@ def take(table: Any, rows: Indices) -> Any:
     return table.take(rows) if hasattr(type(table), "column_names") else _safe_indexing(table, rows)
 
 
-def encode(table: Any, task: Task, seed: int) -> tuple[TableEncoder, Singles]:
+def prepare(
+    table: Any, task: Task, codes: Indices, weights: Floats, rng: np.random.Generator
+) -> tuple[TableEncoder, InMemory, Indices, Indices]:
+    """The encoder, the encoded rows, and their codes and folds. Copies become one heavier row."""
+    fold_of = draw_folds(codes, task.classes, rng)
+    encoder, X = _encode(table, task, fold_of == 0, rng)
+    uses_targets = encoder._columns.uses_targets
+    plain = single(encoder.transform(table)) if uses_targets else X
+    firsts = originals(plain, np.asarray(task.labels if task.classes else task.targets), rng)
+    if firsts is not None and _are_enough(codes[kept := np.unique(firsts)]):
+        weights = np.bincount(firsts, weights)[kept].astype(np.float64)
+        return prepare(take(table, kept), task.take(kept), codes[kept], weights, rng)
+    # A target encoding has learned from the other folds, which can then judge nothing.
+    fold_of = first_fold(fold_of) if uses_targets else fold_of
+    return encoder, InMemory(X, task, weights / weights.mean()), codes, fold_of
+
+
+def _are_enough(codes: Indices) -> bool:
+    return len(codes) >= LEAST_ROWS and bool(np.bincount(codes).max() > 1)
+
+
+def _encode(
+    table: Any, task: Task, is_hidden: Mask, rng: np.random.Generator
+) -> tuple[TableEncoder, Singles]:
     """All columns of an array of numbers are used, whatever they look like."""
     is_numeric = isinstance(table, np.ndarray) and table.dtype.kind in "biuf"
     encoder = TableEncoder(
         numeric=positions(table.shape[1]) if is_numeric else None,
         target_type="classes" if task.classes else "values",
-        random_state=seed,
+        random_state=int(rng.integers(2**31)),
     )
-    rows = encoder.fit_transform(table, task.labels if task.classes else task.targets)
-    return encoder, single(rows)
+    targets = np.where(is_hidden, np.nan, np.asarray(task.labels if task.classes else task.targets))
+    return encoder, single(encoder.fit_transform(table, targets))
 
 
 def single(rows: Any) -> Singles:
@@ -88,9 +117,10 @@ def affordable(
     order = rng.permutation(rows)
     firsts = order[np.unique(codes[order], return_index=True)[1]]
     pilot, started = np.union1d(firsts, order[:least]), time.elapsed()
+    nobody = np.zeros(len(pilot), bool)
     with warnings.catch_warnings(action="ignore"):
-        _, X = encode(take(table, pilot), task.take(pilot), 0)
-    sample, nobody = InMemory(X, task.take(pilot), np.ones(len(X))), np.zeros(len(X), bool)
+        _, X = _encode(take(table, pilot), task.take(pilot), nobody, rng)
+    sample = InMemory(X, task.take(pilot), np.ones(len(X)))
     fit_local_ridge(sample, Geometry.first(X), nobody, rng, time.untimed())
     count = _FIRST_FIT_SHARE * time.remaining() * len(pilot) / (time.elapsed() - started)
     return np.union1d(firsts, order[: max(least, int(count))])

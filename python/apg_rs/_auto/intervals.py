@@ -12,7 +12,7 @@ import numpy as np
 
 from apg_rs._auto.ensemble import Ensemble
 from apg_rs._auto.trials import Trials
-from apg_rs._auto.validation import Validation
+from apg_rs._auto.validation import Validation, draw_folds
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.task import Task
 from apg_rs._base.types import Floats, Indices, Singles
@@ -32,6 +32,9 @@ class Intervals:
     """`noise` estimates the root of a row's error from some `columns` and the row's answer."""
 
     columns: Indices
+    #: The answer is rounded to this. Among like rows, a left-out answer falls as the row's own
+    #: target rises, so its last digits would give the error away.
+    grain: float
     noise: Ensemble
     #: Each held-out row's error over its expected one, ascending.
     scores: Floats
@@ -46,12 +49,13 @@ class Intervals:
             validation.rows.X[validation.is_held],
         )
         roots = np.sqrt(errors / (errors.mean() or 1.0))
-        columns = _telling(X, roots)
+        columns, grain = _telling(X, roots), 2 * float(np.sqrt(np.mean(errors**2))) or 1.0
         count = int(np.clip(_ROWS_PER_SECOND * time.seconds, _LEAST_ROWS, _MOST_ROWS))
         is_taught = rng.permutation(len(X)) < count
-        X = _inputs(X, columns, estimates)
+        X = _inputs(X, columns, estimates, grain)
         rows = InMemory(X[is_taught], Task(targets=roots[is_taught]), np.ones(is_taught.sum()))
-        trials = Trials(Validation.of(rows, None, rng), rng, time)
+        fold_of = draw_folds(np.zeros(len(rows), np.intp), 1, rng)
+        trials = Trials(Validation(rows, None, fold_of), rng, time)
         trials.ridge(
             "noise",
             [Geometry.first(rows.X)] * trials.validation.folds,
@@ -62,7 +66,7 @@ class Intervals:
         noise, expected[is_taught] = trials.blend()
         if not is_taught.all():
             expected[~is_taught] = noise.estimate(X[~is_taught], time.untimed())
-        return cls(columns, noise, np.sort(errors / _squared(expected, noise)))
+        return cls(columns, grain, noise, np.sort(errors / _squared(expected, noise)))
 
     def half_widths(self, X: Singles, estimates: Floats, coverage: float, job: Job) -> Floats:
         if (rank := math.ceil(coverage * (len(self.scores) + 1))) > len(self.scores):
@@ -70,7 +74,7 @@ class Intervals:
                 f"{len(self.scores):,} held-out rows are too few for a coverage of {coverage}. The "
                 f"most is {math.floor(1e4 * len(self.scores) / (len(self.scores) + 1)) / 1e4}."
             )
-        expected = self.noise.estimate(_inputs(X, self.columns, estimates), job)
+        expected = self.noise.estimate(_inputs(X, self.columns, estimates, self.grain), job)
         return np.asarray(self.scores[rank - 1] * _squared(expected, self.noise))
 
 
@@ -86,8 +90,8 @@ def _telling(X: Singles, roots: Floats) -> Indices:
     return np.sort(np.argsort(-strengths, kind="stable")[:_MOST_COLUMNS])
 
 
-def _inputs(X: Singles, columns: Indices, estimates: Floats) -> Singles:
-    return np.hstack([X[:, columns], estimates.astype(np.float32)])
+def _inputs(X: Singles, columns: Indices, estimates: Floats, grain: float) -> Singles:
+    return np.hstack([X[:, columns], (grain * np.round(estimates / grain)).astype(np.float32)])
 
 
 def _squared(roots: Floats, noise: Ensemble) -> Floats:

@@ -58,6 +58,9 @@ class StepFunctions:
             for at, heights in enumerate(folds[-1]):
                 crossed[own, at] = heights[places[at][own]]
         means = [np.mean(each, axis=0) for each in zip(*folds, strict=True)]
+        # Held-out rows get what new rows will.
+        for at, heights in enumerate(means):
+            crossed[~is_taught, at] = heights[places[at][~is_taught]]
         return replace(self, heights=means), _extended(rows.X, crossed)
 
     def extend(self, X: Singles) -> Singles:

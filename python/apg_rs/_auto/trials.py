@@ -164,7 +164,7 @@ class Trials:
             estimates += weight * (candidate.estimates - validation.means)
             for fold, member, rows in zip(folds, candidate.members, self._rows, strict=True):
                 if isinstance(model := member.model, LocalRidgeModel):
-                    # All of a fold's members share its rows, with any further columns.
+                    # All of a fold's members share its rows. A map ignores columns added later.
                     model = replace(model, vectors=rows.X)
                 fold.members.append(Member(model, member.link, weight / len(folds)))
         return Blend(Ensemble(validation.means, folds), estimates)

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from scipy.optimize import nnls
@@ -26,6 +25,20 @@ _BOOTSTRAPS, _GROUPS = 24, 128
 _LEAST_WEIGHT = 0.05
 
 
+def draw_folds(strata: Indices, outputs: int, rng: np.random.Generator) -> Indices:
+    """Each row's fold, or −1. The folds have like shares of each of the `strata`."""
+    everyone = np.ones(len(strata), bool)
+    if len(strata) < _FEW_ROWS:
+        return assign_folds(strata, everyone, rng, _FOLDS)
+    parts = int(np.clip(len(strata) // _ENOUGH_ROWS, *_SHARES))
+    parts = max(parts, math.ceil(len(strata) * outputs / _MOST_VALUES))
+    return first_fold(assign_folds(strata, everyone, rng, parts))
+
+
+def first_fold(fold_of: Indices) -> Indices:
+    return np.where(fold_of == 0, 0, -1)
+
+
 @dataclass(frozen=True, eq=False)
 class Validation:
     """A metric is learned without a fold's rows, which then get leave-one-out answers under it."""
@@ -35,19 +48,10 @@ class Validation:
     codes: Indices | None
     #: Each row's fold, or −1.
     fold_of: Indices
-    folds: int
 
-    @classmethod
-    def of(cls, rows: InMemory, codes: Indices | None, rng: np.random.Generator) -> Self:
-        """The folds have like shares of each class."""
-        everyone = np.ones(len(rows), bool)
-        strata = np.zeros(len(rows), np.intp) if codes is None else codes
-        if len(rows) < _FEW_ROWS:
-            fold_of = assign_folds(strata, everyone, rng, _FOLDS)
-            return cls(rows, codes, fold_of, int(fold_of.max()) + 1)
-        parts = int(np.clip(len(rows) // _ENOUGH_ROWS, *_SHARES))
-        parts = max(parts, math.ceil(len(rows) * rows.classes / _MOST_VALUES))
-        return cls(rows, codes, np.where(assign_folds(strata, everyone, rng, parts) == 0, 0, -1), 1)
+    @property
+    def folds(self) -> int:
+        return int(self.fold_of.max()) + 1
 
     @property
     def has_few_rows(self) -> bool:
@@ -59,9 +63,9 @@ class Validation:
 
     @cached_property
     def weights(self) -> Floats:
-        """Of the held-out rows, with the mean 1."""
-        weights = self.rows.bounds[self.is_held]
-        return weights / weights.mean() if len(weights) else weights
+        """Of the held-out rows, with the mean 1, and no few that outweigh the rest."""
+        weights = self.rows.take(np.flatnonzero(self.is_held)).capped_bounds
+        return np.asarray(weights / weights.mean())
 
     @cached_property
     def truth(self) -> Floats:

@@ -120,7 +120,6 @@ def read(reading: Reading, roles: Roles, notices: list[str]) -> Dataset:
     def encode(y: Floats) -> Rows:
         return taught(y, replace(survey, notices=[]), Gaps())[1]
 
-    uses_targets = any(getattr(each, "means", None) is not None for each in columns.columns)
     return Dataset(
         format=source.format,
         columns=columns,
@@ -129,7 +128,7 @@ def read(reading: Reading, roles: Roles, notices: list[str]) -> Dataset:
         y=y,
         weights=None if weights is None else weights / mean_weight(weights),
         groups=groups,
-        encode=encode if uses_targets else None,
+        encode=encode if columns.uses_targets else None,
     )
 
 

@@ -20,6 +20,7 @@ from apg_rs._cli.options import (
     Grid,
     KernelName,
     Learner,
+    ModelName,
     Reading,
     Results,
     Roles,
@@ -140,9 +141,11 @@ def _learn(
         _try_out(estimator, blind, test, score, with_probabilities=bool(results.plot))
     report["held_out"] = score.summary()
     if is_no_better_than_constant(score, learner.balanced):
+        others = ["apg tune"] * (learner.model is not ModelName.auto)
+        others += ["--balanced for a rare class"] * is_classifier(estimator)
         warnings.warn(
-            "On the held-out rows, the model is no better than always answering the same. Try apg "
-            f"tune{', --balanced for a rare class,' * is_classifier(estimator)} or other columns.",
+            "On the held-out rows, the model is no better than always answering the same. "
+            f"Try {' or '.join([*others, 'other columns'])}.",
             stacklevel=1,
         )
     final = adjusted(estimator, probability=True).fit(data.X, data.y, **_weighted(data))

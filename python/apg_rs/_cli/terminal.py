@@ -13,7 +13,7 @@ from typer.core import TyperCommand, TyperGroup
 
 #: What these flags mean without a number after them.
 _BARE_VALUES = {"--interval": 0.9}
-_NUMBER = re.compile(r"-?[\d.]+%?")
+_NUMBER = re.compile(r"-?[\d.]+(e-?\d+|%)?")
 
 
 def printable(text: str) -> str:

@@ -73,7 +73,7 @@ def check_estimator(estimator: Any) -> None:
         and sample.shape[1] == encoder._columns.width,
         "the encoder does not fit the estimator",
     )
-    estimator._owners(None)
+    estimator._explainer()
     if is_classifier(estimator):
         count, factors = len(estimator.classes_), estimator._factors
         require(
@@ -90,6 +90,7 @@ def check_estimator(estimator: Any) -> None:
         isinstance(estimator._target, ValueTarget)
         and isinstance(intervals, Intervals)
         and is_finite(intervals.scores, 1)
+        and intervals.grain > 0
         and are_columns(intervals.columns, sample.shape[1]),
         "the intervals do not fit the columns",
     )

@@ -233,7 +233,7 @@ KINDS: dict[str, Record | Model] = {
     "logarithm": Record(Logarithm, "sign origin highest smearing", auto_checks.check_link),
     "sharpening": Record(Sharpening, "floor softness power", auto_checks.check_link),
     "step_functions": Record(StepFunctions, "columns edges heights", auto_checks.check_steps),
-    "intervals": Record(Intervals, "columns noise scores"),
+    "intervals": Record(Intervals, "columns grain noise scores"),
     "linear_map": Record(LinearMap, "columns shifts factors mixing scales", None),
     "granule_tree": Record(Tree, "parents centres offsets", None),
     "granule_leaves": Record(

@@ -96,7 +96,7 @@ class TableEncoder(TransformerMixin, Versioned, BaseEstimator):
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
-        """Unlike in `transform`, no row's target encoding comes from its own target."""
+        """Unlike in `transform`, a rare category's encoding owes nothing to the row's target."""
         rules = dict.fromkeys(("categorical", "numeric", "missing"), _WORDS)
         rules |= dict.fromkeys(("decimal_comma", "scale"), BOOLEAN)
         check_parameters(self, target_type=one_of(*_HAS_CLASSES), **rules)

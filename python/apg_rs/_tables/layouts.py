@@ -65,6 +65,11 @@ class NamedColumns:
         numbers = (each for each in self.columns if isinstance(each, NumberColumn))
         return any((each.centre, each.scale, each.high) != (0, 1, np.inf) for each in numbers)
 
+    @property
+    def uses_targets(self) -> bool:
+        """Whether any column has a target encoding."""
+        return any(getattr(column, "means", None) is not None for column in self.columns)
+
     @cached_property
     def starts(self) -> list[int]:
         """Each column's first feature, and the number of all."""

@@ -22,6 +22,9 @@ Sheet = dict[str, Cells]
 _MANY_CATEGORIES, _MOST_CATEGORIES = 40, 100
 #: Target encoding has so many folds, and adds so many average rows to each category.
 _FOLDS, _SMOOTHING = 5, 10.0
+#: From so many rows, one hardly moves its category's mean. A value for each fold would then do more
+#: harm: a narrow kernel learns those values, and new rows fall between them.
+_FREQUENT = 20
 
 
 class Kinds(NamedTuple):
@@ -79,7 +82,7 @@ def learn(
 
 
 def _cross_fit(places: Indices, count: int, lesson: Lesson) -> tuple[Floats, Floats]:
-    """Each category's means, and each row's from the other folds, both standardised.
+    """Each category's means, and each row's, both standardised. A rare one's are from other folds.
 
     Micci-Barreca, "A preprocessing scheme for high-cardinality categorical attributes",
     SIGKDD Explorations 3(1), 2001.
@@ -98,9 +101,9 @@ def _cross_fit(places: Indices, count: int, lesson: Lesson) -> tuple[Floats, Flo
     different, groups = np.unique(groups, return_inverse=True)
     folds = generator(lesson.seed).permutation(len(different))[groups] % _FOLDS
     means = fitted(labelled)
-    block = means[places]
+    block, is_rare = means[places], np.bincount(places[labelled])[places[labelled]] < _FREQUENT
     for fold in range(_FOLDS * (len(different) > 1)):
-        own = labelled[folds == fold]
+        own = labelled[(folds == fold) & is_rare]
         block[own] = fitted(labelled[folds != fold])[places[own]]
     # All outputs together count as much as one number.
     centre, scale = block[labelled].mean(axis=0), np.sqrt(block[labelled].var(axis=0).sum()) or 1.0

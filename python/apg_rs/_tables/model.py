@@ -170,7 +170,7 @@ class TableModel(Versioned, BaseEstimator):
     @property
     def feature_importances_(self) -> Floats:
         """By the table's own columns, if the estimator has any."""
-        return np.asarray(self.estimator._importances(self.columns.owners))
+        return np.asarray(self.estimator._explainer(self.columns.owners).importances.copy())
 
     def _is_reversed(self) -> bool:
         """Whether `labels` has two classes in the other order than the estimator."""
