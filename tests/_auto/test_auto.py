@@ -276,15 +276,17 @@ def test_intervals_cover_where_columns_have_few_values(useless):
     assert coverage_of(model, X[2000:], y[2000:]) == pytest.approx(0.9, abs=0.03)
 
 
-def test_copies_of_rows_count_as_weights():
+def test_copies_of_rows_count_as_weights_and_are_looked_up():
     X = normal(3500, 5)
     y, twice = X[:, 0] + noise(3500), np.arange(1000) % 500
     model = AutoKernelRegressor(**SEEDED).fit(X[twice], y[twice])
     assert model.report_["rows"] == 500
+    assert_allclose(model.predict(X[:500]), y[:500], atol=0.05)
+    assert model.feature_importances_[0] > 0.9
     assert coverage_of(model, X[500:], y[500:]) == pytest.approx(0.9, abs=0.04)
 
 
-def test_equal_rows_that_chance_explains_are_looked_up():
+def test_equal_rows_that_chance_explains_stay():
     bits = np.random.default_rng(0).integers(2, size=(3000, 8))
     model = AutoKernelClassifier(**SEEDED).fit(bits[:2000], bits[:2000].sum(axis=1) % 2)
     assert model.score(bits[2000:], bits[2000:].sum(axis=1) % 2) > 0.98

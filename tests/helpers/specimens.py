@@ -63,8 +63,8 @@ def from_libsvm():
 
 
 def of_every_candidate(kind, y):
-    """A blend in which each kind of member has a weight, although the rows are few."""
-    rows = np.vstack([X + shift for shift in (0.0, 0.05, -0.05)])
+    """A blend with each kind of member, although the rows are few. Some of those are copies."""
+    rows = np.vstack([X + shift for shift in (0.0, 0.05, -0.05, 0.0)])
     with (
         patch("apg_rs._auto.validation._FEW_ROWS", 100),
         patch("apg_rs._auto.search._STEP_ROWS", 100),
@@ -73,7 +73,7 @@ def of_every_candidate(kind, y):
         patch.multiple("apg_rs._solvers.local.ridge", ONE_GRANULE=60, _SIZE=100),
         patch.object(Validation, "blend", lambda _, each, rng: np.full(len(each), 1 / len(each))),
     ):
-        return kind(**SEEDED).fit(rows, np.tile(y, 3))
+        return kind(**SEEDED).fit(rows, np.tile(y, 4))
 
 
 SEEDED = {"random_state": 0}

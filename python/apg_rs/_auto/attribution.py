@@ -26,9 +26,11 @@ _MOST_PLAYERS = 48
 
 
 def sample_of(X: Singles, rng: np.random.Generator) -> Singles:
-    """Rows to keep with the model, for all that follows."""
+    """Rows to keep with the model. Each is nudged, so that its answer is never looked up."""
     count = max(_BACKGROUND, min(_SAMPLE, _MOST_VALUES // X.shape[1]))
-    return X[rng.permutation(len(X))[:count]]
+    sample = X[rng.permutation(len(X))[:count]]
+    sample[:, 0] += 1e-6 * (1 + np.abs(sample[:, 0]))
+    return sample
 
 
 @dataclass(eq=False)

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from apg_rs._auto.copies import Lookup
 from apg_rs._auto.probabilities import Sharpening
 from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._base.calibration import Calibration
@@ -98,6 +99,7 @@ class Ensemble:
 
     means: Floats
     folds: list[Fold]
+    lookup: Lookup | None = None
 
     def estimate(self, X: Singles, job: Job) -> Floats:
         """A column for a standardised target or the second of two classes, or one for each."""
@@ -106,4 +108,6 @@ class Ensemble:
             extended = fold.steps.extend(X) if fold.steps else X
             for member in fold.members:
                 total += member.weight * (member.estimate(extended, job) - self.means)
+        if self.lookup:
+            self.lookup.correct(X, total)
         return total

@@ -93,7 +93,7 @@ class _AutoKernel(Versioned, BaseEstimator):
         if np.bincount(codes[weighted]).max() < 2:
             raise ValueError("No class has more than one row.")
         used = intake.affordable(table, task, weighted, codes, rng.spawn(1)[0], time)
-        self._encoder, rows, codes, fold_of = intake.prepare(
+        self._encoder, rows, codes, fold_of, lookup = intake.prepare(
             intake.take(table, used),
             task.take(used),
             codes[used],
@@ -108,7 +108,9 @@ class _AutoKernel(Versioned, BaseEstimator):
         trials = Trials(validation, rng, time.within(0.0, _SEARCH_SHARE))
         if len(used) < len(weighted):
             trials.status = Status.OUT_OF_TIME
-        return trials, search(trials)
+        blend = search(trials)
+        blend.ensemble.lookup = lookup
+        return trials, blend
 
     def _keep(self, trials: Trials, blend: Blend) -> None:
         validation = trials.validation

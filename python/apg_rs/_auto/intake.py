@@ -2,13 +2,13 @@
 
 import math
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import _safe_indexing, check_array
 
-from apg_rs._auto.copies import originals
+from apg_rs._auto.copies import Lookup, originals
 from apg_rs._auto.validation import draw_folds, first_fold
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.task import Task
@@ -62,21 +62,40 @@ def take(table: Any, rows: Indices) -> Any:
     return table.take(rows) if hasattr(type(table), "column_names") else _safe_indexing(table, rows)
 
 
+class Prepared(NamedTuple):
+    encoder: TableEncoder
+    rows: InMemory
+    codes: Indices
+    fold_of: Indices
+    lookup: Lookup | None
+
+
 def prepare(
-    table: Any, task: Task, codes: Indices, weights: Floats, rng: np.random.Generator
-) -> tuple[TableEncoder, InMemory, Indices, Indices]:
-    """The encoder, the encoded rows, and their codes and folds. Copies become one heavier row."""
-    fold_of = draw_folds(codes, task.classes, rng)
+    table: Any,
+    task: Task,
+    codes: Indices,
+    weights: Floats,
+    rng: np.random.Generator,
+    *,
+    is_merged: bool = False,
+) -> Prepared:
+    """Encode the rows, and draw their folds. Copies are merged into one heavier row."""
+    fold_of, targets = draw_folds(codes, task.classes, rng), _targets(task)
     encoder, X = _encode(table, task, fold_of == 0, rng)
     uses_targets = encoder._columns.uses_targets
-    plain = single(encoder.transform(table)) if uses_targets else X
-    firsts = originals(plain, np.asarray(task.labels if task.classes else task.targets), rng)
+    as_new = single(encoder.transform(table)) if uses_targets else X
+    firsts = None if is_merged else originals(as_new, targets)
     if firsts is not None and _are_enough(codes[kept := np.unique(firsts)]):
-        weights = np.bincount(firsts, weights)[kept].astype(np.float64)
-        return prepare(take(table, kept), task.take(kept), codes[kept], weights, rng)
+        merged = np.bincount(firsts, weights)[kept].astype(np.float64)
+        return prepare(take(table, kept), task.take(kept), codes[kept], merged, rng, is_merged=True)
     # A target encoding has learned from the other folds, which can then judge nothing.
     fold_of = first_fold(fold_of) if uses_targets else fold_of
-    return encoder, InMemory(X, task, weights / weights.mean()), codes, fold_of
+    lookup = Lookup.of(as_new, targets) if is_merged else None
+    return Prepared(encoder, InMemory(X, task, weights / weights.mean()), codes, fold_of, lookup)
+
+
+def _targets(task: Task) -> Floats:
+    return np.asarray(task.labels if task.classes else task.targets, np.float64)
 
 
 def _are_enough(codes: Indices) -> bool:
@@ -93,7 +112,7 @@ def _encode(
         target_type="classes" if task.classes else "values",
         random_state=int(rng.integers(2**31)),
     )
-    targets = np.where(is_hidden, np.nan, np.asarray(task.labels if task.classes else task.targets))
+    targets = np.where(is_hidden, np.nan, _targets(task))
     return encoder, single(encoder.fit_transform(table, targets))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from apg_rs._auto.copies import Lookup
 from apg_rs._auto.ensemble import Ensemble, Logarithm, Member
 from apg_rs._auto.intervals import Intervals
 from apg_rs._auto.probabilities import Sharpening
@@ -50,6 +51,15 @@ def check_local_ridge(model: LocalRidgeModel) -> None:
 def check_link(link: Logarithm | Sharpening) -> None:
     check_fields(link)
     require(all(map(math.isfinite, astuple(link))), "a link's parameters are not finite")
+
+
+def check_lookup(lookup: Lookup) -> None:
+    require(
+        is_array(lookup.keys, 1, "u")
+        and is_finite(lookup.targets, 1)
+        and 0 < len(lookup.keys) == len(lookup.targets),
+        "there is not one target for each known row",
+    )
 
 
 def check_steps(steps: StepFunctions) -> None:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from sklearn.base import BaseEstimator
 
+from apg_rs._auto.copies import Lookup
 from apg_rs._auto.ensemble import Ensemble, Fold, Logarithm, Member
 from apg_rs._auto.intervals import Intervals
 from apg_rs._auto.probabilities import Sharpening
@@ -227,7 +228,8 @@ KINDS: dict[str, Record | Model] = {
     "ridge_leaves": Record(
         RidgeLeaves, "output_counts sizes outputs support coefficients intercepts", None
     ),
-    "blend": Record(Ensemble, "means folds"),
+    "blend": Record(Ensemble, "means folds lookup"),
+    "lookup": Record(Lookup, "keys targets", auto_checks.check_lookup),
     "fold": Record(Fold, "members steps"),
     "member": Record(Member, "model link weight"),
     "logarithm": Record(Logarithm, "sign origin highest smearing", auto_checks.check_link),
