@@ -71,6 +71,7 @@ TABLES = {
         tool_tables.tuning,
         tool_tables.streaming,
         tool_tables.model_files,
+        tool_tables.onnx_serving,
         process_tables.ctrl_c,
         process_tables.repeated_fits,
     )

@@ -13,6 +13,8 @@ import apg_rs
 import duckdb
 import numpy as np
 import pandas as pd
+import psutil
+import sklearn.svm
 from measure import best_time, first_rows, in_own_process, load, table
 from sklearn.base import is_regressor
 from sklearn.datasets import dump_svmlight_file
@@ -171,6 +173,51 @@ def _by_svm_predict(model: Any, X: np.ndarray, folder: Path) -> np.ndarray:
     apg_rs.save(model, paths[1])
     subprocess.run(["svm-predict", "-q", *paths], check=True)
     return np.loadtxt(paths[2])
+
+
+def _served(path: Path, rows: np.ndarray) -> list[float]:
+    """The seconds for all rows, the milliseconds for one, and the megabytes in use before."""
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(path)
+    session.run(None, {"X": rows[:1]})
+    before = psutil.Process().memory_info().rss / 2**20
+    seconds, _ = best_time(lambda: session.run(None, {"X": rows}), 2)
+    one_row, _ = best_time(lambda: session.run(None, {"X": rows[:1]}), 200)
+    return [seconds, 1e3 * one_row, before]
+
+
+def onnx_serving(slow: bool) -> None:
+    def row(name: str, columns: int, y: Any, folder: Path) -> list[Any]:
+        from skl2onnx import to_onnx
+
+        X = noisy_rows(100_000, columns)[0]
+        ours, theirs = (getattr(home, name)().fit(X[: len(y)], y) for home in (apg_rs, sklearn.svm))
+        paths = [folder / each for each in ("ours.onnx", "theirs.onnx", "ours.apg")]
+        for path in paths[::2]:
+            apg_rs.save(ours, path)
+        options = {"zipmap": False} if name == "SVC" else None
+        paths[1].write_bytes(to_onnx(theirs, X[:1], options=options).SerializeToString())
+        X = X[: 10_000 if len(getattr(ours, "classes_", ())) > 10 else None]
+        ((seconds, one, before), peak), (other, _) = (
+            in_own_process(_served, path, X) for path in paths[:2]
+        )
+        native, _ = best_time(lambda: ours.predict(X))
+        sizes = (paths[at].stat().st_size / 2**20 for at in (0, 2))
+        title = f"`{name}`, {len(X):,} × {len(ours.support_):,} × {columns}"
+        title += f", {len(ours.classes_)} classes" if name == "SVC" else ""
+        return [title, seconds, other[0], native, max(peak - before, 0.0), one, other[1], *sizes]
+
+    rng = np.random.default_rng(0)
+    cases = [("SVC", 20, rng.integers(2, size=5200)), ("SVR", 4, 2 * rng.normal(size=5200))]
+    cases += [("SVC", 200, rng.integers(5, size=5000)), ("SVC", 20, np.arange(2000) % 100)]
+    with TemporaryDirectory() as folder:
+        table(
+            "One call of onnxruntime",
+            "model, rows × vectors × columns | seconds | skl2onnx's of scikit-learn | `predict`"
+            " | further MB | ms for one row | skl2onnx's | file, MB | as `.apg`",
+            (row(*case, Path(folder)) for case in cases),
+        )
 
 
 def model_files(slow: bool) -> None:

@@ -15,6 +15,8 @@ from ._neighbors import KDTree as KDTree
 from ._neighbors import KNeighborsClassifier as KNeighborsClassifier
 from ._neighbors import KNeighborsRegressor as KNeighborsRegressor
 from ._neighbors import NearestNeighbors as NearestNeighbors
+from ._patch import patch_sklearn as patch_sklearn
+from ._patch import unpatch_sklearn as unpatch_sklearn
 from ._ridge import KernelRidge as KernelRidge
 from ._svm import SVC as SVC
 from ._svm import SVR as SVR

@@ -19,7 +19,22 @@ import terminal
 from apg_rs import paper
 from apg_rs._auto.validation import Validation
 from apg_rs._tables.layouts import NamedColumns
+from sklearn.compose import (
+    TransformedTargetRegressor,
+    make_column_selector,
+    make_column_transformer,
+)
 from sklearn.datasets import dump_svmlight_file
+from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import (
+    MinMaxScaler,
+    OneHotEncoder,
+    OrdinalEncoder,
+    RobustScaler,
+    StandardScaler,
+)
 from support import curved
 
 FOLDER = Path(__file__).parents[1] / "models"
@@ -117,6 +132,21 @@ MAKERS = {
     "KernelSearchCV": lambda: apg_rs.KernelSearchCV(apg_rs.SVC(), Cs=[1, 9], gammas=[1]).fit(
         X, SIGNS
     ),
+    "Pipeline": lambda: make_pipeline(
+        SimpleImputer(add_indicator=True),
+        StandardScaler(),
+        PCA(2),
+        TransformedTargetRegressor(apg_rs.SVR(), transformer=MinMaxScaler()),
+    ).fit(np.where(X > 1.5, np.nan, X), VALUES),
+    "Pipeline-columns": lambda: make_pipeline(
+        make_column_transformer(
+            (make_pipeline(SimpleImputer(strategy="median"), RobustScaler()), ["height"]),
+            (OneHotEncoder(max_categories=2), ["soil"]),
+            (OrdinalEncoder(), make_column_selector("soil")),
+            remainder="passthrough",
+        ),
+        apg_rs.SVC(),
+    ).fit(pd.DataFrame(TABLE).iloc[[0, 1, 2, 2]], [0, 1, 1, 0]),
     "table-classes": lambda: by_command("fit", "--missing", "none"),
     "table-values": lambda: by_command("tune", "-C", "1,9", "--gamma", "0.1", target="crop"),
     "table-outliers": lambda: by_command("fit", "--task", "outliers", target=None),
@@ -137,6 +167,8 @@ def answers(model, queries=QUERIES):
         queries = TABLE
     elif isinstance(model, apg_rs.TableEncoder):
         queries = VISITS
+    elif "soil" in getattr(model, "feature_names_in_", ()):
+        queries = pd.DataFrame(TABLE)
     elif hasattr(model, "feature_names_in_"):
         queries = pd.DataFrame(queries, columns=model.feature_names_in_)
     methods = ["predict", "decision_function", "transform", "kneighbors", "query"]

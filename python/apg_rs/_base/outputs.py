@@ -109,9 +109,14 @@ class Model(ABC):
 
     def _net(self, values: Any) -> Any:
         """For each class, the sum over the pairs in which it is first, less the other pairs."""
-        # SciPy is several times quicker with its own matrix on the left.
-        is_array = isinstance(values, np.ndarray)
-        return (self._sides @ values.T).T if is_array else values @ self._sides.T
+        if isinstance(values, np.ndarray):
+            # SciPy is several times quicker with its own matrix on the left.
+            return (self._sides @ values.T).T
+        # A graph has no sparse matrices. Each class has as many pairs, which it gathers.
+        pairs, signs = (
+            x.reshape(self._sides.shape[0], -1) for x in (self._sides.indices, self._sides.data)
+        )
+        return np.sum(np.take(values, pairs, axis=1) * signs, axis=2, keepdims=False)
 
     @cached_property
     def _sides(self) -> Any:

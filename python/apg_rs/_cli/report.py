@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import typer
 from sklearn.base import is_classifier, is_regressor
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
 
 from apg_rs._cli.terminal import printable, say
 from apg_rs._tables.cells import counted, quoted
@@ -74,8 +76,11 @@ def describe(model: Any) -> Summary:
 
 def _describe_estimator(estimator: Any) -> Summary:
     """Its parameters are those that differ from the defaults, and those that tuning would set."""
+    if isinstance(estimator, Pipeline):
+        steps = ", ".join(name for name, _ in estimator.steps)
+        return {"class": "Pipeline", "parameters": {"steps": steps}}
     summary: Summary = {"class": type(estimator).__name__, "parameters": {}}
-    if hasattr(estimator, "get_params"):
+    if hasattr(estimator, "get_params") and not isinstance(estimator, ColumnTransformer):
         defaults = type(estimator)().get_params(deep=False)
         summary["parameters"] = {
             name: value

@@ -127,6 +127,8 @@ class AffinityPropagation(ClusterMixin, Versioned, BaseEstimator):
     ([1, 4], [0, 1])
     """
 
+    _own_rules = _RULES
+
     def __init__(
         self,
         *,
@@ -179,7 +181,7 @@ class AffinityPropagation(ClusterMixin, Versioned, BaseEstimator):
 
     def fit(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows. A row's similarities to the others count `sample_weight` times."""
-        check_parameters(self, **_RULES)
+        check_parameters(self)
         for name in ("labels_", "cluster_centers_"):
             self.__dict__.pop(name, None)
         X, _ = check_training_rows(self, X, None)

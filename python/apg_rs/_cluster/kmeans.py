@@ -98,6 +98,8 @@ class KMeans(
     ([1.0, 11.0], 4.0)
     """
 
+    _own_rules = _RULES
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -138,7 +140,7 @@ class KMeans(
 
     def fit(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of `X`."""
-        check_parameters(self, **_RULES)
+        check_parameters(self)
         self.__dict__.pop("cluster_centers_", None)
         X, _ = check_training_rows(self, X, None)
         if X.shape[0] < self.n_clusters:

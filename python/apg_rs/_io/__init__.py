@@ -3,17 +3,19 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from apg_rs._base.files import replacing
 from apg_rs._base.version import __version__
 from apg_rs._io import container, libsvm, migrations, schema
 from apg_rs._io.consistency import require
-from apg_rs._io.exportable import Exportable
+from apg_rs._io.exportable import Exportable, is_encoded
 from apg_rs._io.objects import Flattener, rebuild
 from apg_rs._tables import TableEncoder
 
@@ -39,7 +41,8 @@ def save(
     Parameters
     ----------
     model : estimator
-        Any estimator or tree of this package, or what `apg fit` made.
+        Any estimator or tree of this package, what `apg fit` made, or a `Pipeline` of ours and of
+        scikit-learn's scalers, imputer, encoders, PCA and composers.
     path : str or path
     format : {"apg", "libsvm", "onnx"}, optional
         "apg" is this package's own, which every later release can load. The others export an SVM,
@@ -72,23 +75,28 @@ def format_of(path: Path) -> str:
 
 def _write_own(file: BinaryIO, model: Any) -> None:
     if not schema.is_model(schema.name_of(type(model))):
-        raise TypeError(f"Only apg_rs's own models can be saved, and not a {type(model).__name__}.")
+        raise TypeError(
+            "Only apg_rs's own models and pipelines of them can be saved, "
+            f"and not a {type(model).__name__}."
+        )
     flattener = Flattener()
     node = flattener.flatten(model, "model")
     container.write(file, {"apg_rs": __version__, "model": node}, flattener.arrays)
 
 
 def _write_onnx(file: BinaryIO, model: Any) -> None:
+    model = getattr(model, "best_estimator_", model)
+    is_foreign = isinstance(model, Pipeline) and not is_encoded(model)
     try:
-        from apg_rs._io import onnx_export
+        exporter = import_module(f"apg_rs._io.onnx_{'pipeline' if is_foreign else 'export'}")
     except ModuleNotFoundError as error:
         raise ImportError(
-            "Export to ONNX needs the package onnx: pip install 'apg_rs[onnx]'"
+            f"Export to ONNX needs the package {error.name}: pip install 'apg_rs[onnx]'"
         ) from error
     if isinstance(model, TableEncoder):
-        onnx_export.write_encoder(file, model._columns)
+        exporter.write_encoder(file, model._columns)
     else:
-        onnx_export.write(file, Exportable.of(model))
+        exporter.write(file, model if is_foreign else Exportable.of(model))
 
 
 _WRITERS = {

@@ -3,11 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from sklearn.pipeline import Pipeline
+
 from apg_rs._base.calibration import Calibration
 from apg_rs._base.learned_model import LearnedModel
 from apg_rs._base.model import KernelModel
 from apg_rs._base.types import Labels
 from apg_rs._svm import LocalSVC, LocalSVR
+from apg_rs._tables import TableEncoder
 from apg_rs._tables.layouts import NamedColumns, NumberedColumns
 from apg_rs._tables.model import TableModel
 from apg_rs._tables.targets import ClassTarget
@@ -22,6 +25,11 @@ def check_exportable(estimator: Any) -> None:
         )
     if callable(getattr(estimator, "kernel", None)):
         raise ValueError("A kernel that is a Python function cannot be exported.")
+
+
+def is_encoded(model: Any) -> bool:
+    """Whether it is a pipeline of `TableEncoder` and one more step."""
+    return isinstance(model, Pipeline) and len(model) == 2 and isinstance(model[0], TableEncoder)
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,8 @@ class Exportable:
                 intercepts=target.decode(intercepts),
             )
             return replace(inner, model=model)
+        if is_encoded(fitted):
+            return replace(cls.of(fitted[1]), columns=fitted[0]._columns)
         estimator = getattr(fitted, "best_estimator_", fitted)
         check_exportable(estimator)
         if not isinstance(getattr(estimator, "_model", None), KernelModel | LearnedModel):

@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from apg_rs._io import schema
 from apg_rs._io.consistency import sparse_rows
+from apg_rs._io.sklearn_steps import NAMED, STEPS, parameters_of
 
 #: Parameters that may be code, and that no prediction needs.
 _DISPENSABLE = ("callback", "cv", "init", "scoring")
 _SPARSE = {"csr_array": sp.csr_array, "csr_matrix": sp.csr_matrix}
 _TWISTER_WORDS = 624
+_STEP_NAMES = ", ".join(name.removeprefix("sklearn.") for name in STEPS)
 
 
 class Flattener:
@@ -46,9 +47,17 @@ class Flattener:
             case tuple() if type(value) is tuple:
                 return {"tuple": self.flatten(list(value), where)}
             case dict():
-                return {"dict": [self.flatten(list(item), where) for item in value.items()]}
+                pairs = value.items()
+                return {"dict": [self.flatten(list(item), f"{where}.{item[0]}") for item in pairs]}
             case np.random.RandomState():
                 return {"random_state": self.flatten(list(value.get_state())[1:], where)}
+            case slice():
+                return {"slice": self.flatten([value.start, value.stop, value.step], where)}
+            case type() | np.ufunc() if value in NAMED.values():
+                return {"named": next(name for name, each in NAMED.items() if each is value)}
+            case _ if type(value).__name__ == "Index" and hasattr(value, "tolist"):
+                # pandas's, as a list of columns.
+                return self.flatten(value.tolist(), where)
             case _ if sp.issparse(value):
                 rows = value.tocsr()
                 parts = [rows.shape[1], rows.indptr, rows.indices, rows.data]
@@ -57,10 +66,10 @@ class Flattener:
         if name is None:
             raise TypeError(
                 f"{where} is of type {type(value).__name__}. A model file holds only apg_rs's own "
-                "classes, arrays and plain data."
+                f"classes, arrays, plain data and these of scikit-learn: {_STEP_NAMES}."
             )
         is_template = isinstance(value, BaseEstimator) and not _is_fitted(value)
-        own = value.get_params(deep=False) if is_template else schema.KINDS[name].state(value)
+        own = parameters_of(value) if is_template else schema.KINDS[name].state(value)
         state = {}
         for key, item in own.items():
             is_splitter = key == "cv" and not isinstance(item, int | np.integer | None)
@@ -106,6 +115,10 @@ def rebuild(node: Any, arrays: list[NDArray[Any]]) -> Any:
             return tuple(rebuild(items, arrays))
         case {"dict": list(items)}:
             return dict(rebuild(items, arrays))
+        case {"slice": list(items)}:
+            return slice(*rebuild(items, arrays))
+        case {"named": str(name)}:
+            return NAMED[name]
         case {"random_state": list(items)}:
             return _random_state(*rebuild(items, arrays))
         case {"csr_array": list(parts)} | {"csr_matrix": list(parts)}:
@@ -119,9 +132,9 @@ def rebuild(node: Any, arrays: list[NDArray[Any]]) -> Any:
             state = {key: rebuild(item, arrays) for key, item in state.items()}
             kind = schema.KINDS[name]
             if "unfitted" in node:
-                if not isinstance(kind, schema.Model):
+                if isinstance(kind, schema.Record):
                     raise ValueError(f"{name!r} is not an estimator")
-                return resolve_name(kind.home)(**state)
+                return kind.unfitted(state)
             return kind.restore(state)
     raise ValueError(f"it has a value of the unknown form {list(node)}")
 

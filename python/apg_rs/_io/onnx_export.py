@@ -16,31 +16,74 @@ from sklearn.utils.extmath import row_norms
 from apg_rs._base.calibration import pool
 from apg_rs._base.learned_model import FARTHEST, LearnedModel
 from apg_rs._base.model import KernelModel
-from apg_rs._base.types import Rows
+from apg_rs._base.types import Labels, Rows
 from apg_rs._io.exportable import Exportable
 from apg_rs._io.onnx_graph import Graph
+from apg_rs._io.onnx_precision import names_of, warn_of_rounding
 from apg_rs._io.onnx_table import encoded
-from apg_rs._io.onnx_tensor import Tensor, node
+from apg_rs._io.onnx_tensor import Tensor, in_blocks, node, split
 from apg_rs._ridge import KernelRidge
 from apg_rs._tables.layouts import NamedColumns
 
 #: A runtime takes longer to open a graph than in proportion to its nodes.
 _MOST_TERMS = 256
+#: A block of rows has about so many kernel values, which stay in the cache, but so many rows.
+_BLOCK_VALUES, _LEAST_BLOCK = 1 << 19, 16
 
 
 def write(file: BinaryIO, source: Exportable) -> None:
-    graph = Graph()
-    values = _evaluate(source.model, _rows(graph, source))
+    graph, estimator = Graph(), source.estimator
+    found, count = answers(source, _rows(graph, source)), _decision_columns(source)
+    decision: Any = found["decision"]
+    shape: tuple[int, ...] = (count,)
+    if count == 1 and not (isinstance(estimator, KernelRidge) and estimator.dual_coef_.ndim == 2):
+        decision, shape = np.take(decision, 0, axis=1), ()
     if source.classes is not None:
-        _classify(source, values)
-    elif is_outlier_detector(source.estimator):
-        _output("label", source.model.choose(values) * 2 - 1, np.int64)
-        _output("decision", np.take(values, 0, axis=1), np.float32)
-    elif isinstance(source.estimator, KernelRidge) and source.estimator.dual_coef_.ndim == 2:
-        _output("prediction", values, np.float32, source.model.n_outputs)
-    else:
-        _output("prediction", np.take(values, 0, axis=1), np.float32)
-    file.write(graph.finish(type(source.estimator).__name__).SerializeToString())
+        labels = source.classes.tolist()
+        is_numeric = np.array(labels).dtype.kind in "biuf"
+        classes = np.array(labels) if is_numeric else np.array(list(map(str, labels)), object)
+        kind = np.int64 if classes.dtype.kind == "i" else classes.dtype
+        _output("label", labelled(classes, found["winners"]), kind)
+    elif "winners" in found:
+        _output("label", found["winners"] * 2 - 1, np.int64)
+    _output("decision" if "winners" in found else "prediction", decision, np.float32, *shape)
+    if "probabilities" in found:
+        _output("probabilities", found["probabilities"], np.float32, len(estimator.classes_))
+    file.write(graph.finish(type(estimator).__name__).SerializeToString())
+
+
+def answers(source: Exportable, rows: Any) -> dict[str, Any]:
+    """The "decision" values of float64 `rows`, and any "winners" and "probabilities"."""
+    model, classes = source.model, 0 if source.classes is None else len(source.classes)
+
+    def of_block(block: Any) -> dict[str, tuple[Any, DTypeLike, int]]:
+        values, columns = _evaluate(model, block), _decision_columns(source)
+        decision = model.scores(values) if _has_votes(source) else values
+        found: dict[str, tuple[Any, DTypeLike, int]] = {"decision": (decision, np.float64, columns)}
+        if classes or is_outlier_detector(source.estimator):
+            winners = model.choose(values, break_ties=source.breaks_ties and classes > 0)
+            found["winners"] = winners, np.int64, 0
+        if source.calibration:
+            found["probabilities"] = _probabilities(source, values, winners), np.float64, classes
+        return found
+
+    widest = max(model.vectors.shape[0], classes**2, 1)
+    most = max(_BLOCK_VALUES // widest, _LEAST_BLOCK)
+    return in_blocks(rows, source.estimator.n_features_in_, most, of_block)
+
+
+def labelled(classes: Labels, winners: Any) -> Any:
+    return node("Gather", classes, winners)
+
+
+def _has_votes(source: Exportable) -> bool:
+    """Whether the decision values are the classes' votes, and not the outputs."""
+    shape = getattr(source.estimator, "decision_function_shape", None)
+    return bool(source.model.paired_classes) and shape != "ovo"
+
+
+def _decision_columns(source: Exportable) -> int:
+    return (source.model.paired_classes or 0) if _has_votes(source) else source.model.n_outputs
 
 
 def write_encoder(file: BinaryIO, columns: NamedColumns) -> None:
@@ -54,7 +97,10 @@ def _output(name: str, value: Any, dtype: DTypeLike, *shape: int) -> None:
 
 
 def _rows(graph: Graph, source: Exportable) -> Any:
-    table = source.columns
+    table, vectors = source.columns, source.model.vectors
+    if isinstance(vectors, np.ndarray) and not getattr(table, "is_scaled", False):
+        names = [each for own in getattr(table, "columns", ()) for each in own.features]
+        warn_of_rounding(vectors, names or names_of(source.estimator))
     if not isinstance(table, NamedColumns):
         given = Tensor(graph, graph.input("X", np.float32, source.estimator.n_features_in_))
         rows = given.astype(np.float64)
@@ -78,7 +124,9 @@ class _Pairs:
         origin = vectors.sum(axis=0) / max(len(vectors), 1)
         rows, vectors = self.rows - origin, vectors - origin
         norms = factor * np.sum(rows * rows, axis=1, keepdims=True)
-        return rows @ (-2 * factor * vectors.T) + norms + factor * (vectors**2).sum(axis=1)
+        # With the norms and a 1 as two more columns, one product is the whole sum.
+        terms = [-2 * factor * vectors.T, np.ones(len(vectors)), factor * (vectors**2).sum(axis=1)]
+        return np.concatenate([rows, norms, norms * 0.0 + 1.0], axis=1) @ np.vstack(terms)
 
     def manhattan_distances(self, factor: float) -> Any:
         """A few columns at a time, or a runtime would hold rows × vectors × columns."""
@@ -106,28 +154,34 @@ def _evaluate(model: KernelModel | LearnedModel, rows: Any) -> Any:
         rows = (rows if mixing is None else rows @ mixing.T) * scales
         exponents = _Pairs(rows, model.embed(model.vectors)).squared_distances(-1.0) * model.widths
         return np.exp(exponents) @ model.coefficients.T + model.intercepts
-    if model.kernel.is_linear:
+    # With many classes, a direction for each pair takes more room than the vectors.
+    if model.kernel.is_linear and model.n_outputs <= max(model.vectors.shape[0], 1):
         return rows @ model.directions().T + model.intercepts
     vectors = model.vectors if model.kernel.is_precomputed else model.vectors.astype(np.float64)
-    return model.kernel.formula(_Pairs(rows, vectors)) @ model.weights.T + model.intercepts
+    return _weighted(model, model.kernel.formula(_Pairs(rows, vectors))) + model.intercepts
 
 
-def _classify(source: Exportable, values: Any) -> None:
+def _weighted(model: KernelModel, values: Any) -> Any:
+    """In LIBSVM's layout, a class's vectors give a sum for each other class. A pair adds two."""
+    if model.class_sizes is None or not model.vectors.shape[0]:
+        return values @ model.weights.T
+    sizes, count = model.class_sizes.tolist(), len(model.class_sizes)
+    parts = zip(
+        split(values, sizes),
+        np.split(model.coefficients, np.cumsum(sizes)[:-1], axis=1),
+        strict=True,
+    )
+    sums = np.concatenate([own @ coefficients.T for own, coefficients in parts], axis=1)
+    first, second = np.triu_indices(count, 1)
+    places = first * (count - 1) + second - 1, second * (count - 1) + first
+    return np.take(sums, places[0], axis=1) + np.take(sums, places[1], axis=1)
+
+
+def _probabilities(source: Exportable, values: Any, winners: Any) -> Any:
     assert source.classes is not None
-    count, model = len(source.classes), source.model
-    winners, labels = model.choose(values, break_ties=source.breaks_ties), source.classes.tolist()
-    is_numeric = np.array(labels).dtype.kind in "biuf"
-    classes = np.array(labels) if is_numeric else np.array(list(map(str, labels)), object)
-    _output("label", node("Gather", classes, winners), classes.dtype)
-    if count == 2:
-        _output("decision", np.take(values, 0, axis=1), np.float32)
-    elif getattr(source.estimator, "decision_function_shape", None) == "ovo":
-        _output("decision", values, np.float32, len(model.intercepts))
-    else:
-        _output("decision", model.scores(values), np.float32, count)
-    if calibration := source.calibration:
-        probabilities = calibration.estimate(model, values) if count > 1 else values / values
-        if calibration.agrees:
-            is_predicted = np.expand_dims(winners, 1) == np.arange(count)
-            probabilities = pool(probabilities, is_predicted, count)
-        _output("probabilities", probabilities, np.float32, count)
+    assert source.calibration
+    count = len(source.classes)
+    odds = source.calibration.estimate(source.model, values) if count > 1 else values / values
+    if not source.calibration.agrees:
+        return odds
+    return pool(odds, np.expand_dims(winners, 1) == np.arange(count), count)

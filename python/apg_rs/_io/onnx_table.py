@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from apg_rs._io.onnx_graph import Graph
+from apg_rs._io.onnx_precision import typical, warn_of_rounding
 from apg_rs._io.onnx_tensor import Tensor, node
 from apg_rs._tables.cells import MISSING
 from apg_rs._tables.columns import CategoryColumn, DateColumn, NumberColumn, rescale
@@ -17,6 +18,9 @@ def encoded(graph: Graph, table: NamedColumns) -> Any:
         # float32 would round a date's seconds to minutes.
         dtype = {CategoryColumn: object, DateColumn: np.float64}.get(type(column), np.float32)
         names.append(graph.input(column.name, dtype, max(len(column.numbers), 1)))
+    if numbers := [each for each in table.columns if isinstance(each, NumberColumn)]:
+        centres, spreads = np.array([(each.centre, each.scale) for each in numbers]).T
+        warn_of_rounding(typical(centres, spreads), [each.name for each in numbers])
     blocks = []
     for column, name in zip(table.columns, names, strict=True):
         if isinstance(column, CategoryColumn):

@@ -54,8 +54,50 @@ def _log_expit(x: Any) -> Any:
 
 
 def _sort(x: Tensor, axis: int) -> Tensor:
-    length = node("Shape", x, start=axis, end=axis + 1)
-    return node("TopK", x, length, axis=axis, largest=0, outputs=2)
+    return node("TopK", x, _length(x, axis), axis=axis, largest=0, outputs=2)
+
+
+def _length(x: Tensor, axis: int) -> Tensor:
+    return node("Gather", node("Shape", x), [axis])
+
+
+def _max(x: Tensor, axis: int, keepdims: bool) -> Tensor:
+    if x.graph.opset < 18:
+        return node("ReduceMax", x, axes=[axis], keepdims=keepdims)
+    return node("ReduceMax", x, [axis], keepdims=keepdims)
+
+
+def split(x: Tensor, sizes: list[int]) -> list[Tensor]:
+    """Into runs of so many columns."""
+    names = x.graph.outputs_of("Split", x.name, sizes, outputs=len(sizes), axis=1)
+    return [Tensor(x.graph, name) for name in names]
+
+
+def in_blocks(
+    rows: Any, width: int, most: int, body: Callable[[Any], dict[str, tuple[Any, DTypeLike, int]]]
+) -> dict[str, Any]:
+    """What `body` gives, a block of at most so many rows at a time, so that memory stays level.
+
+    It names each result, with its type and its columns, or 0 for none. The blocks are equal, and
+    the last is padded.
+    """
+    count = _length(rows, 0)
+    some = count + (count == 0).astype(np.int64)
+    blocks = (some + (most - 1)) / most
+    size = (some + blocks - 1) / blocks
+    padded = node("Pad", rows, np.concatenate([[0, 0], blocks * size - count, [0]], axis=0))
+    stacked = node("Reshape", padded, np.concatenate([blocks, size, [width]], axis=0))
+    results: dict[str, tuple[Any, DTypeLike, int]] = {}
+
+    def traced(block: Name) -> list[tuple[Name, DTypeLike, list[int]]]:
+        results.update(body(Tensor(rows.graph, block)))
+        return [(value.name, kind, [own] * bool(own)) for value, kind, own in results.values()]
+
+    found = [Tensor(rows.graph, name) for name in rows.graph.scan(stacked.name, width, traced)]
+    return {
+        name: node("Slice", node("Reshape", own, [-1, columns] if columns else [-1]), [0], count)
+        for (name, (_, _, columns)), own in zip(results.items(), found, strict=True)
+    }
 
 
 def _solve(matrices: Any, columns: Any) -> Any:
@@ -101,7 +143,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.cumsum: lambda x, axis: node("CumSum", x, axis),
     np.expand_dims: lambda x, axis: node("Unsqueeze", x, [axis]),
     np.linalg.solve: _solve,
-    np.max: lambda x, axis, keepdims: node("ReduceMax", x, axes=[axis], keepdims=keepdims),
+    np.max: _max,
     np.sort: _sort,
     np.sum: lambda x, axis, keepdims: node("ReduceSum", x, [axis], keepdims=keepdims),
     np.take: lambda x, places, axis: node("Gather", x, places, axis=axis),

@@ -14,6 +14,7 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from sklearn.base import BaseEstimator
+from sklearn.compose import make_column_selector
 
 from apg_rs._auto.copies import Lookup
 from apg_rs._auto.ensemble import Ensemble, Fold, Logarithm, Member
@@ -27,8 +28,10 @@ from apg_rs._base.local_model import Leaves, LocalModel, Tree
 from apg_rs._base.local_ridge_model import LocalRidgeModel, RidgeLeaves
 from apg_rs._base.model import KernelModel
 from apg_rs._base.parameters import check_parameters
+from apg_rs._base.pipelines import last_step
 from apg_rs._io import auto_checks, consistency, table_checks
 from apg_rs._io.consistency import require
+from apg_rs._io.sklearn_steps import STEPS, Step
 from apg_rs._tables.columns import CategoryColumn, DateColumn, NumberColumn, VectorColumn
 from apg_rs._tables.layouts import NamedColumns, NumberedColumns
 from apg_rs._tables.model import TableModel
@@ -82,6 +85,9 @@ class Model(NamedTuple):
             | {name: attrgetter(path)(instance) for name, path in self.parts.items()}
         )
 
+    def unfitted(self, parameters: State) -> Any:
+        return resolve_name(self.home)(**parameters)
+
     def restore(self, state: State) -> Any:
         cls, parts = resolve_name(self.home), {name: state.pop(name) for name in self.parts}
         attributes = {name: state.pop(name) for name in list(state) if _ATTRIBUTE.fullmatch(name)}
@@ -134,7 +140,10 @@ def _search(cls: type, parameters: State, attributes: State, parts: State) -> An
     require(isinstance(search.best_params_, dict), "the search has no result")
     require(isinstance(search.estimator, BaseEstimator | None), "the search has no estimator")
     if search.refit:
-        require(hasattr(search.best_estimator_, "_model"), "the estimator has no kernel model")
+        require(
+            hasattr(last_step(search.best_estimator_), "_model"),
+            "the estimator has no kernel model",
+        )
     return search
 
 
@@ -190,7 +199,11 @@ _AUTO_PARTS = {
 }
 
 #: All that a file can make. A new estimator needs a line here, and a file in tests/models.
-KINDS: dict[str, Record | Model] = {
+KINDS: dict[str, Record | Model | Step] = {
+    **STEPS,
+    "sklearn.column_selector": Record(
+        make_column_selector, "pattern dtype_include dtype_exclude", None
+    ),
     **_models("SVC NuSVC APGSVC", _svm, kernel_model="_model", calibration="_calibration"),
     **_models("SVR NuSVR OneClassSVM APGSVR", _svm, kernel_model="_model"),
     **_models("KernelRidge", _ridge, kernel_model="_model"),
@@ -272,4 +285,4 @@ def name_of(cls: type) -> str | None:
 
 def is_model(name: object) -> bool:
     """Whether a file may have this kind at its top."""
-    return name == "table_model" or isinstance(KINDS.get(str(name)), Model)
+    return name == "table_model" or isinstance(KINDS.get(str(name)), Model | Step)

@@ -70,7 +70,7 @@ class LinearMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Versioned, Ba
 
     def fit(self, X: Data, y: ArrayLike) -> Self:
         """Learn the map from the rows of `X` and their labels `y`."""
-        check_parameters(self, **_RULES, **self._rules)
+        check_parameters(self)
         earlier = self.__dict__.pop("components_", None)
         X, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
         check_classification_targets(y)
@@ -94,6 +94,10 @@ class LinearMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Versioned, Ba
                 f"{name} did not converge in max_iter={self.max_iter} iterations."
             )
         return self
+
+    @property
+    def _own_rules(self) -> dict[str, Rule]:
+        return _RULES | self._rules
 
     def transform(self, X: Data) -> Floats:
         """The mapped rows."""

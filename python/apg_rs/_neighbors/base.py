@@ -52,6 +52,12 @@ class Neighbors(Versioned, BaseEstimator):
     p: float | None
 
     _search: Search | Table
+    _own_rules = _RULES
+
+    @property
+    def _fit_X(self) -> Rows:
+        """scikit-learn's name for the training rows, which other packages read."""
+        return self._search.rows
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -64,7 +70,7 @@ class Neighbors(Versioned, BaseEstimator):
         return hasattr(self, "_search")
 
     def _check_training_input(self, X: Data, y: Any = "no_validation", **options: Any) -> Any:
-        check_parameters(self, **_RULES)
+        check_parameters(self)
         if isinstance(X, Neighbors):
             X = X._queries(None)
         elif hasattr(X, "query_radius"):

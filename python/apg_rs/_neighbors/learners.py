@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.neighbors._classification import KNeighborsClassifier as SklearnClassifier
 from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -171,6 +172,11 @@ class KNeighborsClassifier(ClassifierMixin, _Learner):
         classes = self.classes_ if self.outputs_2d_ else [self.classes_]
         return zip(classes, self._codes, strict=True)
 
+    @property
+    def _y(self) -> Indices:
+        """As in scikit-learn, for the packages that read it."""
+        return self._codes.T if self.outputs_2d_ else self._codes[0]
+
 
 def _parts(rows: int, classes: int) -> Iterator[slice]:
     step = max(1, _VOTES // classes)
@@ -182,6 +188,10 @@ def _votes(weights: Floats, codes: Indices, classes: int) -> Floats:
     cells = codes + classes * np.arange(len(codes))[:, None]
     votes = np.bincount(cells.ravel(), weights.ravel(), len(codes) * classes)
     return np.asarray(votes, dtype=np.float64).reshape(-1, classes)
+
+
+# imbalanced-learn asks for an instance of that class, and uses only its public methods.
+SklearnClassifier.register(KNeighborsClassifier)
 
 
 class KNeighborsRegressor(RegressorMixin, _Learner):
@@ -254,3 +264,8 @@ class KNeighborsRegressor(RegressorMixin, _Learner):
             sums += weights[:, k, None] * targets[indices[:, k]]
             scores.append(r2_score(targets, sums / totals[:, k, None]))
         return np.array(scores)
+
+    @property
+    def _y(self) -> Floats:
+        """As in scikit-learn, for the packages that read it."""
+        return self._targets

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone, is_classifier, is_outlier_detector, is_regressor
 from sklearn.metrics import accuracy_score, r2_score
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
@@ -59,6 +60,13 @@ class TableModel(Versioned, BaseEstimator):
         """An estimator as it was fitted in Python or, given its `first_index`, by LIBSVM."""
         if not hasattr(estimator, "predict"):
             raise ValueError(f"A {type(estimator).__name__} makes no predictions.")
+        if isinstance(
+            pipeline := getattr(estimator, "best_estimator_", estimator), Pipeline
+        ) and any(
+            hasattr(pipeline[0], name)
+            for name in ("transformers_", "categories_", "source_columns_")
+        ):
+            raise ValueError("A pipeline that encodes its own columns can predict only in Python.")
         columns: NamedColumns | NumberedColumns
         if not hasattr(estimator, "feature_names_in_"):
             columns = NumberedColumns(int(first_index != 0), estimator.n_features_in_)

@@ -4,16 +4,18 @@ import itertools
 import warnings
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.metrics import check_scoring
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from apg_rs._base.budget import TimeBudget, progress_bar
 from apg_rs._base.inputs import check_sample_weight, check_targets, check_training_rows
@@ -29,6 +31,7 @@ from apg_rs._base.parameters import (
     generator,
 )
 from apg_rs._base.pickling import Versioned
+from apg_rs._base.pipelines import first_steps, last_step
 from apg_rs._base.types import Data, Labels, Rows, Seed
 from apg_rs._ridge import KernelRidge
 from apg_rs._svm import SVC
@@ -51,7 +54,8 @@ def _check_tunable(estimator: Any) -> None:
     if not is_tunable or kind_of(names.get("kernel")) is Precomputed:
         raise InvalidParameterError(
             "The 'estimator' parameter of KernelSearchCV must be an SVM with C, gamma and a "
-            f"built-in kernel, or a KernelRidge with one. Got {estimator!r} instead."
+            f"built-in kernel, or a KernelRidge with one, or a Pipeline that ends in either. "
+            f"Got {estimator!r} instead."
         )
     check_parameters(estimator)
 
@@ -85,7 +89,8 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
     ----------
     estimator : estimator, optional
         An SVM with C and gamma, exact, local or granular, or a `KernelRidge`. Its other parameters
-        are kept. The default is `SVC()`.
+        are kept. The default is `SVC()`. It may end a `Pipeline`, whose other steps are then fitted
+        once for each fold, and whose names for the parameters are used.
     Cs : sequence of float, optional
         The default is the seven powers of 4 from 0.25 to 1024.
     alphas : sequence of float, optional
@@ -161,8 +166,14 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
     def _estimator(self) -> Any:
         return SVC() if self.estimator is None else self.estimator
 
+    @property
+    def _svm(self) -> Any:
+        """What is tuned: the estimator, or a pipeline's last step."""
+        return last_step(self._estimator) if type(self._estimator) is Pipeline else self._estimator
+
     def __sklearn_tags__(self) -> Tags:
-        return deepcopy(get_tags(self._estimator))
+        tags = replace(get_tags(self._svm), input_tags=get_tags(self._estimator).input_tags)
+        return deepcopy(tags)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "best_params_")
@@ -172,7 +183,7 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
         routing = super().get_metadata_routing()
         for name, user, method in [
             ("groups", self.cv, "split"),
-            ("sample_weight", self._estimator, "fit"),
+            ("sample_weight", self._svm, "fit"),
         ]:
             is_wanted = get_routing_for_object(user).consumes(method, [name])
             if routing.fit.requests[name] is None and (is_wanted or name == "groups"):
@@ -188,20 +199,24 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
     ) -> Self:
         """Search. `sample_weight` counts in fitting and in scoring, and `groups` goes to `cv`."""
         check_parameters(self, Cs=_GRID, alphas=_GRID, gammas=_GRID, refit=BOOLEAN)
-        _check_tunable(self._estimator)
+        _check_tunable(self._svm)
         # A search that fails or is interrupted must not leave the last one's answer behind.
         for name in ("best_params_", "best_estimator_"):
             self.__dict__.pop(name, None)
-        estimator = clone(self._estimator)
+        estimator, front = clone(self._svm), first_steps(self._estimator)
         is_ridge = isinstance(estimator, KernelRidge)
-        rows, y = check_training_rows(self, X, y, multi_output=is_ridge, y_numeric=is_ridge)
+        last = X if front is None else (front := clone(front)).fit_transform(X, y)
+        rows, y = check_training_rows(self, last, y, multi_output=is_ridge, y_numeric=is_ridge)
+        if front is not None:
+            validate_data(self, X, skip_check_array=True)
         y = y if is_classifier(estimator) or is_ridge else check_targets(y)
         weights = None if sample_weight is None else check_sample_weight(sample_weight, len(y))
         folds = split(self.cv, estimator, X, y, weights, groups)
         if self.scoring is None and getattr(estimator, "probability", False):
             estimator.set_params(probability=False)
         scorer, rng = check_scoring(estimator, self.scoring), generator(self.random_state)
-        search = Search(estimator, self._candidates(rows), rows, y, weights, scorer, rng)
+        own = rows if front is None else X
+        search = Search(estimator, front, self._candidates(rows), own, y, weights, scorer, rng)
         with progress_bar(type(self).__name__, self.verbose) as report:
             results = search.run(folds, TimeBudget(1, self.max_time, report))
         best = int(results["rank_test_score"].argmin())
@@ -214,24 +229,36 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
                 stacklevel=2,
             )
         if self.refit:
-            winner = clone(self._estimator).set_params(**results["params"][best])
-            self.best_estimator_ = winner.fit(X, y, sample_weight=weights)
+            winner = clone(self._svm).set_params(**results["params"][best])
+            self.best_estimator_ = winner.fit(last, y, sample_weight=weights)
+        if isinstance(self.estimator, Pipeline):
+            results = self._as_pipeline(front, results)
         self.cv_results_, self.best_index_ = results, best
         self.best_score_ = float(results["mean_test_score"][best])
         self.best_params_ = results["params"][best]
         return self
 
+    def _as_pipeline(self, front: Any, results: dict[str, Any]) -> dict[str, Any]:
+        """Put the best estimator behind the fitted steps, and its name before its parameters."""
+        name = self.estimator.steps[-1][0]
+        if self.refit:
+            steps = [*(front.steps if front else ()), (name, self.best_estimator_)]
+            self.best_estimator_ = clone(self.estimator).set_params(steps=steps)
+        renamed = {key.replace("param_", f"param_{name}__"): each for key, each in results.items()}
+        candidates = [{f"{name}__{k}": v for k, v in each.items()} for each in results["params"]]
+        return renamed | {"params": candidates}
+
     def _candidates(self, rows: Rows) -> list[dict[str, float]]:
         """The smoothest come first, and win ties."""
-        is_ridge = isinstance(self._estimator, KernelRidge)
+        is_ridge = isinstance(self._svm, KernelRidge)
         own, other = ("alphas", "Cs") if is_ridge else ("Cs", "alphas")
         if getattr(self, other) is not None:
-            name = type(self._estimator).__name__
+            name = type(self._svm).__name__
             raise InvalidParameterError(f"{name} is tuned over {own}, and not over {other}.")
         given = getattr(self, own)
         parameter, default = ("alpha", _ALPHAS) if is_ridge else ("C", _CS)
         axes = {parameter: default if given is None else given}
-        choice = getattr(self._estimator, "kernel", None)
+        choice = getattr(self._svm, "kernel", None)
         kind = kind_of(choice) or Rbf
         if "gamma" in kind.parameters and choice not in ("cosine", "additive_chi2"):
             axes["gamma"] = self.gammas

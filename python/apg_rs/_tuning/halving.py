@@ -16,10 +16,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
+from sklearn.utils import _safe_indexing
 
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.status import without_convergence_warnings
-from apg_rs._base.types import Floats, Indices, Labels, Rows
+from apg_rs._base.types import Data, Floats, Indices, Labels, Rows
 from apg_rs._tuning.folds import Fold
 
 #: Each rung has this many times the rows of the last, and this many times fewer candidates.
@@ -61,8 +62,10 @@ def plan(candidates: int, folds: int, rows: int, classes: int) -> list[Rung]:
 @dataclass(frozen=True)
 class Search:
     estimator: Any
+    #: The steps before it in a pipeline.
+    front: Any
     candidates: list[dict[str, Any]]
-    X: Rows
+    X: Data
     y: Labels
     weights: Floats | None
     scorer: Callable[..., float]
@@ -164,7 +167,9 @@ class Search:
         train, test = fold
         # Without weight a class changes nothing, but the parameters and the scorer can name it.
         X, y, weights = self._take(train, self._lacking(train))
-        scored, model = self._take(test), self._for_ranking()
+        front = None if self.front is None else clone(self.front)
+        X = X if front is None else front.fit_transform(X, y)
+        scored, model = self._take(test, front=front), self._for_ranking()
         longest = getattr(model, "max_time", None) or math.inf
         for done, place in enumerate(_snake(self._places[alive])):
             if time.seconds < math.inf and "max_time" in model.get_params():
@@ -174,10 +179,10 @@ class Search:
             # A candidate that does not converge is judged by what it reached.
             with without_convergence_warnings():
                 model.set_params(**self.candidates[alive[place]]).fit(X, y, **weights)
-            yield place, self._score(model, test, *scored)
+            yield place, self._score(model, front, test, *scored)
 
     def _score(
-        self, model: Any, test: Indices, X: Rows, y: Labels, weights: dict[str, Floats]
+        self, model: Any, front: Any, test: Indices, X: Rows, y: Labels, weights: dict[str, Floats]
     ) -> float:
         try:
             return self.scorer(model, X, y, **weights)
@@ -185,7 +190,7 @@ class Search:
             if not len(lacking := self._lacking(test)):
                 raise
         # Some scorers, such as the log loss, refuse rows that lack one of the classes.
-        X, y, weights = self._take(test, lacking)
+        X, y, weights = self._take(test, lacking, front)
         try:
             return self.scorer(model, X, y, **weights)
         except TypeError:
@@ -198,14 +203,16 @@ class Search:
         return firsts[~np.isin(classes, self._strata[rows])]
 
     def _take(
-        self, rows: Indices, weightless: Indices | tuple[()] = ()
+        self, rows: Indices, weightless: Indices | tuple[()] = (), front: Any = None
     ) -> tuple[Rows, Labels, dict[str, Floats]]:
-        """X, y and the keyword for the weights."""
+        """X, after any fitted steps in `front`, y, and the keyword for the weights."""
+        taken = np.append(rows, weightless).astype(np.intp)
+        X = _safe_indexing(self.X, taken)
+        X = X if front is None else front.transform(X)
         if self.weights is None and not len(weightless):
-            return self.X[rows], self.y[rows], {}
+            return X, self.y[taken], {}
         weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
-        rows = np.append(rows, weightless).astype(np.intp)
-        return self.X[rows], self.y[rows], {"sample_weight": np.pad(weights, (0, len(weightless)))}
+        return X, self.y[taken], {"sample_weight": np.pad(weights, (0, len(weightless)))}
 
     def _for_ranking(self) -> Any:
         """The estimator, set to do no more work than ranking needs."""

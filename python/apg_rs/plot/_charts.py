@@ -1,5 +1,6 @@
 """The history, the importances, the tuning grid and the confusion matrix."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from sklearn.metrics import confusion_matrix
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 
+from apg_rs._base.pipelines import last_step
 from apg_rs._base.resources import job
 from apg_rs._base.types import Data
-from apg_rs.plot._common import canvas, sample, svm_of
+from apg_rs.plot._common import canvas, sample, svm_of, unwrapped
 
 _MARKERS = {"exemplars": "o", "split": "^", "all rows": "s", "exact": "D"}
 #: Past this many lines or columns, cells have no room for their figures, and then for their names.
@@ -29,7 +31,7 @@ def history(
     Parameters
     ----------
     model : estimator
-        A fitted granular SVM.
+        A fitted granular SVM, or a pipeline that ends in one.
     X, y : array-like, optional
         Rows on which to score each round, in a second panel. At most 20,000 are used.
     figure : Figure or SubFigure, optional
@@ -43,7 +45,7 @@ def history(
     >>> [axes.get_ylabel() for axes in figure.axes]
     ['centres', 'accuracy (%)']
     """
-    svm = svm_of(model)
+    svm, X = svm_of(model, X)
     if not hasattr(svm, "history_"):
         raise ValueError(f"Only granular models have a history, and not {type(svm).__name__}.")
     if (X is None) != (y is None):
@@ -92,7 +94,7 @@ def importances(model: Any, *, figure: Any = None) -> Any:
     >>> len(plot.importances(model).axes[0].patches)
     10
     """
-    check_is_fitted(model)
+    model, _ = unwrapped(model)
     if (shares := getattr(model, "feature_importances_", None)) is None:
         raise ValueError("This model has no feature_importances_, as the auto models do.")
     names = getattr(model, "feature_names_in_", [f"x{at}" for at in range(len(shares))])
@@ -123,7 +125,8 @@ def tuning(search: Any, *, figure: Any = None) -> Any:
     'C'
     """
     check_is_fitted(search)
-    results = search.cv_results_
+    search = last_step(search)
+    results = {re.sub("_.*__", "_", key): each for key, each in search.cv_results_.items()}
     scores, rungs = results["mean_test_score"], results["iter"]
     penalty = "C" if "param_C" in results else "alpha"
     Cs, across = np.unique(results[f"param_{penalty}"], return_inverse=True)

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
+from sklearn.pipeline import Pipeline
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from apg_rs._base.inputs import check_rows, check_targets
+from apg_rs._base.pipelines import first_steps, last_step
 from apg_rs._base.task import Task
 from apg_rs._base.types import Data
 from apg_rs._solvers.rows import InMemory
@@ -25,17 +27,26 @@ def canvas(figure: Any, width: float, height: float) -> Any:
     return pyplot.figure(figsize=(width, height), layout="constrained")
 
 
-def svm_of(model: Any) -> Any:
-    """The fitted SVM that `model` is, or has found."""
+def unwrapped(model: Any, X: Data = None) -> tuple[Any, Data]:
+    """The fitted estimator that `model` is, ends in or has found, and `X` as it reaches that."""
     check_is_fitted(model)
-    svm = getattr(model, "best_estimator_", model)
+    while isinstance(model, Pipeline) or hasattr(model, "best_estimator_"):
+        if X is not None and (front := first_steps(model)) is not None:
+            X = front.transform(X)
+        model = getattr(model, "best_estimator_", last_step(model))
+    return model, X
+
+
+def svm_of(model: Any, X: Data) -> tuple[Any, Data]:
+    """The same, if it is an SVM that can be drawn."""
+    svm, X = unwrapped(model, X)
     is_supervised = is_classifier(svm) or is_regressor(svm)
     if not (is_supervised and hasattr(svm, "_model")) or svm._model.kernel.is_precomputed:
         raise ValueError(
             "This figure needs an SVM for classification or regression with a built-in kernel, "
             f"and not {svm!r}."
         )
-    return svm
+    return svm, X
 
 
 def sample(svm: Any, X: Data, y: Any) -> InMemory:

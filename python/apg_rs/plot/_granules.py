@@ -54,7 +54,7 @@ def granules(model: Any, X: Data, y: ArrayLike, *, figure: Any = None) -> Any:
     model : estimator
         A fitted granular SVM, of which up to six rounds are drawn. An exact one has a single
         panel, with its support vectors. So has a local one, whose granules of two columns are
-        drawn with their walls.
+        drawn with their walls. Of a pipeline, the rows are drawn as its last step sees them.
     X, y : array-like
         The training rows and their labels or targets. At most 20,000 are used.
     figure : Figure or SubFigure, optional
@@ -68,7 +68,7 @@ def granules(model: Any, X: Data, y: ArrayLike, *, figure: Any = None) -> Any:
     >>> figure.axes[-1].get_ylabel()
     'mixing degree'
     """
-    svm = svm_of(model)
+    svm, X = svm_of(model, X)
     rows, work = sample(svm, X, y), job(svm.n_jobs)
     only = "local" if getattr(svm, "n_granules_", 1) > 1 else "exact"
     rounds = getattr(svm, "history_", [{"stage": only, "model": svm._model}])

@@ -1,0 +1,42 @@
+"""Telling which columns a graph's float32 inputs cannot hold."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from apg_rs._base.types import Floats, Rows
+from apg_rs._tables.cells import quoted
+
+#: Rounding matters from this share of a column's spread, and where it changes whole numbers.
+_HARMFUL_SHARE, _LEAST_CHANGE = 1e-4, 1.0
+_MOST_ROWS = 1000
+
+
+def names_of(estimator: Any) -> Sequence[str]:
+    width = estimator.n_features_in_
+    return list(getattr(estimator, "feature_names_in_", (f"x{at}" for at in range(width))))
+
+
+def typical(centres: Floats, spreads: Floats) -> Floats:
+    """Made-up rows for columns that are known only by these."""
+    return np.asarray(centres + np.sin(np.arange(1.0, 17.0))[:, None] * spreads)
+
+
+def warn_of_rounding(rows: Rows, names: Sequence[str]) -> None:
+    """Sparse rows have no offset, and so nothing to lose."""
+    if not isinstance(rows, np.ndarray) or rows.ndim != 2 or len(rows) < 2:
+        return
+    rows = rows[:_MOST_ROWS].astype(np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        errors, spreads = np.abs(rows.astype(np.float32) - rows).max(axis=0), rows.std(axis=0)
+        has_offset = np.abs(rows).min(axis=0) > spreads
+    is_lost = (errors > _HARMFUL_SHARE * spreads) | (has_offset & (errors >= _LEAST_CHANGE))
+    if lost := [names[at] for at in np.flatnonzero(is_lost & (spreads > 0)).tolist()]:
+        warnings.warn(
+            f"The graph takes float32, which rounds {quoted(lost, 6)} enough to change answers. "
+            "Subtract an offset from such a column before the fit, or convert the model by "
+            "skl2onnx with float64 input.",
+            stacklevel=2,
+        )

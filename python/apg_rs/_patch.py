@@ -1,0 +1,88 @@
+"""Putting our estimators in place of scikit-learn's, for programs that stay as they are."""
+
+import logging
+from abc import ABCMeta
+from functools import cache
+from importlib import import_module
+from pkgutil import resolve_name
+from typing import Any
+
+from apg_rs._base.parameters import check_parameters
+
+_NAMES = {
+    "sklearn.svm": "SVC NuSVC SVR NuSVR OneClassSVM",
+    "sklearn.neighbors": "KNeighborsClassifier KNeighborsRegressor NearestNeighbors "
+    "NeighborhoodComponentsAnalysis",
+    "sklearn.kernel_ridge": "KernelRidge",
+    "sklearn.cluster": "AffinityPropagation KMeans",
+}
+_OUR_NAMES = {"NeighborhoodComponentsAnalysis": "NCA"}
+_LOG = logging.getLogger("apg_rs")
+#: While the patch is on, scikit-learn's own class for each module and name.
+_ORIGINALS: dict[tuple[str, str], type] = {}
+
+
+class _StandIn(ABCMeta):
+    """Of a class that makes our estimator, or else scikit-learn's, and counts both as its own.
+
+    A user's subclass of it is an ordinary subclass of ours.
+    """
+
+    def __call__(cls, *arguments: Any, **options: Any) -> Any:
+        if "_choices" not in vars(cls):
+            return super().__call__(*arguments, **options)
+        ours, theirs = vars(cls)["_choices"]
+        try:
+            check_parameters(estimator := ours(*arguments, **options))
+        except TypeError as reason:
+            estimator = theirs(*arguments, **options)
+            _LOG.warning("apg_rs: %s stays scikit-learn's. %s", cls.__name__, reason)
+        return estimator
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return issubclass(type(instance), cls)
+
+    def __subclasscheck__(cls, kind: type) -> bool:
+        return type.__subclasscheck__(cls, kind) or any(
+            each in kind.__mro__ for each in vars(cls).get("_choices", ())
+        )
+
+
+@cache
+def _stand_in(module: str, name: str, theirs: type) -> type:
+    ours = resolve_name(f"apg_rs:{_OUR_NAMES.get(name, name)}")
+    return _StandIn(
+        name, (ours,), {"_choices": (ours, theirs), "__module__": module, "__doc__": ours.__doc__}
+    )
+
+
+def patch_sklearn() -> None:
+    """Make scikit-learn's SVMs, neighbours, kernel ridge and two clusterers those of this package.
+
+    Call it before those classes are imported. Given an argument that ours does not support, such a
+    class makes scikit-learn's estimator, and says so in the log named "apg_rs".
+
+    Examples
+    --------
+    >>> import apg_rs
+    >>> apg_rs.patch_sklearn()
+    >>> from sklearn.svm import SVC
+    >>> type(SVC()) is apg_rs.SVC
+    True
+    >>> apg_rs.unpatch_sklearn()
+    """
+    # Its own estimators use the private parts of these classes, so they must import them first.
+    for name in ("cluster", "feature_selection", "manifold", "mixture", "semi_supervised"):
+        import_module(f"sklearn.{name}")
+    for module, names in _NAMES.items():
+        home = import_module(module)
+        for name in names.split():
+            theirs = _ORIGINALS.setdefault((module, name), getattr(home, name))
+            setattr(home, name, _stand_in(module, name, theirs))
+
+
+def unpatch_sklearn() -> None:
+    """Undo `patch_sklearn`. Classes that were imported meanwhile stay ours."""
+    while _ORIGINALS:
+        (module, name), theirs = _ORIGINALS.popitem()
+        setattr(import_module(module), name, theirs)
