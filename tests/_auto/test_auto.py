@@ -232,7 +232,7 @@ def test_all_columns_of_an_array_are_numbers():
     [
         (normal(3, 2), [0, 1, 1], "3 samples"),
         (normal(5, 2), range(5), "more than one row"),
-        (sp.eye_array(9, 10**6), [0, 1, 1] * 3, "dense"),
+        (sp.eye(9, 10**6), [0, 1, 1] * 3, "dense"),
     ],
 )
 def test_what_cannot_be_fitted_is_refused(X, y, cause):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import stat
 import tracemalloc
 from pathlib import Path
@@ -50,7 +51,7 @@ def test_a_loaded_model_gives_the_same_bits(name):
     assert answers(model)
     assert {key for key in vars(model) if key[0] != "_"} <= vars(loaded).keys()
     if hasattr(model, "get_params"):
-        assert repr(loaded) == repr(model)
+        assert len({re.sub("0x[0-9a-fA-F]+", "", repr(each)) for each in (loaded, model)}) == 1
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ _BLOCK_VALUES, _LEAST_BLOCK = 1 << 19, 16
 
 def write(file: BinaryIO, source: Exportable) -> None:
     graph, estimator = Graph(), source.estimator
-    found, count = answers(source, _rows(graph, source)), _decision_columns(source)
+    found, count = answers(source, *_rows(graph, source)), _decision_columns(source)
     decision: Any = found["decision"]
     shape: tuple[int, ...] = (count,)
     if count == 1 and not (isinstance(estimator, KernelRidge) and estimator.dual_coef_.ndim == 2):
@@ -52,12 +52,12 @@ def write(file: BinaryIO, source: Exportable) -> None:
     file.write(graph.finish(type(estimator).__name__).SerializeToString())
 
 
-def answers(source: Exportable, rows: Any) -> dict[str, Any]:
-    """The "decision" values of float64 `rows`, and any "winners" and "probabilities"."""
+def answers(source: Exportable, rows: Any, kind: DTypeLike) -> dict[str, Any]:
+    """The "decision" values of `rows` of this `kind`, and any "winners" and "probabilities"."""
     model, classes = source.model, 0 if source.classes is None else len(source.classes)
 
     def of_block(block: Any) -> dict[str, tuple[Any, DTypeLike, int]]:
-        values, columns = _evaluate(model, block), _decision_columns(source)
+        values, columns = _evaluate(model, block.astype(np.float64)), _decision_columns(source)
         decision = model.scores(values) if _has_votes(source) else values
         found: dict[str, tuple[Any, DTypeLike, int]] = {"decision": (decision, np.float64, columns)}
         if classes or is_outlier_detector(source.estimator):
@@ -69,7 +69,7 @@ def answers(source: Exportable, rows: Any) -> dict[str, Any]:
 
     widest = max(model.vectors.shape[0], classes**2, 1)
     most = max(_BLOCK_VALUES // widest, _LEAST_BLOCK)
-    return in_blocks(rows, source.estimator.n_features_in_, most, of_block)
+    return in_blocks(rows, kind, source.estimator.n_features_in_, most, of_block)
 
 
 def labelled(classes: Labels, winners: Any) -> Any:
@@ -96,16 +96,17 @@ def _output(name: str, value: Any, dtype: DTypeLike, *shape: int) -> None:
     value.graph.output(name, value.name, dtype, *shape)
 
 
-def _rows(graph: Graph, source: Exportable) -> Any:
+def _rows(graph: Graph, source: Exportable) -> tuple[Any, DTypeLike]:
     table, vectors = source.columns, source.model.vectors
     if isinstance(vectors, np.ndarray) and not getattr(table, "is_scaled", False):
         names = [each for own in getattr(table, "columns", ()) for each in own.features]
         warn_of_rounding(vectors, names or names_of(source.estimator))
     if not isinstance(table, NamedColumns):
         given = Tensor(graph, graph.input("X", np.float32, source.estimator.n_features_in_))
-        rows = given.astype(np.float64)
-        return rows if table is None or table.scales is None else rows / table.scales
-    return encoded(graph, table)
+        if table is None or table.scales is None:
+            return given, np.float32
+        return given.astype(np.float64) / table.scales, np.float64
+    return encoded(graph, table), np.float64
 
 
 @dataclass

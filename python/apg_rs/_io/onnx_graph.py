@@ -69,10 +69,11 @@ class Graph:
     def scan(
         self,
         blocks: Name,
+        kind: DTypeLike,
         width: int,
         body: Callable[[Name], list[tuple[Name, DTypeLike, list[int]]]],
     ) -> list[Name]:
-        """For each output of `body`, its values on each of the float64 `blocks`, stacked.
+        """For each output of `body`, its values on each of the `blocks`, stacked.
 
         `body` also gives each one's type, and its shape after the rows.
         """
@@ -80,7 +81,7 @@ class Graph:
         results = [(self.node("Identity", name), kind, shape) for name, kind, shape in body(block)]
         given, *found = (
             helper.make_tensor_value_info(name, element_type(kind), [None, *shape])
-            for name, kind, shape in [(block, np.float64, [width]), *results]
+            for name, kind, shape in [(block, kind, [width]), *results]
         )
         inner, self.nodes = helper.make_graph(self.nodes, f"{block}_body", [given], found), outer
         return self.outputs_of("Scan", blocks, outputs=len(found), body=inner, num_scan_inputs=1)

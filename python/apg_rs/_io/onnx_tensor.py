@@ -74,7 +74,11 @@ def split(x: Tensor, sizes: list[int]) -> list[Tensor]:
 
 
 def in_blocks(
-    rows: Any, width: int, most: int, body: Callable[[Any], dict[str, tuple[Any, DTypeLike, int]]]
+    rows: Any,
+    kind: DTypeLike,
+    width: int,
+    most: int,
+    body: Callable[[Any], dict[str, tuple[Any, DTypeLike, int]]],
 ) -> dict[str, Any]:
     """What `body` gives, a block of at most so many rows at a time, so that memory stays level.
 
@@ -93,7 +97,9 @@ def in_blocks(
         results.update(body(Tensor(rows.graph, block)))
         return [(value.name, kind, [own] * bool(own)) for value, kind, own in results.values()]
 
-    found = [Tensor(rows.graph, name) for name in rows.graph.scan(stacked.name, width, traced)]
+    found = [
+        Tensor(rows.graph, name) for name in rows.graph.scan(stacked.name, kind, width, traced)
+    ]
     return {
         name: node("Slice", node("Reshape", own, [-1, columns] if columns else [-1]), [0], count)
         for (name, (_, _, columns)), own in zip(results.items(), found, strict=True)

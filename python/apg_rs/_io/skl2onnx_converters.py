@@ -74,11 +74,11 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         operator.raw_operator,
         Graph(container.target_opset, scope.get_unique_variable_name),
     )
-    parts: Any = [
-        Tensor(graph, Name(each.full_name)).astype(np.float64) for each in operator.inputs
-    ]
-    found = answers(Exportable.of(model), np.concatenate(parts, axis=1))
     floats = np.float64 if _float_type(operator) is DoubleTensorType else np.float32
+    kind = np.float64 if isinstance(operator.inputs[0].type, Int64TensorType) else floats
+    parts: Any = [Tensor(graph, Name(each.full_name)).astype(kind) for each in operator.inputs]
+    rows = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
+    found = answers(Exportable.of(model), rows, kind)
     if is_classifier(model):
         is_raw = container.get_options(model, {"raw_scores": False})["raw_scores"]
         scores = found["decision"] if is_raw else found.get("probabilities", found["decision"])

@@ -8,11 +8,13 @@ documented attributes from the file in place of what it learned.
 import warnings
 from collections import UserList
 from collections.abc import Callable
+from numbers import Integral
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
+from sklearn.utils import get_tags
 
 from apg_rs._io.consistency import check_estimator, is_array, require
 
@@ -60,6 +62,8 @@ class Step(NamedTuple):
         )
         if "n_features_in_" in state:
             check_estimator(step)
+        # This fails on parameters that should be estimators, and are none.
+        get_tags(step)
         if state["output"] is not None:
             require(state["output"] in ("default", "pandas", "polars"), "an output is unknown")
             # The steps inside have their own setting, which `set_output` would overwrite.
@@ -113,7 +117,7 @@ def _pca(step: Any, state: State) -> None:
 
 
 def _with_strides(matrix: np.ndarray, strides: list[int]) -> np.ndarray:
-    """Some solvers leave a view with gaps, and a product with a plain copy would round otherwise."""
+    """Some solvers leave a view with gaps. A product with a plain copy would round otherwise."""
     spans = [(length - 1) * step for length, step in zip(matrix.shape, strides, strict=True)]
     size, start = sum(map(abs, spans)) + matrix.itemsize, -sum(min(span, 0) for span in spans)
     require(size <= 8 * _MOST_VALUES, "a step's size is out of range")
@@ -155,6 +159,7 @@ def _encoder(step: Any, state: State) -> None:
         and all(is_array(each, 1, "biufOUSM") for each in categories),
         "categories_ has the wrong form",
     )
+    require(np.dtype(step.dtype).kind in "biuf", "an encoder's dtype is not of numbers")
     count = max(map(len, frequent))
     require(count * len(frequent) <= _MOST_VALUES, "a step's size is out of range")
     given = [each.astype(object) for each in categories]
@@ -184,10 +189,19 @@ def _is_transformer(step: Any) -> bool:
     return isinstance(step, BaseEstimator) and hasattr(step, "transform")
 
 
+def _are_columns(columns: Any) -> bool:
+    """Whether they are names, or else numbers, in a form that scikit-learn takes."""
+    if isinstance(columns, slice):
+        columns = [each for each in (columns.start, columns.stop) if each is not None]
+    own = list(columns) if isinstance(columns, list | tuple | np.ndarray) else [columns]
+    return any(all(isinstance(each, kind) for each in own) for kind in (str, Integral | np.bool_))
+
+
 def _columns(step: Any, state: State) -> None:
     """Every transformer passes its columns through."""
     fitted, places = state["transformers_"], state["places"]
-    for name, own, _ in fitted:
+    for name, own, columns in fitted:
+        require(_are_columns(columns), f"{name!r} has no columns")
         is_idle = own in _WORDS or not places[name]
         require(is_idle or _is_transformer(own), f"{name!r} is no transformer")
     passing = [(name, "passthrough", places[name]) for name, _, _ in step.transformers]
