@@ -49,11 +49,18 @@ class _StandIn(ABCMeta):
 
 
 @cache
-def _stand_in(module: str, name: str, theirs: type) -> type:
+def _stand_in(name: str) -> type:
+    home = next(import_module(module) for module, names in _NAMES.items() if name in names.split())
     ours = resolve_name(f"apg_rs:{_OUR_NAMES.get(name, name)}")
-    return _StandIn(
-        name, (ours,), {"_choices": (ours, theirs), "__module__": module, "__doc__": ours.__doc__}
-    )
+    own = {"_choices": (ours, getattr(home, name)), "__module__": __name__, "__doc__": ours.__doc__}
+    return _StandIn(name, (ours,), own)
+
+
+def __getattr__(name: str) -> type:
+    """Pickles find a stand-in here, also in a process that has no patch."""
+    if name not in " ".join(_NAMES.values()).split():
+        raise AttributeError(name)
+    return _stand_in(name)
 
 
 def patch_sklearn() -> None:
@@ -77,8 +84,8 @@ def patch_sklearn() -> None:
     for module, names in _NAMES.items():
         home = import_module(module)
         for name in names.split():
-            theirs = _ORIGINALS.setdefault((module, name), getattr(home, name))
-            setattr(home, name, _stand_in(module, name, theirs))
+            _ORIGINALS.setdefault((module, name), getattr(home, name))
+            setattr(home, name, _stand_in(name))
 
 
 def unpatch_sklearn() -> None:

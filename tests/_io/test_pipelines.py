@@ -35,7 +35,7 @@ FRAME = pd.DataFrame(
         "kind": np.array(["x", "y", np.nan], object)[RNG.integers(3, size=200)],
         "pets": X[:, 2] > 0,
     }
-)
+).astype({"town": object, "kind": object})
 
 
 def comes_back(pipeline, rows, y, new=None):
@@ -124,7 +124,7 @@ def test_a_table_of_every_kind_of_column(encoder, output):
     columns = ColumnTransformer(
         [
             ("gaps", SimpleImputer(), make_column_selector("^a$", dtype_include=np.number)),
-            ("plain", clone(encoder), FRAME.columns[[1, 3, 4, 5]]),
+            ("plain", clone(encoder), FRAME.columns[[1, 3, 4, 5]].astype(object)),
             ("filled", words, ["kind"]),
             ("unused", pre.StandardScaler(), []),
             ("gone", "drop", slice(5, None)),

@@ -20,7 +20,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import MaxAbsScaler, Normalizer, OneHotEncoder, StandardScaler
 from support import curved
 
 pytestmark = [
@@ -55,6 +55,7 @@ def run(graph, rows=NEW):
             VALUES,
         ),
         (svm, lambda home: home.NuSVR(kernel="linear", **TIGHT), VALUES),
+        (svm, lambda home: GridSearchCV(home.SVC(**TIGHT), {"C": [1]}), TWO),
         (svm, lambda home: home.OneClassSVM(**TIGHT), None),
         (svm, lambda home: GridSearchCV(home.SVR(**TIGHT), {"C": [1, 2]}), VALUES),
         (svm, lambda home: VotingRegressor([("a", home.SVR(**TIGHT))]), VALUES),
@@ -133,6 +134,67 @@ def test_saving_a_pipeline_gives_an_input_for_each_column_that_it_uses():
     found = run("model.onnx", {name: frame[[name]].to_numpy() for name in ("a", "town", "rooms")})
     assert_array_equal(found["label"], pipeline.predict(frame))
     assert_allclose(found["probabilities"], pipeline.predict_proba(frame), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "choice", [[1], [-3], slice("b", "b"), [False, True, False, False]], ids=str
+)
+def test_any_choice_of_columns_and_gaps_in_text(choice):
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "c": X[:, 2], "town": THREE}).astype(
+        {"town": object}
+    )
+    frame.loc[::7, "town"] = np.nan
+    filled = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder())
+    columns = make_column_transformer(
+        (StandardScaler(), choice),
+        ("passthrough", ["c"]),
+        (filled, ["town"]),
+        (OneHotEncoder(), ["town"]),
+    )
+    apg_rs.save(pipeline := make_pipeline(columns, apg_rs.SVC()).fit(frame, TWO), "model.onnx")
+    given = {name: frame[[name]].fillna("").to_numpy() for name in ("b", "c", "town")}
+    assert_allclose(
+        run("model.onnx", given)["decision"][:, 1], pipeline.decision_function(frame), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [StandardScaler(), apg_rs.KNeighborsRegressor(weights="distance")],
+        [Normalizer("max"), apg_rs.SVR()],
+        [SimpleImputer(add_indicator=True), apg_rs.SVR()],
+        [apg_rs.KMeans(3), apg_rs.SVR()],
+        ["passthrough", MaxAbsScaler(), apg_rs.KernelSearchCV(apg_rs.SVR(), Cs=[1], gammas=[1])],
+    ],
+    ids=repr,
+)
+def test_a_saved_graph_is_right_or_is_refused(steps):
+    rows = np.where(X > 2, np.nan, X) if isinstance(steps[0], SimpleImputer) else X
+    pipeline = make_pipeline(*steps).fit(rows, VALUES)
+    if len(steps) == 2:
+        with pytest.raises(ValueError, match="skl2onnx"):
+            apg_rs.save(pipeline, "model.onnx")
+        assert not Path("model.onnx").exists()
+    else:
+        apg_rs.save(pipeline, "model.onnx")
+        assert_allclose(run("model.onnx")["variable"][:, 0], pipeline.predict(NEW), atol=1e-4)
+
+
+@pytest.mark.parametrize("opset", [11, 13, 18])
+def test_coupled_probabilities_in_each_set_of_operators(opset):
+    model = apg_rs.SVC(probability=True).fit(X, THREE)
+    found = run(to_onnx(model, X, target_opset=opset, options={"zipmap": False}))
+    assert_allclose(found["probabilities"], model.predict_proba(NEW), atol=1e-5)
+
+
+def test_scikit_learns_own_classes_convert_after_the_patch():
+    script = (
+        "import apg_rs, numpy, sklearn.svm; X = numpy.eye(2);"
+        "model = sklearn.svm.SVC().fit(X, [0, 1]);"
+        "apg_rs.patch_sklearn(); import skl2onnx; skl2onnx.to_onnx(model, X)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_a_pipeline_with_our_encoder_is_exported_and_an_unknown_step_is_named():

@@ -13,6 +13,7 @@ import apg_rs
 import pytest
 import sklearn.svm
 from apg_rs._patch import _NAMES, _OUR_NAMES
+from joblib import Parallel, delayed
 from sklearn.base import clone
 from sklearn.utils.discovery import all_displays, all_estimators, all_functions
 
@@ -62,6 +63,8 @@ def test_a_subclass_is_one_of_ours(patched):
     assert isinstance(Own().fit([[0], [1]], [0, 1]), apg_rs.SVC)
     assert isinstance(Own(), sklearn.svm.SVC)
     assert not isinstance(sklearn.svm.SVC(), Own)
+    ask = delayed(lambda: isinstance(Own(), apg_rs.SVC))
+    assert Parallel(2)([ask(), ask()]) == [True, True]
 
 
 def test_there_are_examples():

@@ -62,7 +62,8 @@ class Exportable:
         check_exportable(estimator)
         if not isinstance(getattr(estimator, "_model", None), KernelModel | LearnedModel):
             raise ValueError(
-                f"Only SVMs and KernelRidge can be exported, and not {type(estimator).__name__}."
+                "Only SVMs, KernelRidge and pipelines can be exported, "
+                f"and not {type(estimator).__name__}."
             )
         if estimator._model.kernel.is_precomputed and not estimator._takes_kernel_values:
             raise ValueError(f"scikit-learn's kernel {estimator.kernel!r} cannot be exported.")

@@ -55,8 +55,8 @@ class Flattener:
                 return {"slice": self.flatten([value.start, value.stop, value.step], where)}
             case type() | np.ufunc() if value in NAMED.values():
                 return {"named": next(name for name, each in NAMED.items() if each is value)}
-            case _ if type(value).__name__ == "Index" and hasattr(value, "tolist"):
-                # pandas's, as a list of columns.
+            case _ if type(value).__name__ in ("Index", "Series") and hasattr(value, "tolist"):
+                # pandas's, as a choice of columns.
                 return self.flatten(value.tolist(), where)
             case _ if sp.issparse(value):
                 rows = value.tocsr()

@@ -1,19 +1,33 @@
-"""A pipeline as an ONNX graph, by skl2onnx. That needs the inputs' types, which the steps imply."""
+"""A pipeline as an ONNX graph, by skl2onnx.
 
+That ignores some parameters of some steps without a word. So the graph is run on made-up rows like
+the training rows, and is written only if it agrees with the pipeline.
+"""
+
+import warnings
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any, BinaryIO
 
 import numpy as np
+import onnxruntime
+import pandas as pd
+import scipy.sparse as sp
 from skl2onnx import convert_sklearn
 from skl2onnx._supported_operators import sklearn_operator_name_map
 from skl2onnx.common.data_types import FloatTensorType, Int64TensorType, StringTensorType
-from skl2onnx.common.exceptions import MissingConverter, MissingShapeCalculator
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
 from apg_rs._io.onnx_graph import ML_OPSET, OPSET
-from apg_rs._io.onnx_precision import names_of, typical, warn_of_rounding
+from apg_rs._io.onnx_precision import names_of, warn_of_rounding
+
+_ROWS = 64
+#: A graph is refused if over this share of the rows are off by over that share of the spread.
+_WRONG_ROWS, _TOLERANCE = 0.1, 0.02
+_TYPES = {"f": FloatTensorType, "i": Int64TensorType, "O": StringTensorType}
+_ADVICE = "Save it as an .apg file, or leave out the step or the option that skl2onnx lacks."
 
 
 def write(file: BinaryIO, pipeline: Any) -> None:
@@ -22,34 +36,28 @@ def write(file: BinaryIO, pipeline: Any) -> None:
             raise ValueError(
                 f"{type(step).__name__} cannot be exported: skl2onnx does not know it."
             )
-    first, width = _leading(pipeline)[0], pipeline.n_features_in_
-    names = names_of(pipeline)
-    if isinstance(first, ColumnTransformer):
-        kinds: dict[int, Any] = {}
-        for name, step, _ in first.transformers_:
-            places = first._transformer_to_input_indices[name]
-            if step != "drop" and len(places):
-                kinds |= dict(zip(places, _kinds(step, [names[at] for at in places]), strict=True))
-    else:
-        kinds = dict(enumerate(_kinds(pipeline, names)))
-    is_named = isinstance(first, ColumnTransformer) and hasattr(first, "feature_names_in_")
-    if is_named:
-        inputs = [(names[at], kinds[at]([None, 1])) for at in sorted(kinds)]
-    else:
-        (kind,) = set(kinds.values()) if len(set(kinds.values())) == 1 else {FloatTensorType}
-        inputs = [("X", kind([None, width]))]
-    options = {id(pipeline): {"zipmap": False}} if is_classifier(pipeline) else None
+    first = _in_order(pipeline)[0]
+    names, columns = names_of(first), _made_up(pipeline, first.n_features_in_)
+    numbers = {names[at]: own for at, own in columns.items() if own.dtype.kind == "f"}
+    is_rounded = warn_of_rounding(np.array(list(numbers.values())).T, list(numbers))
+    given = {names[at]: _for_graph(columns[at])[:, None] for at in sorted(columns)}
+    if not (isinstance(first, ColumnTransformer) and hasattr(first, "feature_names_in_")):
+        whole = [given.get(name, np.zeros((_ROWS, 1), np.float32)) for name in names]
+        kinds = {each.dtype for each in whole}
+        given = {"X": np.hstack(whole).astype(kinds.pop() if len(kinds) == 1 else np.float32)}
     try:
-        graph = convert_sklearn(
-            pipeline,
-            "Pipeline",
-            inputs,
-            options=options,
-            target_opset={"": OPSET, "ai.onnx.ml": ML_OPSET},
-        )
-    except (RuntimeError, MissingConverter, MissingShapeCalculator) as error:
-        raise ValueError(f"skl2onnx cannot export this pipeline: {error}") from error
-    file.write(graph.SerializeToString())
+        with warnings.catch_warnings(action="ignore"):
+            content = _converted(pipeline, given).SerializeToString()
+            table = pd.DataFrame({name: columns.get(at, 0) for at, name in enumerate(names)})
+            found, wanted = _run(content, given), _answers(pipeline, table)
+    except Exception as error:
+        # Neither skl2onnx nor onnxruntime has a common type for its errors.
+        cause = " ".join(str(error).split())[:300]
+        raise ValueError(f"skl2onnx cannot export this pipeline ({cause}). {_ADVICE}") from error
+    is_off = np.abs(found[:, -wanted.shape[1] :] - wanted) > _TOLERANCE * wanted.std() + 1e-4
+    if is_off.any(axis=1).mean() > _WRONG_ROWS and not is_rounded:
+        raise ValueError(f"skl2onnx's graph of this pipeline gives other answers. {_ADVICE}")
+    file.write(content)
 
 
 def _all_steps(step: Any) -> Iterator[Any]:
@@ -60,36 +68,106 @@ def _all_steps(step: Any) -> Iterator[Any]:
         yield step
 
 
-def _leading(step: Any) -> list[Any]:
-    """The steps in the order in which rows pass them."""
+def _in_order(step: Any) -> list[Any]:
+    """The steps that rows pass one after another."""
     if isinstance(step, Pipeline):
-        return [each for _, own in step.steps for each in _leading(own)]
+        return [each for _, own in step.steps for each in _in_order(own)]
+    if hasattr(step, "best_estimator_"):
+        return _in_order(step.best_estimator_)
     return [step] if isinstance(step, BaseEstimator) else []
 
 
-def _kinds(step: Any, names: Any) -> list[Any]:
-    """The type of each column that `step` takes. It warns of those that float32 cannot hold."""
-    steps = [each for each in _leading(step) if not hasattr(each, "statistics_")]
-    if steps and hasattr(steps[0], "categories_"):
-        return [_kind_of(each) for each in steps[0].categories_[: len(names)]]
-    if steps and (values := _known_values(steps[0])) is not None:
-        warn_of_rounding(values[:, : len(names)], names)
-    return [FloatTensorType] * len(names)
+def _branches(columns: Any) -> Iterator[tuple[str, Any, list[int]]]:
+    """The name, the step and the columns' places, for each that takes part."""
+    for name, step, _ in columns.transformers_:
+        places = columns._transformer_to_input_indices[name]
+        if step != "drop" and len(places):
+            yield name, step, list(map(int, places))
 
 
-def _kind_of(categories: np.ndarray) -> Any:
-    if any(isinstance(each, str) for each in categories.tolist()):
-        return StringTensorType
-    return FloatTensorType if categories.dtype.kind == "f" else Int64TensorType
+def _made_up(step: Any, width: int) -> dict[int, np.ndarray]:
+    """Values for each of the columns that `step` uses, of the kind that it was fitted to."""
+    steps, rng = _in_order(step), np.random.default_rng(0)
+    if isinstance(steps[0], ColumnTransformer):
+        return {
+            places[at]: values
+            for _, own, places in _branches(steps[0])
+            for at, values in _made_up(own, len(places)).items()
+        }
+    imputer = steps.pop(0) if hasattr(steps[0], "statistics_") else None
+    if steps and len(categories := getattr(steps[0], "categories_", ())) >= width:
+        columns = [rng.choice(own, _ROWS) for own in categories[:width]]
+    else:
+        centres, spreads = _location_and_spread(steps[0] if steps else None, width)
+        columns = list((centres + spreads * rng.normal(size=(_ROWS, width))).T)
+    for own in columns:
+        if imputer is not None and own.dtype.kind in "fO":
+            own[rng.random(_ROWS) < 0.25] = imputer.missing_values
+    return dict(enumerate(columns))
 
 
-def _known_values(step: Any) -> Any:
-    """Rows like those that it was fitted to, if it tells."""
-    own = vars(step)
+def _location_and_spread(step: Any, width: int) -> tuple[Any, Any]:
+    """Of the first columns that `step` was fitted to, as far as it tells."""
+    own = getattr(step, "__dict__", {})
+    centres, spreads = own.get("mean_", own.get("center_")), own.get("scale_")
     if "data_min_" in own:
-        return typical(step.data_min_ + step.data_range_ / 2, step.data_range_ / 2)
-    if (centres := own.get("mean_", own.get("center_"))) is not None and own.get(
-        "scale_"
-    ) is not None:
-        return typical(centres, step.scale_)
-    return getattr(own.get("_model"), "vectors", None)
+        centres, spreads = own["data_min_"] + own["data_range_"] / 2, own["data_range_"] / 4
+    elif isinstance(vectors := getattr(own.get("_model"), "vectors", None), np.ndarray) and len(
+        vectors
+    ):
+        centres, spreads = vectors.mean(axis=0), vectors.std(axis=0)
+    centres, spreads = 0.0 if centres is None else centres, 1.0 if spreads is None else spreads
+    return np.resize(centres, width), np.resize(spreads, width)
+
+
+def _for_graph(values: np.ndarray) -> np.ndarray:
+    """In a graph, a missing string is the empty one."""
+    if any(isinstance(each, str) for each in values.tolist()):
+        return np.array([each if isinstance(each, str) else "" for each in values.tolist()], object)
+    return values.astype(np.int64 if values.dtype.kind in "biu" else np.float32)
+
+
+def _converted(pipeline: Any, given: dict[str, np.ndarray]) -> Any:
+    """The graph of a copy that is put in the terms that skl2onnx knows."""
+    pipeline = Pipeline(
+        [(f"step{at}", each) for at, each in enumerate(_in_order(deepcopy(pipeline)))]
+    )
+    if isinstance(first := pipeline[0], ColumnTransformer):
+        names = getattr(first, "feature_names_in_", range(first.n_features_in_))
+        first.transformers_ = [
+            (name, step, [names[at] for at in places]) for name, step, places in _branches(first)
+        ]
+    for step in _all_steps(pipeline):
+        if getattr(step, "statistics_", np.empty(0)).dtype == object:
+            step.missing_values = ""
+        elif type(step).__name__ == "OneHotEncoder":
+            step.categories_ = [_for_graph(c) if c.dtype == object else c for c in step.categories_]
+    has_scores = is_classifier(pipeline) and not hasattr(pipeline, "predict_proba")
+    options = {"zipmap": False, "raw_scores": has_scores} if is_classifier(pipeline) else {}
+    graph = convert_sklearn(
+        pipeline,
+        "Pipeline",
+        [(name, _TYPES[own.dtype.kind]([None, own.shape[1]])) for name, own in given.items()],
+        options={id(pipeline[-1]): options},
+        target_opset={"": OPSET, "ai.onnx.ml": ML_OPSET},
+    )
+    if has_scores:
+        scores = graph.graph.output[-1]
+        graph.graph.node.add(op_type="Identity", input=[scores.name], output=["decision"])
+        scores.name = "decision"
+    return graph
+
+
+def _run(content: bytes, given: dict[str, np.ndarray]) -> np.ndarray:
+    """The last output. skl2onnx may have respelt the inputs' names."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    inputs = zip((each.name for each in session.get_inputs()), given.values(), strict=True)
+    return np.reshape(session.run(None, dict(inputs))[-1], (_ROWS, -1))
+
+
+def _answers(pipeline: Any, table: Any) -> np.ndarray:
+    methods = ("predict_proba", "decision_function", "transform", "predict")
+    found = getattr(pipeline, next(name for name in methods if hasattr(pipeline, name)))(table)
+    return np.reshape(found.toarray() if sp.issparse(found) else np.asarray(found), (_ROWS, -1))

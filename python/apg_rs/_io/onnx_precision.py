@@ -24,11 +24,12 @@ def typical(centres: Floats, spreads: Floats) -> Floats:
     return np.asarray(centres + np.sin(np.arange(1.0, 17.0))[:, None] * spreads)
 
 
-def warn_of_rounding(rows: Rows, names: Sequence[str]) -> None:
-    """Sparse rows have no offset, and so nothing to lose."""
+def warn_of_rounding(rows: Rows, names: Sequence[str]) -> bool:
+    """Returns whether it did. Sparse rows have no offset, and so nothing to lose."""
     if not isinstance(rows, np.ndarray) or rows.ndim != 2 or len(rows) < 2:
-        return
+        return False
     rows = rows[:_MOST_ROWS].astype(np.float64)
+    rows = np.where(np.isnan(rows), np.fmax.reduce(rows), rows)
     with np.errstate(over="ignore", invalid="ignore"):
         errors, spreads = np.abs(rows.astype(np.float32) - rows).max(axis=0), rows.std(axis=0)
         has_offset = np.abs(rows).min(axis=0) > spreads
@@ -40,3 +41,4 @@ def warn_of_rounding(rows: Rows, names: Sequence[str]) -> None:
             "skl2onnx with float64 input.",
             stacklevel=2,
         )
+    return bool(lost)

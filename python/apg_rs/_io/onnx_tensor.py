@@ -57,6 +57,12 @@ def _sort(x: Tensor, axis: int) -> Tensor:
     return node("TopK", x, _length(x, axis), axis=axis, largest=0, outputs=2)
 
 
+def _clip(x: Any, low: float, high: float) -> Any:
+    if x.graph.opset > 11:
+        return node("Clip", x, low, high)
+    return np.minimum(np.maximum(x, low), high)
+
+
 def _length(x: Tensor, axis: int) -> Tensor:
     return node("Gather", node("Shape", x), [axis])
 
@@ -144,7 +150,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     expit: _expit,
     log_expit: _log_expit,
     np.argmax: lambda x, axis: node("ArgMax", x, axis=axis, keepdims=0),
-    np.clip: lambda *operands: node("Clip", *operands),
+    np.clip: _clip,
     np.concatenate: lambda parts, axis: node("Concat", *parts, axis=axis),
     np.cumsum: lambda x, axis: node("CumSum", x, axis),
     np.expand_dims: lambda x, axis: node("Unsqueeze", x, [axis]),

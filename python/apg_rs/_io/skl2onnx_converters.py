@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from onnx import helper
 from skl2onnx import get_model_alias, update_registered_converter, update_registered_parser
-from skl2onnx._parse import _parse_sklearn, _parse_sklearn_classifier
+from skl2onnx._parse import _parse_sklearn, _parse_sklearn_classifier, sklearn_parsers_map
 from skl2onnx._supported_operators import sklearn_operator_name_map
 from skl2onnx.common.data_types import (
     DoubleTensorType,
@@ -32,6 +32,8 @@ _CLASSIFIER_OPTIONS = {
     "output_class_labels": [False, True],
     "raw_scores": [True, False],
 }
+#: Under this name a scope keeps the classifiers that are no part of an ensemble.
+_PARSED = "apg_rs_classifiers"
 #: Ours, and skl2onnx's name for the converter that suits it.
 _ALIASES = {
     apg_rs.KNeighborsClassifier: "SklearnKNeighborsClassifier",
@@ -84,7 +86,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         scores = found["decision"] if is_raw else found.get("probabilities", found["decision"])
         if len(model.classes_) == 2 and scores is found["decision"]:
             # Outside an ensemble, scikit-learn's graph has LIBSVM's signs, but for raw scores.
-            is_turned = hasattr(operator, "is_parsed") and not is_raw
+            is_turned = id(model) in vars(scope).get(_PARSED, ()) and not is_raw
             scores = scores * np.array([1.0, -1.0] if is_turned else [-1.0, 1.0])
         results = [labelled(_classes(model), found["winners"]), scores.astype(floats)]
     elif is_outlier_detector(model):
@@ -110,11 +112,8 @@ def _parse_classifier(scope: Any, model: Any, inputs: Any, custom_parsers: Any =
     """Decision values get a map from the labels if those of scikit-learn's `SVC()` do."""
     if not (hasattr(model, "predict_proba") or SklearnSVC().probability):
         scope.add_options(id(model), scope.get_options(model) | {"zipmap": False})
-    outputs = _parse_sklearn_classifier(scope, model, inputs, custom_parsers)
-    for operator in scope.operators.values():
-        if operator.raw_operator is model:
-            operator.is_parsed = True
-    return outputs
+    vars(scope).setdefault(_PARSED, set()).add(id(model))
+    return _parse_sklearn_classifier(scope, model, inputs, custom_parsers)
 
 
 def _parse_neighbors(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
@@ -132,6 +131,9 @@ def _parse_search(scope: Any, model: Any, inputs: Any, custom_parsers: Any = Non
 
 
 def _register() -> None:
+    # If it was imported under `patch_sklearn`, it has listed the stand-ins.
+    for known in (sklearn_operator_name_map, sklearn_parsers_map):
+        known |= {kind._choices[1]: known[kind] for kind in known if hasattr(kind, "_choices")}
     paper = apg_rs.paper
     for kind in (
         apg_rs.SVC,
