@@ -184,7 +184,8 @@ def test_bad_rows_are_refused_by_cause(make):
     with pytest.raises(NotFittedError):
         outputs(make(), X)
     model = make().fit(X, y)
-    for value, cause in [(np.nan, "NaN"), (np.inf, "infinity")]:
+    gaps = [] if get_tags(model).input_tags.allow_nan else [(np.nan, "NaN")]
+    for value, cause in [*gaps, (np.inf, "infinity")]:
         spoilt = np.where(np.arange(30)[:, None] == 17, value, X)
         for call in (partial(make().fit, y=y), partial(outputs, model)):
             with pytest.raises(ValueError, match=cause):
@@ -197,6 +198,7 @@ def test_bad_rows_are_refused_by_cause(make):
 
 #: These only compare distances, or scale the rows themselves.
 SCALE_FREE = ["KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors", "NCA", "LMNN"]
+SCALE_FREE += ["AutoKernelClassifier", "AutoKernelRegressor"]
 
 
 @each(*SCALE_FREE)
