@@ -91,9 +91,11 @@ def test_the_files_of_earlier_releases_give_their_answers(name):
     recorded = json.loads((FOLDER / "answers.json").read_text())[name]
     found = answers(load(FOLDER / f"{name}.apg"))
     assert recorded
+    # The auto models sum in float32, whose roundings depend on the instruction set.
+    close = {"atol": 1e-4} if "explain" in recorded else {"rtol": 1e-6, "atol": 1e-9}
     for method, values in recorded.items():
         if found[method].dtype.kind == "f":
-            np.testing.assert_allclose(found[method], values, rtol=1e-6, atol=1e-9)
+            np.testing.assert_allclose(found[method], values, **close)
         else:
             assert found[method].tolist() == values
     assert json.loads(apg("info", FOLDER / f"{name}.apg", "--json").stdout)["model"]["class"]
