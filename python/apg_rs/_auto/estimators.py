@@ -20,7 +20,14 @@ from apg_rs._auto.search import search
 from apg_rs._auto.trials import Blend, Trials
 from apg_rs._auto.validation import Validation
 from apg_rs._base.budget import TimeBudget, progress_bar
-from apg_rs._base.inputs import check_sample_weight, check_targets, encode_labels, weigh_classes
+from apg_rs._base.inputs import (
+    check_sample_weight,
+    check_targets,
+    encode_labels,
+    names_of,
+    positions,
+    weigh_classes,
+)
 from apg_rs._base.parameters import InvalidParameterError, check_parameters, generator, number
 from apg_rs._base.pickling import Versioned
 from apg_rs._base.resources import job, one_blas_thread
@@ -152,7 +159,7 @@ class _AutoKernel(Versioned, BaseEstimator):
     def _apart(self) -> tuple[NamedColumns, Self]:
         """The table's columns, and a copy of this estimator that takes their encoded rows."""
         columns, rest, encoder = self._encoder._columns, copy(self), TableEncoder()
-        encoder._columns = NamedColumns.unchanged(intake.positions(columns.width))
+        encoder._columns = NamedColumns.unchanged(positions(columns.width))
         rest._encoder, rest.n_features_in_ = encoder, columns.width
         encoder.n_features_in_ = columns.width
         del rest.feature_names_in_
@@ -166,10 +173,7 @@ class _AutoKernel(Versioned, BaseEstimator):
             None if groups is None else groups.tobytes(),
         )
         if key not in known:
-            names = getattr(
-                self, "feature_names_in_", intake.positions(self._encoder.n_features_in_)
-            )
-            places = {name: at for at, name in enumerate(names)}
+            places = {name: at for at, name in enumerate(names_of(self))}
             groups = np.arange(len(places)) if groups is None else groups
             owners = groups[[places[name] for name in self._encoder.source_columns_]]
             known[key] = attribution.Explainer(

@@ -11,6 +11,7 @@ from sklearn.utils import _safe_indexing, check_array
 from apg_rs._auto.copies import Lookup, originals
 from apg_rs._auto.validation import draw_folds, first_fold
 from apg_rs._base.budget import TimeBudget
+from apg_rs._base.inputs import positions
 from apg_rs._base.task import Task
 from apg_rs._base.types import Data, Floats, Indices, Mask, Singles
 from apg_rs._solvers.local.metric import Geometry
@@ -43,11 +44,6 @@ def as_table(X: Data) -> Any:
             raise ValueError("X has no columns.")
         return X
     return check_array(X, dtype=None, ensure_all_finite="allow-nan", input_name="X")
-
-
-def positions(count: int) -> list[str]:
-    """What `TableEncoder` calls the columns of an array."""
-    return [f"x{at}" for at in range(count)]
 
 
 def length(table: Any) -> int:

@@ -51,6 +51,17 @@ def check_rows(estimator: Any, X: Data, *, for_core: bool, **options: Any) -> Ro
     return canonical(validate_data(estimator, X, reset=False, **options))
 
 
+def positions(count: int) -> list[str]:
+    """What the columns of an array are called."""
+    return [f"x{at}" for at in range(count)]
+
+
+def names_of(estimator: Any) -> list[str]:
+    """Of the columns that it was fitted to."""
+    names = getattr(estimator, "feature_names_in_", None)
+    return positions(estimator.n_features_in_) if names is None else list(names)
+
+
 def canonical(X: Rows) -> Rows:
     """`X`, or a copy with sorted and distinct indices if it is sparse without them."""
     if sp.issparse(X):

@@ -14,12 +14,13 @@ from sklearn.base import is_outlier_detector
 from sklearn.utils.extmath import row_norms
 
 from apg_rs._base.calibration import pool
+from apg_rs._base.inputs import names_of
 from apg_rs._base.learned_model import FARTHEST, LearnedModel
 from apg_rs._base.model import KernelModel
 from apg_rs._base.types import Labels, Rows
 from apg_rs._io.exportable import Exportable
 from apg_rs._io.onnx_graph import Graph
-from apg_rs._io.onnx_precision import names_of, warn_of_rounding
+from apg_rs._io.onnx_precision import warn_of_rounding
 from apg_rs._io.onnx_table import encoded
 from apg_rs._io.onnx_tensor import Tensor, in_blocks, node, split
 from apg_rs._ridge import KernelRidge

@@ -20,8 +20,9 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
+from apg_rs._base.inputs import names_of
 from apg_rs._io.onnx_graph import ML_OPSET, OPSET
-from apg_rs._io.onnx_precision import names_of, warn_of_rounding
+from apg_rs._io.onnx_precision import warn_of_rounding
 
 _ROWS = 64
 #: A graph is refused if over this share of the rows are off by over that share of the spread.

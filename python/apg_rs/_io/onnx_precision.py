@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,11 +11,6 @@ from apg_rs._tables.cells import quoted
 #: Rounding matters from this share of a column's spread, and where it changes whole numbers.
 _HARMFUL_SHARE, _LEAST_CHANGE = 1e-4, 1.0
 _MOST_ROWS = 1000
-
-
-def names_of(estimator: Any) -> Sequence[str]:
-    width = estimator.n_features_in_
-    return list(getattr(estimator, "feature_names_in_", (f"x{at}" for at in range(width))))
 
 
 def typical(centres: Floats, spreads: Floats) -> Floats:

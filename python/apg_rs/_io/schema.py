@@ -31,14 +31,12 @@ from apg_rs._base.parameters import check_parameters
 from apg_rs._base.pipelines import last_step
 from apg_rs._io import auto_checks, consistency, table_checks
 from apg_rs._io.consistency import require
-from apg_rs._io.sklearn_steps import STEPS, Step
+from apg_rs._io.sklearn_steps import STEPS, State, Step, is_at
 from apg_rs._tables.columns import CategoryColumn, DateColumn, NumberColumn, VectorColumn
 from apg_rs._tables.layouts import NamedColumns, NumberedColumns
 from apg_rs._tables.model import TableModel
 from apg_rs._tables.targets import ClassTarget, ValueTarget
 from apg_rs.paper import Level
-
-State = dict[str, Any]
 
 
 class Record(NamedTuple):
@@ -74,8 +72,7 @@ class Model(NamedTuple):
     make: Callable[[type, State, State, State], Any]
 
     def holds(self, cls: type) -> bool:
-        """Not a subclass, whose behaviour would be lost."""
-        return self.home.endswith(f":{cls.__name__}") and resolve_name(self.home) is cls
+        return is_at(self.home, cls)
 
     def state(self, instance: Any) -> State:
         own, names = vars(instance), inspect.signature(type(instance)).parameters

@@ -36,7 +36,7 @@ class Step(NamedTuple):
     facts: Callable[[Any], State] = lambda _: {}
 
     def holds(self, cls: type) -> bool:
-        return self.home.endswith(f":{cls.__name__}") and resolve_name(self.home) is cls
+        return is_at(self.home, cls)
 
     def state(self, step: Any) -> State:
         own = vars(step)
@@ -69,6 +69,11 @@ class Step(NamedTuple):
             # The steps inside have their own setting, which `set_output` would overwrite.
             step._sklearn_output_config = {"transform": state["output"]}
         return step
+
+
+def is_at(home: str, cls: type) -> bool:
+    """Whether `home` names this very class, and not its base, whose behaviour it may change."""
+    return home.endswith(f":{cls.__name__}") and resolve_name(home) is cls
 
 
 def parameters_of(step: Any) -> State:

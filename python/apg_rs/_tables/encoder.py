@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
+from apg_rs._base.inputs import positions
 from apg_rs._base.parameters import BOOLEAN, NONE, Rule, check_parameters, one_of
 from apg_rs._base.pickling import Versioned
 from apg_rs._base.types import Floats, Labels, Seed
@@ -158,4 +159,4 @@ def _named(X: Any, names: Any = None, width: int | None = None) -> dict[str, Any
             f"X has {array.shape[1]} features, but TableEncoder is expecting {width} features as "
             "input."
         )
-    return {f"x{at}" if names is None else names[at]: each for at, each in enumerate(array.T)}
+    return dict(zip(positions(array.shape[1]) if names is None else names, array.T, strict=True))

@@ -102,7 +102,7 @@ def _cross_fit(places: Indices, count: int, lesson: Lesson) -> tuple[Floats, Flo
     folds = generator(lesson.seed).permutation(len(different))[groups] % _FOLDS
     means = fitted(labelled)
     block, is_rare = means[places], np.bincount(places[labelled])[places[labelled]] < _FREQUENT
-    for fold in range(_FOLDS * (len(different) > 1)):
+    for fold in range(_FOLDS * (len(different) > 1 and bool(is_rare.any()))):
         own = labelled[(folds == fold) & is_rare]
         block[own] = fitted(labelled[folds != fold])[places[own]]
     # All outputs together count as much as one number.

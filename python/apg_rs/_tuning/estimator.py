@@ -54,9 +54,8 @@ def _check_tunable(estimator: Any) -> None:
     if not is_tunable or kind_of(names.get("kernel")) is Precomputed:
         raise InvalidParameterError(
             "The 'estimator' parameter of KernelSearchCV must be an SVM with C, gamma and a "
-            f"built-in kernel, or a KernelRidge with one, "
-            "or a plain Pipeline whose last step is either. "
-            f"Got {estimator!r} instead."
+            "built-in kernel, or a KernelRidge with one, or a plain Pipeline whose last step is "
+            f"either. Got {estimator!r} instead."
         )
     check_parameters(estimator)
 

@@ -11,6 +11,7 @@ from sklearn.metrics import confusion_matrix
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 
+from apg_rs._base.inputs import positions
 from apg_rs._base.pipelines import last_step
 from apg_rs._base.resources import job
 from apg_rs._base.types import Data
@@ -97,7 +98,7 @@ def importances(model: Any, *, figure: Any = None) -> Any:
     model, _ = unwrapped(model)
     if (shares := getattr(model, "feature_importances_", None)) is None:
         raise ValueError("This model has no feature_importances_, as the auto models do.")
-    names = getattr(model, "feature_names_in_", [f"x{at}" for at in range(len(shares))])
+    names = getattr(model, "feature_names_in_", positions(len(shares)))
     shown = np.argsort(-shares, kind="stable")[:_MOST_BARS][::-1]
     figure = canvas(figure, 5.6, 1.2 + 0.24 * len(shown))
     axes = figure.add_subplot(xlabel="importance (%)")
