@@ -14,7 +14,7 @@ _OURS, _PEERS = "#d84315", "#455a64"
 
 
 def draw(measured: dict[str, Result]) -> dict[str, Figure]:
-    """Those that have been measured, by the name of each one's file."""
+    """By the name of each one's file."""
     by_time = partial(_curves, across="seconds", label="seconds to fit")
     charts = {
         "overview": ("overview", _overview),
@@ -33,11 +33,7 @@ def draw(measured: dict[str, Result]) -> dict[str, Figure]:
             partial(_bars, field="size", ylabel="size of the final training set", yscale="log"),
         ),
     }
-    return {
-        file: chart(measured[name].tables[-1])
-        for file, (name, chart) in charts.items()
-        if name in measured
-    }
+    return {file: chart(measured[name].tables[-1]) for file, (name, chart) in charts.items()}
 
 
 def _grouped(records: Records, key: str) -> dict[str, Records]:

@@ -82,7 +82,7 @@ def _by_time(name: str) -> Series:
         "its fit on 16 to 2,048 random centres": [
             _random_centres(name, size) for size in (*CENTRES, 2048)
         ],
-        "SVC on a random subsample": [_subsample(SVC, name, 4000 << shift) for shift in range(5)],
+        "SVC on a random subsample": [_subsample(SVC, name, 4000 << shift) for shift in range(6)],
         'APGSVC(gamma="learn") with max_time': learned,
     }
 

@@ -1,7 +1,7 @@
 """Rewrite the manual's tables and charts from results.json.
 
 A page asks for a benchmark's table by `<!-- figures: NAME -->`, or for a later one of its tables by
-`<!-- figures: NAME 1 -->`. All from there to `<!-- end -->` is replaced, if it has been measured.
+`<!-- figures: NAME 1 -->`. All from there to `<!-- end -->` is replaced.
 """
 
 import re
@@ -19,8 +19,6 @@ _MEAN = "**geometric mean**"
 def filled(page: str, measured: dict[str, Result]) -> str:
     def block(match: re.Match[str]) -> str:
         start, name, place, end = match.groups()
-        if name not in measured and name not in _SUMMARIES:
-            return match[0]
         made = (
             _SUMMARIES[name](measured)
             if name in _SUMMARIES
@@ -43,13 +41,15 @@ def _setups(measured: dict[str, Result]) -> Table:
 
 
 def _headlines(measured: dict[str, Result]) -> Table:
-    def row(name: str, *start: str) -> dict[str, str]:
-        return {key: figure(own) for key, own in measured[name].tables[0].row(*start).items()}
+    def row(name: str, *start: str, place: int = 0) -> dict[str, str]:
+        return {key: figure(own) for key, own in measured[name].tables[place].row(*start).items()}
 
     def span(name: str, *starts: tuple[str, ...]) -> str:
         values = [measured[name].tables[0].row(*start)["ratio"] for start in starts]
         return f"{min(values):.2g} to {max(values):.2g}"
 
+    errors, times = (row("against_trees", "ours over theirs", place=place) for place in (0, 1))
+    long = "LightGBM, long"
     # A method's last point is on the most rows.
     cover = {
         own["method"]: f"{own['accuracy']:.1f}% in {own['seconds']:.2g} s"
@@ -61,6 +61,10 @@ def _headlines(measured: dict[str, Result]) -> Table:
     narrow = span("neighbors", ("uniform-3d",), ("covtype-10d",))
     wide = span("neighbors", ("mnist",), ("mnist-1000",), ("normal-384d",))
     lines = {
+        "the auto models on twelve real tables": (
+            f"{errors[long]} of the error of up to 2,000 LightGBM trees, in {times[long]} times "
+            "their time"
+        ),
         "`SVC` on seven two-class sets": (
             f"`fit` {fit} and `predict` {predict} times as fast as the faster of scikit-learn and "
             "its Intel extension, at the same accuracy"
@@ -68,7 +72,7 @@ def _headlines(measured: dict[str, Result]) -> Table:
         "465,000 rows of forest cover": (
             f"`SVC` {cover['apg_rs SVC']}, `LocalSVC` {cover['apg_rs LocalSVC']}, "
             f"`AutoKernelClassifier` {cover['apg_rs AutoKernelClassifier']}; "
-            f"2,000 LightGBM trees {cover['LightGBM, long']}"
+            f"2,000 LightGBM trees {cover[long]}"
         ),
         '`APGSVC(gamma="learn")` on a million noisy rows': (
             f"{learned['score']}% where 86.2% is possible, with {learned['outcome']} in "

@@ -28,6 +28,11 @@ def test_results_come_back_from_their_file_and_replace_an_edited_table(tmp_path)
     assert page.splitlines()[4:6] == ["| a [b] | 1,234 |", "| c | 0.123 |"]
 
 
+def test_a_page_cannot_keep_a_table_that_was_not_measured():
+    with pytest.raises(KeyError, match="fit"):
+        report.filled("<!-- figures: fit -->\n| c | 99 |\n<!-- end -->", {})
+
+
 def test_the_reference_has_every_public_name():
     pages = "".join(page.read_text("utf-8") for page in DOCS.glob("api/*.md"))
     homes = apg_rs, apg_rs.paper, apg_rs.plot
