@@ -8,9 +8,10 @@ from apg_rs._auto.attribution import Explainer
 from apg_rs._auto.probabilities import Sharpening
 from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._auto.validation import Validation
+from apg_rs._base.kernels import Rbf
 from apg_rs._base.task import Task
-from apg_rs._core import Job
-from apg_rs._solvers.local.metric import Geometry
+from apg_rs._core import Job, fit_ridges
+from apg_rs._solvers.local.metric import Geometry, RidgeProblem
 from apg_rs._solvers.local.ridge import fit_local_ridge
 from apg_rs._solvers.rows import InMemory
 from numpy.testing import assert_allclose, assert_array_equal
@@ -24,6 +25,18 @@ def rng():
 
 def regression(X, y):
     return InMemory(X.astype(np.float32), Task(targets=y), np.ones(len(y)))
+
+
+def test_the_noise_grows_where_float32_cannot_factor_a_granule():
+    rows, places, noise = np.arange(3000, dtype=np.uint32), 25, 1e-4
+    X = (rows[:, None] % places / 250).astype(np.float32)
+    line = 10.0 * X[:, 0]
+    targets = line + np.where(rows // places % 2, 0.5, -0.5)
+    problem = RidgeProblem(Rbf(0.7), X, Task(targets=targets), np.full(3000, noise, np.float32))
+    (*_, coefficients, _), left_out = fit_ridges(Job(1), problem, [(rows, len(rows))])
+    # Equal rows' coefficients differ by their targets' difference over the noise.
+    assert 1 / (coefficients[places] - coefficients[0]) > 3 * noise
+    assert_allclose(left_out[:, 0], line, atol=0.05)
 
 
 @pytest.mark.parametrize("distinct", [5000, 2])
