@@ -52,7 +52,7 @@ class Run:
 
 
 def run(model: Any, data: Split, repeats: int = REPEATS, predictions: int = REPEATS) -> Run:
-    """The best times of up to `repeats` fits and so many `predictions`, and the score."""
+    """Time up to `repeats` fits. Lower `predictions` only where their time is not reported."""
     fit, fitted = best_time(lambda: clone(model).fit(data.X, data.y), repeats)
     predict, predicted = best_time(lambda: fitted.predict(data.X_test), predictions)
     if model.__sklearn_tags__().estimator_type == "regressor":
