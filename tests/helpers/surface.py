@@ -14,6 +14,7 @@ import apg_rs
 import typer.main
 from apg_rs import paper, plot
 from apg_rs._cli import app
+from sklearn.pipeline import Pipeline
 from specimens import MAKERS, specimen
 
 FOLDER = Path(__file__).parents[1] / "releases"
@@ -48,9 +49,11 @@ def _names():
 
 
 def _fitted():
+    """What each fitted model has. A pipeline's attributes come and go with scikit-learn."""
     for name in MAKERS:
-        model = specimen(name)
-        yield f"fitted {name}", [key for key in dir(model) if key[0] != "_" and _has(model, key)]
+        if not isinstance(model := specimen(name), Pipeline):
+            keys = [key for key in dir(model) if key[0] != "_" and _has(model, key)]
+            yield f"fitted {name}", keys
 
 
 def _has(model, key):
