@@ -111,9 +111,10 @@ def test_a_verbose_map_warns_at_its_limit():
 
 
 @linux_only
-@pytest.mark.parametrize(
-    "work",
-    [
+def test_memory_follows_the_entries_and_not_the_width():
+    """The peak is read from /proc, since `ru_maxrss` starts at that of the parent process."""
+    wasteful = "np.ones(X.shape[1], bool)"
+    works = [
         "SVC(kernel='linear', probability=True).fit(X, y).predict_proba(X)",
         "SVC(kernel='linear').fit(X, [0, 1, 2, 0]).coef_",
         "SVR(kernel='poly').fit(X, y).predict(X)",
@@ -126,18 +127,23 @@ def test_a_verbose_map_warns_at_its_limit():
         "KNeighborsClassifier(1).fit(X, y).predict(X)",
         "NearestNeighbors(n_neighbors=1, metric='cosine').fit(X).kneighbors(X)",
         "AffinityPropagation().fit(X).predict(X)",
-    ],
-)
-def test_memory_follows_the_entries_and_not_the_width(work):
+        wasteful,
+    ]
     script = f"""
+        def peak_megabytes():
+            return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) >> 10
+
         y = [0, 1, 0, 1]
-        for width in (2**10, 2**25):
-            before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            X = sp.csr_array((np.ones(4), [0, 9, 99, width - 1], range(5)), (4, width))
-            {work}
-        print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) // 1024)
+        for work in {works}:
+            for width in (2**10, 2**25):
+                Path("/proc/self/clear_refs").write_text("5")  # The peak starts anew.
+                before = peak_megabytes()
+                X = sp.csr_array((np.ones(4), [0, 9, 99, width - 1], range(5)), (4, width))
+                eval(work)
+            if peak_megabytes() - before >= 10:
+                print(work)
     """
-    assert int(printed(script)) < 10
+    assert printed(script).splitlines() == [wasteful]
 
 
 @linux_only
