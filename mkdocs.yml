@@ -21,6 +21,7 @@ nav:
       - ridge.md
       - tuning.md
       - tables.md
+      - held-out.md
       - neighbors.md
       - clustering.md
       - plots.md
@@ -43,6 +44,7 @@ nav:
       - benchmarks.md
       - methods.md
       - paper.md
+      - Changelog: changelog.md
       - Contributing: contributing.md
 
 theme:

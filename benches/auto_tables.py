@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import apg_rs
 import numpy as np
+import pandas as pd
 from boosting import PEERS, TABLES, fit_trees, for_trees, raw_table
 from measure import Rows, Tables, best_time, geometric_mean, in_own_process, table
 from paper_trials import SMALL, splits
@@ -16,7 +17,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from workloads import Split
+from workloads import DATA, Split
 
 SEEDS = range(3)
 
@@ -46,7 +47,8 @@ def judged(fit: Callable[[], Any], data: Split, is_regression: bool) -> Result:
 
 def fit_auto(data: Split, is_regression: bool, seed: int = 0, **options: Any) -> Any:
     make = apg_rs.AutoKernelRegressor if is_regression else apg_rs.AutoKernelClassifier
-    return make(random_state=seed, **options).fit(data.X, data.y)
+    # The test rows are drawn at random, and are no later than the others.
+    return make(time=None, random_state=seed, **options).fit(data.X, data.y)
 
 
 def auto(data: Split, is_regression: bool, seed: int, **options: Any) -> Result:
@@ -120,6 +122,39 @@ def small_tables() -> Tables:
         "Small tables: mean test error, and the slowest fit",
         "table | ours | `KernelSearchCV` | LightGBM | our seconds | the search's",
         rows(),
+    )
+
+
+def shifted(name: str) -> Split:
+    """Tested on the rows after the 0.85 quantile of `time`, or on a quarter of the groups."""
+    frame = pd.read_parquet(DATA / "shift" / f"{name}.parquet")
+    if "time" in frame:
+        is_test = frame["time"] > frame["time"].quantile(0.85)
+    else:
+        codes, groups = pd.factorize(frame["group"], sort=True)
+        is_test = np.random.default_rng(0).permutation(len(groups))[codes] % 4 == 0
+    X, y = frame.drop(columns="target"), frame["target"].to_numpy()
+    return Split(X[~is_test], y[~is_test], X[is_test], y[is_test])
+
+
+def true_scores() -> Tables:
+    def figures(data: Split, seed: int) -> list[float]:
+        model = apg_rs.TableModel(
+            split_by="group" if "group" in data.X else None, random_state=seed
+        )
+        error, _, inside = judged(partial(model.fit, data.X, data.y), data, True)
+        return [model.estimator_.report_["rmse"], model.report_["held_out"]["rmse"], error, inside]
+
+    def row(name: str) -> list[Any]:
+        data = shifted(name)
+        *errors, inside = np.mean([figures(data, seed) for seed in SEEDS], axis=0)
+        split = "groups" if "group" in data.X else "time"
+        return [name, split, *(f"{each:#.3g}" for each in errors), f"{inside:.0f}"]
+
+    yield table(
+        "Reported and true RMSE",
+        "table | split | the auto model's report | `apg fit`'s | true | % in the 90% intervals",
+        map(row, ("demand", "air_quality", "hotel", "chicago", "parkinsons", "wages")),
     )
 
 

@@ -27,6 +27,7 @@ BENCHMARKS = {
         curves.overview,
         auto_tables.against_trees,
         auto_tables.small_tables,
+        auto_tables.true_scores,
         auto_tables.auto_budgets,
         auto_tables.auto_costs,
         exact_tables.kernel,

@@ -52,12 +52,13 @@ def native_files() -> Tables:
         seconds, held = time.perf_counter() - started, json.loads(fitted.stdout)["held_out"]
         name, form = ("rmse", "{:.5g} RMSE") if "rmse" in held else ("accuracy", "{:.1%}")
         scores = (form.format(held[key]) for key in (name, f"baseline_{name}"))
-        return [data.name, f"{len(predicted):,}", *scores, seconds]
+        ranking = f"{held['roc_auc']:.3f}" if "roc_auc" in held else ""
+        return [data.name, f"{len(predicted):,}", *scores, ranking, seconds]
 
     with TemporaryDirectory() as folder:
         yield table(
             "`apg fit`, then `apg predict`",
-            "file | rows predicted | held-out score | a constant's | seconds for both",
+            "file | rows predicted | held-out score | a constant's | ROC AUC | seconds for both",
             (row(*each, Path(folder, "model.apg")) for each in _published(Path(folder))),
         )
 
@@ -67,7 +68,8 @@ def table_sizes() -> Tables:
         X = np.random.default_rng(0).normal(size=(rows, columns)).round(4)
         frame = pd.DataFrame(X).add_prefix("x").assign(y=X[:, 0] > 0)
         frame.to_csv(data := folder / "data.csv", index=False)
-        seconds, _ = best_time(lambda: apg("fit", data, "-t", "y", "-o", folder / "model.apg"), 1)
+        flags = "-t", "y", "--model", "exact"
+        seconds, _ = best_time(lambda: apg("fit", data, *flags, "-o", folder / "model.apg"), 1)
         return [f"{rows:,}", f"{columns:,}", seconds]
 
     sizes = [(1000, 500), (1000, 5000), (10_000, 500), (1000, 50_000), (10_000, 5000)]
@@ -79,7 +81,7 @@ def table_sizes() -> Tables:
 def one_record() -> Tables:
     def row(name: str, path: Path) -> list[Any]:
         frame = pd.read_parquet(data := DATA / "tables" / f"{name}.parquet")
-        apg("fit", data, "-t", frame.columns[-1], "-o", path, "--holdout", "0")
+        apg("fit", data, "-t", frame.columns[-1], "-o", path, "--holdout", "0", "-C", "1")
         model, records = apg_rs.load(path), frame[:500].to_dict("records")
         seconds, _ = best_time(lambda: list(map(model.predict, records)))
         return [name, frame.shape[1] - 1, 1e3 * seconds / len(records)]

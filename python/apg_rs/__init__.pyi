@@ -25,6 +25,7 @@ from ._svm import LocalSVR as LocalSVR
 from ._svm import NuSVC as NuSVC
 from ._svm import NuSVR as NuSVR
 from ._svm import OneClassSVM as OneClassSVM
+from ._table_model import TableModel as TableModel
 from ._tables import TableEncoder as TableEncoder
 from ._tuning import KernelSearchCV as KernelSearchCV
 

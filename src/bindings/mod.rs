@@ -12,6 +12,7 @@ mod network;
 mod nystrom;
 mod pool;
 mod precision;
+mod repeats;
 mod ridge;
 mod svm;
 
@@ -55,6 +56,7 @@ mod _core {
         neighbors::{Index, distances},
         network::{Network, descend},
         nystrom::{Basis, Cholesky, Design},
+        repeats::label_equal_rows,
         ridge::{Gram, Preconditioner, kernel_matrix, solve_definite},
         svm::{Expansion, cross_validate_svm, train_svm},
     };

@@ -7,7 +7,7 @@ mod row;
 use ndarray::ArrayView2;
 
 pub use owned::OwnedMatrix;
-pub use repeats::group_repeats;
+pub use repeats::{group_repeats, label_repeats};
 pub use row::{PARTIAL_SUMS, Row};
 
 use crate::Result;

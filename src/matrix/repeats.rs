@@ -14,9 +14,19 @@ use crate::simd::{Isa, vectorize};
 const CHUNK: usize = 2048;
 
 /// Groups the `rows` that have equal values and an equal `tag`, in order of first appearance.
+pub fn group_repeats(matrix: Matrix, rows: &[u32], tag: impl Fn(u32) -> u64 + Sync) -> Jagged<u32> {
+    let (labels, groups) = label_repeats(matrix, rows, tag);
+    Jagged::group(&labels, groups).map(|place| rows[place as usize])
+}
+
+/// The number of each row's group in [`group_repeats`], and how many groups there are.
 ///
 /// Different rows are never grouped. A row whose 64-bit hash is another's stays alone.
-pub fn group_repeats(matrix: Matrix, rows: &[u32], tag: impl Fn(u32) -> u64 + Sync) -> Jagged<u32> {
+pub fn label_repeats(
+    matrix: Matrix,
+    rows: &[u32],
+    tag: impl Fn(u32) -> u64 + Sync,
+) -> (Vec<u32>, usize) {
     let mut hashes = vec![0; rows.len()];
     hashes.par_chunks_mut(CHUNK / 4).zip(rows.par_chunks(CHUNK / 4)).for_each(|(hashes, rows)| {
         vectorize!(Isa::current(), _simd => {
@@ -54,7 +64,7 @@ pub fn group_repeats(matrix: Matrix, rows: &[u32], tag: impl Fn(u32) -> u64 + Sy
         labels[place] = if first == place { groups } else { labels[first] };
         groups += u32::from(first == place);
     }
-    Jagged::group(&labels, groups as usize).map(|place| rows[place as usize])
+    (labels, groups as usize)
 }
 
 /// A sum that vectors can compute: the hash NH of Black and others, "UMAC", CRYPTO 1999.

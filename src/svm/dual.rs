@@ -225,6 +225,20 @@ impl Dual {
         scale
     }
 
+    /// Moves β this `share` of the way to `other`. The gradient is linear in β, and moves alike.
+    pub fn move_towards(&mut self, other: &[Variable], share: f64) {
+        for (variable, other) in self.variables.iter_mut().zip(other) {
+            let beta = variable.beta + share * (other.beta - variable.beta);
+            variable.beta = beta.clamp(variable.lower, variable.upper);
+            variable.gradient += share * (other.gradient - variable.gradient);
+        }
+    }
+
+    /// The largest violation of the KKT conditions.
+    pub fn violation(&self) -> f64 {
+        Kkt::violation(&Kkt::of(&self.variables, self.epsilon))
+    }
+
     /// The intercept, and the margin by which it and β are to be divided, as `variables` show them.
     pub fn intercept_and_margin(&self, variables: &[Variable]) -> (f64, f64) {
         let [first, second] = Kkt::of(variables, self.epsilon).map(|group| group.threshold());

@@ -18,6 +18,10 @@ const STEP_LIMIT_PER_VARIABLE: u64 = 1000;
 /// The most steps for coming closer than `tol` itself. Tiny targets under an ordinary C pose the
 /// problem of a huge C, which would take very long to solve closely.
 const RELATIVE_STEPS_PER_VARIABLE: u64 = 50;
+/// Those steps go by stages, each of which divides the violation by this.
+const STAGE_SHRINK: f64 = 1.5;
+/// If they do not suffice, this many points along the way are averaged.
+const AVERAGED_POINTS: u64 = 50;
 /// Smaller problems are allowed the steps of one of this size, which take no time.
 const LEAST_VARIABLES: usize = 1000;
 /// Steps times variables that take well under a millisecond.
@@ -240,27 +244,45 @@ impl<T: Real> Run<'_, T> {
 
     /// Works towards `tol` times the unit, if that is less. Returns the violation that now holds.
     ///
-    /// It goes by stages, and keeps the last that it finished: half-way, the model can be poor.
+    /// If the steps run out first, the last point can be a poor model: the dual objective rises
+    /// steadily, but the decision function swings about the solution. So the result is then a mean
+    /// of points along the way, in which later ones weigh more. See Lacoste-Julien and others,
+    /// "Block-coordinate Frank-Wolfe optimization for structural SVMs", ICML 2013.
     fn approach_relative_tol(&self, solver: &mut Solver<T>, problem: &mut Dual) -> Result<f64> {
         let unit = self.unit.min(problem.capacity() * self.kernel_range);
-        let (target, limit) = (self.settings.tol * unit, solver.step_limit);
         if unit >= 1.0 {
             return Ok(f64::INFINITY);
         }
+        let (target, limit) = (self.settings.tol * unit, solver.step_limit);
         let mut reached = solver.solve(&mut problem.variables, self.settings.tol, &mut |_| {})?;
+        if reached > self.settings.tol {
+            return Ok(reached);
+        }
         let allowed =
             RELATIVE_STEPS_PER_VARIABLE * problem.variables.len().max(LEAST_VARIABLES) as u64;
-        solver.step_limit = limit.min(solver.steps + allowed);
-        while reached > target && reached <= self.settings.tol {
-            let (tol, mut trial) = (target.max(reached / 1.5), problem.variables.clone());
-            let violation = solver.solve(&mut trial, tol, &mut |_| {})?;
-            if violation > tol {
+        let mut latest = problem.variables.clone();
+        for count in 1..=AVERAGED_POINTS {
+            solver.step_limit = limit.min(solver.steps + allowed / AVERAGED_POINTS);
+            while reached > target {
+                let tol = target.max(reached / STAGE_SHRINK);
+                let violation = solver.solve(&mut latest, tol, &mut |_| {})?;
+                if violation > tol {
+                    break;
+                }
+                reached = violation;
+            }
+            let has_ended = solver.steps < solver.step_limit || reached <= target;
+            solver.step_limit = limit;
+            if has_ended {
+                problem.variables = latest;
                 break;
             }
-            (reached, problem.variables) = (violation, trial);
+            problem.move_towards(&latest, 2.0 / (count + 1) as f64);
+            if solver.steps == limit {
+                break;
+            }
         }
-        solver.step_limit = limit;
-        Ok(reached.max(target))
+        Ok(problem.violation().max(target))
     }
 
     /// Solves among the support vectors of a warm start, which takes no pass over the other rows.

@@ -254,7 +254,7 @@ def test_many_categories_score_on_new_rows_as_the_report_says(rows, shops):
     assert rmse(model.predict(table[rows:]), y[rows:]) == pytest.approx(
         model.report_["rmse"], rel=0.15
     )
-    assert model.report_["rmse"] < (0.5 if shops == 60 else 1.2)
+    assert model.report_["rmse"] < 0.5
     assert coverage_of(model, table[rows:], y[rows:]) == pytest.approx(0.9, abs=0.03)
 
 

@@ -14,6 +14,7 @@ from apg_rs._core import Job, fit_ridges
 from apg_rs._solvers.local.metric import Geometry, RidgeProblem
 from apg_rs._solvers.local.ridge import fit_local_ridge
 from apg_rs._solvers.rows import InMemory
+from apg_rs._solvers.splitter import Split, Splitter
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
@@ -60,10 +61,12 @@ def test_a_left_out_answer_owes_nothing_to_the_rows_own_target(rng, distinct):
 def test_step_functions_owe_nothing_to_held_out_targets_or_to_a_rows_own(rng):
     X = rng.integers(20, size=(2000, 2)).astype(np.float32)
     y, is_taught = X[:, 0] % 2 + 0.1 * rng.normal(size=2000), np.arange(2000) >= 500
-    flat = StepFunctions.flat(X, np.arange(2))
+    flat, splitter = StepFunctions.flat(X, np.arange(2)), Splitter(np.zeros(2000, int))
 
     def fitted(y):
-        return flat.fitted(regression(X, y), is_taught, np.random.default_rng(1))
+        return flat.fitted(
+            regression(X, y), splitter, np.flatnonzero(is_taught), np.random.default_rng(1)
+        )
 
     steps, before = fitted(y)
     assert_allclose(steps.extend(X)[:, -1], 0.8 * (X[:, 0] % 2 - 0.5), atol=0.1)
@@ -75,7 +78,8 @@ def test_step_functions_owe_nothing_to_held_out_targets_or_to_a_rows_own(rng):
 def test_the_blend_finds_the_weights_that_made_the_target(rng):
     parts = rng.normal(size=(3, 3000, 1))
     y = (0.7 * parts[0] + 0.3 * parts[1] - 0.5 * parts[2])[:, 0]
-    validation = Validation(regression(parts[0], y), None, np.arange(3000) % 3)
+    rows, splits = regression(parts[0], y), Split.of_folds(np.arange(3000) // 1000, 3)
+    validation = Validation(rows, None, Splitter(np.zeros(3000, int)), splits, [rows] * 3)
     assert_allclose(validation.blend(list(parts), rng), [0.7, 0.3, 0], atol=0.03)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import dump_svmlight_file
-from terminal import apg, columns_of, fit, plants, predict, refusal, without, write
+from terminal import apg, columns_of, fit, fit_default, plants, predict, refusal, without, write
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
@@ -52,20 +52,6 @@ def test_shares_are_of_the_predicted_classs_probability():
     assert "regression" in refusal("predict", "model.apg", "new.csv", "--interval")
 
 
-def test_labels_in_another_order_turn_the_shares():
-    table = without(VALUES, "crop") | {
-        "kind": ["9" if float(x) > 1000 else "10" for x in VALUES["crop"]]
-    }
-    fit(table, "--model", "auto")
-    model = apg_rs.load("model.apg").set_params(labels=["9", "10"])
-    assert model._is_reversed()
-    assert_allclose(
-        model.explain(table).sum(axis=1) + model.expected_value_,
-        model.predict_proba(table)[:, 1],
-        atol=1e-12,
-    )
-
-
 def test_a_model_from_python_keeps_its_categories():
     model = apg_rs.AutoKernelRegressor().fit(
         without(VALUES, "crop"), np.array(VALUES["crop"], float)
@@ -84,11 +70,48 @@ def test_libsvms_text():
     assert list(found)[-2:] == ["share_1", "share_2"]
 
 
-def test_the_default_model_stays_and_its_report_mentions_this_one():
-    assert "--model auto" in fit(CLASSES).stdout
-    assert json.loads(apg("info", "model.apg", "--json").stdout)["model"]["class"] == "SVC"
-    assert "--model auto" in refusal("predict", "model.apg", "data.csv", "--explain")
-    assert "--model auto" not in fit(CLASSES, "--model", "exact").stdout
+@pytest.mark.parametrize(
+    ("flags", "kind", "reason"),
+    [
+        ("", "AutoKernelRegressor", None),
+        ("--max-time 99", "AutoKernelRegressor", None),
+        ("--model exact", "SVR", None),
+        ("-C 2", "SVR", "-C"),
+        ("--epsilon 0", "SVR", "--epsilon"),
+        ("--no-scale", "SVR", "--no-scale"),
+        ("--gamma learn", "APGSVR", "--gamma"),
+        ("--alpha 1", "KernelRidge", "--alpha"),
+        ("--neighbors 3", "KNeighborsRegressor", "--neighbors"),
+    ],
+)
+def test_the_auto_model_is_the_default_and_the_report_says_why_it_is_not(flags, kind, reason):
+    report = fit_default(without(plants(), "kind"), *flags.split(), target="crop").stdout
+    assert f"Model      {kind}(" in report
+    assert f"because of {reason}\n" in report if reason else "because" not in report
+
+
+def test_an_export_or_libsvms_text_chooses_an_svm():
+    assert "export as .onnx" in apg("fit", write(CLASSES), "-t", "kind", "-o", "a.onnx").stdout
+    report = apg("fit", write("1 1:1\n-1 1:-1\n" * 9), "-o", "model.apg").stdout
+    assert "because of LIBSVM's text" in report
+    assert "auto model" in refusal("predict", "model.apg", "data.csv", "--explain")
+
+
+def test_a_band_in_one_of_thirty_columns_is_found_by_default():
+    X = np.random.default_rng(0).random((2000, 30))
+    table = pd.DataFrame(X).add_prefix("c").assign(kind=abs(X[:, 0] - 0.5) < 0.1)
+    score = json.loads(fit_default(table.to_csv(index=False), "--json").stdout)["held_out"]
+    assert score["accuracy"] > 0.95 > 0.82 > score["baseline_accuracy"]
+
+
+def test_a_useful_ranking_of_a_rare_class_gets_no_warning():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=9000)
+    result = fit_default({"x": x, "kind": rng.logistic(size=9000) < 0.7 * x - 3.2}, "--json")
+    score = json.loads(result.stdout)["held_out"]
+    assert score["accuracy"] <= score["baseline_accuracy"]
+    assert score["log_loss"] < score["baseline_log_loss"]
+    assert "no better" not in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,7 @@ def test_a_local_model_predicts_and_info_describes_it(flags, size):
 
 
 def test_a_budget_makes_a_granular_model_and_info_describes_it():
-    fitted = json.loads(fit(without(plants(600), "crop"), "--max-granules", 20, "--json").stdout)
+    fitted = json.loads(fit(without(plants(2000), "crop"), "--max-granules", 20, "--json").stdout)
     info = json.loads(apg("info", "model.apg", "--json").stdout)
     assert info.items() <= fitted.items()
     assert info["model"]["class"] == "APGSVC"
@@ -207,7 +207,8 @@ def test_onnx_holds_the_scaling_the_categories_and_the_filling(target, output):
     ],
 )
 def test_published_files_are_read_as_they_are(name, target, rows, least):
-    apg("fit", DATA / "native" / name, "--target", target, "--out", "model.apg")
+    report = apg("fit", DATA / "native" / name, "--target", target, "--out", "model.apg").stdout
+    assert ("AutoKernel" in report) == name.endswith(".csv")
     result = apg("predict", "model.apg", DATA / "native" / name, "--json")
     assert len(columns_of(result.stdout)["prediction"]) == rows
     assert json.loads(result.stderr.splitlines()[-1])["score"]["accuracy"] > least
@@ -257,6 +258,10 @@ def test_published_files_are_read_as_they_are(name, target, rows, least):
         ("tune data.csv --task clusters", "is for apg fit"),
         ("tune data.csv -t kind --split-by soil", "too few groups"),
         ("predict model.apg data.csv -o old --threshold 1", "two classes"),
+        ("fit data.csv -t kind -o old --time soil", "--time needs dates or numbers"),
+        ("fit data.csv -t kind -o old --time day", "no column 'day'"),
+        ("fit data.csv -t kind -o old --split-by bed", "no column 'bed'"),
+        ("fit data.csv -t kind -o old --split-by kind", "the target itself"),
         ("info old", "not an apg_rs model"),
         ("train", "No such command"),
     ],

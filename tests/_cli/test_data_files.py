@@ -173,7 +173,8 @@ def test_a_column_of_one_or_nothing_is_used():
 
 
 def test_a_repeated_identifier_gets_a_notice():
-    assert re.search("'id'.*--split-by", fit(TABLE | {"id": [*range(20)] * 4}).stderr)
+    assert re.search("'id'.*--split-by", fit(TABLE | {"id": [*range(10)] * 8}).stderr)
+    assert re.search("'id'.*new groups", fit(TABLE | {"id": [*range(20)] * 4}).stderr)
 
 
 def test_an_unknown_label_is_shown_beside_the_known_ones():
@@ -336,7 +337,7 @@ def test_the_spellings_of_a_number_are_one_class():
 def test_a_missing_number_is_the_training_median_and_a_mark(mark, flags):
     assert "Filled 1 missing number" in fit(with_cell("height", 0, mark), *flags).stderr
     median = np.median(np.array(TABLE["height"][1:], float))
-    columns = apg_rs.load("model.apg").columns
+    columns = apg_rs.load("model.apg")._columns
     filled, lacking = (
         columns.transform(with_cell("height", 5, each))[5] for each in (median, mark)
     )
@@ -373,7 +374,7 @@ def test_names_stay_text(is_parquet):
     table = dict(zip(names, TABLE.values(), strict=True))
     path = write(pd.DataFrame(table).to_parquet() if is_parquet else table, "it's [a]*?{b}.csv")
     write("a file that the name would match as a pattern", "it's abc{b}.csv")
-    report = apg("fit", path, "-t", names[-1], "-o", "model.apg").stdout
+    report = apg("fit", path, "-t", names[-1], "-o", "model.apg", "--model", "exact").stdout
     assert "[bold]$1{0}" in report
     assert "\x1b" not in report
     assert apg("predict", "model.apg", path, "-p").stdout == expected

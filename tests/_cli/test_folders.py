@@ -12,8 +12,8 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from apg_rs._cli import remote as remote_data
 from apg_rs._dask import scheduler as schedulers
+from apg_rs._table_model import remote as remote_data
 from clusters import eventually, is_idle
 from terminal import apg, columns_of, plants, refusal
 
@@ -66,15 +66,15 @@ def test_a_folder_gives_the_model_of_one_file(where, target):
     expected = fit("all.parquet", target=target, out="one.apg")
     assert found["notices"] == expected["notices"] != []
     model, one = apg_rs.load("model.apg"), apg_rs.load("one.apg")
-    assert (model.columns, model.target) == (one.columns, one.target)
-    assert model.report["rows"] == len(frame) - 1
+    assert (model._columns, model._target) == (one._columns, one._target)
+    assert model.report_["rows"] == len(frame) - 1
     if target == "kind":
         np.testing.assert_allclose(model.predict_proba(frame), one.predict_proba(frame), atol=0.01)
     else:
         np.testing.assert_allclose(model.predict(frame), one.predict(frame), atol=1)
     # Each file rounds its share down.
-    assert 105 < model.report["held_out"]["rows"] <= 120
-    assert model.report["held_out"]["accuracy" if target == "kind" else "r2"] > 0.75
+    assert 105 < model.report_["held_out"]["rows"] <= 120
+    assert model.report_["held_out"]["accuracy" if target == "kind" else "r2"] > 0.75
     assert Path("fit.png").stat().st_size
 
 
@@ -187,3 +187,21 @@ def test_weights_on_a_cluster_give_the_model_of_one_file(remote):
     fit("all.parquet", "--ignore", "weight", out="plain.apg")
     found, one, plain = (apg_rs.load(f"{n}.apg").predict(frame) for n in ("model", "one", "plain"))
     assert np.mean(found == one) > 0.98 > 0.9 > np.mean(found == plain)
+
+
+@pytest.mark.parametrize("column", ["patient_id", "day"])
+def test_a_cluster_holds_out_whole_groups_or_the_latest_rows(remote, column):
+    """Coin flips, each on six like rows."""
+    rng, own = np.random.default_rng(0), np.random.default_rng(1).permutation(2400) // 6
+    X = rng.normal(size=(400, 3))[own] + rng.normal(0, 0.01, (2400, 3))
+    cells = own if column == "patient_id" else pd.Timestamp("2020") + pd.to_timedelta(own, "D")
+    frame = pd.DataFrame(X, columns=list("abc"))
+    store(frame.assign(kind=rng.integers(2, size=400)[own], **{column: cells}))
+    arguments = "fit", "parts", "-t", "kind", "-o", "model.apg", "--gamma", 9, "-C", 9, *remote
+    arguments += "--model", "local", "--json"
+    flattered = json.loads(apg(*arguments, "--split-by", "none", "--time", "none").stdout)
+    report = json.loads(apg(*arguments).stdout)
+    assert column in report["split"]
+    assert report["held_out"]["accuracy"] < 0.65 < 0.9 < flattered["held_out"]["accuracy"]
+    new = frame.assign(a=rng.normal(size=2400), **{column: cells})
+    assert abs(apg_rs.load("model.apg").predict_proba(new) - 0.5).mean() < 0.1

@@ -7,11 +7,12 @@ import apg_rs
 import numpy as np
 import pandas as pd
 import pytest
-from apg_rs._cli import figures, scores
+from apg_rs._cli import figures
+from apg_rs._table_model import scores
 from numpy.testing import assert_allclose
 from sklearn import metrics
 from sklearn.datasets import make_blobs
-from terminal import apg, columns_of, fit, plants, predict, without, write
+from terminal import apg, columns_of, fit, plants, predict, refusal, without, write
 from workloads import DATA
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -43,6 +44,15 @@ def test_two_classes_are_scored_for_the_rarer(flags):
     assert {key: score[key] for key in expected} == expected
 
 
+def test_the_log_loss_is_scikit_learns():
+    fit(TABLE)
+    score = json.loads(predict(TABLE, "-p", "--json").stderr)["score"]
+    shares = pd.Series(TABLE["kind"]).value_counts(normalize=True).sort_index().to_numpy()
+    found = apg_rs.load("model.apg").predict_proba(TABLE), np.tile(shares, (300, 1))
+    expected = [metrics.log_loss(TABLE["kind"], each) for each in found]
+    assert [score["log_loss"], score["baseline_log_loss"]] == pytest.approx(expected)
+
+
 def test_roc_auc_of_many_rows_comes_from_a_sample(monkeypatch):
     fit(TWO)
     many = {name: cells * 20 for name, cells in TWO.items()}
@@ -64,11 +74,29 @@ def test_target_encoding_does_not_see_the_held_out_targets():
     assert apg_rs.load("model.apg").estimator.n_features_in_ == 1
 
 
-def test_a_threshold_moves_the_cut():
-    fit(TWO)
-    answers, values = columns_of(predict(TWO, "--scores", "--threshold", 0.9).stdout).values()
-    assert answers == ["other" if float(each) > 0.9 else "fern" for each in values]
-    assert answers != columns_of(predict(TWO).stdout)["prediction"]
+@pytest.mark.parametrize("model", ["auto", "exact", "granular", "local", "knn"])
+def test_a_threshold_is_a_probability(model):
+    fit(TWO, "--model", model)
+    found = columns_of(predict(TWO, "-p", "--threshold", 0.3).stdout)
+    expected = ["other" if float(each) > 0.3 else "fern" for each in found["probability_other"]]
+    assert found["prediction"] == expected != columns_of(predict(TWO).stdout)["prediction"]
+    assert columns_of(predict(TWO, "--threshold", 0.3).stdout)["prediction"] == expected
+    assert "from 0 to 1" in refusal("predict", "model.apg", "new.csv", "--threshold", -1)
+
+
+def test_without_probabilities_a_threshold_is_a_decision_value():
+    apg("fit", write(without(TABLE, "kind")), "--task", "outliers", "-o", "model.apg")
+    answers, values = columns_of(predict(TABLE, "--scores", "--threshold", 9).stdout).values()
+    assert answers == ["1" if float(each) > 9 else "-1" for each in values]
+    assert answers != columns_of(predict(TABLE).stdout)["prediction"]
+
+
+def test_a_clump_of_outliers_does_not_pass_for_ordinary_rows():
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.normal(size=(1900, 5)), rng.normal(2.5, 0.2, (100, 5))])
+    table, is_out = dict(zip("abcde", X.T, strict=True)), np.arange(2000) >= 1900
+    apg("fit", write(table), "--task", "outliers", "-o", "model.apg")
+    assert metrics.roc_auc_score(is_out, -apg_rs.load("model.apg").decision_function(table)) > 0.9
 
 
 def test_scores_of_several_classes():

@@ -7,15 +7,17 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from apg_rs import APGSVC, APGSVR, SVC, SVR, LocalSVR
+from apg_rs import APGSVC, APGSVR, SVC, SVR, LocalSVR, TableEncoder
 from apg_rs._granular import given_kernel
+from boosting import raw_table
 from scipy.stats import norm
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, recall_score, root_mean_squared_error
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 from support import column, curved, noisy
-from workloads import noisy_rows
+from workloads import DATA, noisy_rows
 
 
 def stages(model):
@@ -85,17 +87,15 @@ def test_a_flat_start_does_not_end_the_loop():
     assert APGSVC(gamma=900, random_state=0).fit(X, y).score(X, y) > 0.85
 
 
-@pytest.mark.parametrize(("classes", "outputs"), [(4, 6), (10, 45), (12, 12)])
+@pytest.mark.parametrize("classes", [4, 10, 12])
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
-def test_the_public_coefficients_are_for_pairs_up_to_ten_classes(kernel, classes, outputs):
+def test_the_public_coefficients_are_one_row_for_each_class(kernel, classes):
     X, y = make_blobs(3000, centers=classes, cluster_std=0.6, random_state=0)
     options = {"C": 10, "gamma": 0.5, "kernel": kernel}
     model = APGSVC(max_granules=60, random_state=0, **options).fit(X, y)
     values = pairwise_kernels(X, model.centers_, kernel, filter_params=True, gamma=0.5)
-    values, scores = values @ model.dual_coef_.T + model.intercept_, model.decision_function(X)
-    first, second = np.triu_indices(classes, 1)
-    assert values.shape[1] == outputs
-    expected = scores if classes > 10 else scores[:, first] - scores[:, second]
+    values, expected = values @ model.dual_coef_.T + model.intercept_, model.decision_function(X)
+    assert values.shape[1] == classes
     np.testing.assert_allclose(values, expected, atol=1e-6)
     if kernel == "linear":
         np.testing.assert_allclose(X @ model.coef_.T + model.intercept_, expected, atol=1e-6)
@@ -277,6 +277,40 @@ def test_a_hard_refit_converges_or_warns():
     assert primal(model, X, y) < 1.05 * primal(SVC(C=1000, gamma=0.5).fit(X, y), X, y)
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         model.set_params(C=1e9).fit(X, y)
+
+
+@pytest.mark.parametrize("options", [{"gamma": "learn"}, {"max_granules": 64, "C": 100}])
+@pytest.mark.parametrize(("rows", "copies"), [(150, 1), (600, 1), (200, 6)])
+def test_few_coin_flips_get_even_probabilities(options, rows, copies):
+    losses, train = [], np.tile(np.arange(rows), copies)
+    for rng in map(np.random.default_rng, range(4)):
+        X, y = rng.normal(size=(rows + 3000, 6)), rng.integers(2, size=rows + 3000)
+        model = APGSVC(random_state=0, **options).fit(X[train], y[train])
+        losses.append(log_loss(y[rows:], model.predict_proba(X[rows:])))
+    assert np.mean(losses) < 0.72
+
+
+@pytest.mark.parametrize("options", [{"gamma": "learn"}, {"max_granules": 64}])
+def test_heavy_rows_count_in_full(options):
+    """A hundredth of the negatives is kept, and weighted 100."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30_000, 4))
+    y = rng.logistic(size=30_000) < 1.2 * X[:, 0] - 3.7
+    is_kept = y | (rng.random(30_000) < 0.01)
+    kept = X[is_kept], y[is_kept], np.where(y[is_kept], 1, 100)
+    ours, theirs = (
+        each.fit(*kept).predict_proba(X)[:, 1].mean()
+        for each in (APGSVC(random_state=0, **options), LogisticRegression())
+    )
+    assert ours == pytest.approx(theirs, abs=0.02)
+
+
+@pytest.mark.skipif(not (DATA / "tables").is_dir(), reason="the published files are not here")
+def test_the_seed_does_not_decide_the_size():
+    data = raw_table("flights")
+    X = TableEncoder().fit_transform(data.X, data.y)
+    sizes = [len(APGSVC(random_state=seed).fit(X, data.y).centers_) for seed in range(10)]
+    assert max(sizes) <= 2 * min(sizes)
 
 
 def test_a_centre_for_each_row_does_not_make_it_overconfident():

@@ -13,9 +13,11 @@ import pytest
 import scipy.sparse as sp
 import sklearn.svm
 from apg_rs import SVC, SVR, KNeighborsClassifier, load, paper, save
+from apg_rs._base.resources import job
 from model_bytes import pack, unpack
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import KFold
 from specimens import FOLDER, MAKERS, SIGNS, VALUES, WORDS, X, answers, specimen
 from support import curved, posix_only
@@ -101,6 +103,14 @@ def test_the_files_of_earlier_releases_give_their_answers(name):
     assert json.loads(apg("info", FOLDER / f"{name}.apg", "--json").stdout)["model"]["class"]
 
 
+@pytest.mark.parametrize("name", ["APGSVC", "APGSVC-softmax"])
+def test_an_earlier_files_coefficients_are_one_row_for_each_class(name):
+    model = load(FOLDER / f"{name}.apg")
+    values = rbf_kernel(MANY, model.centers_, gamma=model._gamma) @ model.dual_coef_.T
+    expected = model._model.evaluate(MANY, job(1))
+    np.testing.assert_allclose(values + model.intercept_, expected, atol=1e-6)
+
+
 def test_no_file_of_an_earlier_release_goes_untested():
     assert {path.stem for path in FOLDER.glob("*.apg")} == MAKERS.keys()
 
@@ -136,7 +146,7 @@ def test_a_change_of_any_byte_is_called_a_change():
 
 def test_a_newer_file_is_called_newer():
     header, arrays = unpack(content_of(specimen("SVC")))
-    assert "newer apg_rs" in refusal("info", write(pack(header, arrays, version=3), "model"))
+    assert "newer apg_rs" in refusal("info", write(pack(header, arrays, version=4), "model"))
     header["model"]["state"]["novelty"] = 1
     with pytest.raises(ValueError, match="parameter 'novelty', perhaps of a newer"):
         load(write(pack(header, arrays), "model"))

@@ -286,7 +286,7 @@ def test_the_command(flags):
     terminal.apg(*f"{flags} data.csv -t crop --kernel exponential -o model.apg".split())
     model = load(Path("model.apg"))
     assert (model.estimator.alpha, model.estimator.kernel) == (0.25, "exponential")
-    assert model.report["held_out"]["r2"] > 0.5
+    assert model.report_["held_out"]["r2"] > 0.5
 
 
 def test_outliers_of_little_weight_do_not_end_the_iterations_early(by_products):

@@ -38,7 +38,11 @@ def _maker(kind):
 
 
 #: Those of numeric rows.
-MAKERS = {kind.__name__: _maker(kind) for kind in PUBLIC if kind is not apg_rs.TableEncoder}
+MAKERS = {
+    kind.__name__: _maker(kind)
+    for kind in PUBLIC
+    if kind not in (apg_rs.TableEncoder, apg_rs.TableModel)
+}
 
 
 def each(*names, where=lambda model: True):

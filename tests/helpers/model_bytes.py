@@ -21,7 +21,7 @@ def unpack(content):
     return header, arrays
 
 
-def pack(header, arrays, version=2):
+def pack(header, arrays, version=3):
     """A file with right checksums, whatever it holds."""
     body = text = json.dumps(header).encode()
     for array in arrays:

@@ -18,7 +18,6 @@ import scipy.sparse as sp
 import terminal
 from apg_rs import paper
 from apg_rs._auto.validation import Validation
-from apg_rs._tables.layouts import NamedColumns
 from sklearn.compose import (
     TransformedTargetRegressor,
     make_column_selector,
@@ -68,6 +67,12 @@ def by_command(*flags, target="kind"):
         return apg_rs.load("model.apg")
 
 
+def of_plants(estimator, y, **options):
+    table = terminal.without(terminal.plants(len(y)), "crop", "kind")
+    table |= {"bed": np.arange(len(y)) // 3} if options else {}
+    return apg_rs.TableModel(estimator, **options).fit(table, y)
+
+
 def from_libsvm():
     """A model whose file lists the classes in another order than the sorted one."""
     with TemporaryDirectory() as folder:
@@ -86,7 +91,7 @@ def of_every_candidate(kind, y):
         patch("apg_rs._auto.step_functions._ROWS_PER_STEP", 10),
         patch("apg_rs._auto.trials._MOVING_GRANULES", 6),
         patch.multiple("apg_rs._solvers.local.ridge", ONE_GRANULE=60, _SIZE=100),
-        patch.object(Validation, "blend", lambda _, each, rng: np.full(len(each), 1 / len(each))),
+        patch.object(Validation, "blend", lambda _, each, *rest: np.full(len(each), 1 / len(each))),
     ):
         return kind(**SEEDED).fit(rows, np.tile(y, 4))
 
@@ -147,11 +152,13 @@ MAKERS = {
         ),
         apg_rs.SVC(),
     ).fit(pd.DataFrame(TABLE).iloc[[0, 1, 2, 2]], [0, 1, 1, 0]),
-    "table-classes": lambda: by_command("fit", "--missing", "none"),
+    "table-classes": lambda: by_command("fit", "--model", "exact", "--missing", "none"),
     "table-values": lambda: by_command("tune", "-C", "1,9", "--gamma", "0.1", target="crop"),
     "table-outliers": lambda: by_command("fit", "--task", "outliers", target=None),
     "table-auto": lambda: by_command("fit", "--model", "auto", "--holdout", "0"),
     "TableEncoder": lambda: apg_rs.TableEncoder().fit(terminal.visits(90), np.arange(90) % 3),
+    "TableModel": lambda: of_plants(apg_rs.SVC(probability=True, **SEEDED), SIGNS),
+    "TableModel-auto": lambda: of_plants(None, VALUES, split_by="bed"),
     "table-libsvm": lambda: by_command("fit", target="label"),
 }
 
@@ -163,7 +170,7 @@ def specimen(name):
 
 def answers(model, queries=QUERIES):
     """The result of each method that the model has, as an array."""
-    if isinstance(getattr(model, "columns", None), NamedColumns):
+    if isinstance(model, apg_rs.TableModel) and hasattr(model, "feature_names_in_"):
         queries = TABLE
     elif isinstance(model, apg_rs.TableEncoder):
         queries = VISITS
@@ -172,8 +179,7 @@ def answers(model, queries=QUERIES):
     elif hasattr(model, "feature_names_in_"):
         queries = pd.DataFrame(queries, columns=model.feature_names_in_)
     methods = ["predict", "decision_function", "transform", "kneighbors", "query"]
-    methods += ["predict_interval", "explain"]
-    methods += ["predict_proba"] * hasattr(getattr(model, "estimator", model), "predict_proba")
+    methods += ["predict_interval", "explain", "predict_proba"]
     found = (name for name in methods if hasattr(model, name))
     return {name: np.asarray(getattr(model, name)(queries)) for name in found}
 

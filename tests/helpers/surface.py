@@ -1,10 +1,11 @@
-"""All that a program can use of this package: names, parameters, fitted attributes and flags.
+"""All that the manual shows of this package: names, parameters, fitted attributes and flags.
 
 Run as a script when a version is released, this records it in `tests/releases`.
 """
 
 import inspect
 import json
+import re
 from enum import EnumType
 from itertools import chain
 from pathlib import Path
@@ -18,6 +19,7 @@ from sklearn.pipeline import Pipeline
 from specimens import MAKERS, specimen
 
 FOLDER = Path(__file__).parents[1] / "releases"
+DOCS = FOLDER.parents[1] / "docs"
 
 
 def parameters(function):
@@ -49,10 +51,13 @@ def _names():
 
 
 def _fitted():
-    """What each fitted model has. A pipeline's attributes come and go with scikit-learn."""
+    """What the manual shows of each fitted model. A pipeline's attributes are scikit-learn's."""
+    pages = "".join(page.read_text("utf-8") for page in DOCS.glob("*.md"))
+    as_code = set(re.findall(r"[`.](\w+)[`(\[]", pages))
     for name in MAKERS:
         if not isinstance(model := specimen(name), Pipeline):
-            keys = [key for key in dir(model) if key[0] != "_" and _has(model, key)]
+            shown = as_code | set(re.findall(r"\w+_\b", inspect.getdoc(model)))
+            keys = [key for key in sorted(shown) if key[0] != "_" and _has(model, key)]
             yield f"fitted {name}", keys
 
 

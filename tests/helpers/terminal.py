@@ -85,9 +85,19 @@ def columns_of(text):
     return dict(zip(header, map(list, zip(*rows, strict=True)), strict=True))
 
 
-def fit(content, *flags, target="kind"):
+#: With one of these, the test says which model it wants.
+_MODEL_FLAGS = {"--model", "--neighbors", "--granule-size", "--max-granules", "--gamma", "--alpha"}
+
+
+def fit_default(content, *flags, target="kind"):
     """Fit `model.apg` to the content, which stays in `data.csv`."""
     return apg("fit", write(content), "--target", target, "--out", "model.apg", *flags)
+
+
+def fit(content, *flags, target="kind"):
+    """The same with an exact SVM, which is quick and has a peer, unless the flags say otherwise."""
+    model = [] if _MODEL_FLAGS.intersection(flags) else ["--model", "exact"]
+    return fit_default(content, *model, *flags, target=target)
 
 
 def predict(content, *flags):

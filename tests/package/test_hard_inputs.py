@@ -329,4 +329,4 @@ def test_targets_that_are_mostly_tiny_take_few_steps_and_no_warning(make, kind):
     model = make().fit(X, y)
     assert model.n_iter_ <= 200 * len(X)
     if kind == "tiny" and make is not SVR:
-        assert model.score(X, y) > 0.9
+        assert model.score(X, y) > 0.95

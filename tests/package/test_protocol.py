@@ -14,7 +14,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from typer.testing import CliRunner
 
 ESTIMATORS = [
-    *(kind() for kind in PUBLIC if kind is not apg_rs.KernelSearchCV),
+    *(kind() for kind in PUBLIC if kind not in (apg_rs.KernelSearchCV, apg_rs.TableModel)),
+    *map(apg_rs.TableModel, (apg_rs.SVC(), apg_rs.SVR())),
     *(apg_rs.KernelSearchCV(svm, Cs=[1, 10], gammas=[0.1], cv=2) for svm in (None, apg_rs.SVR())),
     apg_rs.SVC(probability=True),
     apg_rs.KernelRidge(kernel="exponential"),
@@ -33,7 +34,7 @@ def expected_failures(estimator):
     if isinstance(estimator, apg_rs.KernelRidge):
         failures = {}
     if hasattr(estimator, "explain"):
-        failures = dict.fromkeys(failures, "a row is left out with its weight, but not its copies")
+        failures = dict.fromkeys(failures, "the check shuffles the rows, which draws other folds")
     if isinstance(estimator, apg_rs.KMeans):
         failures = dict.fromkeys(failures, "the check shuffles the rows, which draws another start")
     if isinstance(estimator, apg_rs.AffinityPropagation):
@@ -45,7 +46,11 @@ def expected_failures(estimator):
     return failures
 
 
-@pytest.mark.filterwarnings("ignore:preference is ignored", "ignore:Number of distinct clusters")
+@pytest.mark.filterwarnings(
+    "ignore:preference is ignored",
+    "ignore:Number of distinct clusters",
+    "ignore:A class of the target has only one row",
+)
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -1,8 +1,6 @@
-"""Rows that are copies, as oversampling, joins and repeated records make them, and no new draws.
+"""Answering a row that is a copy of a training row, in a table where rows recur.
 
-A row that is left out would be answered by its copy, so the search would learn only to look rows
-up. So it sees each row once, and the looking up is done here. Where columns have few values, equal
-rows are new draws, and stay.
+The search sees each row once, so that it does not learn only to look rows up. That is done here.
 """
 
 from dataclasses import dataclass
@@ -10,34 +8,26 @@ from typing import Self
 
 import numpy as np
 
-from apg_rs._base.types import Floats, Indices, Singles
+from apg_rs._base.types import Floats, Singles
+from apg_rs._solvers.copies import EqualRows, row_keys
 
-#: Copies matter from this share of the rows. Past the second, the table is taken for one of a few
-#: things that are seen again and again.
-_LEAST_SHARE, _MOST_SHARE = 0.02, 0.9
-#: Copies are so many times more frequent than chance makes equal rows, and their targets differ so
-#: many times more seldom.
-_MORE_REPEATS, _FEWER_CONFLICTS = 10, 100
-#: The rows that tell how often a column's values are equal, and that are hashed within the cache.
-_SAMPLE = 2048
+#: Rows recur if this share of them repeat an earlier one,
+_LEAST_SHARE = 0.02
+#: and their targets differ this many times more seldom than those of other rows.
+_FEWER_CONFLICTS = 100
 
 
-def originals(X: Singles, targets: Floats) -> Indices | None:
-    """For each row, the one that it is a copy of, or itself. None unless there are many copies."""
-    _, firsts, groups = np.unique(_keys(X), return_index=True, return_inverse=True)
-    if not _LEAST_SHARE <= (repeats := len(X) - len(firsts)) / len(X) <= _MOST_SHARE:
-        return None
-    sample = X[firsts[:: len(firsts) // _SAMPLE + 1]]
-    pairs_by_chance = len(X) ** 2 / 2 * np.prod([_chance_of_equal(each) for each in sample.T])
-    differs = targets != targets[firsts[groups]]
-    differing_by_chance = repeats * (1 - _chance_of_equal(targets))
-    if (
-        _MORE_REPEATS * pairs_by_chance > repeats
-        or _FEWER_CONFLICTS * differs.sum() > differing_by_chance
-    ):
-        return None
-    # Equal rows whose targets differ are new draws after all.
-    return np.where(np.isin(groups, groups[differs]), np.arange(len(X)), firsts[groups])
+def do_rows_recur(equal: EqualRows) -> bool:
+    """Only the rows as written count. A weight does not show that a row's copies agree."""
+    _, firsts, cell_of = np.unique(equal.cell_of, return_index=True, return_inverse=True)
+    targets, repeats = equal.targets, len(cell_of) - len(firsts)
+    if repeats < _LEAST_SHARE * len(cell_of) or equal.are_draws:
+        return False
+    shares = np.unique(targets, return_counts=True)[1] / len(targets)
+    differing_by_chance = repeats * (1 - np.square(shares).sum())
+    return bool(
+        _FEWER_CONFLICTS * np.sum(targets != targets[firsts[cell_of]]) <= differing_by_chance
+    )
 
 
 @dataclass(eq=False)
@@ -50,30 +40,14 @@ class Lookup:
     @classmethod
     def of(cls, X: Singles, targets: Floats) -> Self:
         """Equal rows with different targets are left to the model."""
-        keys, firsts, counts = np.unique(_keys(X), return_index=True, return_counts=True)
+        keys, firsts, counts = np.unique(row_keys(X), return_index=True, return_counts=True)
         return cls(keys[counts == 1], targets[firsts[counts == 1]].astype(np.float64))
 
     def correct(self, X: Singles, estimates: Floats) -> None:
         """Move the estimates for copies of training rows nearly all the way to their targets."""
-        keys = _keys(X)
+        keys = row_keys(X)
         places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         is_copy = self.keys[places] == keys
         known = self.targets[places[is_copy], None]
         known = known if estimates.shape[1] == 1 else 1.0 * (known == np.arange(estimates.shape[1]))
         estimates[is_copy] = known + (estimates[is_copy] - known) / _FEWER_CONFLICTS
-
-
-def _keys(X: Singles) -> np.ndarray:
-    """A multiplicative hash of each row. Model files hold these, so it must not change."""
-    keys = np.zeros(len(X), np.uint64)
-    for start in range(0, len(X), _SAMPLE):
-        own = keys[start : start + _SAMPLE]
-        for bits in X[start : start + _SAMPLE].view(np.uint32).T:
-            own ^= bits
-            own *= np.uint64(0x9E3779B97F4A7C15)
-            own ^= own >> np.uint64(29)
-    return keys
-
-
-def _chance_of_equal(values: np.ndarray) -> float:
-    return float(np.square(np.unique(values, return_counts=True)[1] / len(values)).sum())

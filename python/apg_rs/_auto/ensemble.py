@@ -35,7 +35,8 @@ class Logarithm:
     @classmethod
     def suiting(cls, targets: Floats) -> Self | None:
         """For standardised `targets`. The origin is that of a lognormal with their quantiles."""
-        if abs(skewness := np.mean((targets - targets.mean()) ** 3)) < _SKEWNESS:
+        skewness = np.mean(((targets - targets.mean()) / (targets.std() or 1.0)) ** 3)
+        if abs(skewness) < _SKEWNESS:
             return None
         values = np.sign(skewness) * targets
         low, middle, high = np.quantile(values, [_TAIL, 0.5, 1 - _TAIL])

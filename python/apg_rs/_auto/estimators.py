@@ -2,14 +2,15 @@
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regressor
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -36,9 +37,14 @@ from apg_rs._base.task import Task
 from apg_rs._base.types import Data, Floats, Indices, Labels, Seed, Singles
 from apg_rs._tables.cells import Notation, counted
 from apg_rs._tables.encoder import TableEncoder
-from apg_rs._tables.layouts import NamedColumns
-from apg_rs._tables.survey import Survey
+from apg_rs._tables.gaps import Gaps
+from apg_rs._tables.layouts import column_names
+from apg_rs._tables.roles import Roles
+from apg_rs._tables.sheet import is_numeric_array, named, sheet_of
+from apg_rs._tables.split_columns import Structure
+from apg_rs._tables.survey import Survey, centre_and_scale
 from apg_rs._tables.targets import ValueTarget
+from apg_rs._tables.training import TrainingTable
 
 #: Rows of less than this share of the largest weight count for nothing.
 _LEAST_WEIGHT = 1e-9
@@ -49,7 +55,18 @@ _SEARCH_SHARE = 0.88
 _COVERAGE = number("a number above 0 and below 1", lambda value: 0 < value < 1)
 
 
-class _AutoKernel(Versioned, BaseEstimator):
+def _names_in(X: Any) -> tuple[list[str], bool]:
+    """The columns, and whether they have names of their own."""
+    names = list(X.sheet) if isinstance(X, TrainingTable) else column_names(X)
+    return positions(X.shape[1]) if names is None else list(map(str, names)), names is not None
+
+
+class AutoKernel(Versioned, BaseEstimator):
+    split_by: str | None
+    time: str | None
+    categorical: Sequence[str] | None
+    numeric: Sequence[str] | None
+    missing: Sequence[str] | None
     max_time: float | None
     random_state: Seed
     n_jobs: int | None
@@ -82,58 +99,70 @@ class _AutoKernel(Versioned, BaseEstimator):
             yield TimeBudget(self.n_jobs, self.max_time, report)
 
     def _search(
-        self, table: Any, task: Task, codes: Indices, weights: Floats, time: TimeBudget
+        self, X: Any, y: Any, classes: int, weights: Floats, time: TimeBudget
     ) -> tuple[Trials, Blend]:
-        """`codes` are the rows' classes, or all 0."""
-        if (count := intake.length(table)) != len(codes):
-            raise ValueError(
-                f"X has {count:,} rows, which is inconsistent with y's {len(codes):,}."
-            )
-        weighted, rng = (
-            np.flatnonzero(weights > _LEAST_WEIGHT * weights.max()),
-            generator(self.random_state),
-        )
+        """`y` has each row's value or, with `classes`, its class's number."""
+        if (count := intake.length(X)) != len(y):
+            raise ValueError(f"X has {count:,} rows, which is inconsistent with y's {len(y):,}.")
+        weighted = np.flatnonzero(weights > _LEAST_WEIGHT * weights.max())
         if len(weighted) < intake.LEAST_ROWS:
             raise ValueError(
                 f"Got {counted(len(weighted), 'sample')} with weight, and need {intake.LEAST_ROWS}."
             )
-        if np.bincount(codes[weighted]).max() < 2:
-            raise ValueError("No class has more than one row.")
-        used = intake.affordable(table, task, weighted, codes, rng.spawn(1)[0], time)
-        self._encoder, rows, codes, fold_of, lookup = intake.prepare(
-            intake.take(table, used),
-            task.take(used),
-            codes[used],
-            weights[used] / weights.max(),
-            rng,
+        rng, read = generator(self.random_state), partial(self._read, X, y, classes, weights)
+        names, has_names = _names_in(X)
+        strata = y if classes else np.zeros(len(y), np.intp)
+        used = intake.affordable(
+            read, self._task, len(names), weighted, strata, rng.spawn(1)[0], time
         )
-        self._sample = attribution.sample_of(rows.X, rng)
-        self.n_features_in_ = self._encoder.n_features_in_
-        if hasattr(self._encoder, "feature_names_in_"):
+        table = read(used)
+        table.survey.warn()
+        columns, validation, drifting, lookup = intake.prepare(table, self._task, rng)
+        self._encoder = TableEncoder()._keep(columns, names, has_names=has_names)
+        self._sample = attribution.sample_of(validation.rows.X, rng)
+        self.n_features_in_ = len(names)
+        if has_names:
             self.feature_names_in_ = self._encoder.feature_names_in_
-        validation = Validation(rows, None if is_regressor(self) else codes, fold_of)
         trials = Trials(validation, rng, time.within(0.0, _SEARCH_SHARE))
         if len(used) < len(weighted):
             trials.status = Status.OUT_OF_TIME
-        blend = search(trials)
+        blend = search(trials, drifting)
         blend.ensemble.lookup = lookup
+        self.report_ = self._report(trials, blend, table.structure)
         return trials, blend
 
-    def _keep(self, trials: Trials, blend: Blend) -> None:
+    def _read(self, X: Any, y: Any, classes: int, weights: Floats, rows: Indices) -> TrainingTable:
+        """Those `rows`, with their columns judged and encoded. A `TableModel` has done that."""
+        if isinstance(X, TrainingTable):
+            return replace(X, survey=replace(X.survey, notices=[]), y=y, classes=classes).take(rows)
+        sheet, nominal = sheet_of(intake.take(X, rows))
+        survey = Survey(Notation(tuple(self.missing or ())), True, [], nominal)
+        roles = Roles(None, self.categorical, self.numeric, self.split_by, self.time)
+        roles = roles.of_array(list(sheet)) if is_numeric_array(X) else roles
+        return TrainingTable.of(sheet, roles, survey, y[rows], classes, weights[rows], Gaps())
+
+    def _report(self, trials: Trials, blend: Blend, structure: Structure) -> dict[str, Any]:
         validation = trials.validation
         candidates = [
             {"name": each.name, **self._scores(validation, each.estimates)}
             | {"weight": each.weight, "seconds": each.seconds}
             for each in trials.candidates
         ]
-        self.report_ = {
+        return {
             "rows": len(validation.rows),
-            "held_out": len(validation.truth),
+            "held_out": len(validation.held),
+            **structure.report(),
             **self._scores(validation, blend.estimates),
             "candidates": candidates,
         }
+
+    def _keep(self, trials: Trials, blend: Blend) -> None:
         self._ensemble = blend.ensemble
         trials.status.warn("The search ended early, at max_time. The model is the best so far.")
+
+    def _task(self, y: Any) -> Task:
+        """What the local ridges learn of some rows' `y`."""
+        raise NotImplementedError
 
     def _scores(self, validation: Validation, estimates: Floats) -> dict[str, float]:
         raise NotImplementedError
@@ -148,22 +177,12 @@ class _AutoKernel(Versioned, BaseEstimator):
 
     def _encode(self, X: Data) -> Singles:
         check_is_fitted(self)
+        if isinstance(X, intake.EncodedRows):
+            return intake.single(X.X)
         table = intake.as_table(X)
-        if isinstance(table, np.ndarray) and table.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        return intake.single(self._encoder.transform(table))
-
-    def _apart(self) -> tuple[NamedColumns, Self]:
-        """The table's columns, and a copy of this estimator that takes their encoded rows."""
-        columns, rest, encoder = self._encoder._columns, copy(self), TableEncoder()
-        encoder._columns = NamedColumns.unchanged(positions(columns.width))
-        rest._encoder, rest.n_features_in_ = encoder, columns.width
-        encoder.n_features_in_ = columns.width
-        del rest.feature_names_in_
-        return columns, rest
+        if isinstance(table, np.ndarray) or not hasattr(self, "feature_names_in_"):
+            table = named(table, self)
+        return intake.single(self._encoder._columns.transform(table))
 
     def _explainer(self, groups: Indices | None = None) -> attribution.Explainer:
         """Of the columns of X, or of the `groups` that they are in. It keeps what it works out."""
@@ -216,7 +235,7 @@ class _AutoKernel(Versioned, BaseEstimator):
         return means if len(means) > 2 else float(means[-1])
 
 
-class AutoKernelClassifier(ClassifierMixin, _AutoKernel):
+class AutoKernelClassifier(ClassifierMixin, AutoKernel):
     """A classifier of raw tables, with nothing to tune.
 
     It encodes the columns as `TableEncoder` does, learns how much each one matters, and fits a
@@ -225,6 +244,18 @@ class AutoKernelClassifier(ClassifierMixin, _AutoKernel):
 
     Parameters
     ----------
+    split_by : str or None, default="auto"
+        The column of groups, such as patients. Whole groups are held out, so the model is made and
+        scored for new ones. The column is no feature, unless `categorical` or `numeric` lists it.
+        "auto" takes a repeated identifier, and None says that there is none.
+    time : str or None, default="auto"
+        The column of time: dates or numbers. The latest rows are held out, so the model is made
+        and scored for later ones. "auto" takes a column of event dates, and None says that there
+        is none.
+    categorical, numeric : list of str, optional
+        Columns to use as that kind, whatever they look like.
+    missing : list of str, optional
+        Further marks of a missing value, besides such as "", "NA" and "?".
     max_time : float, optional
         Seconds after which `fit` returns the best model so far, with a `ConvergenceWarning`. It
         then tries fewer models, or uses fewer rows.
@@ -248,7 +279,8 @@ class AutoKernelClassifier(ClassifierMixin, _AutoKernel):
     report_ : dict
         The "rows" that were used, how many were "held_out", and the blend's "accuracy" and "brier"
         score on those. "candidates" has the same two for each model that was tried, with its
-        "name", its "weight" in the blend and its "seconds".
+        "name", its "weight" in the blend and its "seconds". "split" says how the rows were held
+        out, and "split_by" and "time" name the columns.
 
     Examples
     --------
@@ -263,12 +295,22 @@ class AutoKernelClassifier(ClassifierMixin, _AutoKernel):
     def __init__(
         self,
         *,
+        split_by: str | None = "auto",
+        time: str | None = "auto",
+        categorical: Sequence[str] | None = None,
+        numeric: Sequence[str] | None = None,
+        missing: Sequence[str] | None = None,
         max_time: float | None = None,
         class_weight: dict[Any, float] | str | None = None,
         random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: int = False,
     ) -> None:
+        self.split_by = split_by
+        self.time = time
+        self.categorical = categorical
+        self.numeric = numeric
+        self.missing = missing
         self.max_time = max_time
         self.class_weight = class_weight
         self.random_state = random_state
@@ -282,9 +324,9 @@ class AutoKernelClassifier(ClassifierMixin, _AutoKernel):
             weights, count = check_sample_weight(sample_weight, len(codes)), len(classes)
             totals = np.bincount(codes, weights, count).astype(np.float64)
             self._factors = weigh_classes(self.class_weight, classes, np.bincount(codes), totals)
-            task = Task(codes, count) if count > 2 else Task(targets=codes.astype(np.float64))
-            trials, blend = self._search(table, task, codes, weights, time)
-            self.classes_, self._sharpening = classes, trials.sharpening(blend.estimates)
+            self.classes_ = classes
+            trials, blend = self._search(table, codes, count, weights, time)
+            self._sharpening = trials.sharpening(blend.estimates)
         self._keep(trials, blend)
         return self
 
@@ -302,6 +344,10 @@ class AutoKernelClassifier(ClassifierMixin, _AutoKernel):
         codes = self._choose(self._encode(X))
         labels: Labels = self.classes_[codes]
         return labels
+
+    def _task(self, y: Any) -> Task:
+        count = len(self.classes_)
+        return Task(y, count) if count > 2 else Task(targets=y.astype(np.float64))
 
     def _answer(self, rows: Singles) -> Floats:
         return self._sharpening.probabilities(self._ensemble.estimate(rows, job(self.n_jobs)))
@@ -333,7 +379,7 @@ def _warn_of_outlier(scaled: Floats) -> None:
         )
 
 
-class AutoKernelRegressor(RegressorMixin, _AutoKernel):
+class AutoKernelRegressor(RegressorMixin, AutoKernel):
     """A regressor of raw tables, with nothing to tune.
 
     It encodes the columns as `TableEncoder` does, learns how much each one matters, and fits a
@@ -342,6 +388,18 @@ class AutoKernelRegressor(RegressorMixin, _AutoKernel):
 
     Parameters
     ----------
+    split_by : str or None, default="auto"
+        The column of groups, such as patients. Whole groups are held out, so the model is made and
+        scored for new ones. The column is no feature, unless `categorical` or `numeric` lists it.
+        "auto" takes a repeated identifier, and None says that there is none.
+    time : str or None, default="auto"
+        The column of time: dates or numbers. The latest rows are held out, so the model is made
+        and scored for later ones. "auto" takes a column of event dates, and None says that there
+        is none.
+    categorical, numeric : list of str, optional
+        Columns to use as that kind, whatever they look like.
+    missing : list of str, optional
+        Further marks of a missing value, besides such as "", "NA" and "?".
     max_time : float, optional
         Seconds after which `fit` returns the best model so far, with a `ConvergenceWarning`. It
         then tries fewer models, or uses fewer rows.
@@ -359,9 +417,11 @@ class AutoKernelRegressor(RegressorMixin, _AutoKernel):
     expected_value_ : float
         What the shares from `explain` are added to.
     report_ : dict
-        The "rows" that were used, how many were "held_out", and the blend's "rmse" on those.
+        The "rows" that were used, how many were "held_out", and the blend's "rmse" on those:
+        with a time, on the latest of the stretches that were held out.
         "candidates" has the same for each model that was tried, with its "name", its "weight" in
-        the blend and its "seconds".
+        the blend and its "seconds". "split" says how the rows were held out, and "split_by" and
+        "time" name the columns.
 
     Examples
     --------
@@ -378,11 +438,21 @@ class AutoKernelRegressor(RegressorMixin, _AutoKernel):
     def __init__(
         self,
         *,
+        split_by: str | None = "auto",
+        time: str | None = "auto",
+        categorical: Sequence[str] | None = None,
+        numeric: Sequence[str] | None = None,
+        missing: Sequence[str] | None = None,
         max_time: float | None = None,
         random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: int = False,
     ) -> None:
+        self.split_by = split_by
+        self.time = time
+        self.categorical = categorical
+        self.numeric = numeric
+        self.missing = missing
         self.max_time = max_time
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -393,14 +463,11 @@ class AutoKernelRegressor(RegressorMixin, _AutoKernel):
         with self._fitting(y) as time:
             table, targets = intake.as_table(X), check_targets(y)
             weights = check_sample_weight(sample_weight, len(targets))
-            standard = Survey(Notation(), True, []).standard(targets[weights > 0])
+            standard = centre_and_scale(targets[weights > 0], weights[weights > 0])
             self._target = target = ValueTarget("", *standard)
             scaled = np.where(weights > 0, (targets - target.centre) / target.scale, 0)
             _warn_of_outlier(scaled)
-            task = Task(targets=scaled)
-            trials, blend = self._search(
-                table, task, np.zeros(len(targets), np.intp), weights, time
-            )
+            trials, blend = self._search(table, scaled, 0, weights, time)
             rest = time.within(_SEARCH_SHARE, 1.0)
             self._intervals = Intervals.fit(trials.validation, blend.estimates, trials.rng, rest)
         self._keep(trials, blend)
@@ -413,8 +480,7 @@ class AutoKernelRegressor(RegressorMixin, _AutoKernel):
     def predict_interval(self, X: Data, coverage: float = 0.9) -> Floats:
         """Conformal intervals about the predictions, which are wider where the rows are noisier.
 
-        About the share `coverage` of rows like the training rows have their value inside. Each
-        row counts once in that, whatever its weight.
+        About the share `coverage` of rows like the held-out ones have their value inside.
 
         Returns
         -------
@@ -430,8 +496,12 @@ class AutoKernelRegressor(RegressorMixin, _AutoKernel):
         halves = self._intervals.half_widths(rows, estimates, coverage, own)
         return self._target.decode(estimates + np.outer(halves, [-1, 1]))
 
+    def _task(self, y: Any) -> Task:
+        return Task(targets=y)
+
     def _answer(self, rows: Singles) -> Floats:
         return self._target.decode(self._ensemble.estimate(rows, job(self.n_jobs)))
 
     def _scores(self, validation: Validation, estimates: Floats) -> dict[str, float]:
-        return {"rmse": self._target.scale * math.sqrt(validation.error(estimates))}
+        error = validation.error(estimates, validation.nearest_to_new)
+        return {"rmse": self._target.scale * math.sqrt(error)}

@@ -1,24 +1,28 @@
 """From what users pass to encoded rows, and to no more of them than the time allows."""
 
 import math
-import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import _safe_indexing, check_array
 
-from apg_rs._auto.copies import Lookup, originals
-from apg_rs._auto.validation import draw_folds, first_fold
+from apg_rs._auto.copies import Lookup, do_rows_recur
+from apg_rs._auto.validation import Validation, draw_splits
 from apg_rs._base.budget import TimeBudget
-from apg_rs._base.inputs import positions
 from apg_rs._base.task import Task
-from apg_rs._base.types import Data, Floats, Indices, Mask, Singles
+from apg_rs._base.types import Data, Indices, Rows, Singles
 from apg_rs._solvers.local.metric import Geometry
 from apg_rs._solvers.local.ridge import fit_local_ridge
 from apg_rs._solvers.rows import InMemory
-from apg_rs._tables.encoder import TableEncoder
-from apg_rs._tables.layouts import column_names
+from apg_rs._tables.cells import counted, quoted
+from apg_rs._tables.columns import DateColumn, NumberColumn
+from apg_rs._tables.dates import PERIODS
+from apg_rs._tables.layouts import NamedColumns, column_names
+from apg_rs._tables.split_columns import Structure
+from apg_rs._tables.training import TrainingTable
 
 #: With fewer, no metric could be learned without some of them.
 LEAST_ROWS = 4
@@ -30,6 +34,12 @@ _PILOT_CELLS, _PILOT_ROWS = 1 << 16, (256, 3000)
 _FIRST_FIT_SHARE = 0.55
 
 
+class EncodedRows(NamedTuple):
+    """Rows that a model's own columns have encoded already, in place of a table."""
+
+    X: Rows
+
+
 def as_table(X: Data) -> Any:
     """`X` if its columns have names, and else a dense array."""
     if sp.issparse(X):
@@ -39,6 +49,8 @@ def as_table(X: Data) -> Any:
                 f"limit of {_MOST_DENSE_VALUES:,} values or {_MOST_COLUMNS:,} columns. Use an SVM."
             )
         X = X.toarray()
+    if isinstance(X, TrainingTable):
+        return X
     if (names := column_names(X)) is not None:
         if not names:
             raise ValueError("X has no columns.")
@@ -59,57 +71,63 @@ def take(table: Any, rows: Indices) -> Any:
 
 
 class Prepared(NamedTuple):
-    encoder: TableEncoder
-    rows: InMemory
-    codes: Indices
-    fold_of: Indices
+    columns: NamedColumns
+    validation: Validation
+    #: The features in which later rows will be unlike all of these.
+    drifting: Indices
     lookup: Lookup | None
 
 
 def prepare(
-    table: Any,
-    task: Task,
-    codes: Indices,
-    weights: Floats,
-    rng: np.random.Generator,
-    *,
-    is_merged: bool = False,
+    table: TrainingTable, task: Callable[[Any], Task], rng: np.random.Generator
 ) -> Prepared:
-    """Encode the rows, and draw their folds. Copies are merged into one heavier row."""
-    fold_of, targets = draw_folds(codes, task.classes, rng), _targets(task)
-    encoder, X = _encode(table, task, fold_of == 0, rng)
-    uses_targets = encoder._columns.uses_targets
-    as_new = single(encoder.transform(table)) if uses_targets else X
-    firsts = None if is_merged else originals(as_new, targets)
-    if firsts is not None and _are_enough(codes[kept := np.unique(firsts)]):
-        merged = np.bincount(firsts, weights)[kept].astype(np.float64)
-        return prepare(take(table, kept), task.take(kept), codes[kept], merged, rng, is_merged=True)
-    # A target encoding has learned from the other folds, which can then judge nothing.
-    fold_of = first_fold(fold_of) if uses_targets else fold_of
-    lookup = Lookup.of(as_new, targets) if is_merged else None
-    return Prepared(encoder, InMemory(X, task, weights / weights.mean()), codes, fold_of, lookup)
+    """Split the table's observations, and encode them for each split and for the final model.
+
+    `task` says what to learn of some rows' `y`.
+    """
+    has_lookup, table = do_rows_recur(table.records), table.as_observations()
+    table = replace(table, encoding=table.encoding.with_identities())
+    own, weights = task(table.y), table.weights / table.weights.mean()
+    if not (splits := draw_splits(table.splitter, own.classes, rng)):
+        raise ValueError(_why_none_is_held_out(table))
+    columns, X = table.encode(rng)
+    assert isinstance(columns, NamedColumns)
+    rows = InMemory(single(X), own, weights)
+    encoded = [rows] * len(splits)
+    if table.encoding.uses_targets:
+        encoded = [InMemory(single(table.encode(rng, s.train)[1]), own, weights) for s in splits]
+    lookup = None
+    if has_lookup:
+        targets = table.y if own.targets is None else own.targets
+        lookup = Lookup.of(single(table.encoding.under(columns)), targets)
+    codes = table.y if table.classes else None
+    validation = Validation(rows, codes, table.splitter, splits, encoded)
+    return Prepared(columns, validation, _drifting(columns, table.structure), lookup)
 
 
-def _targets(task: Task) -> Floats:
-    return np.asarray(task.labels if task.classes else task.targets, np.float64)
+def _drifting(columns: NamedColumns, structure: Structure) -> Indices:
+    """The time's trend, and any cycle of it that the rows have not been through twice."""
+    if structure.times is None or structure.time not in columns.names:
+        return np.empty(0, np.intp)
+    place = columns.names.index(structure.time)
+    column, start = columns.columns[place], columns.starts[place]
+    found = [start] * isinstance(column, DateColumn | NumberColumn)
+    if isinstance(column, DateColumn):
+        span = np.nanmax(structure.times) - np.nanmin(structure.times)
+        for at, cycle in enumerate(column.cycles):
+            sine = start + len(column.trend.features) + 2 * at
+            found += [sine, sine + 1] * bool(span < 2 * PERIODS[cycle])
+    return np.array(found, np.intp)
 
 
-def _are_enough(codes: Indices) -> bool:
-    return len(codes) >= LEAST_ROWS and bool(np.bincount(codes).max() > 1)
-
-
-def _encode(
-    table: Any, task: Task, is_hidden: Mask, rng: np.random.Generator
-) -> tuple[TableEncoder, Singles]:
-    """All columns of an array of numbers are used, whatever they look like."""
-    is_numeric = isinstance(table, np.ndarray) and table.dtype.kind in "biuf"
-    encoder = TableEncoder(
-        numeric=positions(table.shape[1]) if is_numeric else None,
-        target_type="classes" if task.classes else "values",
-        random_state=int(rng.integers(2**31)),
-    )
-    targets = np.where(is_hidden, np.nan, _targets(task))
-    return encoder, single(encoder.fit_transform(table, targets))
+def _why_none_is_held_out(table: TrainingTable) -> str:
+    split_by, time, *_ = table.structure
+    if time:
+        groups = f" and of another group of {quoted([split_by])}" if split_by else ""
+        return f"No row can be held out, since none is later by {quoted([time])}{groups}."
+    if split_by:
+        return f"No group of {quoted([split_by])} can be held out: each has all rows of a class."
+    return f"No class has more than one row, among {counted(len(table), 'different row')}."
 
 
 def single(rows: Any) -> Singles:
@@ -117,25 +135,27 @@ def single(rows: Any) -> Singles:
 
 
 def affordable(
-    table: Any,
-    task: Task,
+    read: Callable[[Indices], TrainingTable],
+    task: Callable[[Any], Task],
+    width: int,
     rows: Indices,
-    codes: Indices,
+    strata: Indices,
     rng: np.random.Generator,
     time: TimeBudget,
 ) -> Indices:
-    """As many of `rows` as the time allows, ascending, and among them some with each of `codes`."""
-    width = len(column_names(table) or ()) or table.shape[1]
+    """As many of `rows` as the time allows, ascending, and among them some of each of `strata`.
+
+    `read` makes a table of some rows, whose columns are `width`.
+    """
     least = int(np.clip(_PILOT_CELLS // width, *_PILOT_ROWS))
     if time.seconds == math.inf or len(rows) <= 2 * least:
         return rows
     order = rng.permutation(rows)
-    firsts = order[np.unique(codes[order], return_index=True)[1]]
+    firsts = order[np.unique(strata[order], return_index=True)[1]]
     pilot, started = np.union1d(firsts, order[:least]), time.elapsed()
+    table = read(pilot)
+    sample = InMemory(single(table.encode(rng)[1]), task(table.y), np.ones(len(pilot)))
     nobody = np.zeros(len(pilot), bool)
-    with warnings.catch_warnings(action="ignore"):
-        _, X = _encode(take(table, pilot), task.take(pilot), nobody, rng)
-    sample = InMemory(X, task.take(pilot), np.ones(len(X)))
-    fit_local_ridge(sample, Geometry.first(X), nobody, rng, time.untimed())
+    fit_local_ridge(sample, Geometry.first(sample.X), nobody, rng, time.untimed())
     count = _FIRST_FIT_SHARE * time.remaining() * len(pilot) / (time.elapsed() - started)
     return np.union1d(firsts, order[: max(least, int(count))])

@@ -12,19 +12,22 @@ import numpy as np
 
 from apg_rs._auto.ensemble import Ensemble
 from apg_rs._auto.trials import Trials
-from apg_rs._auto.validation import Validation, draw_folds
+from apg_rs._auto.validation import FOLDS, Validation
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.task import Task
 from apg_rs._base.types import Floats, Indices, Singles
 from apg_rs._core import Job
 from apg_rs._solvers.local.metric import Geometry, MetricFreedom
 from apg_rs._solvers.rows import InMemory
+from apg_rs._solvers.splitter import Split, Splitter
 
 #: The second model learns from at most so many held-out rows, or so many for each second, and from
 #: so many columns.
 _MOST_ROWS, _ROWS_PER_SECOND, _LEAST_ROWS, _MOST_COLUMNS = 4000, 20_000, 200, 12
 #: No row's expected error has a root below this share of the mean one.
 _LEAST_ROOT = 0.15
+#: Nor does the line of the errors fall below this share of its mean.
+_LEAST_UNIT = 0.5
 
 
 @dataclass(eq=False)
@@ -38,35 +41,38 @@ class Intervals:
     noise: Ensemble
     #: Each held-out row's error over its expected one, ascending.
     scores: Floats
+    #: Errors are in units of `offset` + `slope` · the answer. Unlike `noise`, a line keeps growing
+    #: past the held-out rows' answers.
+    offset: float = 1.0
+    slope: float = 0.0
 
     @classmethod
     def fit(
         cls, validation: Validation, estimates: Floats, rng: np.random.Generator, time: TimeBudget
     ) -> Self:
         """From the `estimates` on the held-out rows."""
-        errors, X = (
-            np.abs(estimates - validation.truth)[:, 0],
-            validation.rows.X[validation.is_held],
-        )
+        errors, weights = np.abs(estimates - validation.truth)[:, 0], validation.weights
+        pairs = zip(validation.encoded, validation.splits, strict=True)
+        X = np.vstack([rows.X[split.test] for rows, split in pairs])
+        growth, mean_square = _growth(estimates[:, 0], errors, weights), np.mean(errors**2)
+        errors = errors / _unit(estimates, *growth)
         roots = np.sqrt(errors / (errors.mean() or 1.0))
-        columns, grain = _telling(X, roots), 2 * float(np.sqrt(np.mean(errors**2))) or 1.0
-        count = int(np.clip(_ROWS_PER_SECOND * time.seconds, _LEAST_ROWS, _MOST_ROWS))
-        is_taught = rng.permutation(len(X)) < count
-        X = _inputs(X, columns, estimates, grain)
-        rows = InMemory(X[is_taught], Task(targets=roots[is_taught]), np.ones(is_taught.sum()))
-        fold_of = draw_folds(np.zeros(len(rows), np.intp), 1, rng)
-        trials = Trials(Validation(rows, None, fold_of), rng, time)
-        trials.ridge(
-            "noise",
-            [Geometry.first(rows.X)] * trials.validation.folds,
-            MetricFreedom.SCALES,
-            is_brief=True,
+        columns, grain = _telling(X, roots), 2 * float(np.sqrt(mean_square)) or 1.0
+        X, splitter = (
+            _inputs(X, columns, estimates, grain),
+            validation.splitter.take(validation.held),
         )
-        expected = np.empty((len(X), 1))
-        noise, expected[is_taught] = trials.blend()
-        if not is_taught.all():
-            expected[~is_taught] = noise.estimate(X[~is_taught], time.untimed())
-        return cls(columns, grain, noise, np.sort(errors / _squared(expected, noise)))
+        count = int(np.clip(_ROWS_PER_SECOND * time.seconds, _LEAST_ROWS, _MOST_ROWS))
+        rows, is_train = InMemory(X, Task(targets=roots), weights), rng.permutation(len(X)) < count
+        train, others = np.flatnonzero(is_train), np.flatnonzero(~is_train)
+        noise, judged, expected = _fit_noise(rows.take(train), splitter.take(train), rng, time)
+        judged = train[judged]
+        # Otherwise the noise model has seen these rows' groups, or their time.
+        if splitter.is_independent and len(others):
+            judged = np.append(judged, others)
+            expected = np.vstack([expected, noise.estimate(X[others], time.untimed())])
+        scores = _quantiles(errors[judged] / _squared(expected, noise), weights[judged])
+        return cls(columns, grain, noise, scores, *growth)
 
     def half_widths(self, X: Singles, estimates: Floats, coverage: float, job: Job) -> Floats:
         if (rank := math.ceil(coverage * (len(self.scores) + 1))) > len(self.scores):
@@ -75,7 +81,47 @@ class Intervals:
                 f"most is {math.floor(1e4 * len(self.scores) / (len(self.scores) + 1)) / 1e4}."
             )
         expected = self.noise.estimate(_inputs(X, self.columns, estimates, self.grain), job)
-        return np.asarray(self.scores[rank - 1] * _squared(expected, self.noise))
+        unit = _unit(estimates, self.offset, self.slope)
+        return np.asarray(self.scores[rank - 1] * unit * _squared(expected, self.noise))
+
+
+def _growth(answers: Floats, errors: Floats, weights: Floats) -> tuple[float, float]:
+    """The line through the `errors` by their `answers`, over the mean error.
+
+    It is flat where the answers differ by less than their errors.
+    """
+    centre, mean = (np.average(each, weights=weights) for each in (answers, errors))
+    away = answers - centre
+    spread = (weights * (away**2 + errors**2)).sum()
+    slope = float((weights * away * errors).sum() / (spread * mean or 1.0))
+    return float(1 - slope * centre), slope
+
+
+def _unit(estimates: Floats, offset: float, slope: float) -> Floats:
+    return np.asarray(np.maximum(offset + slope * estimates[:, 0], _LEAST_UNIT))
+
+
+def _fit_noise(
+    rows: InMemory, splitter: Splitter, rng: np.random.Generator, time: TimeBudget
+) -> tuple[Ensemble, Indices, Floats]:
+    """The model, the rows that were held out in turn, and its answers on those."""
+    if len(splits := Split.of_folds(splitter.folds(FOLDS, rng), FOLDS)) < 2:
+        constant = Ensemble(np.ones(1), [])
+        return constant, np.arange(len(rows)), np.ones((len(rows), 1))
+    validation = Validation(rows, None, splitter, splits, [rows] * len(splits))
+    trials = Trials(validation, rng, time)
+    starts = [Geometry.first(rows.X)] * len(splits)
+    trials.ridge("noise", starts, MetricFreedom.SCALES, is_brief=True)
+    noise, expected = trials.blend()
+    return noise, validation.held, expected
+
+
+def _quantiles(scores: Floats, weights: Floats) -> Floats:
+    """As many ascending scores, among which each appears in proportion to its weight."""
+    order = np.argsort(scores)
+    totals = np.cumsum(weights[order])
+    wanted = (np.arange(len(scores)) + 0.5) * (totals[-1] / len(scores))
+    return np.asarray(scores[order[np.searchsorted(totals, wanted)]])
 
 
 def _telling(X: Singles, roots: Floats) -> Indices:

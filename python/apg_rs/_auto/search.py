@@ -15,7 +15,7 @@ from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._auto.trials import Blend, Candidate, Trials
 from apg_rs._base.kernels import Rbf
 from apg_rs._base.learned_model import LinearMap
-from apg_rs._base.types import Floats, Rows
+from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._core import DeadlineError
 from apg_rs._solvers.local.metric import Geometry, MetricFreedom
 
@@ -31,11 +31,18 @@ _STEP_ROWS, _MOVING_CLASSES = 1000, 64
 _STEPS_SHARE = 0.5
 
 
-def search(trials: Trials) -> Blend:
-    first = [Geometry.first(trials.rows.X)] * trials.validation.folds
-    scaled = trials.ridge("scales", first, MetricFreedom.SCALES)
+def search(trials: Trials, drifting: Indices) -> Blend:
+    """`drifting` are the columns in which later rows will be unlike all training rows."""
+    everything, count = Geometry.first(trials.rows.X), len(trials.validation.splits)
+    steady = np.setdiff1d(everything.linear_map.columns, drifting)
+    is_either = 0 < len(steady) < len(everything.linear_map.columns)
+    first = [_of_columns(everything, steady) if is_either else everything] * count
+    best = trials.ridge("scales", first, MetricFreedom.SCALES)
     with suppress(DeadlineError):
-        _try_others(trials, first, scaled)
+        if is_either:
+            found = trials.ridge("trend", [everything] * count, MetricFreedom.SCALES)
+            best = _better(best, found)
+        _try_others(trials, first, best)
     return trials.blend()
 
 
@@ -102,12 +109,14 @@ def _count_that_matters(unmixed: Candidate, X: Rows) -> int:
 def _narrowed(unmixed: Candidate, X: Rows, count: int) -> list[Geometry]:
     """Its geometries, of only the `count` columns that they spread widest."""
     kept = np.sort(np.argsort(-_variances(unmixed, X), kind="stable")[:count])
+    return [_of_columns(each, kept) for each in unmixed.geometries]
 
-    def narrowed(linear_map: LinearMap) -> LinearMap:
-        columns, shifts, factors, _, scales = linear_map
-        return LinearMap(columns[kept], shifts[kept], factors[kept], None, scales[kept])
 
-    return [each._replace(linear_map=narrowed(each.linear_map)) for each in unmixed.geometries]
+def _of_columns(unmixed: Geometry, kept: Indices) -> Geometry:
+    """With only those of its map's columns."""
+    columns, shifts, factors, _, scales = unmixed.linear_map
+    linear_map = LinearMap(columns[kept], shifts[kept], factors[kept], None, scales[kept])
+    return unmixed._replace(linear_map=linear_map)
 
 
 def _widened(geometry: Geometry, X: Rows, first: int) -> Geometry:

@@ -9,8 +9,9 @@ from typing import Self
 
 import numpy as np
 
-from apg_rs._base.types import Floats, Indices, Mask, Singles
+from apg_rs._base.types import Floats, Indices, Singles
 from apg_rs._solvers.rows import InMemory
+from apg_rs._solvers.splitter import Splitter
 
 #: With up to so many values, each has a step. Other columns have the second number of steps. Both
 #: are less where a step would not have so many rows.
@@ -43,16 +44,18 @@ class StepFunctions:
         return cls(np.array(kept), edges, [np.zeros(len(own) + 1) for own in edges])
 
     def fitted(
-        self, rows: InMemory, is_taught: Mask, rng: np.random.Generator
+        self, rows: InMemory, splitter: Splitter, train: Indices, rng: np.random.Generator
     ) -> tuple[Self, Singles]:
-        """Also returns the extended rows, none of which owes its heights to its own target."""
+        """From the rows `train`. Also returns all rows, extended without their own targets."""
         assert rows.task.targets is not None
-        places, fold_of = self._places(rows.X), rng.integers(_FOLDS, size=len(rows))
+        is_train = np.zeros(len(rows), bool)
+        is_train[train] = True
+        places, fold_of = self._places(rows.X), splitter.folds(_FOLDS, rng, among=is_train)
         targets = rows.task.targets
-        crossed, folds = np.empty((len(rows), len(places)), np.float32), []
+        crossed, folds = np.zeros((len(rows), len(places)), np.float32), []
         for fold in range(_FOLDS):
-            weights = rows.bounds * (is_taught & (fold_of != fold))
-            mean = np.average(targets, weights=weights)
+            weights = rows.bounds * (is_train & (fold_of != fold))
+            mean = (targets * weights).sum() / (weights.sum() or 1.0)
             folds.append(self._backfit(places, targets - mean, weights))
             own = np.flatnonzero(fold_of == fold)
             for at, heights in enumerate(folds[-1]):
@@ -60,7 +63,7 @@ class StepFunctions:
         means = [np.mean(each, axis=0) for each in zip(*folds, strict=True)]
         # Held-out rows get what new rows will.
         for at, heights in enumerate(means):
-            crossed[~is_taught, at] = heights[places[at][~is_taught]]
+            crossed[~is_train, at] = heights[places[at][~is_train]]
         return replace(self, heights=means), _extended(rows.X, crossed)
 
     def extend(self, X: Singles) -> Singles:

@@ -14,15 +14,16 @@ from apg_rs._base.learned_model import LearnedModel
 from apg_rs._base.local_ridge_model import LocalRidgeModel
 from apg_rs._base.status import Status
 from apg_rs._base.task import Task
-from apg_rs._base.types import Floats
+from apg_rs._base.types import Floats, Indices
 from apg_rs._core import DeadlineError
 from apg_rs._granular import learned_kernel
 from apg_rs._granular.probabilities import calibrate_granular
 from apg_rs._granular.rounds import Length
 from apg_rs._solvers.goals import Classes, Values
 from apg_rs._solvers.local.metric import Effort, Geometry, MetricFreedom, learn
-from apg_rs._solvers.local.ridge import fit_local_ridge
+from apg_rs._solvers.local.ridge import RidgeFit, fit_local_ridge
 from apg_rs._solvers.rows import InMemory
+from apg_rs._solvers.splitter import Split
 
 #: For the one fold of many rows, and for each fold of few.
 _EFFORT, _EFFORT_ON_FEW = Effort(120, 8), Effort(60, 2)
@@ -36,6 +37,8 @@ _MOVING_DESCENT = Length(4000, 1e10)
 _FITS_TO_SPARE = 1.5
 #: About how many candidates there are, for the progress bar.
 _USUAL_COUNT = 7
+#: About how many of them get a weight.
+_USUAL_MEMBERS = 4
 
 
 @dataclass(eq=False)
@@ -45,7 +48,7 @@ class Candidate:
     estimates: Floats
     error: float
     seconds: float
-    #: One for each fold, as are a local ridge's geometries.
+    #: One for each split, as are a local ridge's geometries.
     members: list[Member]
     geometries: list[Geometry]
     weight: float = 0.0
@@ -70,24 +73,24 @@ class Trials:
         self.candidates: list[Candidate] = []
         self.status = Status.CONVERGED
         self._time, self._fit_seconds = time, 0.0
-        #: For each fold, any step functions, and all rows as those extend them.
-        self._steps: list[StepFunctions | None] = [None] * validation.folds
-        self._rows = [validation.rows] * validation.folds
+        #: For each split, any step functions, and all rows as those extend them.
+        self._steps: list[StepFunctions | None] = [None] * len(validation.splits)
+        self._rows = list(validation.encoded)
+        self._steps_logarithm: Logarithm | None = None
 
     @property
     def rows(self) -> InMemory:
         return self._rows[0]
 
     def add_steps(self, steps: StepFunctions, logarithm: Logarithm | None) -> None:
-        """From now on the rows have further columns, which owe nothing to the fold held out."""
+        """From now on the rows have further columns, which owe nothing to a split's test rows."""
         self.check_time()
-        for fold, rows in enumerate(self._rows):
-            is_taught = self.validation.fold_of != fold
-            self._steps[fold], X = steps.fitted(_taught(rows, logarithm), is_taught, self.rng)
-            self._rows[fold] = replace(rows, X=X)
+        self._steps_logarithm = logarithm
+        for at, split in enumerate(self.validation.splits):
+            self._steps[at], self._rows[at] = self._extended(steps, self._rows[at], split.train)
 
     def check_time(self, seconds: float = 0.0) -> None:
-        if self._time.remaining() < max(seconds, _FITS_TO_SPARE * self._fit_seconds):
+        if self._remaining() < max(seconds, _FITS_TO_SPARE * self._fit_seconds):
             self.status = Status.OUT_OF_TIME
             raise DeadlineError
 
@@ -100,46 +103,115 @@ class Trials:
         *,
         is_brief: bool = False,
     ) -> Candidate:
-        """A local ridge. Each fold's metric is learned from its own start, without its rows."""
+        """A local ridge. Each split's metric is learned on its training rows, from its start."""
         validation, time = self.validation, self._time
-        by_fold = [_taught(rows, logarithm) for rows in self._rows]
+        by_split = [_taught(rows, logarithm) for rows in self._rows]
         if self.candidates:
             self.check_time()
         started, share = time.elapsed(), _LATER_SHARE if self.candidates else _FIRST_SHARE
-        seconds = share * (time.remaining() - self._fit_seconds) / len(starts)
+        seconds = share * (self._remaining() - self._fit_seconds) / len(starts)
         effort, geometries = _EFFORT_ON_FEW if validation.has_few_rows else _EFFORT, []
         effort = effort._replace(steps=effort.steps // 2) if is_brief else effort
-        for fold, (rows, start) in enumerate(zip(by_fold, starts, strict=True)):
-            among, own = np.flatnonzero(validation.fold_of != fold), self._budget(seconds)
-            geometry, status = learn(rows, among, start, freedom, effort, self.rng, own)
+        for rows, split, start in zip(by_split, validation.splits, starts, strict=True):
+            budget = self._budget(seconds)
+            geometry, status = learn(rows, split.train, start, freedom, effort, self.rng, budget)
             geometries.append(geometry)
             self.status = Status.worst([self.status, status])
 
-        learned, estimates, models = time.elapsed(), np.empty_like(validation.truth), []
-        for fold, (rows, geometry) in enumerate(zip(by_fold, geometries, strict=True)):
-            is_checked = validation.fold_of == fold
-            model, estimates[is_checked[validation.is_held]] = fit_local_ridge(
-                rows, geometry, is_checked, self.rng, time.untimed()
-            )
-            models.append(model)
+        learned = time.elapsed()
+        fits = list(map(self._fit_ridge, by_split, geometries, validation.splits))
+        estimates = np.vstack([fit.left_out for fit in fits])
         link: Link = None
         if validation.codes is not None:
             link = self.sharpening(estimates)
         elif logarithm:
             link = logarithm.smeared(estimates, validation.truth, validation.weights)
         self._fit_seconds = max(self._fit_seconds, time.elapsed() - learned)
-        members = [Member(model, link) for model in models]
+        members = [Member(fit.model, link) for fit in fits]
         return self._keep(name, members[0].linked(estimates), started, members, geometries)
 
     def moving_granules(self) -> None:
-        """The granular SVM under a learned kernel. It is never fitted to the held-out rows."""
+        """The granular SVM under a learned kernel. It is never fitted to a split's test rows."""
         self.check_time(_MOVING_SECONDS)
-        started, is_held = self._time.elapsed(), self.validation.is_held
-        rows, time = self.rows.take(np.flatnonzero(~is_held)), self._budget(self._time.remaining())
+        started, splits = self._time.elapsed(), self.validation.splits
+        seconds = self._remaining() / (len(splits) + (not self.validation.splitter.is_independent))
+        members, estimates = [], []
+        for rows, (train, test) in zip(self._rows, splits, strict=True):
+            members.append(self._fit_moving(rows, train, seconds))
+            estimates.append(members[-1].estimate(rows.X[test], self._time.untimed()))
+        self._keep("granules that move", np.vstack(estimates), started, members, [])
+
+    def blend(self) -> Blend:
+        """Each split's metric stays as it was judged. A mean of the metrics could be worse."""
+        validation, answers = self.validation, [each.estimates for each in self.candidates]
+        weights = validation.blend(answers, self.rng)
+        estimates = validation.blended(answers, weights, self.rng)
+        for candidate, weight in zip(self.candidates, weights.tolist(), strict=True):
+            candidate.weight = weight
+        chosen = [each for each in self.candidates if each.weight]
+        folds = self._as_judged(chosen) if validation.leaves_one_out else [self._refitted(chosen)]
+        return Blend(Ensemble(validation.means, folds), estimates)
+
+    def sharpening(self, estimates: Floats) -> Sharpening:
+        """What makes probabilities of `estimates` on the held-out rows."""
+        validation = self.validation
+        assert validation.codes is not None
+        codes, weights = validation.codes[validation.held], validation.evidence(estimates)
+        cluster_size = len(codes) / len(np.unique(validation.clusters))
+        return Sharpening.fit(estimates, codes, weights, self._time.seconds, cluster_size)
+
+    def _as_judged(self, chosen: list[Candidate]) -> list[Fold]:
+        folds = [Fold([], steps) for steps in self._steps]
+        for candidate in chosen:
+            for fold, member, rows in zip(folds, candidate.members, self._rows, strict=True):
+                if isinstance(model := member.model, LocalRidgeModel):
+                    # All of a fold's members share its rows. A map ignores columns added later.
+                    model = replace(model, vectors=rows.X)
+                fold.members.append(Member(model, member.link, candidate.weight / len(folds)))
+        return folds
+
+    def _refitted(self, chosen: list[Candidate]) -> Fold:
+        """The same candidates under the same metrics, fitted to all rows."""
+        rows, steps, members = self.validation.rows, self._steps[0], []
+        everyone, nobody = np.arange(len(rows)), np.zeros(len(rows), bool)
+        if steps:
+            steps, rows = self._extended(steps, rows, everyone)
+        for candidate in sorted(chosen, key=lambda each: not each.geometries):
+            taught, link = _taught(rows, candidate.logarithm), candidate.members[0].link
+            for geometry in candidate.geometries:
+                model, _ = fit_local_ridge(taught, geometry, nobody, self.rng, self._time.untimed())
+                members.append(Member(model, link, candidate.weight / len(candidate.geometries)))
+            if not candidate.geometries:
+                # More rows of the same kind would hardly change so small a model.
+                member = candidate.members[0]
+                if not self.validation.splitter.is_independent:
+                    member = self._fit_moving(rows, everyone, self._time.remaining())
+                members.append(replace(member, weight=candidate.weight))
+        return Fold(members, steps)
+
+    def _extended(
+        self, steps: StepFunctions, rows: InMemory, train: Indices
+    ) -> tuple[StepFunctions, InMemory]:
+        taught, splitter = _taught(rows, self._steps_logarithm), self.validation.splitter
+        steps, X = steps.fitted(taught, splitter, train, self.rng)
+        return steps, replace(rows, X=X)
+
+    def _fit_ridge(self, rows: InMemory, geometry: Geometry, split: Split) -> RidgeFit:
+        """The model, and its answers on the split's test rows."""
+        job, is_test = self._time.untimed(), np.zeros(len(rows), bool)
+        if self.validation.leaves_one_out:
+            is_test[split.test] = True
+            return fit_local_ridge(rows, geometry, is_test, self.rng, job)
+        training = rows.take(split.train)
+        model, _ = fit_local_ridge(training, geometry, is_test[split.train], self.rng, job)
+        return RidgeFit(model, model.evaluate(rows.X[split.test], job))
+
+    def _fit_moving(self, rows: InMemory, train: Indices, seconds: float) -> Member:
+        rows, time = rows.take(train), self._budget(seconds)
         if (codes := self.validation.codes) is None:
             rows = replace(rows, task=rows.task._replace(epsilon=_EPSILON))
         else:
-            rows = replace(rows, task=Task(codes[~is_held], max(rows.classes, 2)))
+            rows = replace(rows, task=Task(codes[train], max(rows.classes, 2)))
         goal = Classes(rows.classes) if rows.classes else Values(_EPSILON)
         outcome = learned_kernel.refine(
             goal, rows, _MOVING_GRANULES, self.rng, time, _MOVING_DESCENT
@@ -147,33 +219,15 @@ class Trials:
         assert isinstance(outcome.model, LearnedModel)
         member, self.status = Member(outcome.model), Status.worst([self.status, outcome.status])
         if rows.classes:
-            ones = np.ones(rows.classes)
-            member.link = calibrate_granular(outcome, rows, ones, self.rng, time)
-        estimates = member.estimate(self.rows.X[is_held], time.untimed())
-        self._keep("granules that move", estimates, started, [member], [])
+            member.link = calibrate_granular(outcome, rows, np.ones(rows.classes), self.rng, time)
+        return member
 
-    def blend(self) -> Blend:
-        """Each fold's models stay as they were judged. A mean of the metrics could be worse."""
-        validation, folds = self.validation, [Fold([], steps) for steps in self._steps]
-        weights = validation.blend([each.estimates for each in self.candidates], self.rng)
-        estimates = np.tile(validation.means, (len(validation.truth), 1))
-        for candidate, weight in zip(self.candidates, weights.tolist(), strict=True):
-            candidate.weight = weight
-            if not weight:
-                continue
-            estimates += weight * (candidate.estimates - validation.means)
-            for fold, member, rows in zip(folds, candidate.members, self._rows, strict=True):
-                if isinstance(model := member.model, LocalRidgeModel):
-                    # All of a fold's members share its rows. A map ignores columns added later.
-                    model = replace(model, vectors=rows.X)
-                fold.members.append(Member(model, member.link, weight / len(folds)))
-        return Blend(Ensemble(validation.means, folds), estimates)
-
-    def sharpening(self, estimates: Floats) -> Sharpening:
-        """What makes probabilities of `estimates` on the held-out rows."""
-        held = self.validation
-        assert held.codes is not None
-        return Sharpening.fit(estimates, held.codes[held.is_held], held.weights, self._time.seconds)
+    def _remaining(self) -> float:
+        """The seconds for further candidates, less those that the last fits may take."""
+        if self.validation.leaves_one_out:
+            return self._time.remaining()
+        refits = min(len(self.candidates) + 1, _USUAL_MEMBERS)
+        return self._time.remaining() - refits * self._fit_seconds
 
     def _budget(self, seconds: float) -> TimeBudget:
         return TimeBudget(self._time.threads, seconds, None)

@@ -8,11 +8,14 @@ import numpy as np
 from scipy.optimize import nnls
 
 from apg_rs._base.types import Floats, Indices, Mask
-from apg_rs._solvers.held_out import assign_folds
 from apg_rs._solvers.rows import InMemory
+from apg_rs._solvers.splitter import Split, Splitter
 
-#: With fewer rows than this, each is held out in turn, in one of so many folds.
-_FEW_ROWS, _FOLDS = 6000, 3
+#: With fewer rows than this, each is held out in turn, in one of `FOLDS` folds.
+_FEW_ROWS = 6000
+FOLDS = 3
+#: Likewise with fewer groups than this, however many rows they have.
+_FEW_GROUPS = 200
 #: Of more, a quarter is held out, or a smaller share down to a sixteenth that makes so many rows.
 _SHARES, _ENOUGH_ROWS = (4, 16), 8000
 #: The most outputs on held-out rows, for each candidate.
@@ -25,80 +28,136 @@ _BOOTSTRAPS, _GROUPS = 24, 128
 _LEAST_WEIGHT = 0.05
 
 
-def draw_folds(strata: Indices, outputs: int, rng: np.random.Generator) -> Indices:
-    """Each row's fold, or −1. The folds have like shares of each of the `strata`."""
-    everyone = np.ones(len(strata), bool)
-    if len(strata) < _FEW_ROWS:
-        return assign_folds(strata, everyone, rng, _FOLDS)
-    parts = int(np.clip(len(strata) // _ENOUGH_ROWS, *_SHARES))
-    parts = max(parts, math.ceil(len(strata) * outputs / _MOST_VALUES))
-    return first_fold(assign_folds(strata, everyone, rng, parts))
-
-
-def first_fold(fold_of: Indices) -> Indices:
-    return np.where(fold_of == 0, 0, -1)
+def draw_splits(splitter: Splitter, outputs: int, rng: np.random.Generator) -> list[Split]:
+    rows, units = len(splitter), splitter.units
+    if rows < _FEW_ROWS or (units is not None and len(np.unique(units)) < _FEW_GROUPS):
+        return splitter.splits(FOLDS, FOLDS, rng)
+    parts = int(np.clip(rows // _ENOUGH_ROWS, *_SHARES))
+    parts = max(parts, math.ceil(rows * outputs / _MOST_VALUES))
+    # One stretch of time says too little of the next.
+    return splitter.splits(parts, 1 if splitter.times is None else FOLDS, rng)
 
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    """A metric is learned without a fold's rows, which then get leave-one-out answers under it."""
+    """Each split learns its encoding and its metric without its test rows."""
 
+    #: All rows, as the final model learns them.
     rows: InMemory
     #: Each row's class, or None for a quantity. For two classes, the rows' targets are 0 and 1.
     codes: Indices | None
-    #: Each row's fold, or −1.
-    fold_of: Indices
+    splitter: Splitter
+    splits: list[Split]
+    #: All rows as each split encodes them. They are `rows` itself unless that takes the target.
+    encoded: list[InMemory]
 
     @property
-    def folds(self) -> int:
-        return int(self.fold_of.max()) + 1
+    def leaves_one_out(self) -> bool:
+        """Whether a test row is answered by a ridge of all other rows, which is then the final one.
+
+        Otherwise the ridge has only the split's training rows, and is fitted anew at the end.
+        """
+        return self.splitter.is_independent and self.encoded[0] is self.rows
 
     @property
     def has_few_rows(self) -> bool:
         return len(self.rows) < _FEW_ROWS
 
     @cached_property
-    def is_held(self) -> Mask:
-        return np.asarray(self.fold_of >= 0)
+    def held(self) -> Indices:
+        """The test rows of one split after another. Held-out answers are in this order."""
+        return np.concatenate([split.test for split in self.splits])
 
     @cached_property
     def weights(self) -> Floats:
-        """Of the held-out rows, with the mean 1, and no few that outweigh the rest."""
-        weights = self.rows.take(np.flatnonzero(self.is_held)).capped_bounds
+        """Of the held-out rows, with the mean 1."""
+        weights = self.rows.bounds[self.held]
         return np.asarray(weights / weights.mean())
 
     @cached_property
     def truth(self) -> Floats:
         """What each output should be on the held-out rows."""
         if (targets := self.rows.task.targets) is not None:
-            return targets[self.is_held, None]
-        return np.equal.outer(self.rows.codes[self.is_held], range(self.rows.classes)).astype(float)
+            return targets[self.held, None]
+        return np.equal.outer(self.rows.codes[self.held], range(self.rows.classes)).astype(float)
 
     @cached_property
     def means(self) -> Floats:
         """The best constant for each output."""
-        if (targets := self.rows.task.targets) is not None:
-            return np.average(targets, weights=self.rows.bounds, keepdims=True)
-        return np.asarray(self.rows.class_totals() / self.rows.bounds.sum())
+        return self._means_of(slice(None))
 
-    def error(self, estimates: Floats) -> float:
-        """The mean squared error on the held-out rows, which for classes is Brier's score."""
-        return float(self._products(estimates - self.truth, estimates - self.truth).mean())
+    @cached_property
+    def baseline(self) -> Floats:
+        """For each held-out row, the best constant on the rows that its model is fitted to."""
+        means = [
+            self.means if self.leaves_one_out else self._means_of(split.train)
+            for split in self.splits
+        ]
+        return np.asarray(np.array(means)[self.split_of])
 
-    def blend(self, candidates: list[Floats], rng: np.random.Generator) -> Floats:
-        """A weight of at least 0 for each one's departures from the means.
+    @cached_property
+    def split_of(self) -> Indices:
+        """For each held-out row, the split that tests it."""
+        return np.repeat(np.arange(len(self.splits)), [len(split.test) for split in self.splits])
+
+    @property
+    def nearest_to_new(self) -> Mask | slice:
+        """Of the held-out rows, the latest stretch of time, or else all."""
+        return slice(None) if self.splitter.times is None else self.split_of == 0
+
+    def error(self, estimates: Floats, rows: Mask | slice = slice(None)) -> float:
+        """The mean squared error on held-out `rows`, which for classes is Brier's score."""
+        errors = (estimates - self.truth)[rows]
+        return float(np.average(_dots(errors, errors), weights=self.weights[rows]))
+
+    def evidence(self, estimates: Floats) -> Floats:
+        """The weights, scaled to sum to the number of independent rows that would tell as much.
+
+        That is Kish's effective sample size over the design effect of the clusters, for the slope
+        of the truth on these `estimates`. See Kish, "Survey sampling", 1965, section 5.4.
+        """
+        weights = self.weights / np.square(self.weights).mean()
+        if self.splitter.is_independent:
+            return np.asarray(weights)
+        said, wanted = estimates - self.baseline, self.truth - self.baseline
+        slope = (weights * _dots(said, wanted)).sum() / ((weights * _dots(said, said)).sum() or 1.0)
+        scores = weights * _dots(said, wanted - slope * said)
+        clustered = np.square(np.bincount(self.clusters, scores)).sum()
+        return np.asarray(weights / max(1.0, clustered / (np.square(scores).sum() or 1.0)))
+
+    def blended(
+        self, candidates: list[Floats], weights: Floats, rng: np.random.Generator
+    ) -> Floats:
+        """The held-out answers of the blend with these `weights`.
+
+        A few groups or stretches are easy to fit, so there each split gets weights from the others.
+        """
+        by_split = np.tile(weights, (len(self.splits), 1))
+        if not self.splitter.is_independent and len(self.splits) > 1:
+            others = (self.split_of != at for at in range(len(self.splits)))
+            by_split = np.array([self.blend(candidates, rng, rows) for rows in others])
+        estimates = self.baseline.copy()
+        for candidate, own in zip(candidates, by_split.T, strict=True):
+            estimates += own[self.split_of, None] * (candidate - self.baseline)
+        return estimates
+
+    def blend(
+        self, candidates: list[Floats], rng: np.random.Generator, rows: Mask | bool = True
+    ) -> Floats:
+        """A weight of at least 0 for each one's departures from the baseline, on held-out `rows`.
 
         These are Breiman's "Stacked regressions", Machine Learning 24(1), 1996. They are averaged
         over Bayesian bootstraps, so that a few large errors do not decide them.
         """
-        groups = np.arange(len(self.truth)) % _GROUPS
-        departures = [each - self.means for each in [*candidates, self.truth]]
+        best, groups = min(candidates, key=self.error), self.clusters % _GROUPS
+        evidence = self.evidence(best) * rows
+        departures = [each - self.baseline for each in [*candidates, self.truth]]
         products = [
-            [np.bincount(groups, self._products(a, b), _GROUPS) for a in departures]
+            [np.bincount(groups, evidence * _dots(a, b), _GROUPS) for a in departures]
             for b in departures
         ]
         grams = np.einsum("ijg,bg->bij", products, rng.exponential(size=(_BOOTSTRAPS, _GROUPS)))
-        ridge = _WEIGHT_RIDGE * min(map(self.error, candidates)) + 1e-9 * grams.max() + 1e-300
+        ridge = _WEIGHT_RIDGE * self.error(best) + 1e-9 * grams.max() + 1e-300
         weights, kept = np.zeros(len(candidates)), np.arange(len(candidates))
         while len(kept):
             found = np.mean([_non_negative(gram, kept, ridge) for gram in grams], axis=0)
@@ -108,8 +167,22 @@ class Validation:
             kept = np.delete(kept, found.argmin())
         return weights
 
-    def _products(self, a: Floats, b: Floats) -> Floats:
-        return np.asarray(self.weights * np.einsum("ij,ij->i", a, b))
+    @cached_property
+    def clusters(self) -> Indices:
+        """Of the held-out rows."""
+        return self.splitter.take(self.held).clusters()
+
+    def _means_of(self, rows: Indices | slice) -> Floats:
+        task, weights = self.rows.task.take(rows), self.rows.bounds[rows]
+        if task.labels is not None:
+            return np.asarray(np.bincount(task.labels, weights, task.classes) / weights.sum())
+        assert task.targets is not None
+        return np.average(task.targets, weights=weights, keepdims=True)
+
+
+def _dots(a: Floats, b: Floats) -> Floats:
+    """The product of each row of `a` with that of `b`."""
+    return np.asarray(np.einsum("ij,ij->i", a, b))
 
 
 def _non_negative(gram: Floats, kept: Indices, ridge: float) -> Floats:

@@ -53,17 +53,13 @@ class KernelEstimator(Versioned, BaseEstimator):
         if not getattr(kind_of(self.kernel), "is_linear", False):
             raise AttributeError("coef_ is only available when using a linear kernel")
         check_is_fitted(self)
-        if not isinstance(model := self._shown_model(), KernelModel):
+        if not isinstance(model := self._model, KernelModel):
             raise AttributeError("coef_ is not available where each granule has its own")
         directions = model.directions()
         if sp.issparse(directions):
             directions = type(self._model.vectors)(directions)
         (directions.data if sp.issparse(directions) else directions).flags.writeable = False
         return directions
-
-    def _shown_model(self) -> Model:
-        """The model with the outputs that the public coefficients have."""
-        return self._model
 
     @contextmanager
     def _fitting(self) -> Iterator[TimeBudget]:

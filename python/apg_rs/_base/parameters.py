@@ -49,11 +49,19 @@ ABOVE_ZERO = number("a number above 0", lambda value: value > 0)
 CALLABLE = Rule("a callable", callable)
 ARRAY = Rule("an array", lambda value: np.ndim(value) > 0)
 DICT = Rule("a dict", lambda value: isinstance(value, dict))
+WORDS = NONE.otherwise(
+    Rule(
+        "a list of strings",
+        lambda value: isinstance(value, list | tuple) and all(isinstance(x, str) for x in value),
+    )
+)
+COLUMN = NONE.otherwise(Rule("'auto' or a column's name", lambda value: isinstance(value, str)))
 
 RULES = {
     "break_ties": BOOLEAN,
     "C": ABOVE_ZERO,
     "cache_size": POSITIVE,
+    "categorical": WORDS,
     "class_weight": NONE.otherwise(one_of("balanced")).otherwise(DICT),
     "coef0": FINITE,
     "decision_function_shape": one_of("ovr", "ovo"),
@@ -65,15 +73,19 @@ RULES = {
     "max_granules": NONE.otherwise(COUNT),
     "max_iter": number("an integer of at least -1", lambda value: value >= -1, Integral),
     "max_time": NONE.otherwise(number("a number of seconds above 0", lambda value: value > 0)),
+    "missing": WORDS,
     "n_jobs": NONE.otherwise(
         number("an integer other than 0, at most 4096", lambda n: n != 0 and n <= 4096, Integral)
     ),
     "nu": number("a number above 0 and at most 1", lambda value: 0 < value <= 1),
+    "numeric": WORDS,
     "probability": Rule(BOOLEAN.description, BOOLEAN.otherwise(one_of("deprecated")).accepts),
     "random_state": NONE.otherwise(
         number("an integer from 0 to 2**32 - 1", lambda value: 0 <= value < 2**32, Integral)
     ).otherwise(Rule("a RandomState", lambda value: isinstance(value, np.random.RandomState))),
     "shrinking": BOOLEAN,
+    "split_by": COLUMN,
+    "time": COLUMN,
     "tol": POSITIVE,
     "verbose": BOOLEAN.otherwise(number("a level of at least 0", lambda n: n >= 0, Integral)),
     "warm_start": BOOLEAN,

@@ -54,6 +54,7 @@ def run_fit(
     numeric: o.Numeric = None,
     weights: o.Weights = None,
     split_by: o.SplitBy = None,
+    time: o.Time = None,
     missing: o.Missing = None,
     decimal_comma: o.DecimalComma = False,
     encoding: o.Encoding = "utf-8",
@@ -100,6 +101,7 @@ def run_tune(
     numeric: o.Numeric = None,
     weights: o.Weights = None,
     split_by: o.SplitBy = None,
+    time: o.Time = None,
     missing: o.Missing = None,
     decimal_comma: o.DecimalComma = False,
     encoding: o.Encoding = "utf-8",
@@ -134,7 +136,8 @@ def run_predict(
         float | None,
         typer.Option(
             metavar="NUMBER",
-            help="Of two classes, answer the second above this decision value. The default is 0.",
+            help="Of two classes, answer the second above this probability. For a model without "
+            "probabilities, a decision value.",
         ),
     ] = None,
     interval: Annotated[

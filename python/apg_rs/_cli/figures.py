@@ -11,10 +11,10 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 from apg_rs import plot
 from apg_rs._base.files import replacing
 from apg_rs._base.types import Floats
-from apg_rs._cli.dataset import Dataset
-from apg_rs._cli.scores import ClassScore, Score, ValueScore
+from apg_rs._table_model.dataset import Batch, Dataset
+from apg_rs._table_model.model import Evaluation, TableModel
+from apg_rs._table_model.scores import ClassScore, Score, ValueScore
 from apg_rs._tables.cells import quoted
-from apg_rs._tables.model import TableModel
 
 _FORMATS = (".png", ".svg", ".pdf")
 _PANEL_INCHES = 4.6
@@ -31,22 +31,21 @@ def check_format(path: Path) -> None:
         raise ValueError(f"--plot needs a name that ends in one of {', '.join(_FORMATS)}.")
 
 
-def draw_fit(
-    path: Path, fitted: TableModel, data: Dataset, score: Score | None, search: Any
-) -> None:
+def draw_fit(path: Path, fitted: TableModel, data: Dataset, evaluation: Evaluation) -> None:
     """How good the model is comes first, and then how it was made."""
-    estimator = fitted.estimator
-    if score is None:
-        _write(path, [[partial(_draw_rows, estimator, data)]], [1])
+    estimator, (score, search) = fitted.estimator_, evaluation
+    rows = data.for_scoring(fitted._columns)
+    if "held_out" not in fitted.report_:
+        _write(path, [[partial(_draw_rows, estimator, rows)]], [1])
         return
     panels: list[Panel] = [partial(plot.tuning, search)] if search else []
     rounds = len(getattr(estimator, "history_", ()))
     if rounds > 1:
         panels.append(partial(plot.history, estimator))
-    model = [partial(plot.granules, estimator, data.X, data.y)] if hasattr(estimator, "C") else []
+    model = [partial(plot.granules, estimator, rows.X, rows.y)] if hasattr(estimator, "C") else []
     if hasattr(estimator, "explain"):
         model.append(partial(plot.importances, fitted))
-    scores = _score_panels(score) if score.summary() else []
+    scores = _score_panels(score) if score and score.summary() else []
     if rounds > 1:
         _write(path, [scores + panels, model], [1, 1.5 if rounds > 3 else 1])
     else:
@@ -133,12 +132,12 @@ def _draw_values(score: ValueScore, figure: Any) -> None:
     axes.axline((pairs[0, 0],) * 2, slope=1, **_GUIDE)
 
 
-def _draw_rows(estimator: Any, data: Dataset, figure: Any) -> None:
+def _draw_rows(estimator: Any, rows: Batch, figure: Any) -> None:
     if hasattr(estimator, "labels_"):
         _axes(figure, "clusters", "cluster", "rows").bar(
             *np.unique(estimator.labels_, return_counts=True)
         )
         return
     axes = _axes(figure, "outliers are left of the line", "decision value", "rows")
-    axes.hist(estimator.decision_function(data.X), 60, log=True)
+    axes.hist(estimator.decision_function(rows.X), 60, log=True)
     axes.axvline(0, **_GUIDE)

@@ -1,30 +1,44 @@
 """From the flags to an estimator, and to the search for its C and gamma."""
 
-import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
 from sklearn.metrics import get_scorer_names
-from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 from sklearn.utils.validation import has_fit_parameter
 
 import apg_rs
 from apg_rs._base.kernels import GRANULAR_KERNELS
 from apg_rs._base.parameters import check_parameters
-from apg_rs._base.types import Mask
-from apg_rs._cli.dataset import Dataset
 from apg_rs._cli.options import UNSUPERVISED, Grid, Learner, ModelName, TaskName
 from apg_rs._cli.terminal import shows_progress
+from apg_rs._io import format_of
+from apg_rs._table_model.dataset import Dataset
+from apg_rs._table_model.fitting import adjusted
+from apg_rs._tables.files import LibsvmText
 from apg_rs._tables.targets import ValueTarget
 
 #: Up to here the exact solver takes seconds, and `APGSVC` would mostly choose it too.
 _EXACT_ROWS = 50_000
 _OUTLIER_SHARE, _RESTARTS = 0.05, 4
-#: With less, a one-class SVM's decision values are all alike, and rank the rows by their rounding.
-_LEAST_NU = 0.1
-_NEEDS_PROBABILITIES = re.compile("log_loss|brier|_ov[or]")
+#: With half of the rows as vectors, the decision values follow the density. With few, they are
+#: alike throughout the region, and a clump of outliers can hold itself inside.
+_OUTLIER_NU = 0.5
+#: The flags that the auto model has no use for, by the names of their parameters.
+_OTHER_MODELS_FLAGS = {
+    "neighbors": "--neighbors",
+    "alpha": "--alpha",
+    "granule_size": "--granule-size",
+    "max_granules": "--max-granules",
+    "kernel": "--kernel",
+    "cost": "-C",
+    "gamma": "--gamma",
+    "degree": "--degree",
+    "coef0": "--coef0",
+    "epsilon": "--epsilon",
+    "scheduler": "--scheduler",
+}
 #: The classifier and the regressor.
 _ESTIMATORS = {
     ModelName.auto: ("AutoKernelClassifier", "AutoKernelRegressor"),
@@ -35,12 +49,27 @@ _ESTIMATORS = {
 }
 
 
-def choose_estimator(learner: Learner, data: Dataset, *, is_tuned: bool) -> Any:
-    """An unfitted estimator. A flag that it has no use for is an error."""
+def why_not_auto(flags: dict[str, Any], data_format: str, *, is_tuned: bool) -> str | None:
+    """The flag, input or output for which the default is another model than the auto one."""
+    if flags["model"] or flags["task"] in UNSUPERVISED:
+        return None
+    export = format_of(flags["out"]) if flags["out"] else "apg"
+    reasons = {"apg tune": is_tuned}
+    reasons |= {flag: flags.get(name) is not None for name, flag in _OTHER_MODELS_FLAGS.items()}
+    reasons |= {"--no-scale": flags["no_scale"], f"the export as .{export}": export != "apg"}
+    reasons |= {"LIBSVM's text": data_format == LibsvmText.format}
+    return next((reason for reason, holds in reasons.items() if holds), None)
+
+
+def choose_estimator(learner: Learner, data: Dataset, reason: str | None, *, is_tuned: bool) -> Any:
+    """An unfitted estimator. A flag that it has no use for is an error.
+
+    `reason` is from `why_not_auto`.
+    """
     if is_tuned and learner.model is ModelName.auto:
         raise ValueError("The auto model tunes itself. Use apg fit.")
-    estimator, title = _plain_estimator(learner, data)
-    if data.weights is not None and not has_fit_parameter(estimator, "sample_weight"):
+    estimator, title = _plain_estimator(learner, data, reason)
+    if data.weight_unit is not None and not has_fit_parameter(estimator, "sample_weight"):
         raise ValueError(f"--weights does not apply to {title}.")
     if learner.outlier_share is not None and learner.task != TaskName.outliers:
         raise ValueError(f"--outlier-share does not apply to {title}.")
@@ -75,23 +104,21 @@ def choose_estimator(learner: Learner, data: Dataset, *, is_tuned: bool) -> Any:
     )
 
 
-def _plain_estimator(learner: Learner, data: Dataset) -> tuple[Any, str]:
+def _plain_estimator(learner: Learner, data: Dataset, reason: str | None) -> tuple[Any, str]:
     """The estimator before the flags are set, and what a message calls it."""
     if learner.task in UNSUPERVISED:
         if learner.model:
             raise ValueError(f"--model does not apply to {learner.task}.")
         if learner.task == TaskName.outliers:
-            if not 0 < (share := outlier_share(learner)) < 1:
-                raise ValueError("--outlier-share must be above 0 and below 1.")
             if learner.kernel in ("linear", "poly", "sigmoid"):
                 raise ValueError(f"The {learner.kernel} kernel cannot tell which rows are far out.")
-            return apg_rs.OneClassSVM(nu=max(share, _LEAST_NU)), "outliers"
-        if (learner.clusters or 0) > len(data.y):
-            raise ValueError(f"Set --clusters to at most the {len(data.y):,} rows.")
+            return apg_rs.OneClassSVM(nu=_OUTLIER_NU), "outliers"
+        if (learner.clusters or 0) > len(data):
+            raise ValueError(f"Set --clusters to at most the {len(data):,} rows.")
         if learner.clusters:
             return apg_rs.KMeans(n_init=_RESTARTS), "k-means"
         return apg_rs.AffinityPropagation(), "clusters without --clusters"
-    name = learner.model or _default_model(learner, len(data.y))
+    name = learner.model or (_other_model(learner, len(data)) if reason else ModelName.auto)
     is_regression = isinstance(data.target, ValueTarget)
     title = f"the {name} model for {'regression' if is_regression else 'classification'}"
     if name is not ModelName.ridge:
@@ -104,8 +131,13 @@ def _plain_estimator(learner: Learner, data: Dataset) -> tuple[Any, str]:
     )
 
 
-def outlier_share(learner: Learner) -> float:
-    return _OUTLIER_SHARE if learner.outlier_share is None else learner.outlier_share
+def outlier_share(learner: Learner) -> float | None:
+    if learner.task != TaskName.outliers:
+        return None
+    share = _OUTLIER_SHARE if learner.outlier_share is None else learner.outlier_share
+    if not 0 < share < 1:
+        raise ValueError("--outlier-share must be above 0 and below 1.")
+    return share
 
 
 def _gamma(text: str | None) -> float | str | None:
@@ -117,7 +149,7 @@ def _gamma(text: str | None) -> float | str | None:
 
 def for_cluster(learner: Learner) -> Learner:
     """The other models need all rows in one place."""
-    name = learner.model or _default_model(learner, _EXACT_ROWS + 1)
+    name = learner.model or _other_model(learner, _EXACT_ROWS + 1)
     if name not in (ModelName.granular, ModelName.local):
         kernels = " or ".join(GRANULAR_KERNELS)
         raise ValueError(
@@ -127,7 +159,8 @@ def for_cluster(learner: Learner) -> Learner:
     return replace(learner, model=name)
 
 
-def _default_model(learner: Learner, rows: int) -> ModelName:
+def _other_model(learner: Learner, rows: int) -> ModelName:
+    """The default where it cannot be the auto model."""
     if learner.neighbors:
         return ModelName.knn
     if learner.alpha is not None:
@@ -140,21 +173,7 @@ def _default_model(learner: Learner, rows: int) -> ModelName:
     return ModelName.granular if needs_granules or rows > _EXACT_ROWS else ModelName.exact
 
 
-def adjusted(estimator: Any, **settings: Any) -> Any:
-    """A copy with those of the settings that it has."""
-    own = estimator.get_params()
-    return clone(estimator).set_params(**{key: settings[key] for key in settings.keys() & own})
-
-
-def search(
-    estimator: Any,
-    grid: Grid,
-    seed: int,
-    seconds: float | None,
-    data: Dataset,
-    rows: Mask,
-    notices: list[str],
-) -> apg_rs.KernelSearchCV:
+def search(estimator: Any, grid: Grid, seed: int, seconds: float | None) -> apg_rs.KernelSearchCV:
     if not (own := estimator.get_params().keys() & {"C", "alpha"}):
         raise ValueError("apg tune searches an SVM's C and gamma, which knn does not have.")
     for flag, name, given in [("-C", "C", grid.costs), ("--alpha", "alpha", grid.alphas)]:
@@ -164,34 +183,26 @@ def search(
             )
     if grid.scoring and grid.scoring not in get_scorer_names():
         raise ValueError(f"--scoring must be one of {', '.join(get_scorer_names())}.")
-    X, y = data.X[rows], data.y[rows]
-    weights, groups = (None if each is None else each[rows] for each in (data.weights, data.groups))
-    by_class = is_classifier(estimator)
-    if groups is not None and len(np.unique(groups)) < grid.folds:
-        raise ValueError(f"There are too few groups for {grid.folds} folds.")
-    splitter = GroupKFold if groups is not None else StratifiedKFold if by_class else KFold
-    sizes = np.bincount(y) if by_class else np.array([len(y) // 2])
-    if sizes.max() < grid.folds or np.count_nonzero(sizes > 1) < min(len(sizes), 2):
-        raise ValueError(f"There are too few rows for {grid.folds} folds.")
     default = "balanced_accuracy" if getattr(estimator, "class_weight", None) else None
-    needs_odds = _NEEDS_PROBABILITIES.search(grid.scoring or "")
-    found = apg_rs.KernelSearchCV(
-        adjusted(estimator, probability=bool(needs_odds)),
+    return apg_rs.KernelSearchCV(
+        estimator,
         Cs=_numbers("-C", grid.costs),
         alphas=_numbers("--alpha", grid.alphas),
         gammas=_numbers("--gamma", grid.gammas),
-        cv=splitter(grid.folds, shuffle=True, random_state=seed),
+        cv=grid.folds,
         scoring=grid.scoring or default,
-        refit=False,
         max_time=seconds,
         random_state=seed,
         verbose=shows_progress(),
-    ).fit(X, y, weights, groups)
-    for name, best in found.best_params_.items():
-        tried = np.unique(found.cv_results_[f"param_{name}"])
+    )
+
+
+def edges_of(found: apg_rs.KernelSearchCV) -> Iterator[str]:
+    """A notice for each best value that a wider grid might improve on."""
+    for key, best in found.best_params_.items():
+        tried = np.unique(found.cv_results_[f"param_{key}"])
         if len(tried) > 2 and best in (tried[0], tried[-1]):
-            notices.append(f"The best {name}, {best:.4g}, is at the edge of those tried.")
-    return found
+            yield f"The best {key.rpartition('__')[2]}, {best:.4g}, is at the edge of those tried."
 
 
 def _numbers(flag: str, text: str | None) -> list[float] | None:

@@ -81,15 +81,28 @@ Numeric = Annotated[
 ]
 Weights = Annotated[str | None, _flag(metavar="COLUMN", help="How much each row counts.")]
 SplitBy = Annotated[
-    str | None, _flag(metavar="COLUMN", help="Hold out whole groups of rows that share its value.")
+    str | None,
+    _flag(
+        metavar="COLUMN",
+        help="Hold out whole groups of rows that share its value. By default a repeated "
+        "identifier, unless this is none.",
+    ),
+]
+Time = Annotated[
+    str | None,
+    _flag(
+        metavar="COLUMN",
+        help="Hold out the latest rows by it. By default a column of event dates, unless this is "
+        "none.",
+    ),
 ]
 NoScale = Annotated[bool, _flag("--no-scale", help="Leave the numbers as they are.")]
 
 Model = Annotated[
     ModelName | None,
     _flag(
-        help="By default exact, or granular past 50,000 rows or with a budget. auto tunes itself, "
-        "and is usually the most accurate."
+        help="By default auto, which tunes itself. A flag, an input or an output that it cannot "
+        "serve chooses another."
     ),
 ]
 Kernel = Annotated[KernelName | None, _flag(help="The default is rbf.")]
@@ -170,7 +183,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Roles:
+class ColumnFlags:
     """What the user says of the columns."""
 
     target: str | None
@@ -180,6 +193,7 @@ class Roles:
     numeric: list[str] | None
     weights: str | None
     split_by: str | None
+    time: str | None
     no_scale: bool
 
 

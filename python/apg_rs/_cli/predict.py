@@ -18,19 +18,19 @@ from sklearn.base import ClusterMixin
 from apg_rs import _io
 from apg_rs._base.files import replacing
 from apg_rs._base.types import Floats, Rows
-from apg_rs._cli.dataset import opened
 from apg_rs._cli.options import Reading, Results
 from apg_rs._cli.outputs import check_outputs
+from apg_rs._cli.reading import opened
 from apg_rs._cli.report import show, telling
 from apg_rs._cli.scheduler import connect
-from apg_rs._cli.scores import decision_values, score_for
 from apg_rs._dask.worker import task_threads
+from apg_rs._table_model import TableModel
+from apg_rs._table_model.scores import decision_values, score_for
 from apg_rs._tables.cells import Cells, Notation, Vocabulary, counted, distinct, quoted
 from apg_rs._tables.columns import CategoryColumn
 from apg_rs._tables.files import LibsvmText
 from apg_rs._tables.gaps import Gaps
 from apg_rs._tables.layouts import NamedColumns, NumberedColumns
-from apg_rs._tables.model import TableModel
 from apg_rs._tables.parquet import Parquet, naming
 from apg_rs._tables.reader import Table
 from apg_rs._tables.targets import ClassTarget
@@ -90,30 +90,35 @@ class _Predictor:
             batches = _libsvm_batches(source, self.model, request, gaps)
         else:
             batches = _table_batches(source, self.model, request, self.notation, gaps)
-        for model, rows, cells, kept in batches:
-            truth = None if cells is None else self._truth(cells, gaps)
-            is_ranked = request.threshold is not None or (truth is not None and _is_binary(model))
-            needs_scores = is_ranked or request.scores
-            scores: Any = decision_values(model.estimator, rows) if needs_scores else None
-            if is_ranked and (request.threshold is not None or np.all(scores)):
-                answers = np.greater(scores, request.threshold or 0).astype(np.intp)
+        for model, encoded, cells, kept in batches:
+            rows, truth = model._fitted.given(encoded), self._truth(cells, gaps)
+            is_ranked = truth is not None and _is_binary(model)
+            cuts_scores = request.threshold is not None and not _has_probabilities(model)
+            scores: Any = None
+            proba: Any = model.estimator_.predict_proba(rows) if self.needs_probabilities else None
+            if is_ranked or cuts_scores or request.scores:
+                scores = decision_values(model.estimator_, rows)
+            if request.threshold is not None:
+                answers = (scores if cuts_scores else proba[:, 1]) > request.threshold
             else:
-                answers = model.answers(rows)
-            odds = model.estimator.predict_proba(rows) if self.needs_probabilities else None
-            yield _Answers(kept, answers, scores, odds, truth, self._further(rows, answers))
+                answers = scores > 0 if is_ranked and np.all(scores) else model._answers(rows)
+            answers = answers.astype(np.intp) if answers.dtype == bool else answers
+            yield _Answers(kept, answers, scores, proba, truth, self._further(rows, answers))
 
     def _further(self, rows: Rows, answers: Any) -> list[Floats]:
         model, further = self.model, []
         if (coverage := self.request.interval) is not None:
-            further.append(model.target.decode(model.estimator.predict_interval(rows, coverage)))
+            further.append(model._target.decode(model.estimator_.predict_interval(rows, coverage)))
         if self.request.explain:
             expected = model.expected_value_
             own = expected[answers] if np.ndim(expected) else np.full(len(answers), expected)
-            further += [own, model.shares(rows)]
+            further += [own, model._shares(rows)]
         return further
 
-    def _truth(self, cells: Cells, gaps: Gaps) -> Floats:
-        target = self.model.target
+    def _truth(self, cells: Cells | None, gaps: Gaps) -> Floats | None:
+        if cells is None:
+            return None
+        target = self.model._target
         truth = target.encode(cells, self.notation, gaps.rows - len(cells))
         if isinstance(target, ClassTarget) and (truth < 0).any():
             gaps.unseen[_TARGET] += int(np.sum(truth < 0))
@@ -122,15 +127,27 @@ class _Predictor:
 
 
 def _is_binary(model: TableModel) -> bool:
-    return len(getattr(model.target, "labels", ())) == 2
+    return len(getattr(model._target, "labels", ())) == 2
+
+
+def _has_probabilities(model: TableModel) -> bool:
+    return hasattr(model, "predict_proba")
+
+
+def _as_written(model: TableModel, answers: Any) -> Cells:
+    """Labels as the training file spelled them, or values in the target's unit."""
+    target = model._target
+    if isinstance(target, ClassTarget):
+        return np.asarray(np.array(target.labels, object)[answers])
+    return target.decode(answers)
 
 
 def _headings(model: TableModel, request: Request) -> list[str]:
     """They are refused if the model cannot fill them."""
-    labels = getattr(model.target, "labels", [])
-    if request.probabilities and not hasattr(model.estimator, "predict_proba"):
+    labels = getattr(model._target, "labels", [])
+    if request.probabilities and not _has_probabilities(model):
         raise ValueError("This model gives no probabilities.")
-    if request.target and isinstance(model.estimator, ClusterMixin):
+    if request.target and isinstance(model.estimator_, ClusterMixin):
         raise ValueError("--target does not apply to clusters, which have no score.")
     if request.scores and len(labels) < 2:
         raise ValueError("--scores needs a model of classes or of outliers.")
@@ -138,24 +155,26 @@ def _headings(model: TableModel, request: Request) -> list[str]:
         raise ValueError(
             "--threshold needs a finite number, and a model of two classes or outliers."
         )
+    if _has_probabilities(model) and not 0 <= (request.threshold or 0) <= 1:
+        raise ValueError("--threshold is a probability, from 0 to 1.")
     if request.explain and not hasattr(model, "explain"):
-        raise ValueError("--explain needs a model from apg fit --model auto.")
+        raise ValueError("--explain needs an auto model.")
     if request.interval is not None and not hasattr(model, "predict_interval"):
-        raise ValueError("--interval needs a regression model from apg fit --model auto.")
+        raise ValueError("--interval needs an auto model for regression.")
     if request.interval is not None and not 0 < request.interval < 1:
         raise ValueError("--interval takes a share above 0 and below 1, such as 0.9.")
-    if request.scores and hasattr(model.estimator, "decision_function_shape"):
-        model.estimator.decision_function_shape = "ovr"
+    if request.scores and hasattr(model.estimator_, "decision_function_shape"):
+        model.estimator_.decision_function_shape = "ovr"
     scores = ["score"] if _is_binary(model) else [f"score_{label}" for label in labels]
-    odds = [f"probability_{label}" for label in labels]
+    proba = [f"probability_{label}" for label in labels]
     return [
         *(request.keep or ()),
         "prediction",
         *scores * request.scores,
-        *odds * request.probabilities,
+        *proba * request.probabilities,
         *["lower", "upper"] * (request.interval is not None),
         *(
-            ["expected", *(f"share_{name}" for name in model.columns.names)]
+            ["expected", *(f"share_{name}" for name in model._columns.names)]
             if request.explain
             else ()
         ),
@@ -165,34 +184,32 @@ def _headings(model: TableModel, request: Request) -> list[str]:
 def run(request: Request, reading: Reading, results: Results) -> None:
     check_outputs(results, request.model, reading.data)
     model = _load(request)
-    headings, named = _headings(model, request), model.columns
+    headings, named = _headings(model, request), model._columns
     named = named if isinstance(named, NamedColumns) else NamedColumns([], [], True)
     notation = named.notation(
         reading.missing or (), decimal_comma=reading.decimal_comma, has_flags=True
     )
-    is_calibration_drawn = results.plot and _is_binary(model) and hasattr(model, "predict_proba")
-    predictor = _Predictor(
-        model, request, notation, bool(request.probabilities or is_calibration_drawn)
-    )
-    gaps, score = Gaps(), score_for(model.target)
+    is_wanted = request.probabilities or request.threshold is not None
+    is_wanted |= bool(results.plot) and _is_binary(model)
+    predictor = _Predictor(model, request, notation, is_wanted and _has_probabilities(model))
+    gaps, score = Gaps(), score_for(model._target)
     remarks: list[str] = []
     if request.threshold is not None:
-        label = quoted(getattr(model.target, "labels", [])[1:])
-        remarks.append(
-            f"The answer is {label} where the decision value is above {request.threshold}."
-        )
+        label = quoted(getattr(model._target, "labels", [])[1:])
+        measure = "its probability" if _has_probabilities(model) else "the decision value"
+        remarks.append(f"The answer is {label} where {measure} is above {request.threshold}.")
 
     source = _here if reading.scheduler is None else _on_cluster
     with source(reading, predictor, gaps, remarks) as batches, _csv_writer(results.out) as writer:
         # The heading waits for the first rows, so that a file which is refused prints nothing.
         pending = [_as_text(np.array(headings, object))]
-        for kept, answers, scores, odds, truth, further in batches:
+        for kept, answers, scores, proba, truth, further in batches:
             if truth is not None:
-                values = [scores] if scores is not None and _is_binary(model) else []
-                values += [odds[:, 1]] if values and odds is not None else []
-                score.add(truth, np.ones(len(truth)), answers, *values)
-            columns = list(map(_as_text, [*kept, model.target.decode(answers)]))
-            for table in [scores] * request.scores + [odds] * request.probabilities + further:
+                ranking = (scores if _is_binary(model) else None, proba)
+                classes = ranking if isinstance(model._target, ClassTarget) else ()
+                score.add(truth, np.ones(len(truth)), answers, *classes)
+            columns = list(map(_as_text, [*kept, _as_written(model, answers)]))
+            for table in [scores] * request.scores + [proba] * request.probabilities + further:
                 if table is not None:
                     columns += table.reshape(len(answers), -1).T.tolist()
             writer.writerows([*pending, *zip(*columns, strict=True)])
@@ -207,9 +224,10 @@ def run(request: Request, reading: Reading, results: Results) -> None:
     unknown = gaps.unseen.pop(_TARGET, 0)
     problems = list(gaps.warnings())
     if unknown:
+        known = quoted(getattr(model._target, "labels", ()), 12)
         problems.append(
             f"The target has a label that the model lacks in {counted(unknown, 'row')}, such as "
-            f"{quoted(gaps.examples[_TARGET])}. It knows {quoted(model.classes_.tolist(), 12)}."
+            f"{quoted(gaps.examples[_TARGET])}. It knows {known}."
         )
     for problem in problems:
         warnings.warn(problem, stacklevel=1)
@@ -225,7 +243,7 @@ def run(request: Request, reading: Reading, results: Results) -> None:
 def _here(
     reading: Reading, predictor: _Predictor, gaps: Gaps, remarks: list[str]
 ) -> Iterator[Iterator[_Answers]]:
-    columns = predictor.model.columns
+    columns = predictor.model._columns
     wanted = columns.names if isinstance(columns, NamedColumns) else []
     with opened(reading, predictor.notation, wanted) as source:
         yield predictor.answer(source, gaps)
@@ -253,13 +271,13 @@ def _answer_file(file: Path, predictor: _Predictor) -> tuple[list[_Answers], Gap
 
 
 def _use_threads(model: TableModel, threads: int | None) -> None:
-    if hasattr(model.estimator, "n_jobs"):
-        model.estimator.n_jobs = threads
+    if hasattr(model.estimator_, "n_jobs"):
+        model.estimator_.n_jobs = threads
 
 
 def _load(request: Request, n_features: int | None = None) -> TableModel:
     loaded, first_index = _io.read(request.model, n_features)
-    model = loaded if isinstance(loaded, TableModel) else TableModel.around(loaded, first_index)
+    model = loaded if isinstance(loaded, TableModel) else TableModel._around(loaded, first_index)
     _use_threads(model, request.threads)
     return model
 
@@ -275,18 +293,18 @@ def _libsvm_batches(
     if request.keep:
         raise ValueError("LIBSVM's text has no named columns to keep.")
     for parsed, labels in source.batches():
-        if not isinstance(model.columns, NumberedColumns):
+        if not isinstance(model._columns, NumberedColumns):
             raise ValueError(
                 "The model was fitted to named columns, and the data is LIBSVM's text."
             )
         # LIBSVM's model files do not give their width, and svm-predict counts every index.
-        width = parsed.shape[1] - model.columns.first_index
-        if model.report.get("imported") and width > model.columns.width:
+        width = parsed.shape[1] - model._columns.first_index
+        if model.report_.get("imported") and width > model._columns.width:
             model = _load(request, width)
-        assert isinstance(model.columns, NumberedColumns)
+        assert isinstance(model._columns, NumberedColumns)
         for span in _spans(len(labels), model, 0):
-            truth = None if isinstance(model.estimator, ClusterMixin) else labels[span]
-            yield _Batch(model, model.columns.encode(parsed[span], gaps), truth, [])
+            truth = None if isinstance(model.estimator_, ClusterMixin) else labels[span]
+            yield _Batch(model, model._columns.encode(parsed[span], gaps), truth, [])
 
 
 def _table_batches(
@@ -294,10 +312,10 @@ def _table_batches(
 ) -> Iterator[_Batch]:
     names = source.names
     truth = source.locate([request.target]) if request.target else []
-    if not truth and (found := Vocabulary(names).find(model.target.name)) >= 0:
+    if not truth and (found := Vocabulary(names).find(model._target.name)) >= 0:
         truth = [found]
     kept = source.locate(request.keep or [])
-    table = model.columns
+    table = model._columns
     if isinstance(table, NumberedColumns):
         table = _by_position(
             table, [name for at, name in enumerate(names) if at not in truth + kept], source.advice

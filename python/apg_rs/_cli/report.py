@@ -13,10 +13,11 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
 from apg_rs._cli.terminal import printable, say
-from apg_rs._tables.cells import counted, quoted
+from apg_rs._table_model import TableModel
+from apg_rs._tables.cells import Notation, counted, quoted
 from apg_rs._tables.columns import CategoryColumn, DateColumn, NumberColumn, VectorColumn
 from apg_rs._tables.layouts import NamedColumns
-from apg_rs._tables.model import TableModel
+from apg_rs._tables.split_columns import Structure
 from apg_rs._tables.targets import ClassTarget
 
 Summary = dict[str, Any]
@@ -27,6 +28,7 @@ _UNSHOWN = ("n_jobs", "probability", "random_state", "verbose")
 _METRICS = {
     "accuracy": "accuracy {:.2%}",
     "balanced_accuracy": "balanced accuracy {:.2%}",
+    "log_loss": "log loss {:.4f}",
     "r2": "R2 {:.4f}",
     "rmse": "RMSE {:.5g}",
     "mae": "MAE {:.5g}",
@@ -50,7 +52,7 @@ def describe(model: Any) -> Summary:
         if hasattr(model, "classes_"):
             summary["classes"] = model.classes_.tolist()
         return summary
-    target, table = model.target, model.columns
+    target, table = model._target, model._columns
     columns: Summary
     if isinstance(table, NamedColumns):
         columns = {
@@ -66,11 +68,15 @@ def describe(model: Any) -> Summary:
         task = {"task": "outliers" if isinstance(target, ClassTarget) else "clusters"}
     elif isinstance(target, ClassTarget):
         task |= {"task": "classification", "classes": target.labels}
+    report = model.report_.copy()
+    if "split" in report:
+        structure = Structure(report["split_by"], report["time"])
+        report["split"] = structure.in_words(Notation(has_flags=True))
     return {
         **task,
         "columns": columns | {"scaled": table.is_scaled},
-        "model": _describe_estimator(model.estimator),
-        **model.report,
+        "model": _describe_estimator(model.estimator_),
+        **report,
     }
 
 
@@ -151,10 +157,14 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
         size = f" with {counted(model['vectors'], 'vector')}" if "vectors" in model else ""
         size += f" in {counted(model['granules'], 'granule')}" if "granules" in model else ""
         yield "Model", f"{model['class']}({', '.join(settings)}){size}"
+        if reason := summary.get("chosen_for"):
+            yield "", f"in place of the auto model, because of {reason}"
         if "blend" in model:
             count = sum(map(bool, model["blend"].values()))
             nothing = "a constant, since no candidate is better"
             yield "Blend", counted(count, "kernel model") if count else nothing
+    if "split" in summary:
+        yield "Split", summary["split"]
     for title, key in (("Held out", "held_out"), ("Score", "score")):
         if score := summary.get(key):
             known = (name for name in _METRICS if score.get(name) is not None)
@@ -167,8 +177,6 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Clusters", f"{len(sizes):,}, of {min(sizes):,} to {counted(max(sizes), 'row')}"
     if summary.get("out"):
         yield "Saved", f"{summary['out']}, fitted to all rows"
-    if "hint" in summary:
-        yield "Hint", summary["hint"]
 
 
 def _further_scores(score: Summary) -> Iterator[tuple[str, str]]:

@@ -1,7 +1,8 @@
 """`APGSVC` and `APGSVR`."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from functools import partial
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,6 @@ from apg_rs._base.inputs import weigh_classes
 from apg_rs._base.kernels import GRANULAR_KERNELS, GranularKernel
 from apg_rs._base.learned_model import LearnedModel
 from apg_rs._base.model import KernelModel
-from apg_rs._base.outputs import Model
 from apg_rs._base.parameters import POSITIVE, RULES, InvalidParameterError, Rule, generator, one_of
 from apg_rs._base.resources import job
 from apg_rs._base.types import Data, Floats, Labels, Seed
@@ -29,9 +29,6 @@ from apg_rs._solvers.history import Round, record
 from apg_rs._solvers.rows import Backend, InMemory, check_scale
 from apg_rs._solvers.rows.chunks import Settings
 from apg_rs._solvers.smo import Problem, Solution
-
-#: Up to so many classes, the public coefficients are for each pair, as they are in `SVC`.
-_PAIRED_CLASSES = 10
 
 
 class _Granular(KernelEstimator):
@@ -61,16 +58,26 @@ class _Granular(KernelEstimator):
         reason = next((name for name, holds in needs.items() if holds), None)
         if reason and self.solver == "exact":
             raise InvalidParameterError(f"{reason} needs the granular solver, but solver='exact'.")
-        if kernel is None:
-            return learned_kernel.refine(goal, rows, self.max_granules, rng, time), None
-        if not reason and self.solver != "granular":
+        if kernel and not reason and self.solver != "granular":
             assert isinstance(rows, InMemory)
             if self.solver == "exact" or chooses_exact(rows, kernel, rng.spawn(1)[0], time):
                 problem, history = Problem(rows.X, kernel, rows.task, rows.bounds), list[Round]()
                 solution = problem.solve(time.part(0.0, 0.8))
                 record(history, time, "exact", solution.model, len(rows))
                 return Outcome(solution.model, history, solution.status), (problem, solution)
-        return given_kernel.refine(goal, kernel, rows, self.max_granules, rng, time), None
+        return self._refine(goal, kernel, rng, time, rows), None
+
+    def _refine(
+        self,
+        goal: Goal,
+        kernel: GranularKernel | None,
+        rng: np.random.Generator,
+        time: TimeBudget,
+        rows: Backend,
+    ) -> Outcome:
+        if kernel is None:
+            return learned_kernel.refine(goal, rows, self.max_granules, rng, time)
+        return given_kernel.refine(goal, kernel, rows, self.max_granules, rng, time)
 
     def _kernel(self, rows: Backend) -> GranularKernel | None:
         """None if it is to be learned."""
@@ -81,28 +88,14 @@ class _Granular(KernelEstimator):
 
     def _keep(self, outcome: Outcome) -> None:
         model, self.history_, status, _ = outcome
-        self.centers_, shown = model.vectors, _by_pairs(model)
-        self.dual_coef_, self.intercept_ = shown.coefficients, shown.intercepts
+        self.centers_ = model.vectors
+        self.dual_coef_, self.intercept_ = model.coefficients, model.intercepts
         self.__dict__.pop("components_", None)
         self.__dict__.pop("gammas_", None)
         if isinstance(model, LearnedModel):
             self.components_, self.gammas_ = model.linear_map.matrix(model.vectors), model.widths
         self._model = model
         status.warn()
-
-    def _shown_model(self) -> Model:
-        return _by_pairs(self._model) if isinstance(self._model, KernelModel) else self._model
-
-
-def _by_pairs(model: KernelModel | LearnedModel) -> KernelModel | LearnedModel:
-    """With the differences of the classes' outputs in their place, if the classes are few."""
-    if model.paired_classes or not 2 < model.n_outputs <= _PAIRED_CLASSES:
-        return model
-    first, second = np.triu_indices(model.n_outputs, 1)
-    coefficients, intercepts = (
-        each[first] - each[second] for each in (model.coefficients, model.intercepts)
-    )
-    return replace(model, coefficients=coefficients, intercepts=intercepts)
 
 
 class APGSVC(LazyScore, ClassifierMixin, _Granular):
@@ -148,9 +141,8 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
     centers_ : ndarray or sparse matrix of shape (n_centers, n_features)
         The points that the model is built on. From the exact solver, the support vectors.
     dual_coef_, intercept_ : ndarray
-        A row of coefficients on the centres, and a constant, for each output. There is one
-        for each pair of up to ten classes, and for each of more. From the exact solver both are
-        as in `SVC`.
+        A row of coefficients on the centres, and a constant, for each output. Two classes have
+        one output, and more have one each. From the exact solver both are as in `SVC`.
     components_ : sparse matrix of shape (n_components, n_features)
     gammas_ : ndarray of shape (n_centers,)
         Only with `gamma="learn"`. The kernel of the centre c with the gamma g is
@@ -216,7 +208,10 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
                 calibration, status = calibrate_exact(*exact, factors, rng, time)
                 outcome = outcome._replace(status=status)
             else:
-                calibration = calibrate_granular(outcome, rows, factors, rng, time)
+                kernel = None if isinstance(outcome.model, LearnedModel) else outcome.model.kernel
+                rest = time.within(1.0, 1.0)
+                refit = partial(self._refine, Classes(count), cast(Any, kernel), rng, rest)
+                calibration = calibrate_granular(outcome, rows, factors, rng, time, refit)
             self._calibration = replace(calibration, agrees=are_even(factors))
         self._keep(outcome)
         return self

@@ -33,7 +33,7 @@ from apg_rs._granular.rounds import (
 )
 from apg_rs._granular.samples import Sample, Samples
 from apg_rs._solvers.goals import Goal
-from apg_rs._solvers.granulation import granulate, measure, split, without_isolated
+from apg_rs._solvers.granulation import expected_radius, granulate, measure, split, without_isolated
 from apg_rs._solvers.history import Round, record
 from apg_rs._solvers.moving import StepRule, StepRules, descend
 from apg_rs._solvers.nystrom import MAX_PASSES, fit_nystrom
@@ -57,7 +57,7 @@ _COSTLY_CENTRES = 512
 _FEW_HELD_OUT = 1000
 #: In feature space, where unrelated rows are √2 apart, granules wider than the first radius do not
 #: cover their rows. Nor do those wider than the second, if a round shrinks them to this share.
-_WIDE_RADIUS, _NARROW_RADIUS, _SHRINKING = 1.0, 0.5, 0.9
+_WIDE_RADIUS, _NARROW_RADIUS, _SHRINKING = 1.0, 0.5, 0.89
 #: The linear kernel's fit loses a column whose range is this much below the largest value.
 _LINEAR_RANGE = 1e3
 
@@ -86,10 +86,10 @@ def refine(
     """Granulate and train. Then measure, split, train and move, for as long as that pays."""
     sizes, samples = (
         round_sizes(max_granules, rows.classes, _FIRST_GRANULES),
-        Samples(rows, rng, time.seconds),
+        Samples(rows, rng, time),
     )
     job, untimed = time.until(TRAINING_SHARE), time.untimed()
-    history, radii, status, has_moved = list[Round](), list[float](), Status.CONVERGED, False
+    history, status, has_moved = list[Round](), Status.CONVERGED, False
     descent = _ROUND_DESCENT._replace(
         length=_ROUND_DESCENT.length.within(DESCENT_SHARE * time.seconds)
     )
@@ -112,9 +112,11 @@ def refine(
             record(history, time, "split", model, len(sample.training), len(set(parents.tolist())))
             time.report(ROUNDS_SHARE * len(history) / len(sizes))
 
-            radii.append(granules.mean_radius())
             gain = Gain.of(goal, sample.held_out, before, model, job)
-            if not len(parents) or _is_enough(gain, size, radii, kernel, bool(max_granules)):
+            if not len(parents) or (
+                _has_stopped_paying(gain, size, bool(max_granules))
+                and _covers(sample.to_split(size), size, kernel, job)
+            ):
                 break
             if has_moved and descent != _ROUND_DESCENT and gain.mean < gain.worthwhile:
                 # Time is short, and is better spent on moving these centres than on more of them.
@@ -213,20 +215,19 @@ def _move(
     return replace(moved.expansion(), kernel=model.kernel), status
 
 
-def _is_enough(
-    gain: Gain, size: int, radii: list[float], kernel: GranularKernel, has_cap: bool
-) -> bool:
-    """Whether the round that reached `size` centres is to be the last.
-
-    Rounds grow costly, so without the user's cap each must gain twice as much as the one before.
-    """
+def _has_stopped_paying(gain: Gain, size: int, has_cap: bool) -> bool:
+    """Rounds grow costly, so without the user's cap each must gain twice as much as the last."""
     if size < FEW_CENTRES or gain.rows < _FEW_HELD_OUT:
         return False
-    # Until the granules cover their rows, a round may gain nothing although later ones would.
-    earlier, radius = [np.inf, *radii][-2:]
-    is_uncovered = radius > _WIDE_RADIUS or _NARROW_RADIUS < radius < _SHRINKING * earlier
-    needed = gain.worthwhile * (1 if has_cap else max(1, size / _COSTLY_CENTRES))
-    return gain.mean < needed and not (kernel.is_bounded and is_uncovered)
+    return gain.mean < gain.worthwhile * (1 if has_cap else max(1, size / _COSTLY_CENTRES))
+
+
+def _covers(rows: InMemory, size: int, kernel: GranularKernel, job: Job) -> bool:
+    """Until the granules cover their rows, a round may gain nothing although later ones would."""
+    if not kernel.is_bounded:
+        return True
+    earlier, radius = (expected_radius(rows, size // each, kernel, job) for each in (4, 2))
+    return radius <= _NARROW_RADIUS or _SHRINKING * earlier <= radius <= _WIDE_RADIUS
 
 
 def _fit_to_all_rows(

@@ -97,7 +97,7 @@ def refine(
     """
     sizes, samples = (
         round_sizes(max_granules, rows.classes, _FIRST_GRANULES),
-        Samples(rows, rng, time.seconds),
+        Samples(rows, rng, time),
     )
     job, untimed, sample = time.until(TRAINING_SHARE), time.untimed(), samples.for_round(sizes[0])
     goal, history, status = goal.in_own_unit(sample.training), list[Round](), Status.CONVERGED

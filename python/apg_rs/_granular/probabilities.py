@@ -1,16 +1,19 @@
 """Calibrating `APGSVC`. The classes' `factors` move the boundary, but not the probabilities."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.calibration import Calibration
+from apg_rs._base.learned_model import LearnedModel
 from apg_rs._base.outputs import Model
 from apg_rs._base.status import Status
 from apg_rs._base.types import Floats
 from apg_rs._granular.rounds import Outcome
-from apg_rs._solvers.held_out import calibrate
+from apg_rs._solvers.copies import splitter_for
+from apg_rs._solvers.held_out import HeldOutValues, calibrate
 from apg_rs._solvers.rows import Backend, InMemory
 from apg_rs._solvers.smo import Problem, Solution
 
@@ -18,6 +21,9 @@ from apg_rs._solvers.smo import Problem, Solution
 _ROWS, _VALUES = 4096, 200_000
 #: A model overfits fewer rows than this for each centre.
 _ROWS_PER_CENTRE = 16
+#: Up to this many rows, a model that can overfit them is cross-validated, in this many folds.
+_FEW_ROWS = 2000
+_FOLDS = 3
 #: An exact model is calibrated by its support vectors and this many other rows,
 _OTHER_ROWS = 1000
 #: in as many folds as it takes to hold out this many of each class's support vectors.
@@ -25,21 +31,38 @@ _HELD_OUT_VECTORS = 32
 
 
 def calibrate_granular(
-    outcome: Outcome, rows: Backend, factors: Floats, rng: np.random.Generator, time: TimeBudget
+    outcome: Outcome,
+    rows: Backend,
+    factors: Floats,
+    rng: np.random.Generator,
+    time: TimeBudget,
+    refit: Callable[[InMemory], Outcome] | None = None,
 ) -> Calibration:
-    """On training rows, if they are too many to be overfitted, and else on held-out ones."""
+    """On training rows, if they are too many to be overfitted, and else on held-out ones.
+
+    Few rows are cross-validated, if there is a way to `refit` the model.
+    """
     model: Model = outcome.model
-    size = max(min(_ROWS, _VALUES // model.n_outputs), 2 * rows.classes)
-    is_small = len(rows) < _ROWS_PER_CENTRE * model.vectors.shape[0]
-    if is_small and outcome.validation and outcome.validation[1].class_totals().all():
-        model, sample = outcome.validation[0], outcome.validation[1]
-    else:
-        sample, counts = rows.sampler(rng)(size)
-        sample = sample.scaled(counts)
-    values, weights = sample.evaluate(model, time.untimed()), sample.bounds
-    if rows.classes == 2:
-        return Calibration.fit(values, sample.codes, weights / factors[sample.codes], 2)
-    return Calibration.fit_softmax(values, sample.codes, weights / factors[sample.codes])
+    size, job = max(min(_ROWS, _VALUES // model.n_outputs), 2 * rows.classes), time.untimed()
+    sample, counts = rows.sampler(rng)(size)
+    sample = sample.scaled(counts)
+
+    def values_of(model: Model, part: InMemory) -> HeldOutValues:
+        return HeldOutValues.of(model, part.X, part.codes, part.bounds / factors[part.codes], job)
+
+    parts = []
+    if splitter := splitter_for(sample, job):
+        units = splitter.clusters()
+        # Kish's effective size, in which copies are one row. A sample's row stands for its count.
+        squares = np.square(np.bincount(units, sample.bounds / np.sqrt(counts))).sum()
+        is_small = sample.bounds.sum() ** 2 < _ROWS_PER_CENTRE * model.vectors.shape[0] * squares
+        is_few = len(sample) == len(rows) and units.max() < _FEW_ROWS
+        if refit and is_few and (is_small or isinstance(model, LearnedModel)):
+            for train, test in splitter.splits(_FOLDS, _FOLDS, rng):
+                parts.append(values_of(refit(sample.take(train)).model, sample.take(test)))
+        elif is_small and outcome.validation and outcome.validation[1].class_totals().all():
+            parts = [values_of(*outcome.validation)]
+    return HeldOutValues.joined(parts or [values_of(model, sample)]).calibration(model)
 
 
 def calibrate_exact(

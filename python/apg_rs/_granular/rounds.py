@@ -84,7 +84,7 @@ class Gain(NamedTuple):
         if held_out is None:
             return cls(math.inf, math.inf, 0.0, 0)
         before, after = (goal.losses(held_out, held_out.evaluate(each, job)) for each in (old, new))
-        shares = held_out.capped_bounds / held_out.capped_bounds.sum()
+        shares = held_out.bounds / held_out.bounds.sum()
         gains, loss = shares * (before - after), float((shares * after).sum())
         error = math.sqrt(np.square(gains - shares * gains.sum()).sum())
         return cls(float(gains.sum()), error, goal.least_gain(loss), len(held_out))

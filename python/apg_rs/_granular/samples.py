@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from apg_rs._base.budget import TimeBudget
+from apg_rs._core import Job
+from apg_rs._solvers.copies import splitter_for
 from apg_rs._solvers.rows import Backend, InMemory
 
 #: The rows that are granulated: at least so many, and so many for each granule.
@@ -46,7 +49,8 @@ class Samples:
     Each begins with the smaller ones' rows, so a row is held out of every round or of none.
     """
 
-    def __init__(self, rows: Backend, rng: np.random.Generator, seconds: float) -> None:
+    def __init__(self, rows: Backend, rng: np.random.Generator, time: TimeBudget) -> None:
+        self._job, seconds = time.untimed(), time.seconds
         self._draw, self._width = rows.sampler(rng), rows.values_per_row
         self._largest = min(
             len(rows), max(_FIRST_ROWS, _MAX_VALUES // (self._width + rows.classes))
@@ -66,7 +70,7 @@ class Samples:
     def for_round(self, centres: int) -> Sample:
         size = min(max(self._least, _ROWS_PER_CENTRE * centres), self._largest)
         if self._latest is None or size != self._size:
-            self._size, self._latest = size, _parted(self.take(size))
+            self._size, self._latest = size, _parted(self.take(size), self._job)
         return self._latest
 
     def for_last_descent(self, values: int) -> InMemory:
@@ -75,8 +79,10 @@ class Samples:
         return self.take(max(self._size, int(size)))
 
 
-def _parted(rows: InMemory) -> Sample:
-    out = np.arange(1, len(rows) + 1) % _HELD_OUT_EVERY == 0
-    if np.count_nonzero(out) < _LEAST_HELD_OUT:
+def _parted(rows: InMemory, job: Job) -> Sample:
+    if (splitter := splitter_for(rows, job)) is None:
         return Sample(rows, None)
-    return Sample(rows.take(np.flatnonzero(~out)), rows.take(np.flatnonzero(out)))
+    train, test = splitter.every(_HELD_OUT_EVERY)
+    if len(test) < _LEAST_HELD_OUT:
+        return Sample(rows, None)
+    return Sample(rows.take(train), rows.take(test))

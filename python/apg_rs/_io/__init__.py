@@ -41,7 +41,7 @@ def save(
     Parameters
     ----------
     model : estimator
-        Any estimator or tree of this package, what `apg fit` made, or a `Pipeline` of ours and of
+        Any estimator or tree of this package, or a `Pipeline` of ours and of
         scikit-learn's scalers, imputer, encoders, PCA and composers.
     path : str or path
     format : {"apg", "libsvm", "onnx"}, optional

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 #: As in PNG, these bytes do not survive a transfer as text.
 MAGIC = b"\x89APG\r\n\x1a\n"
-VERSION = 2
+VERSION = 3
 
 #: The magic, the version, and the lengths of the header and of the whole file.
 _FIELDS = struct.Struct("<8sIQQ")

@@ -10,9 +10,9 @@ from apg_rs._base.learned_model import LearnedModel
 from apg_rs._base.model import KernelModel
 from apg_rs._base.types import Labels
 from apg_rs._svm import LocalSVC, LocalSVR
+from apg_rs._table_model import TableModel
 from apg_rs._tables import TableEncoder
 from apg_rs._tables.layouts import NamedColumns, NumberedColumns
-from apg_rs._tables.model import TableModel
 from apg_rs._tables.targets import ClassTarget
 
 
@@ -45,7 +45,8 @@ class Exportable:
     @classmethod
     def of(cls, fitted: Any) -> Self:
         if isinstance(fitted, TableModel):
-            inner, target = replace(cls.of(fitted.estimator), columns=fitted.columns), fitted.target
+            inner = replace(cls.of(fitted.estimator_), columns=fitted._columns)
+            target = fitted._target
             if isinstance(target, ClassTarget):
                 return inner if inner.classes is None else replace(inner, classes=fitted.classes_)
             # The model is linear in its coefficients, so they can take on the target's unit.

@@ -31,10 +31,11 @@ from apg_rs._base.parameters import check_parameters
 from apg_rs._base.pipelines import last_step
 from apg_rs._io import auto_checks, consistency, table_checks
 from apg_rs._io.consistency import require
+from apg_rs._io.migrations import table_model
 from apg_rs._io.sklearn_steps import STEPS, State, Step, is_at
+from apg_rs._table_model import TableModel
 from apg_rs._tables.columns import CategoryColumn, DateColumn, NumberColumn, VectorColumn
 from apg_rs._tables.layouts import NamedColumns, NumberedColumns
-from apg_rs._tables.model import TableModel
 from apg_rs._tables.targets import ClassTarget, ValueTarget
 from apg_rs.paper import Level
 
@@ -94,6 +95,25 @@ class Model(NamedTuple):
         return self.make(cls, state, attributes, parts)
 
 
+class _TableModel(Model):
+    """The estimator is stored once, as fitted. An auto model holds the columns itself."""
+
+    def state(self, instance: Any) -> State:
+        columns = None if instance._fitted.encodes_itself else instance._columns
+        state = super().state(instance) | {"columns": columns}
+        if instance.estimator is not None:
+            del state["estimator"]
+        return state
+
+    def restore(self, state: State) -> Any:
+        estimator = state["estimator_"]
+        columns = state.pop("columns") or estimator._encoder._columns
+        model = super().restore({"estimator": estimator} | state)
+        model._columns = columns
+        table_checks.check_model(model)
+        return model
+
+
 _ATTRIBUTE = re.compile(r"[A-Za-z]\w*_")
 
 
@@ -150,6 +170,13 @@ def _encoder(cls: type, parameters: State, attributes: State, parts: State) -> A
     require(isinstance(encoder._columns, NamedColumns), "the encoder has no columns")
     require(encoder._columns.width > 0, "the encoder has no outputs")
     return encoder
+
+
+def _table_model(cls: type, parameters: State, attributes: State, parts: State) -> Any:
+    model = cls(**parameters)
+    vars(model).update(attributes, _target=parts["target"])
+    check_parameters(model)
+    return model
 
 
 def _clusters(cls: type, parameters: State, attributes: State, parts: State) -> Any:
@@ -243,9 +270,9 @@ KINDS: dict[str, Record | Model | Step] = {
     "fold": Record(Fold, "members steps"),
     "member": Record(Member, "model link weight"),
     "logarithm": Record(Logarithm, "sign origin highest smearing", auto_checks.check_link),
-    "sharpening": Record(Sharpening, "floor softness power", auto_checks.check_link),
+    "sharpening": Record(Sharpening, "floor softness power offset", auto_checks.check_link),
     "step_functions": Record(StepFunctions, "columns edges heights", auto_checks.check_steps),
-    "intervals": Record(Intervals, "columns grain noise scores"),
+    "intervals": Record(Intervals, "columns grain noise scores offset slope"),
     "linear_map": Record(LinearMap, "columns shifts factors mixing scales", None),
     "granule_tree": Record(Tree, "parents centres offsets", None),
     "granule_leaves": Record(
@@ -259,9 +286,8 @@ KINDS: dict[str, Record | Model | Step] = {
         "centers labels membership radius mixing_degree distance split_factor",
         None,
     ),
-    "table_model": Record(
-        TableModel, "columns target estimator report labels", table_checks.check_model
-    ),
+    "TableModel": _TableModel("apg_rs:TableModel", {"target": "_target"}, _table_model),
+    "table_model": Record(TableModel, "columns target estimator report labels", None, table_model),
     "named_columns": Record(NamedColumns, "columns missing counts_seconds"),
     "number_column": Record(NumberColumn, "name fill centre scale low high unit marks_missing"),
     "category_column": Record(CategoryColumn, "name categories means", table_checks.check_means),
@@ -270,7 +296,7 @@ KINDS: dict[str, Record | Model | Step] = {
     "numbered_columns": Record(
         NumberedColumns, "first_index width scales", table_checks.check_numbered
     ),
-    "class_target": Record(ClassTarget, "name labels is_numeric"),
+    "class_target": Record(ClassTarget, "name labels is_numeric values", table_checks.check_target),
     "value_target": Record(ValueTarget, "name centre scale"),
 }
 

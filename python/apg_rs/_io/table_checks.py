@@ -2,24 +2,37 @@
 
 import numpy as np
 
+from apg_rs._base.inputs import names_of
 from apg_rs._io.consistency import check_fields, require
+from apg_rs._table_model.model import TableModel, classes_of
 from apg_rs._tables.columns import CategoryColumn, DateColumn
 from apg_rs._tables.dates import PERIODS, SPELLINGS
-from apg_rs._tables.layouts import NumberedColumns
-from apg_rs._tables.model import TableModel, classes_of
+from apg_rs._tables.layouts import NamedColumns, NumberedColumns
 from apg_rs._tables.svmlight import MAX_INDEX
+from apg_rs._tables.targets import ClassTarget, Target, class_count
 
 
 def check_model(model: TableModel) -> None:
-    check_fields(model)
-    count = len(classes := classes_of(model.estimator))
+    columns, estimator = model._columns, model.estimator_
+    require(
+        isinstance(columns, NamedColumns | NumberedColumns)
+        and isinstance(model._target, Target)
+        and isinstance(model.report_, dict)
+        and len(names_of(model)) == model.n_features_in_,
+        "the table's model lacks a part",
+    )
+    count = len(classes := classes_of(estimator))
     require(bool((classes[1:] > classes[:-1]).all()), "the classes are not sorted")
     require(
-        model.columns.width == model.estimator.n_features_in_
-        and len(getattr(model.target, "labels", ())) == count
-        and (model.labels is None or (count > 0 and len(model._places()) == count)),
+        (model._fitted.encodes_itself or columns.width == estimator.n_features_in_)
+        and class_count(model._target) == count,
         "the estimator does not fit the table's columns and labels",
     )
+
+
+def check_target(target: ClassTarget) -> None:
+    check_fields(target)
+    require(target.classes.shape == (len(target.labels),), "the labels do not fit their values")
 
 
 def check_means(column: CategoryColumn) -> None:

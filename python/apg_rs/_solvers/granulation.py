@@ -57,9 +57,6 @@ class Measured(NamedTuple):
     weights: Floats
     measures: Measures
 
-    def mean_radius(self) -> float:
-        return float(np.average(self.measures.radius, weights=self.measures.boundary_weight))
-
 
 def find_exemplars(X: Rows, count: int, seed: int, job: _core.Job) -> Indices:
     """The rows of about `count` exemplars and no more, ascending.
@@ -91,6 +88,20 @@ def granulate(rows: InMemory, count: int, seed: int, job: _core.Job) -> Rows:
         # Beside a few rows that lie far out together, all others look like one cluster.
         chosen = np.union1d(chosen, np.arange(count - len(chosen)))
     return rows.X[chosen].astype(np.float64)
+
+
+def expected_radius(rows: InMemory, count: int, kernel: GranularKernel, job: _core.Job) -> float:
+    """How wide `count` granules of shuffled `rows` would be, in the kernel's feature space.
+
+    It depends on no model, so it is the same wherever the centres have moved. Two rows of a granule
+    are twice the squared distance apart that each is from its centre.
+    """
+    count = min(count, len(rows) // 2)
+    others = rows.take(slice(count, None))
+    squared = others.assign(rows.X[:count].astype(np.float64), job).squared_distances / 2
+    return float(
+        np.sqrt(np.average(kernel.in_feature_space(squared), weights=others.capped_bounds))
+    )
 
 
 def without_isolated(rows: InMemory, kernel: GranularKernel, job: _core.Job) -> InMemory:

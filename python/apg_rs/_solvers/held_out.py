@@ -1,4 +1,7 @@
-"""Calibrating an exact classifier on rows that it was trained without."""
+"""Calibrating a classifier on rows that it was trained without."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -7,7 +10,10 @@ from apg_rs._base.outputs import Model
 from apg_rs._base.status import Status
 from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._core import Job, cross_validate_svm
+from apg_rs._solvers.copies import splitter_for
+from apg_rs._solvers.rows import InMemory
 from apg_rs._solvers.smo import Limits, Problem, Solution
+from apg_rs._solvers.splitter import NO_FOLD
 
 FOLDS = 5
 #: A sigmoid needs decision values to two digits, not three.
@@ -36,12 +42,16 @@ def calibrate(
     """
     codes, n_classes = problem.task.labels, problem.task.classes
     assert codes is not None
-    fold_of = assign_folds(codes, problem.bounds > 0, rng)
+    splitter = splitter_for(InMemory(problem.X, problem.task, problem.bounds), job)
+    if splitter is None:
+        seen = HeldOutValues.of(solution.model, problem.X, codes, weights, job.without_deadline())
+        return seen.calibration(solution.model), solution.status
+    fold_of = splitter.folds(FOLDS, rng, among=problem.bounds > 0)
     values, status = cross_validate_svm(
         job,
         problem.for_core(),
         solution.multipliers.for_core(),
-        (np.where(fold_of < 0, FOLDS, fold_of).astype(np.uint32), FOLDS, vectors),
+        (np.where(fold_of == NO_FOLD, FOLDS, fold_of).astype(np.uint32), FOLDS, vectors),
         **loosened(problem.limits).for_core(),
     )
     rows = np.flatnonzero(~np.isnan(values).all(axis=1))
@@ -65,6 +75,30 @@ def _thin(values: Floats, codes: Indices, rng: np.random.Generator) -> Floats:
     return np.where((rng.random(values.shape) * counts < 1) & ~np.isnan(values), counts, 0.0)
 
 
+class HeldOutValues(NamedTuple):
+    """Rows' outputs from a classifier that was trained without them: of pairs, their own."""
+
+    values: Floats
+    codes: Indices
+    weights: Floats
+
+    @classmethod
+    def of(cls, model: Model, X: Rows, codes: Indices, weights: Floats, job: Job) -> Self:
+        if model.paired_classes:
+            return cls(own_decisions(model, X, codes, model.paired_classes, job), codes, weights)
+        return cls(model.evaluate(X, job, signs_only=True), codes, weights)
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def calibration(self, model: Model) -> Calibration:
+        """For a `model` with the same outputs."""
+        if model.paired_classes or model.n_outputs == 1:
+            return Calibration.fit(*self, model.paired_classes or 2)
+        return Calibration.fit_softmax(*self)
+
+
 def own_decisions(model: Model, X: Rows, codes: Indices, n_classes: int, job: Job) -> Floats:
     """Each row's outputs for the pairs that its class is in, to float32's precision."""
     step = max(1, _CHUNK_VALUES // model.n_outputs)
@@ -80,15 +114,3 @@ def own_decisions(model: Model, X: Rows, codes: Indices, n_classes: int, job: Jo
 def loosened(limits: Limits) -> Limits:
     """For a model that only scores held-out rows."""
     return limits._replace(tol=max(limits.tol, _HELD_OUT_TOL))
-
-
-def assign_folds(
-    codes: Indices, weighted: np.ndarray, rng: np.random.Generator, count: int = FOLDS
-) -> Indices:
-    """Deal each class's rows out to the folds. A class's only row is in none."""
-    order = rng.permutation(np.flatnonzero(weighted))
-    order = order[np.argsort(codes[order], kind="stable")]
-    fold_of = np.full(len(codes), -1)
-    fold_of[order] = np.arange(len(order)) % count
-    fold_of[np.bincount(codes, weighted)[codes] < 2] = -1
-    return fold_of

@@ -12,6 +12,7 @@ from apg_rs._base.status import Status
 from apg_rs._base.types import Floats, Indices
 from apg_rs._solvers.goals import Goal
 from apg_rs._solvers.rows import InMemory
+from apg_rs._solvers.rows.sampling import class_boosts
 
 #: The rows of one step.
 BATCH = 256
@@ -66,7 +67,7 @@ def descend(
         weights,
         width,
         rates=rates.astype(np.float32),
-        precisions=(precisions / rows.capped_bounds.sum()).clip(max=1e6).astype(np.float32),
+        precisions=(precisions / rows.bounds.sum()).clip(max=1e6).astype(np.float32),
         anchors=anchors.flat().astype(np.float32),
         deck=deck,
         batch=BATCH,
@@ -83,7 +84,7 @@ def _deck(rows: InMemory) -> tuple[Indices, Floats]:
 
     The weights make a batch's summed loss an estimate of the mean loss.
     """
-    odds = rows.evened_bounds()
+    odds = rows.odds(class_boosts(rows.class_totals()))
     counts = np.maximum(1, np.round(odds / odds.mean())).astype(np.intp)
     deck = np.repeat(np.arange(len(rows), dtype=np.uint32), counts)
-    return deck, rows.capped_bounds / rows.capped_bounds.sum() * (len(deck) / BATCH) / counts
+    return deck, rows.bounds / rows.bounds.sum() * (len(deck) / BATCH) / counts

@@ -1,32 +1,33 @@
 """`TableEncoder`."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags, check_array
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from apg_rs._base.inputs import positions
-from apg_rs._base.parameters import BOOLEAN, NONE, Rule, check_parameters, one_of
+from apg_rs._base.parameters import BOOLEAN, check_parameters, generator, one_of
 from apg_rs._base.pickling import Versioned
-from apg_rs._base.types import Floats, Labels, Seed
-from apg_rs._tables.cells import Notation, locate, target_cells
+from apg_rs._base.types import Floats, Indices, Labels, Seed
+from apg_rs._tables.cells import Notation, target_cells
 from apg_rs._tables.gaps import Gaps
-from apg_rs._tables.layouts import cells_of, column_names
-from apg_rs._tables.learning import Kinds, Lesson, learn
-from apg_rs._tables.survey import Survey
-from apg_rs._tables.targets import judge_target
-
-_WORDS = NONE.otherwise(
-    Rule(
-        "a list of strings",
-        lambda value: isinstance(value, list | tuple) and all(isinstance(x, str) for x in value),
-    )
+from apg_rs._tables.layouts import NamedColumns, column_names
+from apg_rs._tables.learning import (
+    Encoding,
+    Kinds,
+    has_many_categories,
+    judge_columns,
+    target_outputs,
 )
+from apg_rs._tables.sheet import length, named, sheet_of
+from apg_rs._tables.split_columns import Structure
+from apg_rs._tables.survey import Survey
+from apg_rs._tables.targets import class_count, judge_target
+from apg_rs._tables.training import TrainingTable
+
 _HAS_CLASSES = {"auto": None, "classes": True, "values": False}
 
 
@@ -97,39 +98,48 @@ class TableEncoder(TransformerMixin, Versioned, BaseEstimator):
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
-        """Unlike in `transform`, a rare category's encoding owes nothing to the row's target."""
-        rules = dict.fromkeys(("categorical", "numeric", "missing"), _WORDS)
-        rules |= dict.fromkeys(("decimal_comma", "scale"), BOOLEAN)
+        """Unlike in `transform`, a row's target encoding owes nothing to its own target."""
+        rules = dict.fromkeys(("decimal_comma", "scale"), BOOLEAN)
         check_parameters(self, target_type=one_of(*_HAS_CLASSES), **rules)
-        survey = Survey(Notation(tuple(self.missing or ()), self.decimal_comma), self.scale, [])
-        is_array = column_names(X) is None
-        keys = column_names(X := _named(X) if is_array else X) or []
-        names = list(map(str, keys))
-        locate(names, names)
-        sheet = {name: cells_of(X, key) for name, key in zip(names, keys, strict=True)}
-        if not isinstance(X, list):
-            survey.nominal = {str(key) for key in keys if _is_nominal(X[key])}
-        kinds = Kinds(self.categorical or (), self.numeric or ())
+        sheet, nominal = sheet_of(X)
+        survey = Survey(
+            Notation(tuple(self.missing or ()), self.decimal_comma), self.scale, [], nominal
+        )
+        judged = judge_columns(sheet, Kinds(self.categorical or (), self.numeric or ()), survey)
+        if y is None or not any(map(has_many_categories, judged)):
+            encoding = Encoding.of(sheet, judged, 0, survey, Gaps())
+            columns, rows = encoding.columns, encoding.X
+        else:
+            y, classes, labelled = self._targets(y, length(sheet), survey)
+            encoding = Encoding.of(sheet, judged, target_outputs(classes), survey, Gaps())
+            table = TrainingTable({}, survey, encoding, y, classes, np.ones(len(y)), Structure())
+            columns, rows = table.encode(generator(self.random_state), labelled)
+        assert isinstance(columns, NamedColumns)
+        self._keep(columns, list(sheet), has_names=column_names(X) is not None)
+        survey.warn()
+        return np.asarray(rows)
 
-        def lesson() -> Lesson:
-            cells = target_cells(np.asarray(y))
-            target = judge_target("y", cells, _HAS_CLASSES[self.target_type], survey)
-            return Lesson(target, target.encode(cells, survey.notation), seed=self.random_state)
+    def _targets(self, y: Any, count: int, survey: Survey) -> tuple[Any, int, Indices]:
+        """Each row's value or class, the number of classes, and the rows that have a target."""
+        if len(cells := target_cells(np.asarray(y))) != count:
+            raise ValueError(f"X has {count:,} rows, and y has {len(cells):,}.")
+        target = judge_target("y", cells, _HAS_CLASSES[self.target_type], survey)
+        encoded, classes = target.encode(cells, survey.notation), class_count(target)
+        y = np.nan_to_num(encoded).astype(np.intp if classes else np.float64)
+        return y, classes, np.flatnonzero(~np.isnan(encoded))
 
-        self._columns, rows = learn(sheet, kinds, None if y is None else lesson, survey, Gaps())
-        self.n_features_in_ = len(names)
+    def _keep(self, columns: NamedColumns, names: list[str], *, has_names: bool) -> Self:
+        self._columns, self.n_features_in_ = columns, len(names)
         self.__dict__.pop("feature_names_in_", None)
-        if not is_array:
+        if has_names:
             self.feature_names_in_ = np.array(names, object)
-        if survey.notices:
-            warnings.warn(" ".join(survey.notices), stacklevel=3)
-        return rows
+        return self
 
     def transform(self, X: Any) -> Floats:
         """Columns are matched by name. `X` may also be one record as a dict, or a list of them."""
         check_is_fitted(self)
         if column_names(X) is None or not hasattr(self, "feature_names_in_"):
-            X = _named(X, getattr(self, "feature_names_in_", None), self.n_features_in_)
+            X = named(X, self)
         return self._columns.transform(X, self.decimal_comma)
 
     @property
@@ -144,19 +154,3 @@ class TableEncoder(TransformerMixin, Versioned, BaseEstimator):
             names.append(f"{name}__{seen[name]}" if seen[name] else name)
             seen[name] += 1
         return np.array(names, object)
-
-
-def _is_nominal(column: Any) -> bool:
-    """Whether pandas, polars or Arrow says that it holds categories."""
-    kind = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
-    return kind.startswith(("categor", "enum", "dictionary"))
-
-
-def _named(X: Any, names: Any = None, width: int | None = None) -> dict[str, Any]:
-    array = check_array(X, dtype=None, ensure_all_finite=False)
-    if width not in (None, array.shape[1]):
-        raise ValueError(
-            f"X has {array.shape[1]} features, but TableEncoder is expecting {width} features as "
-            "input."
-        )
-    return dict(zip(positions(array.shape[1]) if names is None else names, array.T, strict=True))

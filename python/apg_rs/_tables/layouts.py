@@ -65,11 +65,6 @@ class NamedColumns:
         numbers = (each for each in self.columns if isinstance(each, NumberColumn))
         return any((each.centre, each.scale, each.high) != (0, 1, np.inf) for each in numbers)
 
-    @property
-    def uses_targets(self) -> bool:
-        """Whether any column has a target encoding."""
-        return any(getattr(column, "means", None) is not None for column in self.columns)
-
     @cached_property
     def starts(self) -> list[int]:
         """Each column's first feature, and the number of all."""
@@ -169,8 +164,13 @@ class NumberedColumns:
     def learn(cls, parts: Sequence[Rows], may_scale: bool) -> tuple[Self, Rows]:
         """The columns of parsed rows, and those rows encoded."""
         first = min(map(first_index, parts))
-        columns = cls(first, max(1, max(part.shape[1] for part in parts) - first))
-        X = stack([columns_from(part, first, columns.width) for part in parts])
+        width = max(1, max(part.shape[1] for part in parts) - first)
+        return cls.of(stack([columns_from(part, first, width) for part in parts]), first, may_scale)
+
+    @classmethod
+    def of(cls, X: Rows, first: int, may_scale: bool) -> tuple[Self, Rows]:
+        """The same for a sparse matrix."""
+        columns = cls(first, X.shape[1])
         # Such files are usually scaled already, and text features must keep their weights.
         if may_scale and np.abs(X.data).max(initial=0) > 1:
             sizes = np.zeros(columns.width)

@@ -1,110 +1,187 @@
-"""Learning a table's encoding."""
+"""Learning a table's encoding, in two steps.
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+The columns are judged and scaled once, without the target. What is learned from the target is left
+open, so that each split can learn it from its own training rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.preprocessing import TargetEncoder
 
-from apg_rs._base.parameters import generator
-from apg_rs._base.types import Floats, Indices, Seed
-from apg_rs._tables.cells import Cells, locate
-from apg_rs._tables.columns import CategoryColumn
+from apg_rs._base.types import Floats, Indices, Rows
+from apg_rs._solvers.splitter import NO_FOLD, Splitter
+from apg_rs._tables.cells import locate
+from apg_rs._tables.columns import CategoryColumn, Column
 from apg_rs._tables.gaps import Gaps
-from apg_rs._tables.layouts import NamedColumns
+from apg_rs._tables.layouts import NamedColumns, NumberedColumns
+from apg_rs._tables.sheet import Sheet, length
 from apg_rs._tables.survey import Survey
-from apg_rs._tables.targets import ClassTarget, Target
 
-#: The cells of each column, by its name.
-Sheet = dict[str, Cells]
-
-#: Past this many, categories are target-encoded. Without a target, only the most frequent are kept.
-_MANY_CATEGORIES, _MOST_CATEGORIES = 40, 100
-#: Target encoding has so many folds, and adds so many average rows to each category.
-_FOLDS, _SMOOTHING = 5, 10.0
-#: From so many rows, one hardly moves its category's mean. A value for each fold would then do more
-#: harm: a narrow kernel learns those values, and new rows fall between them.
-_FREQUENT = 20
+#: Past this many, categories are target-encoded.
+MAX_ONE_HOT = 40
+#: Where they cannot be, only this many of the most frequent are kept.
+MAX_CATEGORIES = 100
+CROSS_FITTING_FOLDS = 5
+#: Target encoding adds this many average rows to each category.
+SMOOTHING_ROWS = 10.0
+#: The features of `_identities`.
+IDENTITIES = 2
+#: Its multiples spread evenly over a line, however many there are.
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class Kinds(NamedTuple):
     """The columns whose kind the user has set."""
 
-    categorical: Sequence[str]
-    numeric: Sequence[str]
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
 
 
-class Lesson(NamedTuple):
-    """What target encoding learns from. A row whose encoded `y` is NaN teaches nothing."""
-
-    target: Target
-    y: Any
-    #: Rows of one group stay in one fold.
-    groups: Indices | None = None
-    seed: Seed = 0
-
-    @property
-    def outputs(self) -> int:
-        classes = len(self.target.labels) if isinstance(self.target, ClassTarget) else 0
-        return classes if classes > 2 else 1
-
-
-def learn(
-    sheet: Sheet, kinds: Kinds, lesson: Callable[[], Lesson] | None, survey: Survey, gaps: Gaps
-) -> tuple[NamedColumns, Floats]:
-    """The columns, and the sheet's rows under them. `lesson` is called only if one needs it."""
-    names, lengths = list(sheet), set(map(len, sheet.values()))
-    if len(lengths) != 1 or not min(lengths):
-        raise ValueError(f"The columns must have rows, and as many each: not {sorted(lengths)}.")
+def judge_columns(sheet: Sheet, kinds: Kinds, survey: Survey) -> list[Column]:
+    """Those that are of use."""
+    names = list(sheet)
     judges: dict[int, Any] = dict.fromkeys(locate(kinds.categorical, names), survey.categories)
     judges |= dict.fromkeys(locate(kinds.numeric, names), survey.numbers)
     judged = (judges.get(at, survey.column)(name, sheet[name]) for at, name in enumerate(names))
-    if not (kept := list(filter(None, judged))):
-        cause = ": the table has only one sample" if lengths == {1} else ""
-        raise ValueError(f"No column is left to learn from{cause}.")
-    crossed, taught = {}, None
-    for at, column in enumerate(kept):
-        if not isinstance(column, CategoryColumn):
-            continue
-        cells, count = sheet[column.name], len(column.categories)
-        if count > _MANY_CATEGORIES and lesson:
-            taught = taught or lesson()
-        if count > _MANY_CATEGORIES and taught and taught.outputs < min(count, _MOST_CATEGORIES):
-            places = column.read(cells, survey.notation, Gaps())
-            column.means, crossed[at] = _cross_fit(places, count, taught)
-        else:
-            kept[at] = survey.most_frequent(column.name, cells, _MOST_CATEGORIES)
-    columns = NamedColumns(kept, list(survey.notation.missing), True)
-    rows = columns.encode([sheet[name] for name in columns.names], survey.notation, gaps)
-    for at, block in crossed.items():
-        rows[:, columns.starts[at] : columns.starts[at + 1]] = block
-    return columns, rows
+    return list(filter(None, judged))
 
 
-def _cross_fit(places: Indices, count: int, lesson: Lesson) -> tuple[Floats, Floats]:
-    """Each category's means, and each row's, both standardised. A rare one's are from other folds.
+def has_many_categories(column: Column) -> bool:
+    return isinstance(column, CategoryColumn) and len(column.categories) > MAX_ONE_HOT
 
-    Micci-Barreca, "A preprocessing scheme for high-cardinality categorical attributes",
-    SIGKDD Explorations 3(1), 2001.
-    """
-    if len(y := lesson.y) != len(places):
-        raise ValueError(f"X has {len(places):,} rows, and y has {len(y):,}.")
-    outputs = [y] if lesson.outputs == 1 else [1.0 * (y == at) for at in range(lesson.outputs)]
-    encoder = TargetEncoder([np.arange(count + 1)], "continuous", smooth=_SMOOTHING)
 
-    def fitted(rows: Indices) -> Floats:
-        found = [encoder.fit(places[rows, None], each[rows]).encodings_[0] for each in outputs]
-        return np.column_stack(found)
+def target_outputs(classes: int) -> int:
+    """One for a quantity or for two classes, and otherwise one for each class."""
+    return classes if classes > 2 else 1
 
-    labelled = np.flatnonzero(~np.isnan(y))
-    groups = labelled if lesson.groups is None else lesson.groups[labelled]
-    different, groups = np.unique(groups, return_inverse=True)
-    folds = generator(lesson.seed).permutation(len(different))[groups] % _FOLDS
-    means = fitted(labelled)
-    block, is_rare = means[places], np.bincount(places[labelled])[places[labelled]] < _FREQUENT
-    for fold in range(_FOLDS * (len(different) > 1 and bool(is_rare.any()))):
-        own = labelled[(folds == fold) & is_rare]
-        block[own] = fitted(labelled[folds != fold])[places[own]]
-    # All outputs together count as much as one number.
-    centre, scale = block[labelled].mean(axis=0), np.sqrt(block[labelled].var(axis=0).sum()) or 1.0
-    return (means - centre) / scale, (block - centre) / scale
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """Encoded rows in which a target-encoded category is still its number."""
+
+    columns: NamedColumns | NumberedColumns
+    X: Rows
+    #: How many of a target-encoded column's features only tell its categories apart.
+    identities: int = 0
+
+    @classmethod
+    def of(
+        cls, sheet: Sheet, judged: list[Column], outputs: int, survey: Survey, gaps: Gaps
+    ) -> Self:
+        """`outputs` is 0 if there is no target to encode by."""
+        if not judged:
+            cause = ": the table has only one sample" if length(sheet) == 1 else ""
+            raise ValueError(f"No column is left to learn from{cause}.")
+
+        def planned(column: Column) -> Column:
+            if not isinstance(column, CategoryColumn):
+                return column
+            count = len(column.categories)
+            if has_many_categories(column) and 0 < outputs < min(count, MAX_CATEGORIES):
+                return replace(column, means=np.outer(np.arange(count + 1.0), np.ones(outputs)))
+            return survey.most_frequent(column.name, sheet[column.name], MAX_CATEGORIES)
+
+        columns = NamedColumns(list(map(planned, judged)), list(survey.notation.missing), True)
+        cells = [sheet[name] for name in columns.names]
+        return cls(columns, columns.encode(cells, survey.notation, gaps))
+
+    @property
+    def uses_targets(self) -> bool:
+        return bool(self._target_encoded())
+
+    def take(self, rows: Indices) -> Self:
+        return replace(self, X=self.X[rows])
+
+    def with_identities(self) -> Self:
+        """With further features that are equal within a category, and owe nothing to the target.
+
+        A row's mean depends on its fold, so by the means alone a narrow kernel could not find the
+        other rows of its category.
+        """
+        if not (blocks := self._target_encoded()):
+            return self
+        assert isinstance(self.columns, NamedColumns)
+        columns, copies = list(self.columns.columns), np.ones(self.X.shape[1], np.intp)
+        for at, (column, block) in blocks.items():
+            means = np.pad(column.table, ((0, 0), (0, IDENTITIES)), "edge")
+            columns[at], copies[block.start] = replace(column, means=means), 1 + IDENTITIES
+        X = np.repeat(self.X, copies, axis=1)
+        return type(self)(replace(self.columns, columns=columns), X, IDENTITIES)
+
+    def learn(
+        self, y: Any, weights: Floats, splitter: Splitter, train: Indices, rng: np.random.Generator
+    ) -> tuple[NamedColumns | NumberedColumns, Rows]:
+        """Encode by the targets of the rows `train`, none of which owes anything to its own.
+
+        The other rows get what new rows will. Micci-Barreca, "A preprocessing scheme for
+        high-cardinality categorical attributes", SIGKDD Explorations 3(1), 2001.
+        """
+        if not (blocks := self._target_encoded()):
+            return self.columns, self.X
+        assert isinstance(self.columns, NamedColumns)
+        splitter = splitter.take(train)
+        fold_of = splitter.folds(CROSS_FITTING_FOLDS, rng)
+        fold_of[fold_of == NO_FOLD] = 0
+        y, weights = y[train], weights[train] / weights[train].mean()
+        columns, X = list(self.columns.columns), self.X.copy()
+        for at, (column, block) in blocks.items():
+            codes = self.X[:, block.start].astype(np.intp)
+            outputs = block.stop - block.start - self.identities
+            targets = [y] if outputs == 1 else (y == each for each in range(outputs))
+            count = len(column.categories) + 1
+            found = [_smoothed_means(codes[train], count, t, weights, fold_of) for t in targets]
+            means, crossed = (np.column_stack(each) for each in zip(*found, strict=True))
+            # All outputs together count as much as one number.
+            centre, scale = crossed.mean(axis=0), np.sqrt(crossed.var(axis=0).sum()) or 1.0
+            table = (means - centre) / scale
+            if self.identities:
+                table = np.hstack([table, _identities(codes, count)])
+            columns[at], X[:, block] = replace(column, means=table), table[codes]
+            X[train, block.start : block.start + outputs] = (crossed - centre) / scale
+        return replace(self.columns, columns=columns), X
+
+    def under(self, learned: NamedColumns | NumberedColumns) -> Rows:
+        """The rows as new rows, under what `learn` found on others."""
+        X = self.X.copy() if self.uses_targets else self.X
+        for at, (_, block) in self._target_encoded().items():
+            assert isinstance(learned, NamedColumns)
+            X[:, block] = learned.columns[at].spread(X[:, block.start].astype(np.intp))[0]
+        return X
+
+    def _target_encoded(self) -> dict[int, tuple[CategoryColumn, slice]]:
+        """By its place, each such column and its features."""
+        if isinstance(self.columns, NumberedColumns):
+            return {}
+        return {
+            at: (column, slice(*self.columns.starts[at : at + 2]))
+            for at, column in enumerate(self.columns.columns)
+            if isinstance(column, CategoryColumn) and column.means is not None
+        }
+
+
+def _identities(codes: Indices, count: int) -> Floats:
+    """For each category its frequency, and a place of its own on a line."""
+    logs = np.log(np.maximum(np.bincount(codes, minlength=count), 1))
+    frequencies = (logs - logs[codes].mean()) / max(logs[codes].std(), 1.0)
+    return np.column_stack([frequencies, np.arange(count) * GOLDEN_RATIO % 1 - 0.5])
+
+
+def _smoothed_means(
+    codes: Indices, count: int, target: Any, weights: Floats, fold_of: Indices
+) -> tuple[Floats, Floats]:
+    """Each category's departure from the mean, and each row's by the other folds alone."""
+    cells, shape = fold_of * count + codes, (CROSS_FITTING_FOLDS, count)
+    sums, sizes = (
+        np.bincount(cells, each, shape[0] * count).reshape(shape)
+        for each in (weights * target, weights)
+    )
+
+    def departures(folds: Any) -> Floats:
+        total, size = sums[folds].sum(axis=0), sizes[folds].sum(axis=0)
+        mean = total.sum() / (size.sum() or 1.0)
+        return np.asarray((total - mean * size) / (size + SMOOTHING_ROWS))
+
+    others = ~np.eye(CROSS_FITTING_FOLDS, dtype=bool)
+    return departures(slice(None)), np.array(list(map(departures, others)))[fold_of, codes]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -62,7 +63,17 @@ class Parquet(Table):
     def __init__(self, path: Path, report: Report | None = None) -> None:
         self._files, self._report = parquet_files(path), report
         with naming(self._files[0]):
-            self.names = [name.strip() for name in pa.parquet.read_schema(self._files[0]).names]
+            self._schema = pa.parquet.read_schema(self._files[0])
+        self.names = [name.strip() for name in self._schema.names]
+
+    def values_of(self, name: str, texts: list[str]) -> list[Any] | None:
+        kind = self._schema.field(self.names.index(name)).type
+        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+        try:
+            return list(pa.array(texts).cast(kind).to_numpy(zero_copy_only=False))
+        except pa.ArrowException:
+            # Another file has another type, or Arrow cannot read this one from text.
+            return texts
 
     def batches(self, columns: Sequence[int], texts: Sequence[int]) -> Iterator[list[Cells]]:
         wanted = [self.names[at] for at in (*columns, *texts)]

@@ -29,6 +29,10 @@ class Table:
         """The cells of `columns`, as text only where they must be, and then those of `texts`."""
         raise NotImplementedError
 
+    def values_of(self, name: str, texts: list[str]) -> list[Any] | None:
+        """Some of a column's `texts` in the type that the file declares, if it declares one."""
+        return None
+
     def locate(self, wanted: Sequence[str]) -> list[int]:
         try:
             return locate(wanted, self.names)

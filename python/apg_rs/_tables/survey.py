@@ -1,6 +1,7 @@
 """Deciding what each column is: numbers, categories, dates, vectors, or nothing of use."""
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass, replace
@@ -61,6 +62,8 @@ class Survey:
     notices: list[str]
     #: The columns whose declared type is categories, although they may look like numbers.
     nominal: Container[str] = ()
+    #: False once the user has said which column has the groups, or that none has.
+    warns_of_identifiers: bool = True
 
     def column(self, name: str, cells: Cells) -> Column | None:
         """None for a column that is left out."""
@@ -71,7 +74,7 @@ class Survey:
         except _Useless as reason:
             self.notices.append(f"Left out column {quoted([name])}, which {reason}.")
             return None
-        if _IDENTIFYING_NAME.search(name):
+        if self.warns_of_identifiers and _IDENTIFYING_NAME.search(name):
             groups = "--split-by" if self.notation.has_flags else "a split by groups"
             self.notices.append(
                 f"Column {name!r} is used, but may be an identifier. If so it flatters the "
@@ -111,12 +114,8 @@ class Survey:
         return column
 
     def standard(self, numbers: Floats) -> tuple[float, float]:
-        """The centre and the scale. Huge numbers are shrunk first, or their squares overflow."""
-        known = numbers[~np.isnan(numbers)]
-        size = float(np.abs(known).max(initial=0))
-        if not self.scales or size == 0:
-            return 0.0, 1.0
-        return float((known / size).mean()) * size, float((known / size).std()) * size or 1.0
+        """The centre and the scale."""
+        return centre_and_scale(numbers[~np.isnan(numbers)]) if self.scales else (0.0, 1.0)
 
     def categories(self, name: str, cells: Cells) -> CategoryColumn:
         return CategoryColumn(name, sorted(self._categories(cells)))
@@ -191,6 +190,11 @@ class Survey:
         trend = replace(self, scales=True).numbers(column.name, moments)
         return replace(column, trend=trend, cycles=cycles)
 
+    def warn(self) -> None:
+        """In Python, the notices are one warning."""
+        if self.notices:
+            warnings.warn(" ".join(self.notices), stacklevel=4)
+
     def note_variants(self, name: str, words: list[str]) -> None:
         keys = Counter(map(loosely, words))
         if alike := [word for word in words if keys[loosely(word)] > 1]:
@@ -198,6 +202,15 @@ class Survey:
                 f"Column {name!r} has {counted(len(alike), 'value')} that count as different "
                 f"although they look alike: {quoted(alike, 6)}."
             )
+
+
+def centre_and_scale(numbers: Floats, weights: Floats | None = None) -> tuple[float, float]:
+    """Huge numbers are shrunk first, or their squares would overflow."""
+    if not (size := float(np.abs(numbers).max(initial=0))):
+        return 0.0, 1.0
+    mean = np.average(numbers / size, weights=weights)
+    variance = np.average(np.square(numbers / size - mean), weights=weights)
+    return float(mean) * size, float(np.sqrt(variance)) * size or 1.0
 
 
 def _robust_deviation(numbers: Floats, median: float) -> float:

@@ -1,7 +1,9 @@
 """The column to predict: classes or values."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from apg_rs._tables.survey import Survey
 _LIKELY_CLASSES, _POSSIBLE_CLASSES = 20, 100
 #: A whole number that float64 may not tell from the next.
 _PAST_FLOAT = re.compile(r"^[-+]?\d{16}")
+_CODE = re.compile(r"0\d")
+_WHOLE = re.compile(r"[-+]?\d+")
 
 _BOOLEANS = {"False": 0.0, "True": 1.0}
 
@@ -26,6 +30,45 @@ class ClassTarget:
     labels: list[str]
     #: Whether they are all numbers, among which `NA` is a missing value.
     is_numeric: bool
+    #: The labels in the target's own type, if that is not text.
+    values: np.ndarray | None = None
+
+    @property
+    def classes(self) -> Labels:
+        return np.array(self.labels, object) if self.values is None else self.values
+
+    def typed(self, values: Sequence[Any]) -> Self:
+        """With these values for the labels, sorted as scikit-learn sorts classes."""
+        if len(set(map(type, values))) > 1 or len(set(values)) < len(values):
+            values = self.labels
+        own = np.array(values, object if isinstance(values[0], str) else None)
+        order = np.argsort(own, kind="stable")
+        labels = [self.labels[at] for at in order]
+        is_text = own.dtype == object and not isinstance(values[0], str)
+        if is_text or own[order].tolist() == labels:
+            return replace(self, labels=sorted(labels), values=None)
+        return replace(self, labels=labels, values=own[order])
+
+    def as_in_text(self, notation: Notation) -> Self:
+        """Typed as a reader of CSV would: booleans and numbers, unless written like 007."""
+        if {label.casefold() for label in self.labels} == {"false", "true"}:
+            return self.typed([label.casefold() == "true" for label in self.labels])
+        if not self.is_numeric or any(map(_CODE.match, self.labels)):
+            return self.typed(self.labels)
+        if all(map(_WHOLE.fullmatch, self.labels)):
+            return self.typed(list(map(int, self.labels)))
+        numbers = np.array(list(map(notation.number, self.labels)))
+        are_whole = np.abs(numbers).max() < 2**53 and not (numbers % 1).any()
+        return self.typed(list(numbers.astype(np.int64) if are_whole else numbers))
+
+    def as_in(self, y: Any, codes: Floats) -> Self:
+        """Typed as the user's `y` is, whose rows have these classes."""
+        firsts = np.unique(codes, return_index=True)[1][: len(self.labels)]
+        if hasattr(y, "to_list") or hasattr(y, "to_pylist"):
+            # NumPy would get floats for whole numbers with gaps.
+            y = y.to_pylist() if hasattr(y, "to_pylist") else y.to_list()
+        cells = np.asarray(y, object if isinstance(y, list) else None).reshape(len(codes))
+        return self.typed(list(cells[firsts]))
 
     def encode(self, cells: Cells, notation: Notation, rows_before: int = 0) -> Floats:
         """Each row's class: -1 for an unknown one, and NaN for none."""
@@ -45,7 +88,7 @@ class ClassTarget:
         return np.array([place(text) for text in texts], np.float64)[codes]
 
     def decode(self, classes: Indices) -> Labels:
-        return np.array(self.labels, object)[classes]
+        return self.classes[classes]
 
 
 @dataclass
@@ -68,6 +111,11 @@ class ValueTarget:
 Target = ClassTarget | ValueTarget
 
 
+def class_count(target: Target) -> int:
+    """0 for a quantity."""
+    return len(target.labels) if isinstance(target, ClassTarget) else 0
+
+
 def judge_target(name: str, cells: Cells, has_classes: bool | None, survey: Survey) -> Target:
     """Unless the task is given, the cells decide it."""
     notation, written = survey.notation, tally(cells)
@@ -75,7 +123,7 @@ def judge_target(name: str, cells: Cells, has_classes: bool | None, survey: Surv
     if not present:
         raise ValueError(f"No row has a value in the target, {name!r}.")
     numbers = {text: notation.number(text) for text in present}
-    is_code = any(re.match(r"0\d", text) for text in present)
+    is_code = any(map(_CODE.match, present))
     is_numeric, count = None not in numbers.values(), len(set(numbers.values()))
     if has_classes is None and is_numeric:
         are_whole = all(each is not None and each.is_integer() for each in numbers.values())

@@ -1,6 +1,7 @@
 """`KernelSearchCV`."""
 
 import itertools
+import re
 import warnings
 from collections.abc import Callable
 from copy import deepcopy
@@ -63,6 +64,12 @@ def _check_tunable(estimator: Any) -> None:
 _GRID = NONE.otherwise(Rule("a sequence of finite numbers above 0", _is_grid))
 
 
+def _needs_probabilities(scoring: Any) -> bool:
+    """A scorer of the user's own may."""
+    is_named = isinstance(scoring, str | None)
+    return not is_named or bool(re.search("log_loss|brier|_ov[or]", scoring or ""))
+
+
 def _has_rare_class(estimator: Any, y: Labels, folds: int) -> bool:
     """Whether a class has too few rows for every fold to train on it and to score it."""
     rarest = np.unique(y, return_counts=True)[1].min()
@@ -99,7 +106,8 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
         The default is "scale" times the seven powers of 4 from 1/64 to 64. The linear and
         Tanimoto kernels have none, and `gamma="learn"` is kept.
     cv : int, splitter or iterable, default=5
-        As in `GridSearchCV`. An int makes that many folds, stratified and not shuffled.
+        As in `GridSearchCV`. An int makes that many folds, stratified and not shuffled, in which
+        the copies of a row stay together.
     scoring : str or callable, optional
         One of scikit-learn's scorers. The default is accuracy, or R² for regression.
     refit : bool, default=True
@@ -211,8 +219,8 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
             validate_data(self, X, skip_check_array=True)
         y = y if is_classifier(estimator) or is_ridge else check_targets(y)
         weights = None if sample_weight is None else check_sample_weight(sample_weight, len(y))
-        folds = split(self.cv, estimator, X, y, weights, groups)
-        if self.scoring is None and getattr(estimator, "probability", False):
+        folds = split(self.cv, estimator, X, rows, y, weights, groups)
+        if getattr(estimator, "probability", False) and not _needs_probabilities(self.scoring):
             estimator.set_params(probability=False)
         scorer, rng = check_scoring(estimator, self.scoring), generator(self.random_state)
         own = rows if front is None else X

@@ -6,28 +6,38 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
-from sklearn.model_selection import check_cv
 
 from apg_rs._base.inputs import encode_labels, weigh_classes
-from apg_rs._base.types import Data, Floats, Indices, Labels, Mask
-
-#: The rows to train on, and those to score.
-Fold = tuple[Indices, Indices]
+from apg_rs._base.resources import job
+from apg_rs._base.types import Data, Floats, Indices, Labels, Mask, Rows
+from apg_rs._solvers.copies import EqualRows
+from apg_rs._solvers.splitter import Split, Splitter
 
 
 def split(
-    cv: Any, estimator: Any, X: Data, y: Labels, weights: Floats | None, groups: ArrayLike | None
-) -> list[Fold]:
-    """The folds that can be trained on. Those that score the most classes come first."""
+    cv: Any,
+    estimator: Any,
+    X: Data,
+    rows: Rows,
+    y: Labels,
+    weights: Floats | None,
+    groups: ArrayLike | None,
+) -> list[Split]:
+    """The folds that can be trained on. Those that score the most classes come first.
+
+    `rows` are those of `X` as the estimator gets them.
+    """
     classes, codes = encode_labels(y) if is_classifier(estimator) else (None, None)
-    numbers, splitter = np.arange(len(y)), check_cv(cv, y, classifier=classes is not None)
-    folds = [(numbers[train], numbers[test]) for train, test in splitter.split(X, y, groups)]
+    numbers, ones = np.arange(len(y)), np.ones(len(y))
+    targets = y.reshape(len(y), -1)[:, 0].astype(np.float64) if codes is None else codes
+    splitter = Splitter(0 * numbers, EqualRows.find(rows, targets, ones, job(None)).units())
+    folds = splitter.as_in_scikit_learn(cv, X, y, groups, by_class=codes is not None)
     if not folds or not all(len(train) and len(test) for train, test in folds):
         raise ValueError("cv must give at least one fold, with rows to train on and to score.")
     if classes is None or codes is None:
         return folds
 
-    weights = np.ones(len(y)) if weights is None else weights
+    weights = ones if weights is None else weights
     totals = np.bincount(codes, weights).astype(np.float64)
     class_weight = getattr(estimator, "class_weight", None)
     factors = weigh_classes(class_weight, classes, np.bincount(codes), totals)

@@ -21,7 +21,7 @@ from sklearn.utils import _safe_indexing
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.status import without_convergence_warnings
 from apg_rs._base.types import Data, Floats, Indices, Labels, Rows
-from apg_rs._tuning.folds import Fold
+from apg_rs._solvers.splitter import Split
 
 #: Each rung has this many times the rows of the last, and this many times fewer candidates.
 _FACTOR = 4
@@ -71,7 +71,7 @@ class Halving:
     scorer: Callable[..., float]
     rng: np.random.Generator
 
-    def run(self, folds: list[Fold], time: TimeBudget) -> dict[str, Any]:
+    def run(self, folds: list[Split], time: TimeBudget) -> dict[str, Any]:
         """`cv_results_`: each candidate's scores in the last rung that it reached."""
 
         def report(steps: int, done: float) -> None:
@@ -120,7 +120,7 @@ class Halving:
             "n_resources": rows,
         }
 
-    def _rung(self, alive: Indices, folds: list[Fold], time: TimeBudget) -> Any:
+    def _rung(self, alive: Indices, folds: list[Split], time: TimeBudget) -> Any:
         """The scores in as many whole folds as there is time for, or in part of the first.
 
         A candidate that was not reached there is masked.
@@ -148,10 +148,10 @@ class Halving:
             return np.zeros(len(self.y), np.intp)
         return np.unique(self.y, return_inverse=True)[1]
 
-    def _sample(self, fold: Fold, share: float, strata: Indices) -> Fold:
+    def _sample(self, fold: Split, share: float, strata: Indices) -> Split:
         train, test = fold
         scored = max(share, _LEAST_SCORED_ROWS / len(test))
-        return self._draw(train, share, strata), self._draw(test, scored, strata)
+        return Split(self._draw(train, share, strata), self._draw(test, scored, strata))
 
     def _draw(self, rows: Indices, share: float, strata: Indices) -> Indices:
         """That share of each class's rows. Rows without weight count for nothing."""
@@ -162,7 +162,7 @@ class Halving:
         drawn = [own[: max(_RARE_CLASS_ROWS, round(share * len(own)))] for own in classes]
         return np.sort(np.concatenate(drawn))
 
-    def _scores(self, alive: Indices, fold: Fold, time: TimeBudget) -> Iterator[tuple[int, float]]:
+    def _scores(self, alive: Indices, fold: Split, time: TimeBudget) -> Iterator[tuple[int, float]]:
         """Each candidate's place in `alive` and its score. Each fit starts from the last."""
         train, test = fold
         # Without weight a class changes nothing, but the parameters and the scorer can name it.

@@ -83,8 +83,7 @@ def importances(model: Any, *, figure: Any = None) -> Any:
     Parameters
     ----------
     model : estimator
-        A fitted `AutoKernelClassifier` or `AutoKernelRegressor`, or what `apg fit --model auto`
-        saved.
+        A fitted `AutoKernelClassifier` or `AutoKernelRegressor`, or a `TableModel` of one.
     figure : Figure or SubFigure, optional
 
     Examples

@@ -11,7 +11,8 @@ from apg_rs._base.calibration import Calibration
 from apg_rs._base.local_model import LocalModel
 from apg_rs._base.status import Status
 from apg_rs._base.types import Floats, Indices
-from apg_rs._solvers.held_out import FOLDS, assign_folds
+from apg_rs._solvers.copies import splitter_for
+from apg_rs._solvers.held_out import FOLDS, HeldOutValues
 from apg_rs._solvers.local import sizing
 from apg_rs._solvers.local.parts import Part, Parts, Stage
 from apg_rs._solvers.local.training import Trained, Trainer
@@ -28,14 +29,6 @@ class LocalFit(NamedTuple):
     trained: Trained
     size: int
     calibration: Calibration | None
-
-
-class _HeldOut(NamedTuple):
-    """Rows' outputs on their own pairs, from SVMs that were trained without them."""
-
-    values: Floats
-    codes: Indices
-    bounds: Floats
 
 
 def fit_local(
@@ -57,10 +50,9 @@ def fit_local(
     model = LocalModel.grafted(parts.top, list(models))
     calibration = None
     if factors is not None:
-        held_out = [fold for own in folds for fold in own]
-        values, codes, bounds = map(np.concatenate, zip(*held_out, strict=True))
-        weights = bounds / factors[codes]
-        calibration = Calibration.fit(values, codes, weights, len(factors))
+        held_out = HeldOutValues.joined(fold for own in folds for fold in own)
+        held_out = held_out._replace(weights=held_out.weights / factors[held_out.codes])
+        calibration = held_out.calibration(model)
     return LocalFit(Trained(model, sum(steps), Status.worst(statuses)), size, calibration)
 
 
@@ -71,24 +63,30 @@ def _try_part(trainer: Trainer, count: int, part: Part, time: TimeBudget) -> siz
 
 def _fit_part(
     trainer: Trainer, size: int, calibrated_rows: int | None, part: Part, time: TimeBudget
-) -> tuple[Trained, list[_HeldOut]]:
+) -> tuple[Trained, list[HeldOutValues]]:
     """`calibrated_rows` is the number of rows in all parts, if there are to be probabilities."""
     rows, partition = part.rows, part.grown(size, time)
-    folds = [] if calibrated_rows is None else _folds(part, calibrated_rows)
+    folds = [] if calibrated_rows is None else _folds(part, calibrated_rows, time)
     own_job, *fold_jobs = time.within(0.0, 1.0).parts(0.0, 1.0, 1 + len(folds))
     trained, held_out = trainer.train(rows, partition, own_job), []
     for fold, job in zip(folds, fold_jobs, strict=True):
         values, own = trainer.predict_held_out(rows, partition, fold, job)
-        held_out.append(_HeldOut(values, rows.codes[fold], rows.bounds[fold]))
+        held_out.append(HeldOutValues(values, rows.codes[fold], rows.bounds[fold]))
         trained = trained._replace(status=trained.status.with_fold(own.status))
+    if calibrated_rows and not folds:
+        own_rows = rows.take(part.root.granules[0].members)
+        arrays = own_rows.X, own_rows.codes, own_rows.bounds
+        held_out = [HeldOutValues.of(trained.model, *arrays, time.untimed())]
     return trained, held_out
 
 
-def _folds(part: Part, all_rows: int) -> list[Indices]:
-    """The members of `part` to hold out in turn."""
+def _folds(part: Part, all_rows: int, time: TimeBudget) -> list[Indices]:
+    """The members of `part` to hold out in turn. None are, of a tally."""
     rng, is_member = part.generator(Stage.FOLDS), np.zeros(len(part.rows), bool)
     is_member[part.root.granules[0].members] = True
-    fold_of = assign_folds(part.rows.codes, is_member, rng)
-    fold_of[rng.random(len(fold_of)) > FOLDS * _MOST_HELD_OUT / all_rows] = -1
+    parts = max(FOLDS, math.ceil(all_rows / _MOST_HELD_OUT))
+    if (splitter := splitter_for(part.rows, time.untimed())) is None:
+        return []
+    fold_of = splitter.folds(parts, rng, among=is_member)
     count = min(FOLDS, math.ceil(FOLDS * _HELD_OUT_PER_CLASS * part.rows.classes / all_rows))
     return [np.flatnonzero(fold_of == fold) for fold in range(count)]

@@ -227,7 +227,7 @@ def _neighbourhoods(
 def _gradient(
     batch: InMemory, geometry: Geometry, size: int, job: _core.Job
 ) -> tuple[float, _Parameters]:
-    mapped, weights = _mapped(batch.X, geometry.linear_map), batch.capped_bounds.astype(np.float32)
+    mapped, weights = _mapped(batch.X, geometry.linear_map), batch.bounds.astype(np.float32)
     problem = geometry.problem(mapped, batch)
     loss, by_rows, by_ridge = _core.leave_one_out_gradient(job, problem, weights, size)
     by_scales = np.einsum("ij,ij->j", by_rows, mapped).astype(np.float64)

@@ -14,6 +14,7 @@ from apg_rs._base.budget import CYCLES_PER_SECOND, TimeBudget
 from apg_rs._base.calibration import least_margins
 from apg_rs._base.status import Status
 from apg_rs._base.types import Floats, Indices
+from apg_rs._solvers.copies import splitter_for
 from apg_rs._solvers.goals import without_outliers
 from apg_rs._solvers.local.growth import Partition, grow, mixing_degree
 from apg_rs._solvers.local.training import Trainer
@@ -100,7 +101,10 @@ def try_sizes(
     large = large._replace(granules={nodes[at]: granules[at] for at in sorted(drawn)})
     small = grow(rows, large, SMALL, rng, time.untimed())
     members = np.concatenate([granules[at].members for at in drawn])
-    places = rng.choice(len(members), math.ceil(_HELD_OUT_SHARE * len(members)), replace=False)
+    splitter = splitter_for(rows.take(members), time.untimed())
+    if splitter is None or (split := splitter.hold_out(_HELD_OUT_SHARE, rng)) is None:
+        return Trial(np.empty((0, 3)), totals, counts, 0.0)
+    places = split.test
     held_out, granule_of = members[places], np.repeat(np.arange(len(drawn)), sizes[drawn])[places]
 
     values, trained = trainer.predict_held_out(rows, small, held_out, time.part(0.0, 0.4))

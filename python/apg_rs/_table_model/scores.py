@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.stats import entropy
 from sklearn.metrics import roc_auc_score
 
 from apg_rs._base.types import Floats, Indices
@@ -11,6 +12,12 @@ from apg_rs._tables.targets import ClassTarget, Target, ValueTarget
 
 #: Curves and ROC AUC come from all rows up to this many, and then from a random half, and so on.
 _MOST_SAMPLED = 1 << 19
+#: Neighbours can give the true class no chance at all, which would make the log loss infinite.
+_LEAST_PROBABILITY = 1e-7
+#: An error is clearly lower than the baseline's under this share of it.
+_CLEAR_GAIN = 0.995
+#: The 0.95 quantile of the normal distribution.
+_NORMAL_95 = 1.645
 
 
 def decision_values(estimator: Any, X: Any) -> Any:
@@ -45,14 +52,28 @@ class ClassScore:
         #: A row for each true class, and a last one for labels that the model does not know.
         self.confusion = np.zeros((len(target.labels) + 1, len(target.labels)))
         self._rows, self._sample = 0, _Sample()
+        #: The sum over the rows, if there are probabilities.
+        self._log_loss: float | None = None
 
-    def add(self, truth: Floats, weights: Floats, answers: Indices, *values: Floats) -> None:
-        """Of two classes, `values` are the decision values and perhaps the second's probability."""
+    def add(
+        self,
+        truth: Floats,
+        weights: Floats,
+        answers: Indices,
+        values: Floats | None = None,
+        proba: Floats | None = None,
+    ) -> None:
+        """`values` are the decision values of two classes, and `proba` has a column for each."""
         known = ~np.isnan(truth)
         np.add.at(self.confusion, (truth[known].astype(np.intp), answers[known]), weights[known])
         self._rows += int(known.sum())
-        if values:
-            self._sample.add(*(each[truth >= 0] for each in (truth, weights, *values)))
+        rows = np.flatnonzero(truth >= 0)
+        if proba is not None:
+            of_truth = proba[rows, truth[rows].astype(np.intp)].clip(_LEAST_PROBABILITY)
+            self._log_loss = (self._log_loss or 0.0) - float(weights[rows] @ np.log(of_truth))
+        if values is not None:
+            columns = [truth, weights, values, *([] if proba is None else [proba[:, 1]])]
+            self._sample.add(*(each[rows] for each in columns))
 
     @property
     def positive(self) -> int:
@@ -63,10 +84,10 @@ class ClassScore:
         """Whether rows are `positive`, their weights, and their values for that class, if any."""
         if len(self.target.labels) != 2 or not self.confusion[:2].any(axis=1).all():
             return []
-        truth, weights, scores, *odds = self._sample.columns
+        truth, weights, scores, *proba = self._sample.columns
         if not self.positive:
-            scores, odds = -scores, [1 - each for each in odds]
-        return [truth == self.positive, weights, scores, *odds] if np.ptp(truth) else []
+            scores, proba = -scores, [1 - each for each in proba]
+        return [truth == self.positive, weights, scores, *proba] if np.ptp(truth) else []
 
     def summary(self) -> dict[str, Any] | None:
         totals, right = self.confusion.sum(axis=1), np.append(self.confusion.diagonal(), 0)
@@ -79,6 +100,10 @@ class ClassScore:
             "baseline_accuracy": float(totals[:-1].max() / totals.sum()),
             "baseline_balanced_accuracy": 1 / int(np.count_nonzero(totals)),
         }
+        if self._log_loss is not None and totals[:-1].any():
+            # The last digits would depend on how the rows came in batches.
+            summary["log_loss"] = round(self._log_loss / float(totals[:-1].sum()), 10)
+            summary["baseline_log_loss"] = float(entropy(totals[:-1]))
         if ranking := self.ranking():
             (truth, weights, scores, *_), at = ranking, self.positive
             summary |= {
@@ -88,6 +113,22 @@ class ClassScore:
                 "recall": float(right[at] / totals[at]),
             }
         return summary
+
+    def beats_baseline(self) -> bool:
+        """Accuracy is the last word only without a ranking: of a rare class it says nothing."""
+        if not (figures := self.summary()):
+            return True
+        if figures.get("log_loss", math.inf) < _CLEAR_GAIN * figures.get("baseline_log_loss", 0):
+            return True
+        if "roc_auc" not in figures:
+            names = ("accuracy", "balanced_accuracy")
+            return any(figures[name] > figures[f"baseline_{name}"] for name in names)
+        # Above chance by a one-sided Mann-Whitney test at 5%.
+        is_positive = self.ranking()[0]
+        pairs = is_positive.sum() * (1 - is_positive).sum()
+        return bool(
+            figures["roc_auc"] > 0.5 + _NORMAL_95 * math.sqrt((len(is_positive) + 1) / (12 * pairs))
+        )
 
 
 class ValueScore:
@@ -121,20 +162,14 @@ class ValueScore:
             "baseline_rmse": math.sqrt(variance) * self.target.scale,
         }
 
+    def beats_baseline(self) -> bool:
+        figures = self.summary()
+        return not figures or bool(figures["rmse"] < _CLEAR_GAIN * figures["baseline_rmse"])
+
 
 Score = ClassScore | ValueScore
 
 
 def score_for(target: Target) -> Score:
-    """Its `add` takes targets as `Target.encode` gives them, and answers as `TableModel` does."""
+    """Its `add` takes targets as `Target.encode` gives them, and answers in the same form."""
     return ClassScore(target) if isinstance(target, ClassTarget) else ValueScore(target)
-
-
-def is_no_better_than_constant(score: Score, is_balanced: bool) -> bool:
-    if not (figures := score.summary()):
-        return False
-    if isinstance(score, ValueScore):
-        return bool(figures["rmse"] >= figures["baseline_rmse"])
-    if is_balanced:
-        return bool(figures["balanced_accuracy"] <= figures["baseline_balanced_accuracy"])
-    return bool(figures["accuracy"] <= figures["baseline_accuracy"])

@@ -1,0 +1,153 @@
+"""Fitting an estimator to a `Dataset`, so that all it learns from the target follows the split."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.pipeline import Pipeline
+
+from apg_rs._auto.estimators import AutoKernel
+from apg_rs._auto.intake import EncodedRows
+from apg_rs._base.estimator import KernelEstimator
+from apg_rs._base.parameters import generator
+from apg_rs._base.resources import job
+from apg_rs._base.types import Indices, Rows
+from apg_rs._solvers.held_out import HeldOutValues
+from apg_rs._table_model.dataset import Columns, Dataset
+from apg_rs._table_model.scores import Score, decision_values, score_for
+from apg_rs._tables.layouts import NamedColumns
+from apg_rs._tables.targets import class_count
+from apg_rs._tables.training import TrainingTable
+from apg_rs._tuning import KernelSearchCV
+
+#: The splits on which an SVM's probabilities are calibrated, where there are groups or a time.
+CALIBRATION_SPLITS = 3
+
+
+class Fitted(NamedTuple):
+    columns: Columns
+    estimator: Any
+
+    @property
+    def encodes_itself(self) -> bool:
+        """Whether the columns are the estimator's own."""
+        estimator = self.estimator
+        return isinstance(estimator, AutoKernel) and estimator._encoder._columns is self.columns
+
+    def given(self, rows: Rows) -> Any:
+        """Encoded rows as the estimator takes them."""
+        return EncodedRows(rows) if self.encodes_itself else rows
+
+
+def adjusted(estimator: Any, **settings: Any) -> Any:
+    """An unfitted copy with those of the settings that it has."""
+    own = estimator.get_params()
+    return clone(estimator).set_params(**{key: settings[key] for key in settings.keys() & own})
+
+
+def takes_table(estimator: Any, data: Dataset) -> bool:
+    """An auto model learns its target encodings inside its own splits."""
+    is_named = isinstance(data.table.encoding.columns, NamedColumns)
+    return is_named and isinstance(estimator, AutoKernel)
+
+
+def fit(estimator: Any, data: Dataset, seed: int) -> Fitted:
+    """A copy of `estimator`, fitted to all of `data`."""
+    if takes_table(estimator, data):
+        table = data.table
+        estimator = clone(estimator).fit(table, table.y, table.weights)
+        return Fitted(estimator._encoder._columns, estimator)
+    columns, batch = data.for_training(generator(seed))
+    estimator = clone(estimator).fit(batch.X, batch.y, **batch.options)
+    if needs_calibration(estimator, data) and estimator._calibration:
+        _calibrate(estimator, data.at_hand(), seed)
+    return Fitted(columns, estimator)
+
+
+def needs_calibration(estimator: Any, data: Dataset) -> bool:
+    """An SVM calibrates on random rows, since it knows nothing of groups and time."""
+    structure = data.table.structure
+    is_svm = isinstance(estimator, KernelEstimator) and is_classifier(estimator)
+    return is_svm and bool(structure.split_by or structure.time)
+
+
+def _calibrate(svm: Any, data: Dataset, seed: int) -> None:
+    """Calibrate anew on the splitter's rows. Together these fits have the SVM's `max_time`."""
+    rng, found, classes = generator(seed), [], svm.classes_
+    seconds = svm.max_time and svm.max_time / CALIBRATION_SPLITS
+    for train, test in data.table.splitter.splits(CALIBRATION_SPLITS, CALIBRATION_SPLITS, rng):
+        training, scored = data.take(train), data.take(test[np.isin(data.table.y[test], classes)])
+        if len(np.unique(training.table.y)) < len(classes) or not len(scored):
+            continue
+        columns, batch = training.for_training(rng)
+        trial = adjusted(svm, probability=False, max_time=seconds, verbose=False)
+        model = trial.fit(batch.X, batch.y, **batch.options)._model
+        if model.paired_classes == svm._model.paired_classes:
+            X, codes = scored.for_scoring(columns).X, np.searchsorted(classes, scored.table.y)
+            found.append(HeldOutValues.of(model, X, codes, scored.table.weights, job(svm.n_jobs)))
+    if found:
+        calibration = HeldOutValues.joined(found).calibration(svm._model)
+        svm._calibration = replace(calibration, agrees=svm._calibration.agrees)
+
+
+def scored(trial: Fitted, test: Dataset) -> Score:
+    """The score of a model on rows that it was fitted without."""
+    score, estimator = score_for(test.target), trial.estimator
+    batch, classes = test.for_scoring(trial.columns), class_count(test.target)
+    X, truth = trial.given(batch.X), batch.y.astype(np.float64)
+    weights = 1 + 0 * truth if batch.weights is None else batch.weights
+    arrays = {"truth": truth, "weights": weights, "answers": estimator.predict(X)}
+    if classes == 2:
+        arrays["values"] = decision_values(estimator, X)
+    if classes and hasattr(estimator, "predict_proba"):
+        # A class that only the latest rows have gets the probability 0.
+        arrays["proba"] = estimator.predict_proba(X) @ np.eye(classes)[estimator.classes_]
+    for piece in test.pieces(list(arrays.values())):
+        score.add(**dict(zip(arrays, piece, strict=True)))
+    return score
+
+
+def tuned(search: KernelSearchCV, data: Dataset, seed: int) -> tuple[Any, KernelSearchCV]:
+    """The best estimator, unfitted, and the search. Each fold learns its own encoding."""
+    data, template = data.splittable(), search._estimator
+    table, cv = data.table, search.cv
+    if isinstance(cv, int):
+        cv = table.splitter.splits(cv, folds := cv, generator(seed))
+        sizes = np.bincount(table.y) if table.classes else np.array([len(table) // 2])
+        if sizes.max() < folds or np.count_nonzero(sizes > 1) < min(len(sizes), 2):
+            raise ValueError(f"There are too few rows for {folds} folds.")
+        if len(cv) < (1 if table.structure.time else folds):
+            what = "times" if table.structure.time else "groups"
+            raise ValueError(f"There are too few {what} for {folds} folds.")
+    steps = template.steps if isinstance(template, Pipeline) else [("svm", template)]
+    pipeline = Pipeline([("table", _FoldEncoder(table, seed)), *steps])
+    _, y, weights = data.batch(None)
+    search = clone(search).set_params(estimator=pipeline, cv=cv, refit=False)
+    search.fit(np.arange(len(table))[:, None], y, weights, table.structure.groups)
+    prefix = "" if isinstance(template, Pipeline) else "svm__"
+    best = {name.removeprefix(prefix): value for name, value in search.best_params_.items()}
+    return clone(template).set_params(**best), search
+
+
+class _FoldEncoder(BaseEstimator):
+    """Turns row numbers into the table's rows, encoded by the targets of those it was fitted to."""
+
+    def __init__(self, table: TrainingTable, seed: int) -> None:
+        self.table, self.seed = table, seed
+
+    def __sklearn_clone__(self) -> Self:
+        """Without a copy of the table."""
+        return type(self)(self.table, self.seed)
+
+    def fit(self, rows: Indices, y: Any = None) -> Self:
+        self.fit_transform(rows)
+        return self
+
+    def fit_transform(self, rows: Indices, y: Any = None) -> Rows:
+        table = replace(self.table, sheet={}).take(rows[:, 0])
+        self.columns_, X = table.encode(generator(self.seed))
+        return X
+
+    def transform(self, rows: Indices) -> Rows:
+        return self.table.encoding.take(rows[:, 0]).under(self.columns_)

@@ -1,0 +1,449 @@
+"""`TableModel`."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone, is_classifier, is_outlier_detector
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, check_array, column_or_1d, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted
+
+from apg_rs._auto.estimators import AutoKernel, AutoKernelClassifier, AutoKernelRegressor
+from apg_rs._base.inputs import canonical, check_sample_weight, names_of
+from apg_rs._base.parameters import (
+    BOOLEAN,
+    NONE,
+    WORDS,
+    Rule,
+    check_parameters,
+    generator,
+    number,
+)
+from apg_rs._base.pickling import Versioned
+from apg_rs._base.types import Data, Floats, Indices, Labels, Rows, Seed
+from apg_rs._svm import OneClassSVM
+from apg_rs._table_model import fitting
+from apg_rs._table_model.dataset import CLUSTERS, OUTLIERS, Columns, Dataset, Labelled
+from apg_rs._table_model.fitting import Fitted, adjusted
+from apg_rs._table_model.scores import Score
+from apg_rs._tables.cells import Notation, counted, locate, quoted, target_cells
+from apg_rs._tables.columns import CategoryColumn, NumberColumn
+from apg_rs._tables.gaps import Gaps
+from apg_rs._tables.layouts import NamedColumns, NumberedColumns, column_names
+from apg_rs._tables.learning import Encoding
+from apg_rs._tables.roles import Roles
+from apg_rs._tables.sheet import is_numeric_array, length, named, sheet_of
+from apg_rs._tables.survey import Survey
+from apg_rs._tables.targets import ClassTarget, Target, ValueTarget, judge_target
+from apg_rs._tuning import KernelSearchCV
+
+MAX_HOLDOUT = 0.9
+#: This many rows show the density by which outliers are ranked. The time grows with their square.
+MAX_ONE_CLASS_ROWS = 30_000
+#: The parameters that an auto model has too, with their defaults.
+_SHARED = {
+    "split_by": "auto",
+    "time": "auto",
+    "categorical": None,
+    "numeric": None,
+    "missing": None,
+}
+
+
+class Evaluation(NamedTuple):
+    """What a fit has seen beyond its report, for the figures."""
+
+    score: Score | None = None
+    search: KernelSearchCV | None = None
+
+
+def _estimator_has(method: str) -> Callable[["TableModel"], bool]:
+    return lambda model: hasattr(model._fitted_or_given, method)
+
+
+class TableModel(Versioned, BaseEstimator):
+    """Any estimator as a model of raw tables, with a held-out score beside a baseline.
+
+    `fit` judges and encodes the columns, scores the estimator on rows that it has not seen, and
+    then fits it to all. Whatever is learned from the target is learned inside that split. This is
+    what `apg fit` makes, and what `load` returns for it.
+
+    Its methods take a pandas, polars or Arrow table, a dict of columns, one record as a dict, or a
+    list of those, and match the columns by name.
+
+    Parameters
+    ----------
+    estimator : estimator, optional
+        A classifier, a regressor, an outlier detector or a clusterer. A `KernelSearchCV` gets its
+        folds from the table's split. The default is the auto model that suits the target.
+    features : list of str, optional
+        The columns to learn from. The default is all but the target.
+    split_by : str or None, default="auto"
+        The column of groups, such as patients. Whole groups are held out, for the score, the
+        tuning and the probabilities. The column is no feature, unless `categorical` or `numeric`
+        lists it. "auto" takes a repeated identifier, and None says that there is none.
+    time : str or None, default="auto"
+        The column of time: dates or numbers. The latest rows are held out. "auto" takes a column
+        of event dates, and None says that there is none.
+    categorical, numeric : list of str, optional
+        Columns to use as that kind, whatever they look like.
+    missing : list of str, optional
+        Further marks of a missing value, besides such as "", "NA" and "?".
+    scale : bool, default=True
+        False leaves numbers, and a target of numbers, as they are. An auto model always scales.
+    holdout : float, default=0.2
+        The share of the rows to score on, from 0 to 0.9.
+    contamination : float, optional
+        For a `OneClassSVM`, the share of the training rows to call outliers, in place of its `nu`.
+        It is then fitted to at most 30,000 of them, and its edge is placed by all.
+    random_state : int or RandomState, default=0
+        Draws the held-out rows and the folds.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        Fitted to all rows, with classes as their numbers. An auto model takes the table itself,
+        and any other the encoded rows.
+    classes_ : ndarray
+        For classification, the labels, in the target's own type.
+    feature_names_in_ : ndarray of str
+        The columns that it uses. `explain` and `feature_importances_` are by these.
+    report_ : dict
+        The "rows", the "held_out" scores beside those of always answering the same, and any
+        "tuning". "split" says how the rows were held out, and "split_by" and "time" name the
+        columns.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from apg_rs import SVC, TableModel
+    >>> model = TableModel(SVC()).fit(load_wine(as_frame=True).frame, "target")
+    >>> score = model.report_["held_out"]
+    >>> score["accuracy"] > 0.9, round(score["baseline_accuracy"], 1)
+    (True, 0.4)
+    """
+
+    _columns: Columns
+    _target: Target
+    _own_rules: ClassVar[dict[str, Rule]] = {
+        "features": WORDS,
+        "scale": BOOLEAN,
+        "holdout": number(f"a share from 0 to {MAX_HOLDOUT}", lambda x: 0 <= x <= MAX_HOLDOUT),
+        "contamination": NONE.otherwise(number("a share above 0 and below 1", lambda x: 0 < x < 1)),
+    }
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        features: Sequence[str] | None = None,
+        split_by: str | None = "auto",
+        time: str | None = "auto",
+        categorical: Sequence[str] | None = None,
+        numeric: Sequence[str] | None = None,
+        missing: Sequence[str] | None = None,
+        scale: bool = True,
+        holdout: float = 0.2,
+        contamination: float | None = None,
+        random_state: Seed = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.features = features
+        self.split_by = split_by
+        self.time = time
+        self.categorical = categorical
+        self.numeric = numeric
+        self.missing = missing
+        self.scale = scale
+        self.holdout = holdout
+        self.contamination = contamination
+        self.random_state = random_state
+
+    @classmethod
+    def _around(cls, estimator: Any, first_index: int | None = None) -> Self:
+        """An estimator as it was fitted in Python or, given its `first_index`, by LIBSVM."""
+        if not hasattr(estimator, "predict"):
+            raise ValueError(f"A {type(estimator).__name__} makes no predictions.")
+        pipeline = getattr(estimator, "best_estimator_", estimator)
+        encoders = ("transformers_", "categories_", "source_columns_")
+        if isinstance(pipeline, Pipeline) and any(hasattr(pipeline[0], each) for each in encoders):
+            raise ValueError(
+                "A pipeline that encodes its own columns can predict only in Python. "
+                "For the command line, make the model with apg fit."
+            )
+        columns: Columns
+        if not hasattr(estimator, "feature_names_in_"):
+            columns = NumberedColumns(int(first_index != 0), estimator.n_features_in_)
+        elif isinstance(estimator, AutoKernel):
+            columns = estimator._encoder._columns
+        else:
+            columns = NamedColumns.unchanged(estimator.feature_names_in_.tolist())
+        classes = classes_of(estimator)
+        labels = list(map(str, classes.tolist()))
+        target = ClassTarget("", labels, classes.dtype.kind in "iuf") if labels else ValueTarget("")
+        report = {"imported": first_index is not None}
+        return cls(estimator)._keep(Fitted(columns, estimator), target, report)
+
+    @property
+    def _fitted_or_given(self) -> Any:
+        return getattr(self, "estimator_", self.estimator)
+
+    def __sklearn_tags__(self) -> Tags:
+        estimator = self._fitted_or_given
+        tags = super().__sklearn_tags__() if estimator is None else deepcopy(get_tags(estimator))
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.input_tags.sparse = estimator is None or tags.input_tags.sparse
+        tags.target_tags.required |= estimator is None
+        tags.target_tags.multi_output = False
+        if tags.classifier_tags:
+            tags.classifier_tags.multi_label = False
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "estimator_")
+
+    def fit(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Score the estimator on held-out rows, and fit it to all.
+
+        `y` is the target, or the name of its column. Rows without one are left out. Weights that
+        are whole numbers are counts of rows, and others are divided by their mean.
+        """
+        check_parameters(self)
+        self.__dict__.pop("estimator_", None)
+        data = self._read(X, y, sample_weight)
+        data.table.survey.warn()
+        self._fit(data)
+        if not sp.issparse(X) and column_names(X) is None:
+            self.n_features_in_ = np.shape(np.asarray(X))[1]
+            del self.feature_names_in_
+        return self
+
+    def _setting(self, name: str) -> Any:
+        """One of `_SHARED`. Where this model has the default, an auto model's setting counts."""
+        is_default = getattr(self, name) is _SHARED[name] or getattr(self, name) == "auto"
+        is_shared = is_default and isinstance(self.estimator, AutoKernel)
+        return getattr(self.estimator if is_shared else self, name)
+
+    def _read(self, X: Data, y: Any, sample_weight: ArrayLike | None) -> Dataset:
+        sheet, nominal = ({}, set()) if sp.issparse(X) else sheet_of(X)
+        scales = self.scale or self.estimator is None or isinstance(self.estimator, AutoKernel)
+        survey = Survey(Notation(tuple(self._setting("missing") or ())), scales, [], nominal)
+        count, name = X.shape[0] if sp.issparse(X) else length(sheet), getattr(y, "name", None)
+        if isinstance(y, str):
+            place = locate([y], list(sheet))[0]
+            name, key = list(sheet)[place], (column_names(X) or [])[place]
+            y = [each.get(key) for each in X] if isinstance(X, list) else X[key]
+            del sheet[name]
+        labelled = self._judge_target(y, str(name or "y"), count, survey)
+        weights = None if sample_weight is None else check_sample_weight(sample_weight, count)
+        if sp.issparse(X):
+            rows = canonical(sp.csr_array(check_array(X, accept_sparse="csr", dtype=np.float64)))
+            encoding = Encoding(*NumberedColumns.of(rows, 1, scales))
+            return Dataset.of_matrix(encoding, labelled, weights, survey)
+        roles = Roles(self.features, *map(self._setting, Roles._fields[1:]))
+        roles = roles.of_array(list(sheet)) if is_numeric_array(X) else roles
+        return Dataset.of(sheet, labelled, weights, roles, survey, Gaps())
+
+    def _judge_target(self, y: Any, name: str, count: int, survey: Survey) -> Labelled:
+        if not get_tags(self).target_tags.required:
+            return Labelled(OUTLIERS if is_outlier_detector(self) else CLUSTERS)
+        if y is None:
+            raise ValueError("TableModel requires y to be passed, but the target y is None.")
+        if isinstance(y, np.ndarray) and y.ndim == 2:
+            y = column_or_1d(y, warn=True)
+        if len(cells := target_cells(y)) != count:
+            raise ValueError(
+                f"X has {count:,} rows, which is inconsistent with y's {len(cells):,}."
+            )
+        has_classes = None if self.estimator is None else is_classifier(self.estimator)
+        target = judge_target(name, cells, name in survey.nominal or has_classes, survey)
+        if isinstance(target, ClassTarget):
+            target = target.as_in(y, target.encode(cells, survey.notation))
+            if len(target.labels) > 2 and type_of_target(target.classes) == "continuous":
+                raise ValueError(f"The target, {name!r}, is continuous. Use a regressor.")
+        return Labelled(target, cells)
+
+    def _fit(self, data: Dataset, *, scores_probabilities: bool = True) -> Evaluation:
+        """Without `scores_probabilities`, an SVM saves their time until the last fit."""
+        seed, estimator = int(generator(self.random_state).integers(2**31)), self._template(data)
+        if data.target is OUTLIERS or data.target is CLUSTERS:
+            self._fit_without_target(estimator, data, seed)
+            return Evaluation()
+        if fitting.takes_table(estimator, data) and isinstance(data.target, ValueTarget):
+            data = replace(data, target=ValueTarget(data.target.name))
+        report = {"rows": len(data), **data.table.structure.report(), "held_out": None}
+        training, test = data.hold_out(self.holdout, generator(seed)) or (data, None)
+        score = search = None
+        if isinstance(estimator, KernelSearchCV):
+            folds = estimator.cv
+            estimator, search = fitting.tuned(estimator, training, seed)
+            report["tuning"] = _tuning_report(search, folds)
+        if test is not None:
+            trial = estimator if scores_probabilities else adjusted(estimator, probability=False)
+            score = fitting.scored(fitting.fit(trial, training, seed), test)
+            report["held_out"] = score.summary()
+        self._keep(fitting.fit(estimator, data, seed), data.target, report)
+        return Evaluation(score, search)
+
+    def _template(self, data: Dataset) -> Any:
+        """The estimator to fit. It gets classes as numbers, so its `class_weight` does too."""
+        target, estimator = data.target, self.estimator
+        if estimator is None:
+            kind = AutoKernelClassifier if isinstance(target, ClassTarget) else AutoKernelRegressor
+            return kind(random_state=self.random_state)
+        numbered = {}
+        for name, weights in estimator.get_params().items():
+            if name.endswith("class_weight") and isinstance(weights, dict):
+                classes = target.classes.tolist() if isinstance(target, ClassTarget) else []
+                if unknown := [label for label in weights if label not in classes]:
+                    raise ValueError(f"class_weight has {unknown}, and the classes are {classes}.")
+                numbered[name] = {at: weights.get(each, 1.0) for at, each in enumerate(classes)}
+        return clone(estimator).set_params(**numbered)
+
+    def _fit_without_target(self, estimator: Any, data: Dataset, seed: int) -> None:
+        columns, batch = data.for_training(generator(seed))
+        if self.contamination is not None and isinstance(estimator, OneClassSVM):
+            rows = np.sort(generator(seed).permutation(len(data))[:MAX_ONE_CLASS_ROWS])
+            estimator.fit(batch.X[rows], **data.take(rows).batch(None).options)
+            values = estimator.decision_function(batch.X)
+            estimator._move_cut(float(np.quantile(values, self.contamination)))
+        else:
+            estimator.fit(batch.X, **batch.options)
+        answers = estimator.predict(batch.X)
+        report: dict[str, Any] = {"rows": len(answers)}
+        if data.target is OUTLIERS:
+            report["outliers"] = int(np.sum(answers < 0))
+        else:
+            report["cluster_sizes"] = np.unique(answers, return_counts=True)[1].tolist()
+        self._keep(Fitted(columns, estimator), data.target, report)
+
+    def _keep(self, fitted: Fitted, target: Target, report: dict[str, Any]) -> Self:
+        self._columns, self._target, self.report_ = fitted.columns, target, report
+        self.n_features_in_ = len(fitted.columns.names)
+        self.__dict__.pop("feature_names_in_", None)
+        if isinstance(fitted.columns, NamedColumns):
+            self.feature_names_in_ = np.array(fitted.columns.names, object)
+        self.estimator_ = fitted.estimator
+        return self
+
+    def _pin_columns(self) -> Self:
+        """Set the parameters so that a new fit gives the same columns the same roles."""
+        self.split_by, self.time = self.report_.get("split_by"), self.report_.get("time")
+        if isinstance(columns := self._columns, NamedColumns):
+            self.features, self.missing = columns.names, columns.missing
+            self.categorical, self.numeric = map(columns.names_of, (CategoryColumn, NumberColumn))
+        return self
+
+    @property
+    def _fitted(self) -> Fitted:
+        return Fitted(self._columns, self.estimator_)
+
+    def _encode(self, table: Data) -> Any:
+        """The rows as the estimator takes them."""
+        check_is_fitted(self)
+        is_array = column_names(table) is None or not hasattr(self, "feature_names_in_")
+        if is_array and isinstance(self._columns, NamedColumns):
+            table = named(table, self)
+        return self._fitted.given(self._columns.transform(table))
+
+    @property
+    def classes_(self) -> Labels:
+        if not isinstance(self._target, ClassTarget):
+            raise AttributeError("A regression model has no classes_")
+        return self._target.classes
+
+    def predict(self, table: Data) -> Labels:
+        """Each row's label among `classes_`, or its value in the target's unit."""
+        answers = self._answers(self._encode(table))
+        return self._target.decode(answers)
+
+    @available_if(_estimator_has("predict_proba"))
+    def predict_proba(self, table: Data) -> Floats:
+        """Each row's probability of each of `classes_`."""
+        rows = self._encode(table)
+        return np.asarray(self.estimator_.predict_proba(rows))
+
+    @available_if(_estimator_has("decision_function"))
+    def decision_function(self, table: Data) -> Floats:
+        """The estimator's decision values. Of two `classes_`, the second has those above 0."""
+        rows = self._encode(table)
+        return np.asarray(self.estimator_.decision_function(rows))
+
+    @available_if(_estimator_has("predict_interval"))
+    def predict_interval(self, table: Data, coverage: float = 0.9) -> Floats:
+        """Each row's lower and upper end, in the target's unit."""
+        rows = self._encode(table)
+        return self._target.decode(self.estimator_.predict_interval(rows, coverage))
+
+    @available_if(_estimator_has("explain"))
+    def explain(self, table: Data) -> Floats:
+        """Each column's share in each row's answer, as the auto models define those."""
+        return self._shares(self._encode(table))
+
+    @property
+    def expected_value_(self) -> Any:
+        """What the shares from `explain` are added to."""
+        value = self.estimator_.expected_value_
+        return self._target.decode(value) if isinstance(self._target, ValueTarget) else value
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """By the table's own columns, if the estimator is an auto model."""
+        return np.asarray(self.estimator_._explainer(self._owners()).importances.copy())
+
+    @available_if(lambda model: get_tags(model).target_tags.required)
+    def score(self, table: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy, however `y` spells the labels, or R²."""
+        answers = self._answers(self._encode(table))
+        truth = self._target.encode(target_cells(y), Notation())
+        if is_classifier(self) and (unknown := int(np.sum(truth < 0))):
+            known = quoted(map(str, self.classes_), 12)
+            warnings.warn(f"y has none of {known} in {counted(unknown, 'row')}.", stacklevel=2)
+        measure = accuracy_score if is_classifier(self) else r2_score
+        return float(measure(truth, answers, sample_weight=sample_weight))
+
+    def _answers(self, rows: Rows) -> Any:
+        """For rows from `_encode`, each one's place among the labels, or its scaled value."""
+        predicted = self.estimator_.predict(rows)
+        if isinstance(self._target, ValueTarget):
+            return predicted
+        return np.searchsorted(classes_of(self.estimator_), predicted)
+
+    def _shares(self, rows: Rows) -> Floats:
+        """`explain` for rows from `_encode`."""
+        shares = self.estimator_._explain(rows, self._owners())
+        return np.asarray(shares * getattr(self._target, "scale", 1))
+
+    def _owners(self) -> Indices:
+        """For each of the estimator's columns, the place of the table's column behind it."""
+        if not self._fitted.encodes_itself:
+            return self._columns.owners
+        places = {name: place for place, name in enumerate(self._columns.names)}
+        # A column that the estimator leaves out has no effect to credit.
+        return np.array([places.get(name, 0) for name in names_of(self.estimator_)])
+
+
+def _tuning_report(search: KernelSearchCV, folds: Any) -> dict[str, Any]:
+    default = "accuracy" if is_classifier(search) else "r2"
+    return {
+        "candidates": int(np.count_nonzero(search.cv_results_["n_resources"])),
+        "folds": len(search.cv) if isinstance(folds, int) else str(folds),
+        "scoring": str(search.scoring or default),
+        "score": search.best_score_,
+        "best": {name.rpartition("__")[2]: value for name, value in search.best_params_.items()},
+    }
+
+
+def classes_of(estimator: Any) -> Labels:
+    if hasattr(estimator, "classes_"):
+        return np.asarray(estimator.classes_)
+    return np.asarray((-1, 1) if is_outlier_detector(estimator) else ())

@@ -1,0 +1,198 @@
+"""Parquet files to learn from, which stay on a cluster. Only a sample decides their encoding."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from apg_rs._base.inputs import MAX_CLASSES
+from apg_rs._base.parameters import draw_seed
+from apg_rs._base.types import Floats, Indices, Labels, Rows
+from apg_rs._dask.cluster import Cluster
+from apg_rs._solvers.copies import row_keys
+from apg_rs._solvers.splitter import SplitRule
+from apg_rs._table_model.dataset import Batch, Columns, Dataset, Labelled, checked, scaled
+from apg_rs._tables import sheet as sheets
+from apg_rs._tables.cells import Cells, Notation, distinct
+from apg_rs._tables.columns import DateColumn, NumberColumn
+from apg_rs._tables.gaps import Gaps
+from apg_rs._tables.layouts import NamedColumns
+from apg_rs._tables.parquet import naming
+from apg_rs._tables.roles import Roles
+from apg_rs._tables.sheet import Sheet, length
+from apg_rs._tables.split_columns import group_keys, time_column
+from apg_rs._tables.survey import Survey
+from apg_rs._tables.targets import Target
+
+#: The sample has about this many cells, and at least this many rows.
+_SAMPLE_CELLS, _LEAST_ROWS = 1 << 22, 1000
+#: So many different targets show every class, or else that there are too many.
+_ENOUGH_LABELS = 2 * MAX_CLASSES
+
+
+class Source(NamedTuple):
+    """How a worker gets a file's cells, and which of them are what."""
+
+    read: Callable[[Path], Sheet]
+    target: str
+    #: Gets a sheet's weights, if there are any.
+    weights: Callable[[Sheet], Floats | None]
+
+
+@dataclass(frozen=True)
+class RemoteDataset(Dataset):
+    """`table` is the sample. `rows` are Dask arrays with a chunk for each file."""
+
+    cluster: Cluster
+    rows: Batch
+    #: For each row, a key of its group or else of its values, and its time or NaN.
+    keys: Any
+    times: Any
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def hold_out(self, share: float, rng: np.random.Generator) -> tuple[Self, Self] | None:
+        if not share:
+            return None
+        structure, seed = self.table.structure, draw_seed(rng)
+        is_keyed = bool(structure.split_by) or self.table.copies is not None
+        rule = SplitRule.of(self.table.splitter, share, has_groups=bool(structure.split_by))
+
+        def sides(keys: Any, times: Floats, y: Labels, block_id: tuple[int]) -> Indices:
+            strata = y if classes else np.zeros(len(y), np.intp)
+            own = np.random.default_rng([seed, *block_id])
+            return rule.sides(strata, keys if is_keyed else None, times, seed, own)
+
+        classes = self.table.classes
+        side = self.keys.map_blocks(sides, self.times, self.rows.y, meta=np.empty(0, np.int8))
+        train, test = (
+            Batch(*(None if each is None else each[side == wanted] for each in self.rows))
+            for wanted in (SplitRule.TRAIN, SplitRule.TEST)
+        )
+        sample, _ = self.at_hand().hold_out(share, rng) or (self, None)
+        return replace(self, rows=train, table=sample.table), replace(self, rows=test)
+
+    def for_training(self, rng: np.random.Generator) -> tuple[Columns, Batch]:
+        return self.table.encoding.columns, self.rows
+
+    def for_scoring(self, columns: Columns) -> Batch:
+        return self.rows
+
+    def pieces(self, arrays: Sequence[Any]) -> Iterator[Sequence[Any]]:
+        keep = self.cluster.scheduler.keep
+        handles = (keep(list(each.to_delayed().ravel())) for each in arrays)
+        return self.cluster.stream(_together, *handles)
+
+    def at_hand(self) -> Dataset:
+        return Dataset(self.table, self.target, self.weight_unit)
+
+
+class _Encoder(NamedTuple):
+    """All that a worker needs to encode a file."""
+
+    source: Source
+    columns: NamedColumns
+    target: Target
+    notation: Notation
+    weight_unit: float | None
+    split_by: str | None
+    time: DateColumn | NumberColumn | None
+
+
+class _Part(NamedTuple):
+    """One file, encoded."""
+
+    X: Rows
+    y: Labels
+    weights: Floats | None
+    keys: Any
+    times: Floats
+    rows_read: int
+    gaps: Gaps
+    class_sizes: Indices
+
+
+def read(
+    cluster: Cluster,
+    source: Source,
+    judge_target: Callable[[Cells], Target],
+    roles: Roles,
+    survey: Survey,
+) -> RemoteDataset:
+    files, notation = cluster.files, survey.notation
+    handles = cluster.keep(partial(_read, source), files)
+    sample, labels = _sample(cluster, source.target, handles, survey.notices)
+    labelled = Labelled(judge_target(labels), sample[source.target])
+    weights = source.weights(sample)
+    here = Dataset.of(sample, labelled, weights, roles, survey, Gaps(), is_sample=True)
+    columns, (split_by, time, *_) = here.table.encoding.columns, here.table.structure
+    assert isinstance(columns, NamedColumns)
+    clock = time_column(time, sample[time], notation) if time else None
+    encoder = _Encoder(source, columns, here.target, notation, here.weight_unit, split_by, clock)
+
+    parts, gaps = cluster.keep(partial(_encode, encoder), files, handles), Gaps()
+    facts = cluster.scheduler.each(operator.attrgetter("rows_read", "gaps", "class_sizes"), parts)
+    rows, tallies, sizes = zip(*facts, strict=True)
+    cluster.scheduler.release(handles)
+    for own in tallies:
+        gaps.add(own)
+    survey.notices += [*labelled.notices(sum(rows), np.sum(sizes, axis=0)), *gaps.notices()]
+
+    like, lengths = _encode(encoder, files[0], sample), [int(own.sum()) for own in sizes]
+    X, y, weights, keys, times = (
+        None if own is None else cluster.joined(parts, name, lengths, own)
+        for name, own in zip(_Part._fields, like[:5], strict=False)
+    )
+    arrays = Batch(X, y, weights), keys, times, sum(lengths)
+    return RemoteDataset(here.table, here.target, here.weight_unit, cluster, *arrays)
+
+
+def _read(source: Source, file: Path) -> Sheet:
+    with naming(file):
+        return source.read(file)
+
+
+def _sample(
+    cluster: Cluster, target: str, handles: list[Any], notices: list[str]
+) -> tuple[Sheet, Cells]:
+    """Rows from every file, and their targets together with any class that they lack."""
+    each = cluster.scheduler.each
+    rows, width = sum(each(length, handles)), each(len, handles[:1])[0]
+    share = max(_LEAST_ROWS, _SAMPLE_CELLS // width) / max(rows, 1)
+    found = each(partial(_draw, target, share), handles, list(range(len(handles))))
+    drawn, labels = zip(*found, strict=True)
+    sample = {name: np.concatenate([own[name] for own in drawn]) for name in drawn[0]}
+    if len(targets := sample[target]) < rows:
+        notices.append(f"The columns were judged on {len(targets):,} of the {rows:,} rows.")
+    lacking = sorted(set().union(*labels).difference(distinct(targets)[0]))[:_ENOUGH_LABELS]
+    return sample, np.concatenate([targets, np.array(lacking, object)])
+
+
+def _draw(target: str, share: float, sheet: Sheet, seed: int) -> tuple[Sheet, list[str]]:
+    is_drawn = np.random.default_rng(seed).random(length(sheet)) < share
+    return sheets.take(sheet, is_drawn), distinct(sheet[target])[0][:_ENOUGH_LABELS]
+
+
+def _encode(encoder: _Encoder, file: Path, sheet: Sheet) -> _Part:
+    source, columns, target, notation, weight_unit, split_by, time = encoder
+    gaps, labelled = Gaps(), Labelled(target, sheet[source.target])
+    with naming(file):
+        is_known, y = labelled.known(sheet, notation)
+        known = sheets.take(sheet, is_known)
+        X = columns.encode([known[name] for name in columns.names], notation, gaps)
+        weights = source.weights(known)
+        times = time.read(known[time.name], notation, Gaps())[:, 0] if time else np.nan * y
+    keys = group_keys(known[split_by], row_keys(X), notation) if split_by else row_keys(X)
+    weights = None if weights is None else checked(weights) / (weight_unit or 1.0)
+    sizes = labelled.class_sizes(y)
+    return _Part(X, scaled(y, target), weights, keys, times, length(sheet), gaps, sizes)
+
+
+def _together(*arrays: Any) -> Sequence[Any]:
+    return arrays

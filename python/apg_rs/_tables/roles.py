@@ -1,0 +1,112 @@
+"""Giving each column of a table its role: a feature, the groups or the time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+from apg_rs._tables.cells import locate
+from apg_rs._tables.columns import Column, DateColumn, NumberColumn
+from apg_rs._tables.learning import Kinds, judge_columns
+from apg_rs._tables.sheet import Sheet
+from apg_rs._tables.split_columns import (
+    AUTO,
+    Structure,
+    choose_groups,
+    find_groups,
+    find_time,
+    group_numbers,
+    names_series,
+    read_time,
+    time_column,
+)
+from apg_rs._tables.survey import Survey
+
+
+class Roles(NamedTuple):
+    """What the user says of a table's columns."""
+
+    #: The columns to learn from. None means all.
+    features: Sequence[str] | None = None
+    categorical: Sequence[str] | None = None
+    numeric: Sequence[str] | None = None
+    split_by: str | None = AUTO
+    time: str | None = AUTO
+
+    def of_array(self, names: list[str]) -> Self:
+        """All columns of an array of numbers are used as numbers, whatever they look like."""
+        others = {self.split_by, *(self.categorical or ())}
+        return self._replace(
+            numeric=[*(self.numeric or ()), *(n for n in names if n not in others)]
+        )
+
+
+def judge_table(sheet: Sheet, roles: Roles, survey: Survey) -> tuple[list[Column], Structure]:
+    """The columns to learn from, and those that rows are held out by.
+
+    The time is also a feature. The groups are none, since no new group has a known value, unless
+    the user has given that column a kind.
+    """
+    notation = survey.notation
+    survey = replace(survey, warns_of_identifiers=roles.split_by == AUTO)
+    features = _spelled(sheet, list(sheet) if roles.features is None else roles.features)
+    categorical, numeric = (_spelled(sheet, each or ()) for each in roles[1:3])
+    split_by, time = (
+        name if name in (AUTO, None) else _spelled(sheet, [name])[0] for name in roles[3:]
+    )
+    if split_by in sheet and isinstance(
+        time_column(split_by, sheet[split_by], notation), DateColumn
+    ):
+        if time in (AUTO, split_by):
+            split_by, time = None, split_by
+    elif split_by in sheet and split_by not in (*categorical, *numeric, time):
+        features = [name for name in features if name != split_by]
+    if time in sheet and isinstance(time_column(time, sheet[time], notation), NumberColumn):
+        # It might otherwise be left out as serial numbers.
+        numeric = numeric + [time] * (time not in categorical)
+
+    def judged(names: list[str]) -> list[Column]:
+        kinds = Kinds(
+            *([name for name in each if name in names] for each in (categorical, numeric))
+        )
+        return judge_columns({name: sheet[name] for name in names}, kinds, survey)
+
+    untyped = [name for name in features if name not in (*categorical, *numeric, time)]
+    identifiers = find_groups(sheet, untyped, notation) if split_by == AUTO else {}
+    columns = judged([name for name in features if name not in identifiers])
+
+    if time == AUTO:
+        others = [column for column in columns if column.name != split_by]
+        time, times = find_time(sheet, others, notation) or (None, None)
+    else:
+        times = read_time(time, sheet[time], notation) if time else None
+
+    if split_by == AUTO:
+        series = [name for name, each in identifiers.items() if time and names_series(name, each)]
+        columns += [survey.categories(name, sheet[name]) for name in series]
+        identifiers = {name: each for name, each in identifiers.items() if name not in series}
+        if split_by := choose_groups(identifiers):
+            _say_groups_are_left_out(split_by, survey, is_last=not columns)
+        columns += judged([name for name in identifiers if name != split_by])
+    groups = group_numbers(sheet[split_by], notation) if split_by else None
+    if groups is not None and not groups.any():
+        option = notation.option("split_by")
+        raise ValueError(f"{option} needs at least two groups, and column {split_by!r} has one.")
+    places = {name: place for place, name in enumerate(features)}
+    columns.sort(key=lambda column: places[column.name])
+    return columns, Structure(split_by, time, groups, times)
+
+
+def _spelled(sheet: Sheet, wanted: Sequence[str]) -> list[str]:
+    """The names as the table has them."""
+    names = list(sheet)
+    return [names[place] for place in locate(wanted, names)]
+
+
+def _say_groups_are_left_out(name: str, survey: Survey, *, is_last: bool) -> None:
+    notice = (
+        f"Column {name!r} looks like a repeated identifier, so the model is made for new groups "
+        f"and does not use it. To use it, set {survey.notation.option('categorical')}."
+    )
+    if is_last:
+        raise ValueError(f"No column is left to learn from. {notice}")
+    survey.notices.append(notice)

@@ -1,0 +1,163 @@
+"""Finding the column of groups and the column of time, by which rows are held out."""
+
+import re
+import zlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from apg_rs._base.types import Floats, Indices
+from apg_rs._tables.cells import Cells, Notation, distinct, quoted
+from apg_rs._tables.columns import Column, DateColumn, NumberColumn
+from apg_rs._tables.dates import PERIODS, spellings
+from apg_rs._tables.gaps import Gaps
+from apg_rs._tables.sheet import Sheet
+
+#: As a value of `split_by` or `time`: find the column.
+AUTO = "auto"
+
+_INDIVIDUAL = re.compile(
+    r"(patient|subject|participant|respondent|person|customer|client|user|member|household"
+    r"|student|employee|account|group)[\W_]*(id|no|nr|num|number|code|key|name)?",
+    re.IGNORECASE,
+)
+_IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key)$|^id[\W_])|[a-z]I[dD]$")
+#: Dates that describe a row, and do not say when it happened.
+_ATTRIBUTE_DATE = re.compile(r"birth|born|dob|bday|built|founded|expir", re.IGNORECASE)
+
+#: With fewer values, a column such as `patient` is a category.
+MIN_INDIVIDUALS = 10
+#: Likewise for any other identifier, such as `region_id`.
+MIN_IDENTIFIERS = 20
+#: An identifier with this many rows for each value, beside a time, names series to forecast.
+MIN_SERIES_ROWS = 30
+MIN_EVENT_DATES = 10
+#: A date that more rows lack is that of an event which only some have had.
+MAX_UNDATED_SHARE = 0.1
+#: Dates in no order that span more years are dates of birth, or the like.
+MAX_UNSORTED_YEARS = 50
+
+
+class Structure(NamedTuple):
+    """The columns that rows are held out by, and each row's group and time."""
+
+    split_by: str | None = None
+    time: str | None = None
+    groups: Indices | None = None
+    times: Floats | None = None
+
+    def take(self, rows: Indices) -> Self:
+        groups = None if self.groups is None else self.groups[rows]
+        times = None if self.times is None else self.times[rows]
+        return self._replace(groups=groups, times=times)
+
+    def in_words(self, notation: Notation) -> str:
+        """Which rows are held out, and how to overrule that."""
+        split_by, time = (name and quoted([name]) for name in (self.split_by, self.time))
+        how = f"the latest rows by {time}" if time else "rows at random"
+        if split_by:
+            how = f"{how}, of new groups of {split_by}" if time else f"whole groups of {split_by}"
+        options = {notation.option("split_by"): split_by, notation.option("time"): time}
+        if used := " or ".join(option for option, name in options.items() if name):
+            none = "none" if notation.has_flags else "None"
+            return f"{how}. To overrule that, set {used} to {none} or to another column."
+        return (
+            f"{how}. If they come in groups or in time, set {' or '.join(options)} to the column."
+        )
+
+    def report(self) -> dict[str, Any]:
+        return {"split": self.in_words(Notation()), "split_by": self.split_by, "time": self.time}
+
+
+def group_numbers(cells: Cells, notation: Notation) -> Indices:
+    """Each row's group. A row without one is a group by itself."""
+    texts, codes = distinct(cells)
+    is_missing = np.array(list(map(notation.is_missing, texts)), bool)[codes]
+    codes = np.where(is_missing, len(texts) + np.arange(len(codes)), codes)
+    return np.unique(codes, return_inverse=True)[1]
+
+
+def group_keys(cells: Cells, row_keys: Any, notation: Notation) -> Any:
+    """A hash of each row's group, which is the same in any file. A row without one has its own."""
+    texts, codes = distinct(cells)
+    is_missing = np.array(list(map(notation.is_missing, texts)), bool)[codes]
+    keys = np.array([zlib.crc32(text.encode()) for text in texts], np.uint64)
+    return np.where(is_missing, row_keys, keys[codes])
+
+
+def find_groups(sheet: Sheet, names: Sequence[str], notation: Notation) -> dict[str, Indices]:
+    """Those of `names` that are repeated identifiers, with each row's group."""
+    found = {}
+    for name in names:
+        if not (_INDIVIDUAL.fullmatch(name) or _IDENTIFIER.search(name)):
+            continue
+        texts = [text for text in distinct(sheet[name])[0] if not notation.is_missing(text)]
+        least = MIN_INDIVIDUALS if _INDIVIDUAL.fullmatch(name) else MIN_IDENTIFIERS
+        if len(texts) < least or any((notation.number(text) or 0) % 1 for text in texts):
+            continue
+        if (groups := group_numbers(sheet[name], notation)).max() + 1 < len(groups):
+            found[name] = groups
+    return found
+
+
+def names_series(name: str, groups: Indices) -> bool:
+    """Whether, beside a time, it names things such as shops, whose own future is to be told."""
+    is_long = len(groups) >= MIN_SERIES_ROWS * (groups.max() + 1)
+    return bool(is_long and not _INDIVIDUAL.fullmatch(name))
+
+
+def choose_groups(found: dict[str, Indices]) -> str | None:
+    """An individual, or else the finest. Then the widest that holds its groups whole."""
+    order = sorted(found, key=lambda name: -found[name].max())
+    if not (order := [name for name in order if _INDIVIDUAL.fullmatch(name)] or order):
+        return None
+
+    def holds_finest(name: str) -> bool:
+        outer = np.zeros(found[order[0]].max() + 1, np.intp)
+        outer[found[order[0]]] = found[name]
+        return bool((outer[found[order[0]]] == found[name]).all())
+
+    return next(filter(holds_finest, reversed(order)))
+
+
+def find_time(sheet: Sheet, columns: list[Column], notation: Notation) -> tuple[str, Floats] | None:
+    """The column of event dates, and its values: one that the rows are sorted by, or the latest."""
+    found = []
+    for column in columns:
+        if not isinstance(column, DateColumn) or _ATTRIBUTE_DATE.search(column.name):
+            continue
+        times = column.read(sheet[column.name], notation, Gaps())[:, 0]
+        known = times[~np.isnan(times)]
+        is_sorted = not ((steps := np.diff(known)) > 0).any() or not (steps < 0).any()
+        if (
+            not column.spelling.startswith(("%H", "%I"))
+            and len(np.unique(known)) >= MIN_EVENT_DATES
+            and len(known) >= (1 - MAX_UNDATED_SHARE) * len(times)
+            and (is_sorted or np.ptp(known) <= MAX_UNSORTED_YEARS * PERIODS["year"])
+        ):
+            found.append(((is_sorted, np.median(known)), (column.name, times)))
+    return max(found, key=lambda each: each[0])[1] if found else None
+
+
+def time_column(name: str, cells: Cells, notation: Notation) -> DateColumn | NumberColumn | None:
+    """The column as dates or else as numbers, if it is either."""
+    texts = [text for text in distinct(cells)[0] if not notation.is_missing(text)]
+    if all(notation.number(text) is not None for text in texts):
+        return NumberColumn(name)
+    found = spellings(texts)
+    return DateColumn(name, found[0]) if len(found) == 1 else None
+
+
+def read_time(name: str, cells: Cells, notation: Notation) -> Floats:
+    """The values of a column that the user says is the time."""
+    option = notation.option("time")
+    if (column := time_column(name, cells, notation)) is None:
+        raise ValueError(
+            f"{option} needs dates or numbers, and column {name!r} has "
+            f"{quoted(distinct(cells)[0], 3)}. Write dates like 2024-01-31."
+        )
+    times = column.read(cells, notation, Gaps())[:, 0]
+    if len(np.unique(times[~np.isnan(times)])) < 2:
+        raise ValueError(f"{option} needs a column with at least two times, and {name!r} is not.")
+    return np.asarray(times)

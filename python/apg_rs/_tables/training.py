@@ -1,0 +1,130 @@
+"""A table to learn from: its encoded rows, their targets and weights, and how to split them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from apg_rs._base.types import Floats, Indices, Rows
+from apg_rs._core import Job
+from apg_rs._solvers.copies import EqualRows
+from apg_rs._solvers.splitter import Splitter
+from apg_rs._tables import sheet as sheets
+from apg_rs._tables.columns import CategoryColumn, NumberColumn
+from apg_rs._tables.gaps import Gaps
+from apg_rs._tables.layouts import NamedColumns, NumberedColumns
+from apg_rs._tables.learning import Encoding, Kinds, judge_columns, target_outputs
+from apg_rs._tables.roles import Roles, judge_table
+from apg_rs._tables.sheet import Sheet
+from apg_rs._tables.split_columns import Structure
+from apg_rs._tables.survey import Survey
+
+#: Groups that share a copied row are joined, unless that puts more than this share of rows in one.
+MAX_JOINED_SHARE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingTable:
+    """`y` has each row's value or, with `classes`, its class's number."""
+
+    #: The cells of the columns that are used, and how they were judged. A sparse matrix has none.
+    sheet: Sheet
+    survey: Survey
+    encoding: Encoding
+    y: Any
+    classes: int
+    weights: Floats
+    structure: Structure
+
+    @classmethod
+    def of(
+        cls,
+        sheet: Sheet,
+        roles: Roles,
+        survey: Survey,
+        y: Any,
+        classes: int,
+        weights: Floats,
+        gaps: Gaps,
+    ) -> Self:
+        judged, structure = judge_table(sheet, roles, survey)
+        encoding = Encoding.of(sheet, judged, target_outputs(classes), survey, gaps)
+        used = {name: sheet[name] for name in encoding.columns.names}
+        return cls(used, survey, encoding, y, classes, weights, structure)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Indices, weights: Floats | None = None) -> Self:
+        return replace(
+            self,
+            sheet=sheets.take(self.sheet, rows),
+            encoding=self.encoding.take(rows),
+            y=self.y[rows],
+            weights=self.weights[rows] if weights is None else weights,
+            structure=self.structure.take(rows),
+        )
+
+    def as_observations(self) -> Self:
+        """With copies merged and counts expanded: the same table, however those were written."""
+        rows, weights = self.records.observations()
+        if len(rows) == len(self) and (rows == np.arange(len(self))).all():
+            return self
+        table, columns = self.take(rows, weights), self.encoding.columns
+        if not isinstance(columns, NamedColumns):
+            return table
+        kinds = Kinds(columns.names_of(CategoryColumn), columns.names_of(NumberColumn))
+        survey = replace(self.survey, notices=[])
+        judged = judge_columns(table.sheet, kinds, survey)
+        outputs = target_outputs(self.classes)
+        return replace(table, encoding=Encoding.of(table.sheet, judged, outputs, survey, Gaps()))
+
+    def encode(
+        self, rng: np.random.Generator, train: Indices | None = None
+    ) -> tuple[NamedColumns | NumberedColumns, Rows]:
+        """The columns and all rows, by the targets of the rows `train` alone."""
+        if not self.encoding.uses_targets:
+            return self.encoding.columns, self.encoding.X
+        train = np.arange(len(self)) if train is None else train
+        return self.encoding.learn(self.y, self.weights, self.splitter, train, rng)
+
+    @cached_property
+    def splitter(self) -> Splitter:
+        strata = self.y if self.classes else np.zeros(len(self), np.intp)
+        groups, times = self.structure.groups, self.structure.times
+        # The rows that a split leaves to train on may be one group, or of one time.
+        groups = None if groups is None or not np.ptp(groups) else groups
+        times = None if times is None or len(np.unique(times[~np.isnan(times)])) < 2 else times
+        if groups is None or self.copies is None:
+            return Splitter(strata, self.copies if groups is None else groups, times)
+        return Splitter(strata, _joined(groups, self.copies), times)
+
+    @cached_property
+    def copies(self) -> Indices | None:
+        return self._equal_in_columns.units()
+
+    @cached_property
+    def records(self) -> EqualRows:
+        """The rows that are equal in their group and their time too."""
+        further = [np.nan_to_num(each) for each in self.structure[2:] if each is not None]
+        if not further:
+            return self._equal_in_columns
+        X, owners = np.column_stack([self.encoding.X, *further]), self.encoding.columns.owners
+        owners = np.append(owners, owners[-1] + 1 + np.arange(len(further)))
+        return EqualRows.find(X, self.y, self.weights, Job(1), owners)
+
+    @cached_property
+    def _equal_in_columns(self) -> EqualRows:
+        X, owners = self.encoding.X, self.encoding.columns.owners
+        return EqualRows.find(X, self.y, self.weights, Job(1), owners)
+
+
+def _joined(groups: Indices, copies: Indices) -> Indices:
+    count = int(groups.max()) + 1
+    size = count + int(copies.max()) + 1
+    links = sp.coo_array((np.ones(len(groups)), (groups, count + copies)), (size, size))
+    joined: Indices = connected_components(links.tocsr(), directed=False)[1][groups]
+    return joined if np.bincount(joined).max() <= MAX_JOINED_SHARE * len(groups) else groups
