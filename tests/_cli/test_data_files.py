@@ -173,7 +173,7 @@ def test_a_column_of_one_or_nothing_is_used():
 
 
 def test_a_repeated_identifier_gets_a_notice():
-    assert re.search("'id'.*--split-by", fit(TABLE | {"id": [*range(10)] * 8}).stderr)
+    assert re.search("'id'.*--split-by", fit(TABLE | {"id": [*range(8)] * 10}).stderr)
     assert re.search("'id'.*new groups", fit(TABLE | {"id": [*range(20)] * 4}).stderr)
 
 

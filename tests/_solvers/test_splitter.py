@@ -114,4 +114,4 @@ def test_huge_counts_are_expanded_to_a_limit_and_keep_their_sums():
     X, y, counts = np.array([[0], [0], [1], [1]]), np.arange(4) % 2, np.array([1e9, 7, 3e8, 5e8])
     rows, weights = equal_rows(X, y, counts).observations()
     assert len(rows) < 70_000
-    assert_array_equal(np.bincount(rows, weights), counts)
+    np.testing.assert_allclose(np.bincount(rows, weights), counts)

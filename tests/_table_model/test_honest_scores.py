@@ -183,7 +183,17 @@ def test_negatives_that_stand_for_a_hundred_give_the_true_mean_probability():
     assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.012)
 
 
-@pytest.mark.parametrize("total", [200, 10**7])
+@pytest.mark.parametrize("levels", [3, 4])
+def test_weights_on_rows_of_few_values_do_not_put_a_row_on_both_sides(levels):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.choice(list("pqrs"[:levels]), (2800, 5)), columns=list("abcde"))
+    y = rng.integers(2, size=2800)
+    model = TableModel().fit(X[:800], y[:800], rng.integers(1, 6, 800))
+    assert model.report_["held_out"]["roc_auc"] < 0.63
+    assert log_loss(y[800:], model.predict_proba(X[800:])) < 0.72
+
+
+@pytest.mark.parametrize("total", [0.01, 200, 10**7])
 @pytest.mark.parametrize(
     "estimator",
     [
@@ -196,11 +206,12 @@ def test_negatives_that_stand_for_a_hundred_give_the_true_mean_probability():
 def test_counts_as_weights_give_the_cells_frequencies(total, estimator):
     shares = np.random.default_rng(0).choice([0.1, 0.3, 0.8, 0.9], 12)
     cells = pd.DataFrame({"a": list("pqr") * 4, "b": np.repeat(list("wxyz"), 3)})
-    counts = np.round(total * np.append(1 - shares, shares))
+    counts = np.round(total * np.append(1 - shares, shares), 0 if total > 1 else 9)
     model = TableModel(estimator).fit(pd.concat([cells, cells]), np.arange(24) >= 12, counts)
     best = np.maximum(shares, 1 - shares).mean()
     assert model.report_["held_out"]["accuracy"] == pytest.approx(best, abs=0.04)
-    assert_allclose(model.predict_proba(cells)[:, 1], shares, atol=0.16 if estimator else 0.05)
+    # An SVM's decision values tell the cells on one side of its boundary hardly apart.
+    assert abs(model.predict_proba(cells)[:, 1] - shares).mean() < (0.1 if estimator else 0.02)
 
 
 @pytest.mark.skipif(not (DATA / "shift").is_dir(), reason="the published files are not here")

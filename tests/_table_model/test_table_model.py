@@ -103,12 +103,13 @@ def test_labels_from_csv_are_numbers_and_booleans_where_they_look_it(written, la
     assert np.mean(model.predict(X) == np.take(labels, TARGETS["bits"])) > 0.8
 
 
-@pytest.mark.parametrize("kind", ["int8", "Int64", "float32", "bool", "str", "category"])
+@pytest.mark.parametrize("kind", ["int8", "Int64", "float32", "bool", "str", "category", "M8[s]"])
 def test_labels_keep_their_type_from_parquet_and_from_python(kind):
     y = TARGETS["bits"].astype(kind)
-    for model in (model_of(y), TableModel(SVC()).fit(X, y), TableModel(SVC()).fit(X, list(y))):
+    given = (y, y.to_numpy(), list(y.to_numpy()))
+    for model in (model_of(y), *(TableModel(SVC()).fit(X, each) for each in given)):
         assert np.mean(model.predict(X) == y) > 0.8
-        assert type(model.classes_.tolist()[0]) is type(y.tolist()[0])
+        assert type(model.classes_.tolist()[0]) is type(y.to_numpy().tolist()[0])
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table, dict])
@@ -135,6 +136,13 @@ def test_any_estimator_gets_the_rows_of_a_table_encoder():
     peer = make_pipeline(apg_rs.TableEncoder(), LogisticRegression(class_weight=weights))
     assert_allclose(model.predict_proba(X), peer.fit(X, y).predict_proba(X))
     assert not hasattr(model.estimator, "coef_")
+
+
+def test_a_loaded_model_with_class_weights_can_be_fitted_again():
+    table = X.assign(kind=TARGETS["words"])
+    apg_rs.save(model := TableModel(SVC(class_weight={"fern": 3})).fit(table, "kind"), "model.apg")
+    again = clone(apg_rs.load("model.apg")).fit(table, "kind")
+    assert again.score(table, "kind") == model.score(X, table.kind)
 
 
 def test_a_search_gets_its_folds_from_the_table():

@@ -34,7 +34,11 @@ def fitted(columns, estimator=None, **options):
         ({"shop_id": ROWS % 23, "order_id": ROWS // 6}, "order_id", None),
         ({"order_id": ROWS // 2, "user": ROWS % 99}, "user", None),
         ({"region_id": ROWS % 5, "paid": ROWS % 50, "id": ROWS}, None, None),
-        ({"account": ROWS // 3 + 0.5}, None, None),
+        ({"user": ROWS // 3 + 0.5, "id_30": ROWS % 50, "category_id": ROWS % 30}, None, None),
+        ({"sessionid": ROWS // 3}, "sessionid", None),
+        ({"order_id": ROWS // 2, "shop_id": ROWS // 36}, "order_id", None),
+        ({"shop_id": ROWS % 50, "month": DAYS[ROWS // 50 * 50]}, None, "month"),
+        ({"auto": ROWS % 2, "last_login": DAYS}, None, None),
         ({"when": DAYS}, None, "when"),
         ({"when": DAYS.strftime("%d %b %Y")[::-1]}, None, "when"),
         ({"shipped": RNG.permutation(DAYS + pd.Timedelta("9D")), "sold": DAYS}, None, "sold"),
@@ -49,7 +53,7 @@ def test_what_is_found_by_default(columns, split_by, time):
     model = fitted(columns)
     assert (model.report_["split_by"], model.report_["time"]) == (split_by, time)
     assert split_by not in model.feature_names_in_
-    assert time is None or time in model.feature_names_in_
+    assert {time, "auto", "shop_id"} & set(columns) <= set(model.feature_names_in_)
 
 
 def test_the_shops_of_a_table_of_series_are_told_apart():
@@ -71,11 +75,12 @@ def test_the_user_overrules_what_is_found():
     assert inner.report_["time"] == inner.estimator_.report_["time"] == "step"
 
 
-def test_dates_given_as_the_groups_are_the_time_and_stay_a_feature():
-    table = X.assign(time=DAYS, kind=Y).to_csv(index=False)
+@pytest.mark.parametrize(("cells", "kind"), [(DAYS, "dates"), (ROWS // 3, "numbers")])
+def test_times_given_as_the_groups_are_the_time_and_stay_a_feature(cells, kind):
+    table = X.assign(time=cells, kind=Y).to_csv(index=False)
     report = json.loads(fit(table, "--split-by", "time", "--json").stdout)
     assert report["split"].startswith("the latest rows by 'time'. To overrule that, set --time to")
-    assert report["columns"]["dates"] == ["time"]
+    assert "time" in report["columns"][kind]
     assert "rows at random" in fit(table, "--time", "none").stdout
 
 
@@ -141,4 +146,11 @@ def test_a_class_that_only_the_latest_rows_have_is_scored_as_missed_and_then_lea
     assert model.predict_proba(table).shape == (900, 3)
     assert model.score(table, y) > 0.9
     with pytest.raises(ValueError, match=r"only one class.*latest rows by 'when'"):
-        model.fit(table, ROWS >= 850)
+        (model if estimator else AutoKernelClassifier()).fit(table, ROWS >= 850)
+
+
+def test_a_column_that_matters_only_in_the_latest_rows_is_learned():
+    promotion = (ROWS > 700) * (ROWS % 2)
+    table, y = X.assign(when=DAYS, promotion=promotion), Y + 5 * promotion
+    model = AutoKernelRegressor(random_state=0).fit(table[:820], y[:820])
+    assert model.score(table[820:], y[820:]) > 0.9

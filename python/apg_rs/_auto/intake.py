@@ -17,7 +17,6 @@ from apg_rs._base.types import Data, Indices, Rows, Singles
 from apg_rs._solvers.local.metric import Geometry
 from apg_rs._solvers.local.ridge import fit_local_ridge
 from apg_rs._solvers.rows import InMemory
-from apg_rs._tables.cells import counted, quoted
 from apg_rs._tables.columns import DateColumn, NumberColumn
 from apg_rs._tables.dates import PERIODS
 from apg_rs._tables.layouts import NamedColumns, column_names
@@ -89,7 +88,11 @@ def prepare(
     table = replace(table, encoding=table.encoding.with_identities())
     own, weights = task(table.y), table.weights / table.weights.mean()
     if not (splits := draw_splits(table.splitter, own.classes, rng)):
-        raise ValueError(_why_none_is_held_out(table))
+        raise ValueError(table.why_none_is_held_out())
+    trained = np.concatenate([split.train for split in splits])
+    if table.structure.time and table.classes and not np.ptp(table.y[trained]):
+        how = table.structure.in_words(table.survey.notation)
+        raise ValueError(f"The rows to train on have only one class. Held out are {how}")
     columns, X = table.encode(rng)
     assert isinstance(columns, NamedColumns)
     rows = InMemory(single(X), own, weights)
@@ -118,16 +121,6 @@ def _drifting(columns: NamedColumns, structure: Structure) -> Indices:
             sine = start + len(column.trend.features) + 2 * at
             found += [sine, sine + 1] * bool(span < 2 * PERIODS[cycle])
     return np.array(found, np.intp)
-
-
-def _why_none_is_held_out(table: TrainingTable) -> str:
-    split_by, time, *_ = table.structure
-    if time:
-        groups = f" and of another group of {quoted([split_by])}" if split_by else ""
-        return f"No row can be held out, since none is later by {quoted([time])}{groups}."
-    if split_by:
-        return f"No group of {quoted([split_by])} can be held out: each has all rows of a class."
-    return f"No class has more than one row, among {counted(len(table), 'different row')}."
 
 
 def single(rows: Any) -> Singles:

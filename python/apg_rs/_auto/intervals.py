@@ -71,8 +71,12 @@ class Intervals:
         if splitter.is_independent and len(others):
             judged = np.append(judged, others)
             expected = np.vstack([expected, noise.estimate(X[others], time.untimed())])
-        scores = _quantiles(errors[judged] / _squared(expected, noise), weights[judged])
-        return cls(columns, grain, noise, scores, *growth)
+        scores, weights = errors[judged] / _squared(expected, noise), weights[judged]
+        # Stretches of time differ, and the next may be like the worst.
+        stretch_of = validation.split_of[judged] * (splitter.times is not None)
+        stretches = (stretch_of == each for each in np.unique(stretch_of))
+        by_stretch = [_quantiles(scores[rows], weights[rows], len(scores)) for rows in stretches]
+        return cls(columns, grain, noise, np.max(by_stretch, axis=0), *growth)
 
     def half_widths(self, X: Singles, estimates: Floats, coverage: float, job: Job) -> Floats:
         if (rank := math.ceil(coverage * (len(self.scores) + 1))) > len(self.scores):
@@ -116,11 +120,11 @@ def _fit_noise(
     return noise, validation.held, expected
 
 
-def _quantiles(scores: Floats, weights: Floats) -> Floats:
-    """As many ascending scores, among which each appears in proportion to its weight."""
+def _quantiles(scores: Floats, weights: Floats, count: int) -> Floats:
+    """So many ascending scores, among which each appears in proportion to its weight."""
     order = np.argsort(scores)
     totals = np.cumsum(weights[order])
-    wanted = (np.arange(len(scores)) + 0.5) * (totals[-1] / len(scores))
+    wanted = (np.arange(count) + 0.5) * (totals[-1] / count)
     return np.asarray(scores[order[np.searchsorted(totals, wanted)]])
 
 

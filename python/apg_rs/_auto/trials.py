@@ -39,6 +39,8 @@ _FITS_TO_SPARE = 1.5
 _USUAL_COUNT = 7
 #: About how many of them get a weight.
 _USUAL_MEMBERS = 4
+#: A metric from all rows must leave at most this share of the squared error on the latest ones.
+_RENEWAL_GAIN = 0.5
 
 
 @dataclass(eq=False)
@@ -51,6 +53,7 @@ class Candidate:
     #: One for each split, as are a local ridge's geometries.
     members: list[Member]
     geometries: list[Geometry]
+    freedom: MetricFreedom = MetricFreedom.WIDTH
     weight: float = 0.0
 
     @property
@@ -128,7 +131,9 @@ class Trials:
             link = logarithm.smeared(estimates, validation.truth, validation.weights)
         self._fit_seconds = max(self._fit_seconds, time.elapsed() - learned)
         members = [Member(fit.model, link) for fit in fits]
-        return self._keep(name, members[0].linked(estimates), started, members, geometries)
+        candidate = self._keep(name, members[0].linked(estimates), started, members, geometries)
+        candidate.freedom = freedom
+        return candidate
 
     def moving_granules(self) -> None:
         """The granular SVM under a learned kernel. It is never fitted to a split's test rows."""
@@ -171,23 +176,58 @@ class Trials:
         return folds
 
     def _refitted(self, chosen: list[Candidate]) -> Fold:
-        """The same candidates under the same metrics, fitted to all rows."""
+        """The same candidates, fitted to all rows."""
         rows, steps, members = self.validation.rows, self._steps[0], []
+        splitter = self.validation.splitter
         everyone, nobody = np.arange(len(rows)), np.zeros(len(rows), bool)
         if steps:
             steps, rows = self._extended(steps, rows, everyone)
         for candidate in sorted(chosen, key=lambda each: not each.geometries):
-            taught, link = _taught(rows, candidate.logarithm), candidate.members[0].link
-            for geometry in candidate.geometries:
-                model, _ = fit_local_ridge(taught, geometry, nobody, self.rng, self._time.untimed())
-                members.append(Member(model, link, candidate.weight / len(candidate.geometries)))
-            if not candidate.geometries:
+            first, geometries = candidate.members[0], candidate.geometries
+            taught = _taught(rows, candidate.logarithm)
+            if not geometries:
                 # More rows of the same kind would hardly change so small a model.
-                member = candidate.members[0]
-                if not self.validation.splitter.is_independent:
-                    member = self._fit_moving(rows, everyone, self._time.remaining())
-                members.append(replace(member, weight=candidate.weight))
+                if not splitter.is_independent:
+                    first = self._fit_moving(rows, everyone, self._time.remaining())
+                members.append(replace(first, weight=candidate.weight))
+            elif splitter.times is not None and (
+                own := self._renewed(candidate, taught, len(chosen))
+            ):
+                members.append(own)
+            else:
+                for each in geometries:
+                    model, _ = fit_local_ridge(taught, each, nobody, self.rng, self._time.untimed())
+                    members.append(Member(model, first.link, candidate.weight / len(geometries)))
         return Fold(members, steps)
+
+    def _renewed(self, candidate: Candidate, rows: InMemory, count: int) -> Member | None:
+        """The candidate under a metric from all `rows`, if the latest show something quite new.
+
+        No split has learned from those. But a descent on all rows mostly learns to find a row's
+        neighbours in time, so only a large gain counts. It has one of `count` parts of the time.
+        """
+        validation, judged, everyone = (
+            self.validation,
+            candidate.geometries[0],
+            np.arange(len(rows)),
+        )
+        time = self._budget(_LATER_SHARE * self._time.remaining() / count)
+        effort = _EFFORT._replace(steps=_EFFORT.steps // 2)
+        renewed, _ = learn(rows, everyone, judged, candidate.freedom, effort, self.rng, time)
+        is_latest = np.isin(everyone, validation.splits[0].test)
+        truth, weights = (
+            each[: is_latest.sum()] for each in (validation.truth, validation.weights)
+        )
+
+        def fitted(geometry: Geometry) -> tuple[Member, float]:
+            model, left_out = fit_local_ridge(rows, geometry, is_latest, self.rng, time.untimed())
+            member = Member(model, candidate.members[0].link, candidate.weight)
+            if candidate.logarithm:
+                member.link = candidate.logarithm.smeared(left_out, truth, weights)
+            return member, float(np.square(member.linked(left_out) - truth).sum())
+
+        (member, error), (_, error_as_judged) = map(fitted, (renewed, judged))
+        return member if error < _RENEWAL_GAIN * error_as_judged else None
 
     def _extended(
         self, steps: StepFunctions, rows: InMemory, train: Indices

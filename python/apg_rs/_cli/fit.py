@@ -43,7 +43,7 @@ def run(flags: dict[str, Any], grid: Grid | None = None) -> None:
     check_outputs(results, reading.data)
     if not 0 <= results.holdout <= MAX_HOLDOUT:
         raise ValueError(f"--holdout must be from 0 to {MAX_HOLDOUT}.")
-    is_split = columns.split_by or columns.time
+    is_split = {columns.split_by, columns.time} - {None, "none"}
     if learner.task in UNSUPERVISED and (grid or reading.scheduler or is_split):
         raise ValueError(
             f"--task {learner.task} is for apg fit, without --scheduler, --split-by or --time."
@@ -74,7 +74,7 @@ def run(flags: dict[str, Any], grid: Grid | None = None) -> None:
     if evaluation.search:
         with telling(notices):
             notices += learners.edges_of(evaluation.search)
-    _warn_without_skill(evaluation, model.estimator_)
+    _warn_without_skill(evaluation, model.estimator_, bool(data.table.structure.split_by))
     # The machine that predicts has its own cores.
     model.estimator_.set_params(n_jobs=None)
     if results.out:
@@ -107,11 +107,12 @@ def _prepared(
     return learners.search(estimator, grid, learner.seed, seconds) if grid else estimator
 
 
-def _warn_without_skill(evaluation: Evaluation, estimator: Any) -> None:
+def _warn_without_skill(evaluation: Evaluation, estimator: Any, has_groups: bool) -> None:
     if evaluation.score is None or evaluation.score.beats_baseline():
         return
     others = [] if isinstance(estimator, AutoKernel) else ["--model auto", "apg tune"]
     advice = f"Try {' or '.join([*others, 'other columns'])}."
+    advice += " For known groups, try --split-by none." * has_groups
     advice += " For a rare class, try --balanced." * bool(others and is_classifier(estimator))
     warnings.warn(
         f"On the held-out rows, the model is no better than always answering the same. {advice}",

@@ -96,12 +96,12 @@ class Model(NamedTuple):
 
 
 class _TableModel(Model):
-    """The estimator is stored once, as fitted. An auto model holds the columns itself."""
+    """An estimator that is also the fitted one is stored once, as are an auto model's columns."""
 
     def state(self, instance: Any) -> State:
         columns = None if instance._fitted.encodes_itself else instance._columns
         state = super().state(instance) | {"columns": columns}
-        if instance.estimator is not None:
+        if instance.estimator is instance.estimator_:
             del state["estimator"]
         return state
 

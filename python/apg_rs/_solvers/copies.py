@@ -2,8 +2,8 @@
 
 Oversampling, joins and repeated records make copies. They are one observation, and a model that is
 scored on a copy of a training row is only asked to look it up. But where the columns have few
-values, equal rows are independent draws, and new rows will equal them too. A whole-number weight is
-so many equal rows, so the same question decides what it means.
+values, equal rows are independent draws, and new rows will equal them too. A weight is so
+many equal rows, so the same question decides what it means.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from apg_rs._solvers.rows import InMemory
 from apg_rs._solvers.splitter import Splitter
 
 #: Equal rows are draws if a new row has this chance to equal one, with independent columns,
-MIN_OCCUPANCY = 0.5
+MIN_OCCUPANCY = 0.8
 #: or if this share of the rows equal one that has another target.
 MIN_DISPUTED_SHARE = 0.5
 #: Fewer different rows than this, or just one for each class, are all that there are.
@@ -32,6 +32,10 @@ MIN_COPY_SHARE = 0.01
 MAX_DISCRETE_VALUES = 50
 #: From this many different rows, a factor that all their counts share is a number of copies.
 MIN_ROWS_FOR_COMMON_FACTOR = 100
+#: Rows have been summed up if this share of the different ones are written equally often.
+MIN_AGGREGATED_SHARE = 0.8
+#: A tally whose weights are no whole numbers is taken to have this many draws for an average row.
+NOMINAL_COUNT = 100
 #: Counts are expanded to about this many rows at most. Past that, each row stands for several.
 MAX_EXPANDED_ROWS = 1 << 16
 #: The rows that show how often a column's values are equal, and that are hashed within the cache.
@@ -73,7 +77,7 @@ class EqualRows:
             return None
         if not self.are_draws:
             return self.cell_of
-        are_copies = self._has_continuous_noise or self._common_factor > 1
+        are_copies = self._has_continuous_noise or _common_factor(self._repeats) > 1
         return self._record_of if are_copies and not self._are_few(self._record_of) else None
 
     def observations(self) -> Observations:
@@ -84,16 +88,27 @@ class EqualRows:
         firsts, totals = _firsts(self._record_of), np.bincount(self._record_of, self.weights)
         if not self.are_draws or self._has_continuous_noise:
             return Observations(firsts, totals.astype(np.float64))
-        if not self._are_counts or (is_unweighted and self._common_factor == 1):
+        if not is_unweighted and (counts := self._counts()) is not None:
+            return _expanded(firsts, counts // _common_factor(counts), len(rows))
+        if (factor := _common_factor(self._repeats)) == 1:
             return Observations(rows, self.weights)
-        counts = totals.astype(np.int64) // self._common_factor
-        pieces = np.ceil(counts * min(1.0, max(MAX_EXPANDED_ROWS, len(rows)) / counts.sum()))
-        pieces = pieces.astype(np.int64)
-        record = np.repeat(np.arange(len(counts)), pieces)
-        place = np.arange(len(record)) - (pieces.cumsum() - pieces)[record]
-        # As even as whole numbers can be, so that they are counts again.
-        shares = (counts[record] + place) // pieces[record]
-        return Observations(firsts[record], shares.astype(np.float64))
+        draws = self._repeats // factor
+        return Observations(np.repeat(firsts, draws), np.repeat(totals / self._repeats, draws))
+
+    def _counts(self) -> Indices | None:
+        """How many draws each record's weights stand for, unless each row is one draw.
+
+        Weights are counts only where the rows have been summed up, so that each record is written
+        once, or as often as the others. Elsewhere they say how much a draw matters.
+        """
+        if np.mean(self._repeats == self._repeats.max()) < MIN_AGGREGATED_SHARE:
+            return None
+        totals = np.bincount(self._record_of, self.weights)
+        if totals.sum() < 2**53 and not (totals % 1).any():
+            return totals.astype(np.int64)
+        # The cells' shares, of a sample whose size is not known.
+        counts = np.round(totals / totals.mean() * NOMINAL_COUNT).astype(np.int64)
+        return counts if self.is_tally else None
 
     @property
     def is_tally(self) -> bool:
@@ -151,15 +166,21 @@ class EqualRows:
         return is_continuous and bool(self._is_disputed.any())
 
     @cached_property
-    def _are_counts(self) -> bool:
-        return bool(self.weights.sum() < 2**53 and not (self.weights % 1).any())
+    def _repeats(self) -> Indices:
+        """How many rows each record has."""
+        return np.bincount(self._record_of)
 
-    @cached_property
-    def _common_factor(self) -> int:
-        counts = np.bincount(self._record_of, self.weights if self._are_counts else None)
-        if len(counts) < MIN_ROWS_FOR_COMMON_FACTOR:
-            return 1
-        return int(np.gcd.reduce(counts.astype(np.int64)))
+
+def _common_factor(counts: Indices) -> int:
+    return int(np.gcd.reduce(counts)) if len(counts) >= MIN_ROWS_FOR_COMMON_FACTOR else 1
+
+
+def _expanded(rows: Indices, counts: Indices, least: int) -> Observations:
+    """Each of `rows` as often as its count. That is not cut down to under `least` in all."""
+    share = min(1.0, max(MAX_EXPANDED_ROWS, least) / counts.sum())
+    pieces = np.ceil(counts * share).astype(np.int64)
+    record = np.repeat(np.arange(len(counts)), pieces)
+    return Observations(rows[record], counts[record] / pieces[record])
 
 
 def splitter_for(rows: InMemory, job: _core.Job) -> Splitter | None:

@@ -159,6 +159,8 @@ class Dataset:
             return None
         data = self.splittable()
         if (split := data.table.splitter.hold_out(share, rng)) is None:
+            if int(share * len(self)) and any(self.table.structure[:2]):
+                raise ValueError(self.table.why_none_is_held_out())
             return None
         if self.table.classes and not np.ptp(data.table.y[split.train]):
             raise ValueError(f"The rows to train on have only one class. {self.how_held_out()}")

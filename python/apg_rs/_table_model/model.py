@@ -239,9 +239,7 @@ class TableModel(Versioned, BaseEstimator):
         survey = Survey(Notation(tuple(self._setting("missing") or ())), scales, [], nominal)
         count, name = X.shape[0] if sp.issparse(X) else length(sheet), getattr(y, "name", None)
         if isinstance(y, str):
-            place = locate([y], list(sheet))[0]
-            name, key = list(sheet)[place], (column_names(X) or [])[place]
-            y = [each.get(key) for each in X] if isinstance(X, list) else X[key]
+            name, y = _column(X, y)
             del sheet[name]
         labelled = self._judge_target(y, str(name or "y"), count, survey)
         weights = None if sample_weight is None else check_sample_weight(sample_weight, count)
@@ -336,7 +334,8 @@ class TableModel(Versioned, BaseEstimator):
         return self
 
     def _pin_columns(self) -> Self:
-        """Set the parameters so that a new fit gives the same columns the same roles."""
+        """Set the parameters so that a new fit has the same estimator, and the same columns."""
+        self.estimator = self.estimator_
         self.split_by, self.time = self.report_.get("split_by"), self.report_.get("time")
         if isinstance(columns := self._columns, NamedColumns):
             self.features, self.missing = columns.names, columns.missing
@@ -398,11 +397,14 @@ class TableModel(Versioned, BaseEstimator):
     @property
     def feature_importances_(self) -> Floats:
         """By the table's own columns, if the estimator is an auto model."""
+        if not isinstance(self.estimator_, AutoKernel):
+            raise AttributeError("Only an auto model has importances by the table's columns.")
         return np.asarray(self.estimator_._explainer(self._owners()).importances.copy())
 
     @available_if(lambda model: get_tags(model).target_tags.required)
-    def score(self, table: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The accuracy, however `y` spells the labels, or R²."""
+    def score(self, table: Data, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy, however `y` spells the labels, or R². `y` may name a column."""
+        y = _column(table, y)[1] if isinstance(y, str) else y
         answers = self._answers(self._encode(table))
         truth = self._target.encode(target_cells(y), Notation())
         if is_classifier(self) and (unknown := int(np.sum(truth < 0))):
@@ -430,6 +432,13 @@ class TableModel(Versioned, BaseEstimator):
         places = {name: place for place, name in enumerate(self._columns.names)}
         # A column that the estimator leaves out has no effect to credit.
         return np.array([places.get(name, 0) for name in names_of(self.estimator_)])
+
+
+def _column(table: Data, name: str) -> tuple[str, Any]:
+    """Its name as the table spells it, and the column in its own type."""
+    keys = column_names(table) or []
+    key = keys[locate([name], list(map(str, keys)))[0]]
+    return str(key), [each.get(key) for each in table] if isinstance(table, list) else table[key]
 
 
 def _tuning_report(search: KernelSearchCV, folds: Any) -> dict[str, Any]:

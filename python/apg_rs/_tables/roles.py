@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple, Self
 
 from apg_rs._tables.cells import locate
-from apg_rs._tables.columns import Column, DateColumn, NumberColumn
+from apg_rs._tables.columns import Column, NumberColumn
 from apg_rs._tables.learning import Kinds, judge_columns
 from apg_rs._tables.sheet import Sheet
 from apg_rs._tables.split_columns import (
@@ -15,7 +15,8 @@ from apg_rs._tables.split_columns import (
     find_groups,
     find_time,
     group_numbers,
-    names_series,
+    is_category,
+    is_time,
     read_time,
     time_column,
 )
@@ -53,16 +54,19 @@ def judge_table(sheet: Sheet, roles: Roles, survey: Survey) -> tuple[list[Column
     split_by, time = (
         name if name in (AUTO, None) else _spelled(sheet, [name])[0] for name in roles[3:]
     )
-    if split_by in sheet and isinstance(
-        time_column(split_by, sheet[split_by], notation), DateColumn
-    ):
-        if time in (AUTO, split_by):
+    if split_by and split_by != AUTO:
+        if time in (AUTO, split_by) and is_time(split_by, sheet[split_by], notation):
             split_by, time = None, split_by
-    elif split_by in sheet and split_by not in (*categorical, *numeric, time):
-        features = [name for name in features if name != split_by]
-    if time in sheet and isinstance(time_column(time, sheet[time], notation), NumberColumn):
+        elif split_by in features and split_by not in (*categorical, *numeric, time):
+            features.remove(split_by)
+            if notation.has_flags:
+                survey.notices.append(
+                    f"Column {split_by!r} names the groups, and is no feature. To use it, set "
+                    "--categorical."
+                )
+    if time and time != AUTO and isinstance(time_column(time, sheet[time], notation), NumberColumn):
         # It might otherwise be left out as serial numbers.
-        numeric = numeric + [time] * (time not in categorical)
+        numeric += [time] * (time not in categorical)
 
     def judged(names: list[str]) -> list[Column]:
         kinds = Kinds(
@@ -81,9 +85,9 @@ def judge_table(sheet: Sheet, roles: Roles, survey: Survey) -> tuple[list[Column
         times = read_time(time, sheet[time], notation) if time else None
 
     if split_by == AUTO:
-        series = [name for name, each in identifiers.items() if time and names_series(name, each)]
-        columns += [survey.categories(name, sheet[name]) for name in series]
-        identifiers = {name: each for name, each in identifiers.items() if name not in series}
+        known = [name for name, each in identifiers.items() if is_category(name, each, times)]
+        columns += [survey.categories(name, sheet[name]) for name in known]
+        identifiers = {name: each for name, each in identifiers.items() if name not in known}
         if split_by := choose_groups(identifiers):
             _say_groups_are_left_out(split_by, survey, is_last=not columns)
         columns += judged([name for name in identifiers if name != split_by])

@@ -19,18 +19,28 @@ AUTO = "auto"
 
 _INDIVIDUAL = re.compile(
     r"(patient|subject|participant|respondent|person|customer|client|user|member|household"
-    r"|student|employee|account|group)[\W_]*(id|no|nr|num|number|code|key|name)?",
+    r"|student|employee|group)[\W_]*(id|no|nr|num|number|code|key|name)?|[pu]?id",
     re.IGNORECASE,
 )
-_IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key)$|^id[\W_])|[a-z]I[dD]$")
+_IDENTIFIER = re.compile(
+    r"(?i:(^|[\W_]|account|order|session|visit|device)(id|uuid|guid|key)$|^id[\W_][^\W\d])"
+    r"|[a-z]I[dD]$"
+)
+#: The identifier of one of these is a category, of which new rows will have the same values.
+_KIND = re.compile(
+    r"categor|type|class|kind|status|level|brand|channel|segment|department|region|country|city",
+    re.IGNORECASE,
+)
 #: Dates that describe a row, and do not say when it happened.
-_ATTRIBUTE_DATE = re.compile(r"birth|born|dob|bday|built|founded|expir", re.IGNORECASE)
+_ATTRIBUTE_DATE = re.compile(r"birth|born|dob|bday|built|founded|expir|^last", re.IGNORECASE)
+_TIME_NAME = re.compile(r"(^|[\W_])(time(stamp)?|date|day|week|month|year|period)$", re.IGNORECASE)
 
 #: With fewer values, a column such as `patient` is a category.
 MIN_INDIVIDUALS = 10
 #: Likewise for any other identifier, such as `region_id`.
 MIN_IDENTIFIERS = 20
 #: An identifier with this many rows for each value, beside a time, names series to forecast.
+#: So does one that has a row at half of the times.
 MIN_SERIES_ROWS = 30
 MIN_EVENT_DATES = 10
 #: A date that more rows lack is that of an event which only some have had.
@@ -101,14 +111,18 @@ def find_groups(sheet: Sheet, names: Sequence[str], notation: Notation) -> dict[
     return found
 
 
-def names_series(name: str, groups: Indices) -> bool:
-    """Whether, beside a time, it names things such as shops, whose own future is to be told."""
-    is_long = len(groups) >= MIN_SERIES_ROWS * (groups.max() + 1)
-    return bool(is_long and not _INDIVIDUAL.fullmatch(name))
+def is_category(name: str, groups: Indices, times: Floats | None) -> bool:
+    """Whether new rows will have the same values: of a kind, or of series such as shops' sales."""
+    if _INDIVIDUAL.fullmatch(name):
+        return False
+    if times is None or _KIND.search(name):
+        return bool(_KIND.search(name))
+    moments = len(np.unique(times[~np.isnan(times)]))
+    return bool(len(groups) / (groups.max() + 1) >= min(MIN_SERIES_ROWS, moments / 2))
 
 
 def choose_groups(found: dict[str, Indices]) -> str | None:
-    """An individual, or else the finest. Then the widest that holds its groups whole."""
+    """An individual, or else the finest. Then the widest that holds its groups whole, if small."""
     order = sorted(found, key=lambda name: -found[name].max())
     if not (order := [name for name in order if _INDIVIDUAL.fullmatch(name)] or order):
         return None
@@ -116,9 +130,16 @@ def choose_groups(found: dict[str, Indices]) -> str | None:
     def holds_finest(name: str) -> bool:
         outer = np.zeros(found[order[0]].max() + 1, np.intp)
         outer[found[order[0]]] = found[name]
-        return bool((outer[found[order[0]]] == found[name]).all())
+        is_small = len(found[name]) < MIN_SERIES_ROWS * (found[name].max() + 1)
+        return bool(is_small and (outer[found[order[0]]] == found[name]).all())
 
-    return next(filter(holds_finest, reversed(order)))
+    return next(filter(holds_finest, reversed(order)), order[0])
+
+
+def is_time(name: str, cells: Cells, notation: Notation) -> bool:
+    """Whether a column that is given for the groups holds dates, or is named for a time."""
+    column = time_column(name, cells, notation)
+    return isinstance(column, DateColumn) or bool(column and _TIME_NAME.search(name))
 
 
 def find_time(sheet: Sheet, columns: list[Column], notation: Notation) -> tuple[str, Floats] | None:

@@ -64,7 +64,7 @@ class ClassTarget:
     def as_in(self, y: Any, codes: Floats) -> Self:
         """Typed as the user's `y` is, whose rows have these classes."""
         firsts = np.unique(codes, return_index=True)[1][: len(self.labels)]
-        if hasattr(y, "to_list") or hasattr(y, "to_pylist"):
+        if np.asarray(y).dtype.kind == "f" and (hasattr(y, "to_list") or hasattr(y, "to_pylist")):
             # NumPy would get floats for whole numbers with gaps.
             y = y.to_pylist() if hasattr(y, "to_pylist") else y.to_list()
         cells = np.asarray(y, object if isinstance(y, list) else None).reshape(len(codes))

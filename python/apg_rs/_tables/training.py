@@ -13,6 +13,7 @@ from apg_rs._core import Job
 from apg_rs._solvers.copies import EqualRows
 from apg_rs._solvers.splitter import Splitter
 from apg_rs._tables import sheet as sheets
+from apg_rs._tables.cells import counted, quoted
 from apg_rs._tables.columns import CategoryColumn, NumberColumn
 from apg_rs._tables.gaps import Gaps
 from apg_rs._tables.layouts import NamedColumns, NumberedColumns
@@ -90,6 +91,17 @@ class TrainingTable:
             return self.encoding.columns, self.encoding.X
         train = np.arange(len(self)) if train is None else train
         return self.encoding.learn(self.y, self.weights, self.splitter, train, rng)
+
+    def why_none_is_held_out(self) -> str:
+        split_by, time = (
+            name and quoted([name]) for name in (self.structure.split_by, self.structure.time)
+        )
+        if time:
+            groups = f" and of another group of {split_by}" if split_by else ""
+            return f"No row can be held out, since none is later by {time}{groups}."
+        if split_by:
+            return f"No group of {split_by} can be held out: each has all rows of a class."
+        return f"No class has more than one row, among {counted(len(self), 'different row')}."
 
     @cached_property
     def splitter(self) -> Splitter:
