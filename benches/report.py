@@ -36,7 +36,11 @@ def _setups(measured: dict[str, Result]) -> Table:
         groups.setdefault(tuple(result.setup.items()), []).append(name)
     rows = [[facts[0][0], *(value for _, value in facts)] for facts in zip(*groups, strict=True)]
     minutes = (sum(measured[name].seconds for name in names) // 60 for names in groups.values())
-    titles = ["all figures"] if len(groups) == 1 else [", ".join(own) for own in groups.values()]
+    largest, rest = (
+        max(groups.values(), key=len),
+        "all others" if len(groups) > 1 else "all figures",
+    )
+    titles = [rest if own is largest else ", ".join(own) for own in groups.values()]
     return Table("", ["setup", *titles], [*rows, ["minutes to measure", *minutes]])
 
 

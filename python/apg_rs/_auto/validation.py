@@ -18,6 +18,10 @@ FOLDS = 3
 _FEW_GROUPS = 200
 #: Of more, a quarter is held out, or a smaller share down to a sixteenth that makes so many rows.
 _SHARES, _ENOUGH_ROWS = (4, 16), 8000
+#: With a time, a stretch is one of this many parts of the rows.
+_STRETCH_PARTS = 6
+#: From this many rows, only the latest stretch is held out.
+_ONE_STRETCH_ROWS = 60_000
 #: The most outputs on held-out rows, for each candidate.
 _MOST_VALUES = 1 << 22
 #: The precision of a normal prior on each weight, which shares them among like candidates.
@@ -34,8 +38,10 @@ def draw_splits(splitter: Splitter, outputs: int, rng: np.random.Generator) -> l
         return splitter.splits(FOLDS, FOLDS, rng)
     parts = int(np.clip(rows // _ENOUGH_ROWS, *_SHARES))
     parts = max(parts, math.ceil(rows * outputs / _MOST_VALUES))
-    # One stretch of time says too little of the next.
-    return splitter.splits(parts, 1 if splitter.times is None else FOLDS, rng)
+    if splitter.times is None:
+        return splitter.splits(parts, 1, rng)
+    # One stretch says little of the next, but each takes a search of its own.
+    return splitter.splits(_STRETCH_PARTS, FOLDS if rows < _ONE_STRETCH_ROWS else 1, rng)
 
 
 @dataclass(frozen=True, eq=False)
