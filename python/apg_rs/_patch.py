@@ -1,5 +1,6 @@
 """Putting our estimators in place of scikit-learn's, for programs that stay as they are."""
 
+import copyreg
 import logging
 from abc import ABCMeta
 from functools import cache
@@ -52,8 +53,29 @@ class _StandIn(ABCMeta):
 def _stand_in(name: str) -> type:
     home = next(import_module(module) for module, names in _NAMES.items() if name in names.split())
     ours = resolve_name(f"apg_rs:{_OUR_NAMES.get(name, name)}")
-    own = {"_choices": (ours, getattr(home, name)), "__module__": __name__, "__doc__": ours.__doc__}
-    return _StandIn(name, (ours,), own)
+    theirs = getattr(home, name)
+
+    def new(cls: type, *_: Any, **__: Any) -> Any:
+        """Only a pickle of scikit-learn's estimator makes an instance without calling the class."""
+        return object.__new__(theirs if "_choices" in vars(cls) else cls)
+
+    if theirs.__module__ == home.__name__:
+        # Under the patch, a pickle could not find the class in that module.
+        copyreg.pickle(theirs, _reduce)
+    own = {"_choices": (ours, theirs), "__module__": __name__, "__doc__": ours.__doc__}
+    return _StandIn(name, (ours,), own | {"__new__": new})
+
+
+def _reduce(estimator: Any) -> Any:
+    kind = type(estimator)
+    if (kind.__module__, kind.__name__) not in _ORIGINALS:
+        return estimator.__reduce_ex__(2)
+    return _blank, (kind.__name__,), estimator.__getstate__()
+
+
+def _blank(name: str) -> Any:
+    """An instance of scikit-learn's class of that name, for a pickle to fill."""
+    return object.__new__(vars(_stand_in(name))["_choices"][1])
 
 
 def __getattr__(name: str) -> type:

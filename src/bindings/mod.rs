@@ -67,6 +67,12 @@ mod _core {
         crate::memory::left_in_container()
     }
 
+    /// The cores that a container's CPU quota keeps busy, if it has one.
+    #[pyfunction]
+    fn cores_in_container() -> Option<usize> {
+        crate::memory::cores_in_container()
+    }
+
     /// The name of the vector instruction set in use.
     #[pyfunction]
     fn instruction_set() -> &'static str {

@@ -57,6 +57,11 @@ pub fn left_in_container() -> Option<usize> {
     cgroup::bytes_left(Path::new("/"))
 }
 
+/// The cores that a container's CPU quota keeps busy, if it has one.
+pub fn cores_in_container() -> Option<usize> {
+    cgroup::cores(Path::new("/"))
+}
+
 /// Makes room for `more` values.
 #[inline]
 pub(crate) fn reserve<T>(values: &mut Vec<T>, more: usize) -> Result<()> {

@@ -109,5 +109,7 @@ def test_shares_are_shapley_values_where_columns_act_in_pairs(rng):
             gains = np.diff([value(row, order[:count]) for count in range(4)])
             exact[at, order] += gains / 6
     assert_allclose(
-        Explainer(answer, sample, owners, 3).explain(X, np.zeros(9, int)), exact, atol=1e-5
+        Explainer(answer, sample, owners, 3, np.ones(len(sample))).explain(X, np.zeros(9, int)),
+        exact,
+        atol=1e-5,
     )

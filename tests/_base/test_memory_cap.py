@@ -73,4 +73,5 @@ def test_a_request_too_large_is_refused(name):
 def test_ordinary_work_is_refused_until_it_fits(name):
     X, y = noisy(1_000_000, 3)
     codes = (exit_code(ORDINARY[name], X, y, megabytes) for megabytes in range(1, 1000, 40))
+    assert next(codes) == REFUSED
     assert next(code for code in codes if code != REFUSED) == 0

@@ -119,7 +119,7 @@ def test_a_useful_ranking_of_a_rare_class_gets_no_warning():
     [
         (["fit", "-o", "model.apg", "-C", "2"], "-C does not apply"),
         (["fit", "-o", "model.onnx"], "auto model cannot be exported"),
-        (["tune"], "tunes itself"),
+        (["tune"], "is not one of"),
     ],
 )
 def test_what_does_not_apply_is_refused(words, cause):

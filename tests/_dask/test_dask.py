@@ -450,9 +450,9 @@ def test_columns_of_one_array_keep_together_though_each_run_reorders_them(anywhe
     assert classifier(C=10).fit(lazy[:, :2], lazy[:, 2]).score(table[:, :2], table[:, 2]) > 0.98
 
 
-def test_arrays_from_two_shuffles_get_a_warning(anywhere):
+def test_arrays_from_two_shuffles_are_refused(anywhere):
     frame = dd.from_pandas(quadrants(400), 4).shuffle("key")
-    with pytest.warns(UserWarning, match="same Dask shuffle"):
+    with pytest.raises(ValueError, match="same Dask shuffle"):
         classifier().fit(frame[["a", "b"]].values, frame.y.values)
 
 

@@ -296,14 +296,10 @@ def test_onnx_takes_a_precomputed_kernel(tmp_path):
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "exponential"])
-def test_a_far_training_row_does_not_spoil_the_graph_for_the_others(kernel, tmp_path):
+def test_a_far_training_row_is_refused(kernel, tmp_path):
     rows = X[TRAIN].copy()
     rows[0, 0] = 2.0**36
     model = SVR(kernel=kernel, gamma=0.3, epsilon=0).fit(rows, VALUES[TRAIN])
-    with pytest.warns(UserWarning, match="far out"):
+    with pytest.raises(ValueError, match="far out"):
         save(model, tmp_path / "far.onnx")
-    (found,) = onnxruntime.InferenceSession(tmp_path / "far.onnx").run(
-        None, {"X": rows.astype("f4")}
-    )
-    assert np.isfinite(found).all()
-    np.testing.assert_allclose(found.ravel()[1:], model.predict(rows[1:]), atol=1e-5)
+    assert not list(tmp_path.iterdir())

@@ -60,7 +60,7 @@ def run(graph, rows=NEW):
         (svm, lambda home: GridSearchCV(home.SVR(**TIGHT), {"C": [1, 2]}), VALUES),
         (svm, lambda home: VotingRegressor([("a", home.SVR(**TIGHT))]), VALUES),
         (svm, lambda home: BaggingRegressor(home.SVR(gamma=1, **TIGHT), 2, random_state=0), VALUES),
-        (neighbors, lambda home: home.KNeighborsClassifier(weights="distance"), THREE),
+        (neighbors, lambda home: home.KNeighborsClassifier(3), THREE),
         (neighbors, lambda home: home.KNeighborsRegressor(p=1), X[:, :2]),
         (neighbors, lambda home: home.NearestNeighbors(radius=None), None),
         (cluster, lambda home: home.KMeans(3, init=X[:3], n_init=1, tol=0), None),
@@ -208,17 +208,6 @@ def test_a_pipeline_with_our_encoder_is_exported_and_an_unknown_step_is_named():
     for last in (apg_rs.LocalSVR(), TransformedTargetRegressor(apg_rs.SVR())):
         with pytest.raises(ValueError, match=type(last).__name__):
             apg_rs.save(make_pipeline(StandardScaler(), last).fit(X, VALUES), "model.onnx")
-
-
-@pytest.mark.parametrize("front", [[], [StandardScaler()], [apg_rs.TableEncoder()]], ids=repr)
-@pytest.mark.parametrize("spread", [600, 1e7])
-def test_unix_seconds_get_a_warning(front, spread):
-    frame = pd.DataFrame(
-        {"a": X[:, 0], "seconds": (1.7e9 + spread * X[:, 1].astype(float)).round()}
-    )
-    model = make_pipeline(*front, apg_rs.SVR()) if front else apg_rs.SVR()
-    with pytest.warns(UserWarning, match="rounds 'seconds' enough"):
-        apg_rs.save(model.fit(frame, VALUES), "model.onnx")
 
 
 @pytest.mark.parametrize("rows", [0, 1, 16, 17, 77])

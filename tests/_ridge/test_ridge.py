@@ -312,3 +312,10 @@ def test_a_huge_column_does_not_hide_the_others_from_the_linear_kernel():
     X = np.random.default_rng(0).normal(size=(1000, 3))
     X[:, 2] = 1.7e15 * (1 + 1e-3 * X[:, 2])
     assert KernelRidge().fit(X, X[:, 0]).score(X, X[:, 0]) > 0.9999
+
+
+def test_sparse_rows_at_a_large_offset_get_the_linear_model_of_dense_ones():
+    X = np.random.default_rng(0).normal(size=(500, 4))
+    y, X = X @ [1, 2, 3, -6], X + 1e8
+    model = KernelRidge(alpha=1e-3).fit(sp.csr_array(X), y)
+    assert model.score(sp.csr_array(X), y) > 0.999

@@ -8,7 +8,6 @@ import sys
 from collections import ChainMap
 from pathlib import Path
 
-import pytest
 import sklearn
 
 MODULES = [
@@ -21,8 +20,9 @@ MODULES = [
     "cluster.tests.test_k_means",
     "cluster.tests.test_affinity_propagation",
 ]
-#: The release whose tests are named below.
-RELEASE = "1.9."
+HELPERS = Path(__file__).parents[1] / "helpers"
+#: The release whose tests are named below, and the share of another's that may fail unexcused.
+RELEASE, UNKNOWN_SHARE = "1.9.", 0.05
 
 OTHER_WORDS = "Regex pattern did not match"
 UNEQUAL, NO_ERROR, NO_WARNING = "Arrays are not equal", "DID NOT RAISE", "DID NOT WARN"
@@ -114,16 +114,13 @@ def test_an_excuse_covers_one_error_of_one_module():
     assert unexcused([*failures, ("sparse::timeout", NO_ERROR)], excuses) == failures
 
 
-@pytest.mark.skipif(
-    not sklearn.__version__.startswith(RELEASE), reason=f"knows the tests of {RELEASE}x only"
-)
 def test_scikit_learns_tests_pass_but_for_the_known_differences(tmp_path):
     outcomes = tmp_path / "outcomes.json"
     command = ["-m", "pytest", "-q", "--tb=line", "-p", "swap_in", f"--outcomes={outcomes}"]
     subprocess.run(
         [sys.executable, *command, "--pyargs", *(f"sklearn.{name}" for name in MODULES)],
         cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1] / "helpers")},
+        env=os.environ | {"PYTHONPATH": str(HELPERS), "PYTEST_ADDOPTS": ""},
         check=False,
     )
     results = [
@@ -132,8 +129,11 @@ def test_scikit_learns_tests_pass_but_for_the_known_differences(tmp_path):
     ]
     failures = [(name, error) for name, _, error in results if error]
     excuses = dict(ChainMap(PRIVATE, *DIFFERENCES.values()))
-    assert not unexcused(failures, excuses | ROUNDING)
-    assert not excuses.keys() - dict(failures).keys(), "these excuses are no longer needed"
+    unknown = unexcused(failures, excuses | ROUNDING)
+    if sklearn.__version__.startswith(RELEASE):
+        assert not unknown
+        assert not excuses.keys() - dict(failures).keys(), "these excuses are no longer needed"
+    assert len(unknown) <= UNKNOWN_SHARE * len(results), unknown
     counted = [error for name, has_fitted, error in results if has_fitted and name not in PRIVATE]
     print(f"{counted.count(None)} of the {len(counted)} that fit one of our classes pass")
-    assert counted.count(None) > 650
+    assert counted.count(None) > (650 if sklearn.__version__.startswith(RELEASE) else 400)

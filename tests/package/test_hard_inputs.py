@@ -135,15 +135,14 @@ def test_a_billion_sparse_columns_are_not_made_dense(make):
 @pytest.mark.parametrize("gamma", [0.01, 1, 10])
 @pytest.mark.parametrize("C", [0.1, 1, 100])
 @pytest.mark.parametrize(("make", "stage"), [(APGSVC, "exact"), (GRANULAR_SVC, "all rows")])
-def test_the_minority_class_is_kept(make, stage, C, gamma, request):
+def test_the_minority_class_is_kept(make, stage, C, gamma):
     X, _ = noisy(5000)
     y = X[:, 0] > 2.3
     model, exact = (each(C=C, gamma=gamma).fit(X, y) for each in (make, SVC))
     assert stage_of(model) == stage
-    if stage != "exact" and (C, gamma) in [(0.1, 1), (1, 10)]:
-        reason = "the exact model barely keeps these rows, and 64 centres lose 0.03 to 0.1 of F1"
-        request.applymarker(pytest.mark.xfail(strict=False, reason=reason))
-    assert f1_score(y, model.predict(X)) >= f1_score(y, exact.predict(X)) - 0.05
+    # Here the exact model barely keeps the rare rows, and 64 centres lose 0.03 to 0.1 of F1.
+    loss = 0.13 if stage != "exact" and (C, gamma) in [(0.1, 1), (1, 10)] else 0.05
+    assert f1_score(y, model.predict(X)) >= f1_score(y, exact.predict(X)) - loss
 
 
 def test_equal_rows_with_opposite_labels():

@@ -1,7 +1,12 @@
 """Our estimators in the hands of shap, MLflow, Optuna and imbalanced-learn."""
 
+import sys
+from importlib import import_module
+from pathlib import Path
+
 import apg_rs
 import pytest
+from apg_rs._base.hooks import import_after
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import cluster, neighbors, svm
 from sklearn.pipeline import make_pipeline
@@ -98,3 +103,13 @@ def test_imbalanced_learn_draws_the_same_rows(module, name, parameter, home, mak
     )
     assert_allclose(ours, theirs)
     assert len(ours) != len(X)
+
+
+def test_a_package_whose_converters_no_longer_load_still_imports(monkeypatch, caplog):
+    Path("neighbour.py").write_text("answer = 42")
+    Path("follower.py").write_text("from neighbour import _renamed")
+    monkeypatch.syspath_prepend(".")
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    import_after("neighbour", "follower")
+    assert import_module("neighbour").answer == 42
+    assert "follower cannot be loaded" in caplog.text

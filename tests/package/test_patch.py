@@ -8,14 +8,18 @@ import sys
 from contextlib import redirect_stdout
 from functools import wraps
 from io import StringIO
+from pkgutil import resolve_name
 
 import apg_rs
 import pytest
+import sklearn.neighbors
 import sklearn.svm
 from apg_rs._patch import _NAMES, _OUR_NAMES
 from joblib import Parallel, delayed
+from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.utils.discovery import all_displays, all_estimators, all_functions
+from support import noisy
 
 THEIRS = sklearn.svm.SVC
 NAMES = " ".join(_NAMES.values()).split()
@@ -123,3 +127,27 @@ def test_a_program_runs_unchanged(is_module, tmp_path):
         check=False,
     )
     assert (done.stdout, done.returncode) == ("apg_rs -m --help\n", 3)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", NAMES)
+def test_a_pickle_of_scikit_learns_estimator_works_under_the_patch(name):
+    home = next(module for module, names in _NAMES.items() if name in names.split())
+    X, y = noisy(60)
+    theirs = resolve_name(f"{home}:{name}")().fit(X, y)
+    method = next(each for each in ("predict", "transform", "kneighbors") if hasattr(theirs, each))
+    content = pickle.dumps(theirs)
+    apg_rs.patch_sklearn()
+    try:
+        loaded = pickle.loads(pickle.dumps(pickle.loads(content)))
+        assert_array_equal(getattr(loaded, method)(X), getattr(theirs, method)(X))
+    finally:
+        apg_rs.unpatch_sklearn()
+
+
+@pytest.mark.parametrize("columns", [4, 20])
+@pytest.mark.parametrize("algorithm", ["auto", "ball_tree", "brute"])
+def test_bray_curtis_neighbours_of_signed_rows_are_scikit_learns(algorithm, columns):
+    X, options = noisy(80, columns)[0], {"metric": "braycurtis", "algorithm": algorithm}
+    ours, theirs = (home.NearestNeighbors(**options).fit(X) for home in (apg_rs, sklearn.neighbors))
+    assert_array_equal(ours.kneighbors()[1], theirs.kneighbors()[1])

@@ -8,6 +8,13 @@ import pytest
 from specimens import MAKERS, specimen
 from surface import FOLDER, is_required, surface
 
+#: Each was an error, as it still is, so no program can have used it.
+NEVER_WORKED = {
+    "fitted table-values lacks predict_proba",
+    *(f"apg tune lacks --model {name}" for name in ("auto", "knn")),
+    *(f"apg tune lacks --task {name}" for name in ("outliers", "clusters")),
+}
+
 
 def breaks(released, current):
     """What is gone, and what a program would now have to give."""
@@ -24,8 +31,7 @@ def breaks(released, current):
 def test_all_that_was_released_is_still_there(release):
     released = json.loads((FOLDER / f"{release}.json").read_text())
     assert len(released) > 100
-    # Calling it was an AttributeError, as it still is, so no program can have used it.
-    assert set(breaks(released, surface())) <= {"fitted table-values lacks predict_proba"}
+    assert set(breaks(released, surface())) <= NEVER_WORKED
 
 
 @pytest.mark.parametrize(

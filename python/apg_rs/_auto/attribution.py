@@ -17,6 +17,8 @@ Answer = Callable[[Singles], Floats]
 
 #: The rows that stand for the training data, and the sample that they are chosen from.
 _BACKGROUND, _SAMPLE = 16, 512
+#: One of this many parts of the sample is the rows whose targets are farthest out.
+_TAIL_PARTS = 16
 #: The most encoded values in that sample, and in the rows that are asked about at once.
 _MOST_VALUES = 1 << 22
 #: The importances ask about so many rows in all, but change each column in at least so many.
@@ -25,12 +27,24 @@ _QUESTIONS, _LEAST_CHANGES = 1 << 15, 4
 _MOST_PLAYERS = 48
 
 
-def sample_of(X: Singles, rng: np.random.Generator) -> Singles:
-    """Rows to keep with the model. Each is nudged, so that its answer is never looked up."""
+def sample_of(X: Singles, surprises: Floats, rng: np.random.Generator) -> tuple[Singles, Floats]:
+    """Rows to keep with the model, and how many rows each stands for.
+
+    Those with the largest `surprises` are all among them, or a rare column that decides much would
+    seem to do nothing. Each row is nudged, so that its answer is never looked up.
+    """
     count = max(_BACKGROUND, min(_SAMPLE, _MOST_VALUES // X.shape[1]))
-    sample = X[rng.permutation(len(X))[:count]]
+    order = rng.permutation(len(X))
+    ranks = np.argsort(-surprises[order], kind="stable")
+    tail = np.zeros(len(X), bool)
+    tail[ranks[: count // _TAIL_PARTS * (len(X) > count)]] = True
+    rest = order[~tail]
+    rows = np.concatenate([order[tail], rest[: count - tail.sum()]])
+    weights = np.where(np.arange(len(rows)) < tail.sum(), 1.0, len(rest) / (len(rows) - tail.sum()))
+    shuffled = rng.permutation(len(rows))
+    sample = X[rows[shuffled]]
     sample[:, 0] += 1e-6 * (1 + np.abs(sample[:, 0]))
-    return sample
+    return sample, weights[shuffled]
 
 
 @dataclass(eq=False)
@@ -40,6 +54,8 @@ class Explainer:
     owners: Indices
     #: The number of the table's columns, of which some may own no encoded column.
     columns: int
+    #: How many rows each of the sample stands for.
+    weights: Floats
 
     @cached_property
     def importances(self) -> Floats:
@@ -51,11 +67,12 @@ class Explainer:
         used = np.unique(self.owners)
         own = self.sample[: max(_LEAST_CHANGES, _QUESTIONS // len(used))]
         others, before, effects = np.roll(own, 1, axis=0), self.answer(own), np.zeros(self.columns)
-        unit = float(np.abs(before).max()) or 1.0
+        unit, weights = float(np.abs(before).max()) or 1.0, self.weights[: len(own)]
+        pairs = (weights * np.roll(weights, 1))[:, None]
         for some in np.array_split(used, min(len(used), own.size * len(used) // _MOST_VALUES + 1)):
             changed = np.where(self.owners == some[:, None, None], others, own)
             after = self.answer(changed.reshape(-1, own.shape[1])).reshape(len(some), *before.shape)
-            effects[some] = np.square((after - before) / unit).sum(axis=(1, 2))
+            effects[some] = (pairs * np.square((after - before) / unit)).sum(axis=(1, 2))
         return effects / (effects.sum() or 1.0)
 
     @cached_property
@@ -66,7 +83,7 @@ class Explainer:
         """
         parts = [self.sample.astype(np.float64), self.answer(self.sample)]
         parts = [each / (np.abs(each).max() or 1.0) for each in parts]
-        parts = [each - each.mean(axis=0) for each in parts]
+        parts = [each - np.average(each, 0, self.weights) for each in parts]
         points = np.hstack([each / (np.sqrt(np.square(each).sum()) or 1.0) for each in parts])
         chosen: list[int] = []
         for _ in range(min(_BACKGROUND, len(points))):

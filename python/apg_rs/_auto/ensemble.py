@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from apg_rs._auto.copies import Lookup
+from apg_rs._auto.extrapolation import Extrapolation
 from apg_rs._auto.probabilities import Sharpening
 from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._base.calibration import Calibration
@@ -101,14 +102,20 @@ class Ensemble:
     means: Floats
     folds: list[Fold]
     lookup: Lookup | None = None
+    extrapolation: Extrapolation | None = None
+
+    def within_range(self, X: Singles) -> Singles:
+        return self.extrapolation.held(X) if self.extrapolation else X
 
     def estimate(self, X: Singles, job: Job) -> Floats:
         """A column for a standardised target or the second of two classes, or one for each."""
-        total = np.tile(self.means, (len(X), 1))
+        total, held = np.tile(self.means, (len(X), 1)), self.within_range(X)
         for fold in self.folds:
-            extended = fold.steps.extend(X) if fold.steps else X
+            extended = fold.steps.extend(held) if fold.steps else held
             for member in fold.members:
                 total += member.weight * (member.estimate(extended, job) - self.means)
+        if self.extrapolation:
+            total = self.extrapolation.extended(X, total)
         if self.lookup:
             self.lookup.correct(X, total)
         return total

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from apg_rs._auto import attribution, intake
 from apg_rs._auto.ensemble import Ensemble
+from apg_rs._auto.extrapolation import Extrapolation
 from apg_rs._auto.intervals import Intervals
 from apg_rs._auto.search import search
 from apg_rs._auto.trials import Blend, Trials
@@ -42,14 +43,13 @@ from apg_rs._tables.layouts import column_names
 from apg_rs._tables.roles import Roles
 from apg_rs._tables.sheet import is_numeric_array, named, sheet_of
 from apg_rs._tables.split_columns import Structure
-from apg_rs._tables.survey import Survey, centre_and_scale
+from apg_rs._tables.survey import Survey
 from apg_rs._tables.targets import ValueTarget
 from apg_rs._tables.training import TrainingTable
+from apg_rs._tables.wild import totals_notice
 
 #: Rows of less than this share of the largest weight count for nothing.
 _LEAST_WEIGHT = 1e-9
-#: From so many rows, a target that has half of all the squared deviations gets a warning.
-_ROWS_FOR_OUTLIER = 200
 #: The share of `max_time` for the search. The rest is for probabilities or intervals.
 _SEARCH_SHARE = 0.88
 _COVERAGE = number("a number above 0 and below 1", lambda value: 0 < value < 1)
@@ -76,6 +76,7 @@ class AutoKernel(Versioned, BaseEstimator):
     _ensemble: Ensemble
     #: Some encoded training rows, against which answers are explained.
     _sample: Singles
+    _sample_weights: Floats
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -119,7 +120,10 @@ class AutoKernel(Versioned, BaseEstimator):
         table.survey.warn()
         columns, validation, drifting, lookup = intake.prepare(table, self._task, rng)
         self._encoder = TableEncoder()._keep(columns, names, has_names=has_names)
-        self._sample = attribution.sample_of(validation.rows.X, rng)
+        X, codes = validation.rows.X, validation.codes
+        targets = validation.rows.task.targets if codes is None else None
+        surprises = np.abs(np.asarray(targets)) if codes is None else 1 / np.bincount(codes)[codes]
+        self._sample, self._sample_weights = attribution.sample_of(X, surprises, rng.spawn(1)[0])
         self.n_features_in_ = len(names)
         if has_names:
             self.feature_names_in_ = self._encoder.feature_names_in_
@@ -127,6 +131,8 @@ class AutoKernel(Versioned, BaseEstimator):
         if len(used) < len(weighted):
             trials.status = Status.OUT_OF_TIME
         blend = search(trials, drifting)
+        estimate = partial(blend.ensemble.estimate, job=time.untimed())
+        blend.ensemble.extrapolation = Extrapolation.fit(X, targets, drifting, estimate)
         blend.ensemble.lookup = lookup
         self.report_ = self._report(trials, blend, table.structure)
         return trials, blend
@@ -196,7 +202,7 @@ class AutoKernel(Versioned, BaseEstimator):
             groups = np.arange(len(places)) if groups is None else groups
             owners = groups[[places[name] for name in self._encoder.source_columns_]]
             known[key] = attribution.Explainer(
-                self._answer, self._sample, owners, int(groups.max()) + 1
+                self._answer, self._sample, owners, int(groups.max()) + 1, self._sample_weights
             )
         explainer: attribution.Explainer = known[key]
         return explainer
@@ -369,16 +375,6 @@ def _likeliest(estimates: Floats) -> Indices:
     return (estimates[:, 0] > 0.5).astype(np.intp) if is_binary else estimates.argmax(axis=1)
 
 
-def _warn_of_outlier(scaled: Floats) -> None:
-    row = int(np.abs(scaled).argmax())
-    if len(scaled) >= _ROWS_FOR_OUTLIER and 2 * scaled[row] ** 2 > np.square(scaled).sum() > 0:
-        warnings.warn(
-            "One target is so far out that it outweighs all others in the squared error: that of "
-            f"row {row + 1:,}. If it is a mistake or marks a gap, leave it out.",
-            stacklevel=3,
-        )
-
-
 class AutoKernelRegressor(RegressorMixin, AutoKernel):
     """A regressor of raw tables, with nothing to tune.
 
@@ -462,14 +458,19 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
         """Fit to a pandas, polars or Arrow table, a dict of columns or an array, and its values."""
         with self._fitting(y) as time:
             table, targets = intake.as_table(X), check_targets(y)
-            weights = check_sample_weight(sample_weight, len(targets))
-            standard = centre_and_scale(targets[weights > 0], weights[weights > 0])
-            self._target = target = ValueTarget("", *standard)
-            scaled = np.where(weights > 0, (targets - target.centre) / target.scale, 0)
-            _warn_of_outlier(scaled)
+            weights, notices = check_sample_weight(sample_weight, len(targets)), list[str]()
+            if totals := intake.count_foot(table, targets):
+                weights = weights * (np.arange(len(weights)) < len(weights) - totals)
+                notices.append(totals_notice(totals))
+            self._target = target = ValueTarget.of("", targets, weights, notices)
+            if notices:
+                warnings.warn(" ".join(notices), stacklevel=2)
+            weights = weights * ~np.isin(targets, target.wild)
+            scaled = (np.where(weights > 0, targets, target.centre) - target.centre) / target.scale
             trials, blend = self._search(table, scaled, 0, weights, time)
             rest = time.within(_SEARCH_SHARE, 1.0)
-            self._intervals = Intervals.fit(trials.validation, blend.estimates, trials.rng, rest)
+            estimates = target.bounded(blend.estimates)
+            self._intervals = Intervals.fit(trials.validation, estimates, trials.rng, rest)
         self._keep(trials, blend)
         return self
 
@@ -492,8 +493,10 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
                 f"coverage must be {_COVERAGE.description}. Got {coverage!r} instead."
             )
         rows, own = self._encode(X), job(self.n_jobs)
-        estimates = self._ensemble.estimate(rows, own)
-        halves = self._intervals.half_widths(rows, estimates, coverage, own)
+        estimates = self._target.bounded(self._ensemble.estimate(rows, own))
+        halves = self._intervals.half_widths(
+            self._ensemble.within_range(rows), estimates, coverage, own
+        )
         return self._target.decode(estimates + np.outer(halves, [-1, 1]))
 
     def _task(self, y: Any) -> Task:
@@ -503,5 +506,5 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
         return self._target.decode(self._ensemble.estimate(rows, job(self.n_jobs)))
 
     def _scores(self, validation: Validation, estimates: Floats) -> dict[str, float]:
-        error = validation.error(estimates, validation.nearest_to_new)
+        error = validation.error(self._target.bounded(estimates), validation.nearest_to_new)
         return {"rmse": self._target.scale * math.sqrt(error)}

@@ -13,15 +13,17 @@ from apg_rs._auto.copies import Lookup, do_rows_recur
 from apg_rs._auto.validation import Validation, draw_splits
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.task import Task
-from apg_rs._base.types import Data, Indices, Rows, Singles
+from apg_rs._base.types import Data, Floats, Indices, Rows, Singles
 from apg_rs._solvers.local.metric import Geometry
 from apg_rs._solvers.local.ridge import fit_local_ridge
 from apg_rs._solvers.rows import InMemory
 from apg_rs._tables.columns import DateColumn, NumberColumn
 from apg_rs._tables.dates import PERIODS
 from apg_rs._tables.layouts import NamedColumns, column_names
+from apg_rs._tables.sheet import sheet_of
 from apg_rs._tables.split_columns import Structure
 from apg_rs._tables.training import TrainingTable
+from apg_rs._tables.wild import count_totals, names_summary
 
 #: With fewer, no metric could be learned without some of them.
 LEAST_ROWS = 4
@@ -67,6 +69,17 @@ def take(table: Any, rows: Indices) -> Any:
     if isinstance(table, dict):
         return {key: _safe_indexing(cells, rows) for key, cells in table.items()}
     return table.take(rows) if hasattr(type(table), "column_names") else _safe_indexing(table, rows)
+
+
+def count_foot(table: Any, targets: Floats) -> int:
+    """The rows of totals at the foot of a data frame."""
+    if isinstance(table, TrainingTable | np.ndarray) or length(table) != len(targets):
+        return 0
+    last = sheet_of(take(table, np.array([len(targets) - 1])))[0]
+    is_sum = np.isclose(targets[:-1].sum(), targets[-1], rtol=1e-3)
+    if not (is_sum or any(names_summary(cells[0]) for cells in last.values())):
+        return 0
+    return count_totals([*sheet_of(table)[0].values(), targets])
 
 
 class Prepared(NamedTuple):

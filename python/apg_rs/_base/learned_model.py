@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from apg_rs._base.inputs import dense, to_core
 from apg_rs._base.kernels import Rbf
 from apg_rs._base.model import KernelModel
-from apg_rs._base.moments import location_and_spread
+from apg_rs._base.moments import location_and_spread, without_codes
 from apg_rs._base.outputs import Model
 from apg_rs._base.resources import one_blas_thread
 from apg_rs._base.types import Floats, Indices, Rows, Singles
@@ -50,7 +50,7 @@ class LinearMap(NamedTuple):
         """The map that evens out the columns' spreads, and gives a typical row the length 1."""
         columns = np.arange(sample.shape[1]) if not sp.issparse(sample) else _most_frequent(sample)
         sample = _selected(sample, columns)
-        selected = dense(sample[: _SPREAD_VALUES // len(columns) + 1])
+        selected = without_codes(dense(sample[: _SPREAD_VALUES // len(columns) + 1]))
         shifts, spreads = location_and_spread(selected)
         # A rare indicator may be constant in those rows, and not in the rest.
         ranges = dense(sample.max(axis=0)).ravel() - dense(sample.min(axis=0)).ravel()

@@ -9,6 +9,10 @@ from apg_rs._base.types import Floats, Rows
 
 #: Values for each step of a pass over dense rows, which must not be copied whole.
 _CHUNK_VALUES = 1 << 16
+#: A code fills this share of its column, beside this many other values, this many spreads away.
+_MIN_CODE_SHARE = 0.5
+_MIN_OTHER_VALUES = 10
+_CODE_SPREADS = 20.0
 
 
 class Moments(NamedTuple):
@@ -68,3 +72,18 @@ def location_and_spread(columns: Floats) -> tuple[Floats, Floats]:
     middles = (np.count_nonzero(distances == 0, axis=0) + len(columns)) // 2
     typical = np.take_along_axis(distances, middles[None].clip(max=len(columns) - 1), axis=0)[0]
     return median, np.where(high > low, np.minimum(high - low, 8 * typical), typical) / 2.56
+
+
+def without_codes(columns: Floats) -> Floats:
+    """Where one value fills most of a column, far from the others, those are repeated in its place.
+
+    Such a value, like -9999, marks a gap and says nothing of the column's location or spread.
+    """
+    columns, medians = columns.copy(), np.median(columns, axis=0)
+    for at in np.flatnonzero((columns == medians).mean(axis=0) >= _MIN_CODE_SHARE):
+        others = columns[columns[:, at] != medians[at], at]
+        if len(np.unique(others)) >= _MIN_OTHER_VALUES:
+            (centre,), (spread,) = location_and_spread(others[:, None])
+            if abs(centre - medians[at]) > _CODE_SPREADS * spread:
+                columns[:, at] = np.resize(others, len(columns))
+    return columns

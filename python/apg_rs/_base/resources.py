@@ -1,6 +1,7 @@
 """The threads and the memory that this process may use."""
 
 import os
+import sys
 import threading
 from contextlib import ExitStack
 from functools import cache
@@ -35,7 +36,8 @@ def thread_count(n_jobs: int | None) -> int:
 @cache
 def _cores(allowed: int | None) -> int:
     """The count takes reading files, so it is kept for each number of `allowed` cores."""
-    return int(joblib.cpu_count())
+    # joblib reads only the outermost group's quota.
+    return min(int(joblib.cpu_count()), _core.cores_in_container() or sys.maxsize)
 
 
 @cache
@@ -66,7 +68,8 @@ class _OneBlasThread:
     """For small products between calls into the core, which BLAS's idle threads would slow.
 
     BLAS has one setting for the process. So the first fit to enter lowers it, and the last to leave
-    restores it, in whatever order they do.
+    restores it, in whatever order they do. threadpoolctl's own `limit` lets only the thread that
+    lowered it restore it, so each library is set directly.
     """
 
     def __init__(self) -> None:
@@ -75,7 +78,9 @@ class _OneBlasThread:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._limits.enter_context(_libraries().select(user_api="blas").limit(limits=1))
+                for library in _libraries().select(user_api="blas").lib_controllers:
+                    self._limits.callback(library.set_num_threads, library.num_threads)
+                    library.set_num_threads(1)
             self._users += 1
 
     def __exit__(self, *_: object) -> None:

@@ -84,8 +84,8 @@ def run_tune(
     gammas: o.Gammas = None,
     folds: o.Folds = 5,
     scoring: o.Scoring = None,
-    task: o.Task = None,
-    model: o.Model = None,
+    task: o.TaskToTune = None,
+    model: o.ModelToTune = None,
     kernel: o.Kernel = None,
     degree: o.Degree = None,
     coef0: o.Coef0 = None,
@@ -117,6 +117,7 @@ def run_tune(
     given = locals()
     from apg_rs._cli.fit import run
 
+    given |= {"task": task and o.TaskName(task), "model": model and o.ModelName(model)}
     run(given, o.gather(o.Grid, given))
 
 
@@ -126,7 +127,12 @@ def run_predict(
     data: o.Data,
     out: Annotated[
         Path | None,
-        typer.Option("--out", "-o", metavar="FILE", help="The default is standard output."),
+        typer.Option(
+            "--out",
+            "-o",
+            metavar="FILE",
+            help="CSV, or for .parquet Parquet. The default is standard output.",
+        ),
     ] = None,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", "-p", help="Add a column for each class.")
@@ -157,6 +163,14 @@ def run_predict(
         str | None,
         typer.Option("--target", "-t", metavar="COLUMN", help="Score against another column."),
     ] = None,
+    first_index: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            max=1,
+            help="For LIBSVM's text and a model from Python, the index of the first column.",
+        ),
+    ] = None,
     threads: o.Threads = None,
     scheduler: o.Scheduler = None,
     missing: o.Missing = None,
@@ -168,7 +182,7 @@ def run_predict(
     plot: o.Plot = None,
     as_json: o.Json = False,
 ) -> None:
-    """Write a model's predictions as CSV, and score them."""
+    """Write a model's predictions, and score them."""
     given = locals()
     from apg_rs._cli.predict import Request, run
 

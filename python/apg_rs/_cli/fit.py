@@ -24,7 +24,7 @@ from apg_rs._cli.options import (
     Results,
     gather,
 )
-from apg_rs._cli.outputs import check_outputs
+from apg_rs._cli.outputs import guarded_outputs
 from apg_rs._cli.reading import read, read_on
 from apg_rs._cli.report import describe, show, telling
 from apg_rs._cli.scheduler import connect
@@ -33,21 +33,23 @@ from apg_rs._io.exportable import check_exportable
 from apg_rs._table_model.dataset import Dataset
 from apg_rs._table_model.fitting import adjusted, needs_calibration
 from apg_rs._table_model.model import MAX_HOLDOUT, Evaluation, TableModel
-from apg_rs._tables.targets import ClassTarget
+from apg_rs._tables.targets import ClassTarget, ValueTarget
 
 
 def run(flags: dict[str, Any], grid: Grid | None = None) -> None:
+    with guarded_outputs(gather(Results, flags), gather(Reading, flags).data):
+        _run(flags, grid)
+
+
+def _run(flags: dict[str, Any], grid: Grid | None) -> None:
     started = time.perf_counter()
     reading, columns = gather(Reading, flags), gather(ColumnFlags, flags)
     learner, results = gather(Learner, flags), gather(Results, flags)
-    check_outputs(results, reading.data)
     if not 0 <= results.holdout <= MAX_HOLDOUT:
         raise ValueError(f"--holdout must be from 0 to {MAX_HOLDOUT}.")
     is_split = {columns.split_by, columns.time} - {None, "none"}
-    if learner.task in UNSUPERVISED and (grid or reading.scheduler or is_split):
-        raise ValueError(
-            f"--task {learner.task} is for apg fit, without --scheduler, --split-by or --time."
-        )
+    if learner.task in UNSUPERVISED and (reading.scheduler or is_split):
+        raise ValueError(f"--task {learner.task} takes no --scheduler, --split-by or --time.")
     # Standardised bits would no longer be sets, and an auto model always scales.
     is_unscaled = columns.no_scale or learner.kernel == KernelName["tanimoto"]
     columns = replace(columns, no_scale=is_unscaled and learner.model is not ModelName.auto)
@@ -61,6 +63,9 @@ def run(flags: dict[str, Any], grid: Grid | None = None) -> None:
             data, data_format = source(reading, columns, notices)
         reason = learners.why_not_auto(flags, data_format, is_tuned=bool(grid))
         estimator = learners.choose_estimator(learner, data, reason, is_tuned=bool(grid))
+        if results.out and format_of(results.out) == "libsvm":
+            # The export is the only model, and its format has no bounds.
+            data = _unbounded(data)
         if results.out:
             _check_format(format_of(results.out), estimator, data)
         model = TableModel(
@@ -105,6 +110,13 @@ def _prepared(
     fits = (2 if held else 1) * (2 if needs_calibration(estimator, data) else 1)
     estimator = adjusted(estimator, max_time=seconds and seconds / fits, probability=True)
     return learners.search(estimator, grid, learner.seed, seconds) if grid else estimator
+
+
+def _unbounded(data: Dataset) -> Dataset:
+    target = data.target
+    if isinstance(target, ValueTarget) and target.is_bounded:
+        return replace(data, target=replace(target, low=-np.inf, high=np.inf))
+    return data
 
 
 def _warn_without_skill(evaluation: Evaluation, estimator: Any, has_groups: bool) -> None:

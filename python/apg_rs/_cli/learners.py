@@ -66,8 +66,6 @@ def choose_estimator(learner: Learner, data: Dataset, reason: str | None, *, is_
 
     `reason` is from `why_not_auto`.
     """
-    if is_tuned and learner.model is ModelName.auto:
-        raise ValueError("The auto model tunes itself. Use apg fit.")
     estimator, title = _plain_estimator(learner, data, reason)
     if data.weight_unit is not None and not has_fit_parameter(estimator, "sample_weight"):
         raise ValueError(f"--weights does not apply to {title}.")
@@ -174,8 +172,7 @@ def _other_model(learner: Learner, rows: int) -> ModelName:
 
 
 def search(estimator: Any, grid: Grid, seed: int, seconds: float | None) -> apg_rs.KernelSearchCV:
-    if not (own := estimator.get_params().keys() & {"C", "alpha"}):
-        raise ValueError("apg tune searches an SVM's C and gamma, which knn does not have.")
+    own = estimator.get_params()
     for flag, name, given in [("-C", "C", grid.costs), ("--alpha", "alpha", grid.alphas)]:
         if given and name not in own:
             raise ValueError(

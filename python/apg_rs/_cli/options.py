@@ -1,5 +1,6 @@
 """The commands' flags, each declared once, and the records that carry them."""
 
+import os
 from dataclasses import dataclass, fields
 from enum import StrEnum
 from pathlib import Path
@@ -30,6 +31,10 @@ class ModelName(StrEnum):
     ridge = "ridge"
     knn = "knn"
 
+
+#: Those that `apg tune` can search.
+TunedTask = StrEnum("TunedTask", ["classification", "regression"])
+TunedModel = StrEnum("TunedModel", ["granular", "exact", "local", "ridge"])
 
 _KERNEL_NAMES = [name for name, kind in KERNELS.items() if not kind.is_precomputed]
 KernelName = StrEnum("KernelName", _KERNEL_NAMES)  # type: ignore[misc]
@@ -144,6 +149,11 @@ Scheduler = Annotated[
 ]
 Seed = Annotated[int, _flag(help="Draws every sample. The default is 0.", min=0, max=2**32 - 1)]
 
+TaskToTune = Annotated[TunedTask | None, _flag(help="By default the target decides.")]
+ModelToTune = Annotated[
+    TunedModel | None,
+    _flag(help="By default exact, or granular past 50,000 rows or with a budget."),
+]
 Costs = Annotated[str | None, _flag("-C", "--cost", metavar="LIST", help="Such as 1,10,100.")]
 Alphas = Annotated[
     str | None, _flag("--alpha", metavar="LIST", help="For ridge, such as 0.01,0.1.")
@@ -245,4 +255,10 @@ class Results:
 def gather(record: type[_Record], arguments: dict[str, Any]) -> _Record:
     """The record of those of a command's arguments that are its fields."""
     names = {field.name for field in fields(record)}  # type: ignore[arg-type]
-    return record(**{name: value for name, value in arguments.items() if name in names})
+    given = {name: value for name, value in arguments.items() if name in names}
+    # A shell leaves the ~ of --out=~/a, and so does a script without one.
+    paths = {name: value for name, value in given.items() if isinstance(value, Path)}
+    given |= {
+        name: Path(os.path.expanduser(path)) for name, path in paths.items() if not path.exists()
+    }
+    return record(**given)

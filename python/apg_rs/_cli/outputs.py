@@ -1,9 +1,13 @@
 """Checking where results will go, before the work that makes them."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from apg_rs._base.files import no_more_open_than
 from apg_rs._cli.options import Results
+from apg_rs._tables.parquet import parquet_parts
 
 
 def _is_same(a: Path, b: Path) -> bool:
@@ -11,7 +15,18 @@ def _is_same(a: Path, b: Path) -> bool:
     return a.samefile(b) if a.exists() and b.exists() else a == b
 
 
-def check_outputs(results: Results, *inputs: Path) -> None:
+@contextmanager
+def guarded_outputs(results: Results, *inputs: Path) -> Iterator[None]:
+    """Outputs that replace no input, and are no more open than any."""
+    parts = [part.path for folder in inputs if folder.is_dir() for part in parquet_parts(folder)]
+    files = [Path("/dev/stdin") if str(path) == "-" else path for path in (*inputs, *parts)]
+    files = [path for path in files if path.is_file() or path.is_dir()]
+    _check(results, files)
+    with no_more_open_than(*files):
+        yield
+
+
+def _check(results: Results, inputs: list[Path]) -> None:
     taken = [path.resolve() for path in inputs]
     for path in filter(None, (results.out, results.plot)):
         if path.is_dir():
@@ -20,6 +35,10 @@ def check_outputs(results: Results, *inputs: Path) -> None:
             continue
         if any(_is_same(path.resolve(), other) for other in taken):
             raise ValueError(f"{str(path)!r} would be overwritten, and this command needs it too.")
+        if path.suffix.lower() == ".parquet" and set(path.resolve().parents).intersection(taken):
+            raise ValueError(
+                f"{str(path)!r} would become a part of the data. Choose another folder."
+            )
         if not os.access(path.resolve().parent, os.W_OK | os.X_OK):
             raise ValueError(f"{str(path)!r} is in a folder that is missing or cannot be written.")
         taken.append(path.resolve())

@@ -1,13 +1,9 @@
 """`apg predict`: a batch of rows in, and its predictions out."""
 
-import csv
-import io
 import itertools
-import re
-import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,10 +12,10 @@ import numpy as np
 from sklearn.base import ClusterMixin
 
 from apg_rs import _io
-from apg_rs._base.files import replacing
-from apg_rs._base.types import Floats, Rows
+from apg_rs._base.types import Floats, Mask, Rows
+from apg_rs._cli import writers
 from apg_rs._cli.options import Reading, Results
-from apg_rs._cli.outputs import check_outputs
+from apg_rs._cli.outputs import guarded_outputs
 from apg_rs._cli.reading import opened
 from apg_rs._cli.report import show, telling
 from apg_rs._cli.scheduler import connect
@@ -31,14 +27,13 @@ from apg_rs._tables.columns import CategoryColumn
 from apg_rs._tables.files import LibsvmText
 from apg_rs._tables.gaps import Gaps
 from apg_rs._tables.layouts import NamedColumns, NumberedColumns
-from apg_rs._tables.parquet import Parquet, naming
+from apg_rs._tables.parquet import Parquet, Part, is_parquet, naming
 from apg_rs._tables.reader import Table
 from apg_rs._tables.targets import ClassTarget
+from apg_rs._tables.wild import count_totals
 
 #: The most values that encoded rows, or their outputs, take at once.
 _BATCH_VALUES = 1 << 21
-#: What a spreadsheet would run. Signed numbers and words like -ve are harmless.
-_FORMULA = re.compile(r"=.|[-+@].*[(|!]", re.DOTALL)
 #: Stands for the target in `Gaps`. No column of a file has this name.
 _TARGET = ""
 
@@ -53,6 +48,7 @@ class Request:
     explain: bool
     keep: list[str] | None
     target: str | None
+    first_index: int | None
     threads: int | None
 
 
@@ -61,12 +57,15 @@ class _Batch(NamedTuple):
     rows: Rows
     truth: Cells | None
     kept: list[Cells]
+    #: Of the rows as read, which are among `rows`.
+    is_answered: Mask
 
 
 class _Answers(NamedTuple):
     """For a batch: the kept cells, the model's answers, and whatever else is needed of it."""
 
     kept: list[Cells]
+    is_answered: Mask
     answers: Any
     scores: Floats | None
     probabilities: Floats | None
@@ -90,7 +89,7 @@ class _Predictor:
             batches = _libsvm_batches(source, self.model, request, gaps)
         else:
             batches = _table_batches(source, self.model, request, self.notation, gaps)
-        for model, encoded, cells, kept in batches:
+        for model, encoded, cells, kept, is_answered in batches:
             rows, truth = model._fitted.given(encoded), self._truth(cells, gaps)
             is_ranked = truth is not None and _is_binary(model)
             cuts_scores = request.threshold is not None and not _has_probabilities(model)
@@ -103,7 +102,8 @@ class _Predictor:
             else:
                 answers = scores > 0 if is_ranked and np.all(scores) else model._answers(rows)
             answers = answers.astype(np.intp) if answers.dtype == bool else answers
-            yield _Answers(kept, answers, scores, proba, truth, self._further(rows, answers))
+            further = self._further(rows, answers)
+            yield _Answers(kept, is_answered, answers, scores, proba, truth, further)
 
     def _further(self, rows: Rows, answers: Any) -> list[Floats]:
         model, further = self.model, []
@@ -182,7 +182,17 @@ def _headings(model: TableModel, request: Request) -> list[str]:
 
 
 def run(request: Request, reading: Reading, results: Results) -> None:
-    check_outputs(results, request.model, reading.data)
+    with guarded_outputs(results, request.model, reading.data):
+        _run(request, reading, results)
+
+
+def _stored(request: Request, reading: Reading) -> Iterator[Any]:
+    """The kept columns in their own types, if the data is Parquet."""
+    if request.keep and str(reading.data) != "-" and is_parquet(reading.data):
+        yield from Parquet(reading.data).stored(request.keep)
+
+
+def _run(request: Request, reading: Reading, results: Results) -> None:
     model = _load(request)
     headings, named = _headings(model, request), model._columns
     named = named if isinstance(named, NamedColumns) else NamedColumns([], [], True)
@@ -200,23 +210,28 @@ def run(request: Request, reading: Reading, results: Results) -> None:
         remarks.append(f"The answer is {label} where {measure} is above {request.threshold}.")
 
     source = _here if reading.scheduler is None else _on_cluster
-    with source(reading, predictor, gaps, remarks) as batches, _csv_writer(results.out) as writer:
-        # The heading waits for the first rows, so that a file which is refused prints nothing.
-        pending = [_as_text(np.array(headings, object))]
-        for kept, answers, scores, proba, truth, further in batches:
+    with (
+        source(reading, predictor, gaps, remarks) as batches,
+        writers.writing(results.out, headings, _stored(request, reading)) as writer,
+    ):
+        for kept, is_answered, answers, scores, proba, truth, further in batches:
             if truth is not None:
                 ranking = (scores if _is_binary(model) else None, proba)
                 classes = ranking if isinstance(model._target, ClassTarget) else ()
                 score.add(truth, np.ones(len(truth)), answers, *classes)
-            columns = list(map(_as_text, [*kept, _as_written(model, answers)]))
-            for table in [scores] * request.scores + [proba] * request.probabilities + further:
-                if table is not None:
-                    columns += table.reshape(len(answers), -1).T.tolist()
-            writer.writerows([*pending, *zip(*columns, strict=True)])
-            pending = []
+            tables: Any = [scores] * request.scores + [proba] * request.probabilities + further
+            numbers = [own for table in tables for own in table.reshape(len(answers), -1).T]
+            predictions = _as_written(model, answers), model._target.decode(answers)
+            writer.write(writers.Lines(kept, *predictions, numbers, is_answered))
+            if totals := int(np.sum(~is_answered)):
+                remarks.append(
+                    f"The data ends in {counted(totals, 'row')} of totals, with no answer."
+                )
+        if score.summary() and (wild := getattr(model._target, "wild", None)):
+            listed = " or ".join(f"{value:g}" for value in wild)
+            remarks.append(f"As in the fit, a target of {listed} counts as missing.")
         if results.plot and not score.summary():
             raise ValueError("--plot needs the target, which no row of the data has.")
-        writer.writerows(pending)
 
     notices: list[str] = []
     with telling(notices):
@@ -263,10 +278,10 @@ def _on_cluster(
         yield batches()
 
 
-def _answer_file(file: Path, predictor: _Predictor) -> tuple[list[_Answers], Gaps]:
+def _answer_file(file: Part, predictor: _Predictor) -> tuple[list[_Answers], Gaps]:
     _use_threads(predictor.model, task_threads(None))
     gaps = Gaps()
-    with naming(file):
+    with naming(file.path):
         return list(predictor.answer(Parquet(file), gaps)), gaps
 
 
@@ -297,14 +312,30 @@ def _libsvm_batches(
             raise ValueError(
                 "The model was fitted to named columns, and the data is LIBSVM's text."
             )
+        if model._columns.first_index is None:
+            model._columns.first_index = _first_index(parsed, model._columns.width, request)
         # LIBSVM's model files do not give their width, and svm-predict counts every index.
-        width = parsed.shape[1] - model._columns.first_index
+        width = parsed.shape[1] - model._columns.start
         if model.report_.get("imported") and width > model._columns.width:
             model = _load(request, width)
         assert isinstance(model._columns, NumberedColumns)
         for span in _spans(len(labels), model, 0):
             truth = None if isinstance(model.estimator_, ClusterMixin) else labels[span]
-            yield _Batch(model, model._columns.encode(parsed[span], gaps), truth, [])
+            rows = model._columns.encode(parsed[span], gaps)
+            yield _Batch(model, rows, truth, [], np.ones(rows.shape[0], bool))
+
+
+def _first_index(parsed: Rows, width: int, request: Request) -> int:
+    """LIBSVM counts the columns from 1, and scikit-learn's `dump_svmlight_file` from 0."""
+    if request.first_index is not None:
+        return request.first_index
+    has_zero, has_last = (bool((parsed.indices == index).any()) for index in (0, width))
+    if has_zero == has_last and parsed.nnz:
+        raise ValueError(
+            f"The data does not show whether the model's {width:,} columns count from 0, as "
+            "scikit-learn writes them, or from 1, as LIBSVM does. Set --first-index."
+        )
+    return int(not has_zero)
 
 
 def _table_batches(
@@ -325,12 +356,21 @@ def _table_batches(
     texts = list(itertools.compress(places, is_text))
     numbers = list(itertools.compress(places, np.logical_not(is_text)))
     order = np.argsort(np.argsort(is_text, kind="stable"))
-    for batch in source.batches(numbers, texts + kept + truth):
-        for span in _spans(len(batch[0]), model, table.width):
-            cells = [column[span] for column in batch]
-            rows = table.encode([cells[at] for at in order], notation, gaps)
-            rest = cells[len(places) :]
-            yield _Batch(model, rows, rest[-1] if truth else None, rest[: len(kept)])
+    # A text file's first column may have a word such as Total, whether or not the model uses it.
+    first = [] if isinstance(source, Parquet) else [0]
+    batches = source.batches(numbers, [*texts, *kept, *truth, *first])
+    ends = list(itertools.accumulate(map(len, (places, kept, truth, first)), initial=0))
+    for batch, following in itertools.pairwise(itertools.chain(batches, [None])):
+        assert batch is not None
+        features, copied, targets, labels = (batch[a:b] for a, b in itertools.pairwise(ends))
+        count = len(batch[0])
+        answered = count - (0 if following else count_totals(features + labels))
+        for span in _spans(answered, model, table.width):
+            rows = table.encode([features[at][:answered][span] for at in order], notation, gaps)
+            own_truth = targets[0][:answered][span] if targets else None
+            shown = slice(span.start, None if span.stop >= answered else span.stop)
+            is_answered = np.arange(count)[shown] < answered
+            yield _Batch(model, rows, own_truth, [cells[shown] for cells in copied], is_answered)
 
 
 def _by_position(columns: NumberedColumns, names: Sequence[str], advice: str) -> NamedColumns:
@@ -340,25 +380,3 @@ def _by_position(columns: NumberedColumns, names: Sequence[str], advice: str) ->
             f"{len(names)}. Name any others with --target or --keep. {advice}".strip()
         )
     return NamedColumns.unchanged(names, columns.scales)
-
-
-def _as_text(cells: Cells) -> list[Any]:
-    """The cells, with an apostrophe before any that a spreadsheet would take for a formula."""
-    values: list[Any] = cells.tolist()
-    if cells.dtype != object:
-        return values
-    formulas = {text for text in set(values) if text and _FORMULA.match(text.lstrip())}
-    if not formulas:
-        return values
-    warnings.warn("Text that a spreadsheet would run is written with ' before it.", stacklevel=1)
-    return [f"'{text}" if text in formulas else text for text in values]
-
-
-@contextmanager
-def _csv_writer(path: Path | None) -> Iterator[Any]:
-    with replacing(path) if path and str(path) != "-" else nullcontext(sys.stdout.buffer) as file:
-        text = io.TextIOWrapper(file, "utf-8", newline="")
-        try:
-            yield csv.writer(text, lineterminator="\n")
-        finally:
-            text.detach()

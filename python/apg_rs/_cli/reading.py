@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -20,13 +19,14 @@ from apg_rs._tables.files import LibsvmText, open_data
 from apg_rs._tables.gaps import Gaps
 from apg_rs._tables.layouts import NumberedColumns
 from apg_rs._tables.learning import Encoding
-from apg_rs._tables.parquet import Parquet
+from apg_rs._tables.parquet import Parquet, Part
 from apg_rs._tables.reader import Table
 from apg_rs._tables.roles import Roles
 from apg_rs._tables.sheet import Sheet
 from apg_rs._tables.split_columns import AUTO
 from apg_rs._tables.survey import Survey
 from apg_rs._tables.targets import ClassTarget, Target, judge_target
+from apg_rs._tables.wild import without_totals
 
 #: What the tasks without a target answer.
 _ANSWERS: dict[TaskName | None, Target] = {TaskName.outliers: OUTLIERS, TaskName.clusters: CLUSTERS}
@@ -51,6 +51,7 @@ def read(reading: Reading, flags: ColumnFlags, notices: list[str]) -> tuple[Data
         selection = Selection.among(source, flags, notices)
         sheet = selection.read(source)
     notices += source.notices
+    sheet, _ = without_totals(sheet, notices)
     survey.nominal, gaps = source.nominal, Gaps()
     cells = sheet.get(selection.target or "")
     labelled = Labelled(selection.judge_target(source, survey, cells), cells)
@@ -149,7 +150,7 @@ class Selection:
         parts = zip(*batches or [[np.empty(0)] * len(others + texts)], strict=True)
         return dict(zip(others + texts, map(np.concatenate, parts), strict=True))
 
-    def read_file(self, file: Path) -> Sheet:
+    def read_file(self, file: Part) -> Sheet:
         return self.read(Parquet(file))
 
     def judge_target(self, source: Table, survey: Survey, cells: Cells | None) -> Target:

@@ -62,7 +62,7 @@ def describe(model: Any) -> Summary:
         kinds = {"dates": DateColumn, "vectors": VectorColumn}
         columns |= {key: names for key, kind in kinds.items() if (names := table.names_of(kind))}
     else:
-        columns = {"indices": [table.first_index, table.first_index + table.width - 1]}
+        columns = {"indices": [table.start, table.start + table.width - 1]}
     task: Summary = {"target": target.name, "task": "regression"}
     if not (is_classifier(model) or is_regressor(model)):
         task = {"task": "outliers" if isinstance(target, ClassTarget) else "clusters"}

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from apg_rs._tables.parquet import parquet_files
+from apg_rs._tables.parquet import parquet_parts
 
 if TYPE_CHECKING:
     from apg_rs._dask.cluster import Cluster
@@ -18,8 +18,8 @@ def connect(address: str, data: Path) -> "AbstractContextManager[Cluster]":
         raise ImportError(
             "--scheduler needs the package dask: pip install 'apg_rs[dask]'"
         ) from error
-    files = parquet_files(data)
-    with files[0].open("rb") as file:
+    files = parquet_parts(data)
+    with files[0].path.open("rb") as file:
         if not data.is_dir() and file.read(4) != b"PAR1":
             raise ValueError("--scheduler needs a Parquet file, or a folder of them.")
     return connected(address, files)

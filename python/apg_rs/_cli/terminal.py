@@ -95,9 +95,13 @@ def _plain_warnings() -> Iterator[None]:
 
 @contextmanager
 def _exiting_on_termination() -> Iterator[None]:
-    """Unwind on SIGTERM, so that no draft of an output is left behind."""
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    """Unwind on these signals, so that no draft of an output or copy of the data is left behind."""
+    numbers = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGQUIT")]
+    # Under nohup a hang-up is ignored, and stays so.
+    numbers = [each for each in numbers if signal.getsignal(each) is not signal.SIG_IGN]
+    previous = [signal.signal(each, lambda number, _: sys.exit(128 + number)) for each in numbers]
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in zip(numbers, previous, strict=True):
+            signal.signal(number, handler)

@@ -6,7 +6,6 @@ would give it a copy of its own.
 """
 
 import math
-import warnings
 from functools import partial
 from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
@@ -38,10 +37,9 @@ def aligned(scheduler: Scheduler, X: Data, y: Any, weights: Any) -> list[tuple[D
     columns = [each for each in (y, weights) if each is not None and not np.isscalar(each)]
     shuffles = _shuffles(X)
     if any(_shuffles(column) != shuffles for column in columns):
-        warnings.warn(
+        raise ValueError(
             "X and its targets or weights do not come from the same Dask shuffle, so their rows "
-            "may be in different orders. Pass columns of one DataFrame, or persist() it first.",
-            stacklevel=2,
+            "may be in different orders. Pass columns of one DataFrame, or persist() it first."
         )
     lazy = [X, *filter(is_lazy, columns)]
     chunks = _in_one_graph(lazy, bool(shuffles))

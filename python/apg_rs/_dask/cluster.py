@@ -5,7 +5,6 @@ import logging
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import Any, TypeVar
 
 import dask.array
@@ -19,7 +18,7 @@ _Result = TypeVar("_Result")
 class Cluster:
     """The scheduler of one command, and the files that its workers read."""
 
-    def __init__(self, scheduler: schedulers.Scheduler, files: list[Path]) -> None:
+    def __init__(self, scheduler: schedulers.Scheduler, files: list[Any]) -> None:
         self.scheduler, self.files = scheduler, files
 
     def keep(self, function: Callable[..., Any], *arguments: list[Any]) -> list[Any]:
@@ -45,7 +44,7 @@ class Cluster:
 
 
 @contextmanager
-def connected(address: str, files: list[Path]) -> Iterator[Cluster]:
+def connected(address: str, files: list[Any]) -> Iterator[Cluster]:
     # Dask would log tracebacks of what the command then reports in one line.
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     asyncio.run(_greet(address))
@@ -53,7 +52,7 @@ def connected(address: str, files: list[Path]) -> Iterator[Cluster]:
         distributed.Client(address, timeout=schedulers.ANSWER_SECONDS),
         closing(schedulers.active_scheduler()) as scheduler,
     ):
-        yield Cluster(scheduler, [file.absolute() for file in files])
+        yield Cluster(scheduler, files)
 
 
 async def _greet(address: str) -> None:

@@ -80,7 +80,9 @@ def check_estimator(estimator: Any) -> None:
         and is_finite(sample, 2)
         and sample.dtype == np.float32
         and len(sample) > 0
-        and sample.shape[1] == encoder._columns.width,
+        and sample.shape[1] == encoder._columns.width
+        and is_finite(estimator._sample_weights, 1)
+        and len(estimator._sample_weights) == len(sample),
         "the encoder does not fit the estimator",
     )
     estimator._explainer()
@@ -115,6 +117,13 @@ def _check_ensemble(ensemble: Ensemble, width: int, outputs: int) -> None:
         and len(ensemble.means) == outputs,
         "the blend does not have the estimator's outputs",
     )
+    if far := ensemble.extrapolation:
+        require(
+            all(is_array(each, 2, "f") and each.shape == (2, width) for each in astuple(far)[:2])
+            and is_finite(far.slopes, 2)
+            and far.limits.shape == (2,),
+            "the columns' ranges do not fit the blend",
+        )
     for fold in ensemble.folds:
         own = width
         if fold.steps:

@@ -1,5 +1,6 @@
 """What the other formats need to know of a model, whichever estimator holds it."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -41,6 +42,8 @@ class Exportable:
     #: Whether tied votes go to the most confident class, and not to the first.
     breaks_ties: bool
     columns: NamedColumns | NumberedColumns | None = None
+    #: No value is answered outside these.
+    bounds: tuple[float, float] = (-math.inf, math.inf)
 
     @classmethod
     def of(cls, fitted: Any) -> Self:
@@ -54,9 +57,9 @@ class Exportable:
             model = replace(
                 inner.model,
                 coefficients=coefficients * target.scale,
-                intercepts=target.decode(intercepts),
+                intercepts=intercepts * target.scale + target.centre,
             )
-            return replace(inner, model=model)
+            return replace(inner, model=model, bounds=(target.low, target.high))
         if is_encoded(fitted):
             return replace(cls.of(fitted[1]), columns=fitted[0]._columns)
         estimator = getattr(fitted, "best_estimator_", fitted)

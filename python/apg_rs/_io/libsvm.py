@@ -43,6 +43,11 @@ _LABELS = range(-(2**31), 2**31)
 def write(file: BinaryIO, source: Exportable) -> None:
     """Write a model, or raise with the reason why this format cannot express it."""
     first_index = source.columns.libsvm_index() if source.columns else 1
+    if np.isfinite(source.bounds).any():
+        raise ValueError(
+            "LIBSVM's format cannot keep the answers within the target's bounds. Export to ONNX, "
+            "or fit with --no-scale."
+        )
     model, classes = source.model, source.classes
     if not isinstance(model, KernelModel):
         raise ValueError("LIBSVM has no kernel like that of gamma='learn'. Export it to ONNX.")

@@ -14,14 +14,13 @@ from sklearn.base import is_outlier_detector
 from sklearn.utils.extmath import row_norms
 
 from apg_rs._base.calibration import pool
-from apg_rs._base.inputs import names_of
 from apg_rs._base.learned_model import FARTHEST, LearnedModel
 from apg_rs._base.model import KernelModel
 from apg_rs._base.types import Labels, Rows
 from apg_rs._io.exportable import Exportable
 from apg_rs._io.onnx_graph import Graph
-from apg_rs._io.onnx_precision import warn_of_far_vectors, warn_of_rounding
-from apg_rs._io.onnx_table import encoded
+from apg_rs._io.onnx_precision import check_vectors, need_float64
+from apg_rs._io.onnx_table import encoded, opset_for
 from apg_rs._io.onnx_tensor import Tensor, in_blocks, node, split
 from apg_rs._ridge import KernelRidge
 from apg_rs._tables.layouts import NamedColumns
@@ -33,12 +32,14 @@ _BLOCK_VALUES, _LEAST_BLOCK = 1 << 19, 16
 
 
 def write(file: BinaryIO, source: Exportable) -> None:
-    graph, estimator = Graph(), source.estimator
+    graph, estimator = Graph(opset_for(source.columns)), source.estimator
     found, count = answers(source, *_rows(graph, source)), _decision_columns(source)
     decision: Any = found["decision"]
     shape: tuple[int, ...] = (count,)
     if count == 1 and not (isinstance(estimator, KernelRidge) and estimator.dual_coef_.ndim == 2):
         decision, shape = np.take(decision, 0, axis=1), ()
+    if np.isfinite(source.bounds).any():
+        decision = np.minimum(np.maximum(decision, source.bounds[0]), source.bounds[1])
     if source.classes is not None:
         labels = source.classes.tolist()
         is_numeric = np.array(labels).dtype.kind in "biuf"
@@ -88,7 +89,7 @@ def _decision_columns(source: Exportable) -> int:
 
 
 def write_encoder(file: BinaryIO, columns: NamedColumns) -> None:
-    graph = Graph()
+    graph = Graph(opset_for(columns))
     _output("features", encoded(graph, columns), np.float32, columns.width)
     file.write(graph.finish("TableEncoder").SerializeToString())
 
@@ -99,15 +100,14 @@ def _output(name: str, value: Any, dtype: DTypeLike, *shape: int) -> None:
 
 def _rows(graph: Graph, source: Exportable) -> tuple[Any, DTypeLike]:
     table, vectors = source.columns, source.model.vectors
-    if isinstance(vectors, np.ndarray) and not getattr(table, "is_scaled", False):
-        names = [each for own in getattr(table, "columns", ()) for each in own.features]
-        warn_of_rounding(vectors, names or names_of(source.estimator))
-    if not isinstance(table, NamedColumns):
-        given = Tensor(graph, graph.input("X", np.float32, source.estimator.n_features_in_))
-        if table is None or table.scales is None:
-            return given, np.float32
-        return given.astype(np.float64) / table.scales, np.float64
-    return encoded(graph, table), np.float64
+    is_rounded = need_float64(vectors) if vectors.ndim == 2 else np.zeros(1, bool)
+    if isinstance(table, NamedColumns):
+        return encoded(graph, table, None if table.is_scaled else is_rounded), np.float64
+    kind = np.float64 if is_rounded.any() else np.float32
+    given = Tensor(graph, graph.input("X", kind, source.estimator.n_features_in_))
+    if table is None or table.scales is None:
+        return given, kind
+    return given.astype(np.float64) / table.scales, np.float64
 
 
 @dataclass
@@ -129,10 +129,8 @@ class _Pairs:
         # With the norms and a 1 as two more columns, one product is the whole sum.
         squares = (vectors**2).sum(axis=1)
         terms = [-2 * factor * vectors.T, np.ones(len(vectors)), factor * squares]
-        sums = np.concatenate([rows, norms, norms * 0.0 + 1.0], axis=1) @ np.vstack(terms)
-        if not warn_of_far_vectors(squares):
-            return sums
-        return np.minimum(sums, 0.0) if factor < 0 else np.maximum(sums, 0.0)
+        check_vectors(squares)
+        return np.concatenate([rows, norms, norms * 0.0 + 1.0], axis=1) @ np.vstack(terms)
 
     def manhattan_distances(self, factor: float) -> Any:
         """A few columns at a time, or a runtime would hold rows × vectors × columns."""

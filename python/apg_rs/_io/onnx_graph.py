@@ -14,6 +14,8 @@ from apg_rs._base.version import __version__
 
 #: Old enough for every runtime in use. All three are those of ONNX 1.12.
 OPSET, ML_OPSET, _IR_VERSION = 17, 3, 8
+#: The first set that can trim a string. It is that of ONNX 1.15, whose IR version is one more.
+STRING_OPSET = 20
 #: The oldest set of operators for which skl2onnx can have our nodes.
 LEAST_OPSET = 11
 #: Before set 13, the second input of each of these operators was this attribute.
@@ -50,6 +52,10 @@ class Graph:
         return value
 
     def output(self, name: str, value: Name, dtype: DTypeLike, *shape: int) -> None:
+        if name in self._names:
+            raise ValueError(
+                f"The column {name!r} has the name of one of the graph's outputs. Rename it."
+            )
         output, cast = self._name(name), self.node("Cast", value, to=element_type(dtype))
         self.nodes.append(helper.make_node("Identity", [cast], [output]))
         self._outputs.append(_describe(output, dtype, shape))
@@ -100,7 +106,7 @@ class Graph:
         opsets = {node.domain: ML_OPSET for node in self.nodes} | {"": self.opset}
         return helper.make_model(
             graph,
-            ir_version=_IR_VERSION,
+            ir_version=_IR_VERSION + (self.opset >= STRING_OPSET),
             opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
             producer_name="apg_rs",
             producer_version=__version__,

@@ -14,20 +14,33 @@ import onnxruntime
 import pandas as pd
 import scipy.sparse as sp
 from skl2onnx import convert_sklearn
-from skl2onnx._supported_operators import sklearn_operator_name_map
-from skl2onnx.common.data_types import FloatTensorType, Int64TensorType, StringTensorType
+from skl2onnx.common.data_types import (
+    DoubleTensorType,
+    FloatTensorType,
+    Int64TensorType,
+    StringTensorType,
+)
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from apg_rs._base.inputs import names_of
 from apg_rs._io.onnx_graph import ML_OPSET, OPSET
-from apg_rs._io.onnx_precision import warn_of_rounding
+from apg_rs._io.onnx_precision import need_float64
+from apg_rs._io.skl2onnx_converters import sklearn_operator_name_map
 
-_ROWS = 64
+_ROWS = 512
 #: A graph is refused if over this share of the rows are off by over that share of the spread.
-_WRONG_ROWS, _TOLERANCE = 0.1, 0.02
-_TYPES = {"f": FloatTensorType, "i": Int64TensorType, "O": StringTensorType}
+_WRONG_ROWS, _TOLERANCE = 0.01, 0.02
+_TYPES = {
+    "float32": FloatTensorType,
+    "float64": DoubleTensorType,
+    "int64": Int64TensorType,
+    "object": StringTensorType,
+}
+_OUTPUTS = ("label", "probabilities", "decision", "variable")
 _ADVICE = "Save it as an .apg file, or leave out the step or the option that skl2onnx lacks."
 
 
@@ -39,13 +52,15 @@ def write(file: BinaryIO, pipeline: Any) -> None:
             )
     first = _in_order(pipeline)[0]
     names, columns = names_of(first), _made_up(pipeline, first.n_features_in_)
-    numbers = {names[at]: own for at, own in columns.items() if own.dtype.kind == "f"}
-    is_rounded = warn_of_rounding(np.array(list(numbers.values())).T, list(numbers))
-    given = {names[at]: _for_graph(columns[at])[:, None] for at in sorted(columns)}
+    numbers = [own[:, None] for own in columns.values() if own.dtype.kind == "f"]
+    floats = np.float64 if any(need_float64(own)[0] for own in numbers) else np.float32
+    given = {names[at]: _for_graph(columns[at], floats)[:, None] for at in sorted(columns)}
     if not (isinstance(first, ColumnTransformer) and hasattr(first, "feature_names_in_")):
-        whole = [given.get(name, np.zeros((_ROWS, 1), np.float32)) for name in names]
+        whole = [given.get(name, np.zeros((_ROWS, 1), floats)) for name in names]
         kinds = {each.dtype for each in whole}
-        given = {"X": np.hstack(whole).astype(kinds.pop() if len(kinds) == 1 else np.float32)}
+        given = {"X": np.hstack(whole).astype(kinds.pop() if len(kinds) == 1 else floats)}
+    if taken := [name for name in given if name in _OUTPUTS]:
+        raise ValueError(f"The column {taken[0]!r} has the name of a graph's output. Rename it.")
     try:
         with warnings.catch_warnings(action="ignore"):
             content = _converted(pipeline, given).SerializeToString()
@@ -56,7 +71,7 @@ def write(file: BinaryIO, pipeline: Any) -> None:
         cause = " ".join(str(error).split())[:300]
         raise ValueError(f"skl2onnx cannot export this pipeline ({cause}). {_ADVICE}") from error
     is_off = np.abs(found[:, -wanted.shape[1] :] - wanted) > _TOLERANCE * wanted.std() + 1e-4
-    if is_off.any(axis=1).mean() > _WRONG_ROWS and not is_rounded:
+    if is_off.any(axis=1).mean() > _WRONG_ROWS:
         raise ValueError(f"skl2onnx's graph of this pipeline gives other answers. {_ADVICE}")
     file.write(content)
 
@@ -88,18 +103,30 @@ def _branches(columns: Any) -> Iterator[tuple[str, Any, list[int]]]:
 
 def _made_up(step: Any, width: int) -> dict[int, np.ndarray]:
     """Values for each of the columns that `step` uses, of the kind that it was fitted to."""
-    steps, rng = _in_order(step), np.random.default_rng(0)
+    steps, rng = _in_order(step) or [FunctionTransformer()], np.random.default_rng(0)
     if isinstance(steps[0], ColumnTransformer):
-        return {
-            places[at]: values
-            for _, own, places in _branches(steps[0])
-            for at, values in _made_up(own, len(places)).items()
-        }
+        first, found = steps[0], dict[int, np.ndarray]()
+        outputs = max(own.stop for own in first.output_indices_.values())
+        centres, spreads = _location_and_spread(steps[1:], outputs)
+        for name, own, places in _branches(first):
+            branch = _made_up(own, len(places))
+            if own == "passthrough" or isinstance(own, FunctionTransformer | SimpleImputer):
+                # Such columns reach the next step as they are, and only that knows their size.
+                own_outputs = range(outputs)[first.output_indices_[name]]
+                for at, output in zip(branch, own_outputs, strict=False):
+                    if branch[at].dtype.kind == "f":
+                        branch[at] = centres[output] + spreads[output] * branch[at]
+            found |= {places[at]: values for at, values in branch.items()}
+        return found
     imputer = steps.pop(0) if hasattr(steps[0], "statistics_") else None
     if steps and len(categories := getattr(steps[0], "categories_", ())) >= width:
-        columns = [rng.choice(own, _ROWS) for own in categories[:width]]
+        takes_unseen = getattr(steps[0], "handle_unknown", "error") != "error"
+        columns = [
+            rng.choice(_with_unseen(own) if takes_unseen else own, _ROWS)
+            for own in categories[:width]
+        ]
     else:
-        centres, spreads = _location_and_spread(steps[0] if steps else None, width)
+        centres, spreads = _location_and_spread(steps, width)
         columns = list((centres + spreads * rng.normal(size=(_ROWS, width))).T)
     for own in columns:
         if imputer is not None and own.dtype.kind in "fO":
@@ -107,25 +134,33 @@ def _made_up(step: Any, width: int) -> dict[int, np.ndarray]:
     return dict(enumerate(columns))
 
 
-def _location_and_spread(step: Any, width: int) -> tuple[Any, Any]:
-    """Of the first columns that `step` was fitted to, as far as it tells."""
-    own = getattr(step, "__dict__", {})
+def _with_unseen(categories: np.ndarray) -> np.ndarray:
+    """With a tenth more, of a category that is not among them."""
+    is_text = any(isinstance(each, str) for each in categories.tolist())
+    unseen = "\N{REPLACEMENT CHARACTER}" if is_text else np.nanmax(categories.astype(float)) + 1
+    more = np.full(len(categories) // 10 + 1, unseen, object if is_text else categories.dtype)
+    return np.concatenate([categories, more])
+
+
+def _location_and_spread(steps: list[Any], width: int) -> tuple[Any, Any]:
+    """Of the first columns that the first of `steps` was fitted to, as far as it tells."""
+    own = vars(steps[0]) if steps else {}
     centres, spreads = own.get("mean_", own.get("center_")), own.get("scale_")
+    held = [getattr(own.get("_model"), "vectors", None), getattr(own.get("_search"), "rows", None)]
+    held += [own.get("quantiles_"), own.get("cluster_centers_")]
     if "data_min_" in own:
         centres, spreads = own["data_min_"] + own["data_range_"] / 2, own["data_range_"] / 4
-    elif isinstance(vectors := getattr(own.get("_model"), "vectors", None), np.ndarray) and len(
-        vectors
-    ):
-        centres, spreads = vectors.mean(axis=0), vectors.std(axis=0)
+    for rows in (each for each in held if isinstance(each, np.ndarray) and len(each)):
+        centres, spreads = rows.mean(axis=0), rows.std(axis=0)
     centres, spreads = 0.0 if centres is None else centres, 1.0 if spreads is None else spreads
     return np.resize(centres, width), np.resize(spreads, width)
 
 
-def _for_graph(values: np.ndarray) -> np.ndarray:
+def _for_graph(values: np.ndarray, floats: type = np.float32) -> np.ndarray:
     """In a graph, a missing string is the empty one."""
     if any(isinstance(each, str) for each in values.tolist()):
         return np.array([each if isinstance(each, str) else "" for each in values.tolist()], object)
-    return values.astype(np.int64 if values.dtype.kind in "biu" else np.float32)
+    return values.astype(np.int64 if values.dtype.kind in "biu" else floats)
 
 
 def _converted(pipeline: Any, given: dict[str, np.ndarray]) -> Any:
@@ -148,7 +183,7 @@ def _converted(pipeline: Any, given: dict[str, np.ndarray]) -> Any:
     graph = convert_sklearn(
         pipeline,
         "Pipeline",
-        [(name, _TYPES[own.dtype.kind]([None, own.shape[1]])) for name, own in given.items()],
+        [(name, _TYPES[own.dtype.name]([None, own.shape[1]])) for name, own in given.items()],
         options={id(pipeline[-1]): options},
         target_opset={"": OPSET, "ai.onnx.ml": ML_OPSET},
     )

@@ -4,23 +4,32 @@ from typing import Any
 
 import numpy as np
 
-from apg_rs._io.onnx_graph import Graph
-from apg_rs._io.onnx_precision import typical, warn_of_rounding
+from apg_rs._base.types import Mask
+from apg_rs._io.onnx_graph import OPSET, STRING_OPSET, Graph
+from apg_rs._io.onnx_precision import need_float64, typical
 from apg_rs._io.onnx_tensor import Tensor, node
 from apg_rs._tables.cells import MISSING, numeric_markers
 from apg_rs._tables.columns import CategoryColumn, DateColumn, NumberColumn, rescale
-from apg_rs._tables.layouts import NamedColumns
+from apg_rs._tables.layouts import NamedColumns, NumberedColumns
 
 
-def encoded(graph: Graph, table: NamedColumns) -> Any:
+def opset_for(table: NamedColumns | NumberedColumns | None) -> int:
+    has_text = isinstance(table, NamedColumns) and table.names_of(CategoryColumn)
+    return STRING_OPSET if has_text else OPSET
+
+
+def encoded(graph: Graph, table: NamedColumns, is_rounded: Mask | None = None) -> Any:
+    """`is_rounded` marks the features that need float64, where no scaling of them shows that."""
+    if is_rounded is None:
+        is_rounded, (places, arguments) = np.zeros(table.width, bool), table.scaling
+        is_rounded[places] = need_float64(typical(*arguments[-2:]))
     names = []
-    for column in table.columns:
-        # float32 would round a date's seconds to minutes.
-        dtype = {CategoryColumn: object, DateColumn: np.float64}.get(type(column), np.float32)
+    for at, column in enumerate(table.columns):
+        is_wide = isinstance(column, DateColumn) or is_rounded[table.owners == at].any()
+        dtype = (
+            object if isinstance(column, CategoryColumn) else np.float64 if is_wide else np.float32
+        )
         names.append(graph.input(column.name, dtype, max(len(column.numbers), 1)))
-    if numbers := [each for each in table.columns if isinstance(each, NumberColumn)]:
-        centres, spreads = np.array([(each.centre, each.scale) for each in numbers]).T
-        warn_of_rounding(typical(centres, spreads), [each.name for each in numbers])
     blocks = []
     for column, name in zip(table.columns, names, strict=True):
         if isinstance(column, CategoryColumn):
@@ -39,9 +48,17 @@ def _categories(column: CategoryColumn, cells: Any, missing: list[str]) -> Any:
     places = {category: place for place, category in enumerate(column.categories)}
     if "" in places:
         places |= dict.fromkeys([*MISSING, *missing], places[""])
+    for category in column.categories:
+        forms = category, category.replace(" ", "_"), category.replace("_", " ")
+        cases = str, str.lower, str.upper, str.title, str.capitalize
+        spellings = [case(form) for form in forms for case in cases]
+        places = {each: column.find(each) for each in spellings if column.find(each) >= 0} | places
+    # Split nowhere, a string is trimmed. Where all are blank, that leaves nothing at all.
+    words = node("StringSplit", cells, maxsplit=0, outputs=2)
+    blanks = node("Expand", np.array([[[""]]], object), node("Shape", np.expand_dims(cells, 2)))
     codes = node(
         "LabelEncoder",
-        cells,
+        node("Gather", node("Concat", words, blanks, axis=2), 0, axis=2),
         domain="ai.onnx.ml",
         keys_strings=list(places),
         values_int64s=list(places.values()),

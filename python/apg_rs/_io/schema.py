@@ -13,11 +13,13 @@ from operator import attrgetter
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.compose import make_column_selector
 
 from apg_rs._auto.copies import Lookup
 from apg_rs._auto.ensemble import Ensemble, Fold, Logarithm, Member
+from apg_rs._auto.extrapolation import Extrapolation
 from apg_rs._auto.intervals import Intervals
 from apg_rs._auto.probabilities import Sharpening
 from apg_rs._auto.step_functions import StepFunctions
@@ -33,6 +35,7 @@ from apg_rs._io import auto_checks, consistency, table_checks
 from apg_rs._io.consistency import require
 from apg_rs._io.migrations import table_model
 from apg_rs._io.sklearn_steps import STEPS, State, Step, is_at
+from apg_rs._solvers.history import without_earlier_models
 from apg_rs._table_model import TableModel
 from apg_rs._tables.columns import CategoryColumn, DateColumn, NumberColumn, VectorColumn
 from apg_rs._tables.layouts import NamedColumns, NumberedColumns
@@ -77,6 +80,8 @@ class Model(NamedTuple):
 
     def state(self, instance: Any) -> State:
         own, names = vars(instance), inspect.signature(type(instance)).parameters
+        if "history_" in own:
+            own = own | {"history_": without_earlier_models(own["history_"])}
         return (
             {name: own[name] for name in names if name in own}
             | {name: value for name, value in own.items() if _ATTRIBUTE.fullmatch(name)}
@@ -87,7 +92,8 @@ class Model(NamedTuple):
         return resolve_name(self.home)(**parameters)
 
     def restore(self, state: State) -> Any:
-        cls, parts = resolve_name(self.home), {name: state.pop(name) for name in self.parts}
+        # A part that is younger than the file is None.
+        cls, parts = resolve_name(self.home), {name: state.pop(name, None) for name in self.parts}
         attributes = {name: state.pop(name) for name in list(state) if _ATTRIBUTE.fullmatch(name)}
         # Parameters that are younger than the file take their defaults.
         for name in state.keys() - inspect.signature(cls).parameters:
@@ -148,6 +154,8 @@ def _auto(cls: type, parameters: State, attributes: State, parts: State) -> Any:
     check_parameters(estimator)
     for name, part in parts.items():
         setattr(estimator, _AUTO_PARTS[cls.__name__][name], part)
+    if parts["sample_weights"] is None:
+        estimator._sample_weights = np.ones(len(parts["sample"]))
     auto_checks.check_estimator(estimator)
     return estimator
 
@@ -217,6 +225,7 @@ def _kernel(name: str, **parameters: Any) -> Kernel:
 
 
 _BLEND_PARTS = {"encoder": "_encoder", "blend": "_ensemble", "sample": "_sample"}
+_BLEND_PARTS |= {"sample_weights": "_sample_weights"}
 _AUTO_PARTS = {
     "AutoKernelClassifier": _BLEND_PARTS | {"sharpening": "_sharpening", "factors": "_factors"},
     "AutoKernelRegressor": _BLEND_PARTS | {"target": "_target", "intervals": "_intervals"},
@@ -265,7 +274,8 @@ KINDS: dict[str, Record | Model | Step] = {
     "ridge_leaves": Record(
         RidgeLeaves, "output_counts sizes outputs support coefficients intercepts", None
     ),
-    "blend": Record(Ensemble, "means folds lookup"),
+    "blend": Record(Ensemble, "means folds lookup extrapolation"),
+    "extrapolation": Record(Extrapolation, "edges slopes limits"),
     "lookup": Record(Lookup, "keys targets", auto_checks.check_lookup),
     "fold": Record(Fold, "members steps"),
     "member": Record(Member, "model link weight"),
@@ -297,7 +307,7 @@ KINDS: dict[str, Record | Model | Step] = {
         NumberedColumns, "first_index width scales", table_checks.check_numbered
     ),
     "class_target": Record(ClassTarget, "name labels is_numeric values", table_checks.check_target),
-    "value_target": Record(ValueTarget, "name centre scale"),
+    "value_target": Record(ValueTarget, "name centre scale low high wild"),
 }
 
 

@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 from onnx import helper
 from skl2onnx import get_model_alias, update_registered_converter, update_registered_parser
-from skl2onnx._parse import _parse_sklearn, _parse_sklearn_classifier, sklearn_parsers_map
-from skl2onnx._supported_operators import sklearn_operator_name_map
 from skl2onnx.common.data_types import (
     DoubleTensorType,
     FloatTensorType,
@@ -25,6 +23,15 @@ from apg_rs._io.exportable import Exportable
 from apg_rs._io.onnx_export import answers, labelled
 from apg_rs._io.onnx_graph import LEAST_OPSET, Graph, Name
 from apg_rs._io.onnx_tensor import Tensor
+
+# skl2onnx's private modules are found by the public functions that they define.
+_PARSING = update_registered_parser.__globals__
+_parse_sklearn, _parse_sklearn_classifier = (
+    _PARSING["_parse_sklearn"],
+    _PARSING["_parse_sklearn_classifier"],
+)
+sklearn_parsers_map = _PARSING["sklearn_parsers_map"]
+sklearn_operator_name_map = get_model_alias.__globals__["sklearn_operator_name_map"]
 
 _CLASSIFIER_OPTIONS = {
     "zipmap": [True, False, "columns"],
@@ -110,10 +117,23 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
 
 def _parse_classifier(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
     """Decision values get a map from the labels if those of scikit-learn's `SVC()` do."""
-    if not (hasattr(model, "predict_proba") or SklearnSVC().probability):
+    if not (hasattr(model, "predict_proba") or getattr(SklearnSVC(), "probability", False)):
         scope.add_options(id(model), scope.get_options(model) | {"zipmap": False})
     vars(scope).setdefault(_PARSED, set()).add(id(model))
     return _parse_sklearn_classifier(scope, model, inputs, custom_parsers)
+
+
+def _checked(parse: Any) -> Any:
+    """A parser that first refuses what skl2onnx's graph of neighbours would silently ignore."""
+
+    def checked(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+        if (weights := getattr(model, "weights", None)) not in (None, "uniform"):
+            raise ValueError(f"skl2onnx's graph of neighbours lacks weights={weights!r}.")
+        if ignored := sorted(model.effective_metric_params_.keys() - {"p"}):
+            raise ValueError(f"skl2onnx's graph of neighbours lacks the metric_params {ignored}.")
+        return parse(scope, model, inputs, custom_parsers)
+
+    return checked
 
 
 def _parse_neighbors(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
@@ -155,8 +175,11 @@ def _register() -> None:
     for other in (apg_rs.SVR, apg_rs.NuSVR, apg_rs.OneClassSVM, apg_rs.APGSVR, apg_rs.KernelRidge):
         update_registered_converter(other, "ApgRegressor", _set_shapes, _convert)
     sklearn_operator_name_map.update(_ALIASES | {apg_rs.KernelSearchCV: "ApgClassifier"})
-    update_registered_parser(apg_rs.KNeighborsClassifier, _parse_sklearn_classifier)
-    update_registered_parser(apg_rs.NearestNeighbors, _parse_neighbors)
+    update_registered_parser(apg_rs.KNeighborsClassifier, _checked(_parse_sklearn_classifier))
+    update_registered_parser(
+        apg_rs.KNeighborsRegressor, _checked(_PARSING["_parse_sklearn_simple_model"])
+    )
+    update_registered_parser(apg_rs.NearestNeighbors, _checked(_parse_neighbors))
     update_registered_parser(apg_rs.KernelSearchCV, _parse_search)
 
 

@@ -54,7 +54,7 @@ def check_numbered(columns: NumberedColumns) -> None:
     check_fields(columns)
     scales = columns.scales
     require(
-        columns.first_index in (0, 1)
+        columns.first_index in (0, 1, None)
         and 0 < columns.width <= MAX_INDEX + 1
         and (scales is None or (scales.shape == (columns.width,) and scales.dtype == np.float64)),
         "the numbered columns are out of range",

@@ -132,6 +132,9 @@ class Neighbors(Versioned, BaseEstimator):
                 f"Metric {self.metric!r} not valid for algorithm={self.algorithm!r}. Use "
                 f"algorithm='auto' or 'brute', or one of {', '.join(NAMES)} without metric_params."
             )
+        if self.metric == "braycurtis" and not sp.issparse(rows):
+            # scikit-learn's neighbours divide by Σ|x| + |y|, and `pairwise_distances` by Σ|x + y|.
+            return DistanceTable.build(rows, DistanceMetric.get_metric(self.metric), parameters)
         return DistanceTable.build(rows, self.metric, parameters)
 
     def _queries(self, X: Data | None) -> Rows:

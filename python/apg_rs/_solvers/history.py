@@ -1,6 +1,6 @@
 """What a granular SVM records of its rounds."""
 
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.outputs import Model
@@ -28,3 +28,11 @@ def record(
     history.append(
         Round(stage=stage, granules=granules, split=split, rows=rows, seconds=seconds, model=model)
     )
+
+
+def without_earlier_models(history: list[Round]) -> list[dict[str, Any]]:
+    """For a file. The first rounds' centres are training rows, which no prediction needs."""
+    earlier = (
+        {key: each[key] for key in each if key != "model"} for each in map(dict, history[:-1])
+    )
+    return [*earlier, *map(dict, history[-1:])]

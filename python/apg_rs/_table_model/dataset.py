@@ -58,7 +58,7 @@ class Labelled(NamedTuple):
                     break
             return is_known, np.zeros(is_known.sum(), np.intp)
         if isinstance(self.target, ValueTarget):
-            y = notation.numbers(self.cells, self.target.name)
+            y = self.target.values(self.cells, notation)
             return ~np.isnan(y), y[~np.isnan(y)]
         y = self.target.encode(self.cells, notation)
         return ~np.isnan(y), y[~np.isnan(y)].astype(np.intp)

@@ -17,7 +17,7 @@ from apg_rs._solvers.held_out import HeldOutValues
 from apg_rs._table_model.dataset import Columns, Dataset
 from apg_rs._table_model.scores import Score, decision_values, score_for
 from apg_rs._tables.layouts import NamedColumns
-from apg_rs._tables.targets import class_count
+from apg_rs._tables.targets import ValueTarget, class_count
 from apg_rs._tables.training import TrainingTable
 from apg_rs._tuning import KernelSearchCV
 
@@ -98,6 +98,8 @@ def scored(trial: Fitted, test: Dataset) -> Score:
     X, truth = trial.given(batch.X), batch.y.astype(np.float64)
     weights = 1 + 0 * truth if batch.weights is None else batch.weights
     arrays = {"truth": truth, "weights": weights, "answers": estimator.predict(X)}
+    if isinstance(test.target, ValueTarget):
+        arrays["answers"] = test.target.bounded(arrays["answers"])
     if classes == 2:
         arrays["values"] = decision_values(estimator, X)
     if classes and hasattr(estimator, "predict_proba"):

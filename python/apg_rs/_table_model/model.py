@@ -44,6 +44,7 @@ from apg_rs._tables.roles import Roles
 from apg_rs._tables.sheet import is_numeric_array, length, named, sheet_of
 from apg_rs._tables.survey import Survey
 from apg_rs._tables.targets import ClassTarget, Target, ValueTarget, judge_target
+from apg_rs._tables.wild import without_totals
 from apg_rs._tuning import KernelSearchCV
 
 MAX_HOLDOUT = 0.9
@@ -182,7 +183,7 @@ class TableModel(Versioned, BaseEstimator):
             )
         columns: Columns
         if not hasattr(estimator, "feature_names_in_"):
-            columns = NumberedColumns(int(first_index != 0), estimator.n_features_in_)
+            columns = NumberedColumns(first_index, estimator.n_features_in_)
         elif isinstance(estimator, AutoKernel):
             columns = estimator._encoder._columns
         else:
@@ -241,17 +242,21 @@ class TableModel(Versioned, BaseEstimator):
         if isinstance(y, str):
             name, y = _column(X, y)
             del sheet[name]
-        labelled = self._judge_target(y, str(name or "y"), count, survey)
         weights = None if sample_weight is None else check_sample_weight(sample_weight, count)
+        sheet, kept = without_totals(sheet, survey.notices) if sheet else (sheet, count)
+        labelled = self._judge_target(y, str(name or "y"), (count, kept), survey)
+        weights = None if weights is None else weights[:kept]
         if sp.issparse(X):
             rows = canonical(sp.csr_array(check_array(X, accept_sparse="csr", dtype=np.float64)))
-            encoding = Encoding(*NumberedColumns.of(rows, 1, scales))
+            encoding = Encoding(*NumberedColumns.of(rows, None, scales))
             return Dataset.of_matrix(encoding, labelled, weights, survey)
         roles = Roles(self.features, *map(self._setting, Roles._fields[1:]))
         roles = roles.of_array(list(sheet)) if is_numeric_array(X) else roles
         return Dataset.of(sheet, labelled, weights, roles, survey, Gaps())
 
-    def _judge_target(self, y: Any, name: str, count: int, survey: Survey) -> Labelled:
+    def _judge_target(self, y: Any, name: str, rows: tuple[int, int], survey: Survey) -> Labelled:
+        """Of the table's `rows`, all and those that are kept."""
+        count, kept = rows
         if not get_tags(self).target_tags.required:
             return Labelled(OUTLIERS if is_outlier_detector(self) else CLUSTERS)
         if y is None:
@@ -262,10 +267,12 @@ class TableModel(Versioned, BaseEstimator):
             raise ValueError(
                 f"X has {count:,} rows, which is inconsistent with y's {len(cells):,}."
             )
+        cells, codes = cells[:kept], np.full(count, np.nan)
         has_classes = None if self.estimator is None else is_classifier(self.estimator)
         target = judge_target(name, cells, name in survey.nominal or has_classes, survey)
         if isinstance(target, ClassTarget):
-            target = target.as_in(y, target.encode(cells, survey.notation))
+            codes[:kept] = target.encode(cells, survey.notation)
+            target = target.as_in(y, codes)
             if len(target.labels) > 2 and type_of_target(target.classes) == "continuous":
                 raise ValueError(f"The target, {name!r}, is continuous. Use a regressor.")
         return Labelled(target, cells)
@@ -277,7 +284,7 @@ class TableModel(Versioned, BaseEstimator):
             self._fit_without_target(estimator, data, seed)
             return Evaluation()
         if fitting.takes_table(estimator, data) and isinstance(data.target, ValueTarget):
-            data = replace(data, target=ValueTarget(data.target.name))
+            data = replace(data, target=ValueTarget(data.target.name, wild=data.target.wild))
         report = {"rows": len(data), **data.table.structure.report(), "held_out": None}
         training, test = data.hold_out(self.holdout, generator(seed)) or (data, None)
         score = search = None
@@ -417,7 +424,7 @@ class TableModel(Versioned, BaseEstimator):
         """For rows from `_encode`, each one's place among the labels, or its scaled value."""
         predicted = self.estimator_.predict(rows)
         if isinstance(self._target, ValueTarget):
-            return predicted
+            return self._target.bounded(predicted)
         return np.searchsorted(classes_of(self.estimator_), predicted)
 
     def _shares(self, rows: Rows) -> Floats:

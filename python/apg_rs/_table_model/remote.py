@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,7 +20,7 @@ from apg_rs._tables.cells import Cells, Notation, distinct
 from apg_rs._tables.columns import DateColumn, NumberColumn
 from apg_rs._tables.gaps import Gaps
 from apg_rs._tables.layouts import NamedColumns
-from apg_rs._tables.parquet import naming
+from apg_rs._tables.parquet import Part, naming
 from apg_rs._tables.roles import Roles
 from apg_rs._tables.sheet import Sheet, length
 from apg_rs._tables.split_columns import group_keys, time_column
@@ -37,7 +36,7 @@ _ENOUGH_LABELS = 2 * MAX_CLASSES
 class Source(NamedTuple):
     """How a worker gets a file's cells, and which of them are what."""
 
-    read: Callable[[Path], Sheet]
+    read: Callable[[Part], Sheet]
     target: str
     #: Gets a sheet's weights, if there are any.
     weights: Callable[[Sheet], Floats | None]
@@ -105,7 +104,7 @@ class _Encoder(NamedTuple):
     time: DateColumn | NumberColumn | None
 
 
-class _Part(NamedTuple):
+class _Encoded(NamedTuple):
     """One file, encoded."""
 
     X: Rows
@@ -147,14 +146,14 @@ def read(
     like, lengths = _encode(encoder, files[0], sample), [int(own.sum()) for own in sizes]
     X, y, weights, keys, times = (
         None if own is None else cluster.joined(parts, name, lengths, own)
-        for name, own in zip(_Part._fields, like[:5], strict=False)
+        for name, own in zip(_Encoded._fields, like[:5], strict=False)
     )
     arrays = Batch(X, y, weights), keys, times, sum(lengths)
     return RemoteDataset(here.table, here.target, here.weight_unit, cluster, *arrays)
 
 
-def _read(source: Source, file: Path) -> Sheet:
-    with naming(file):
+def _read(source: Source, file: Part) -> Sheet:
+    with naming(file.path):
         return source.read(file)
 
 
@@ -179,10 +178,10 @@ def _draw(target: str, share: float, sheet: Sheet, seed: int) -> tuple[Sheet, li
     return sheets.take(sheet, is_drawn), distinct(sheet[target])[0][:_ENOUGH_LABELS]
 
 
-def _encode(encoder: _Encoder, file: Path, sheet: Sheet) -> _Part:
+def _encode(encoder: _Encoder, file: Part, sheet: Sheet) -> _Encoded:
     source, columns, target, notation, weight_unit, split_by, time = encoder
     gaps, labelled = Gaps(), Labelled(target, sheet[source.target])
-    with naming(file):
+    with naming(file.path):
         is_known, y = labelled.known(sheet, notation)
         known = sheets.take(sheet, is_known)
         X = columns.encode([known[name] for name in columns.names], notation, gaps)
@@ -191,7 +190,7 @@ def _encode(encoder: _Encoder, file: Path, sheet: Sheet) -> _Part:
     keys = group_keys(known[split_by], row_keys(X), notation) if split_by else row_keys(X)
     weights = None if weights is None else checked(weights) / (weight_unit or 1.0)
     sizes = labelled.class_sizes(y)
-    return _Part(X, scaled(y, target), weights, keys, times, length(sheet), gaps, sizes)
+    return _Encoded(X, scaled(y, target), weights, keys, times, length(sheet), gaps, sizes)
 
 
 def _together(*arrays: Any) -> Sequence[Any]:

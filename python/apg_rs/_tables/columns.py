@@ -86,10 +86,14 @@ class CategoryColumn:
     def _vocabulary(self) -> Vocabulary:
         return Vocabulary(self.categories)
 
+    def find(self, text: str) -> int:
+        """Its category's place, or -1."""
+        return self._vocabulary.find(text)
+
     def read(self, cells: Cells, notation: Notation, gaps: Gaps) -> Indices:
         texts, codes = distinct(cells)
         texts = ["" if notation.is_missing(text) else text for text in texts]
-        found = list(map(self._vocabulary.find, texts))
+        found = list(map(self.find, texts))
         places: Indices = np.array(found, np.intp)[codes]
         if -1 in found:
             gaps.unseen[self.name] += int(np.sum(places < 0))

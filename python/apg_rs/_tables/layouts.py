@@ -156,7 +156,8 @@ class NamedColumns:
 class NumberedColumns:
     """`width` columns from `first_index` on, each divided by its scale, which keeps them sparse."""
 
-    first_index: int
+    #: None for a model of a matrix, whose text may count from 0 or from 1.
+    first_index: int | None
     width: int
     scales: Floats | None = None
 
@@ -168,7 +169,7 @@ class NumberedColumns:
         return cls.of(stack([columns_from(part, first, width) for part in parts]), first, may_scale)
 
     @classmethod
-    def of(cls, X: Rows, first: int, may_scale: bool) -> tuple[Self, Rows]:
+    def of(cls, X: Rows, first: int | None, may_scale: bool) -> tuple[Self, Rows]:
         """The same for a sparse matrix."""
         columns = cls(first, X.shape[1])
         # Such files are usually scaled already, and text features must keep their weights.
@@ -179,12 +180,17 @@ class NumberedColumns:
         return columns, columns.scale(X)
 
     @property
+    def start(self) -> int:
+        """The first index, or else LIBSVM's."""
+        return 1 if self.first_index is None else self.first_index
+
+    @property
     def is_scaled(self) -> bool:
         return self.scales is not None
 
     @property
     def names(self) -> list[str]:
-        return list(map(str, range(self.first_index, self.first_index + self.width)))
+        return [str(self.start + at) for at in range(self.width)]
 
     @property
     def owners(self) -> Indices:
@@ -198,7 +204,7 @@ class NumberedColumns:
 
     def encode(self, parsed: Rows, gaps: Gaps) -> Rows:
         """`parsed` has index i in column i."""
-        rows = columns_from(parsed, self.first_index, self.width)
+        rows = columns_from(parsed, self.start, self.width)
         gaps.unknown_indices += int(np.count_nonzero(parsed.data) - np.count_nonzero(rows.data))
         gaps.rows += rows.shape[0]
         return self.scale(rows)
@@ -212,7 +218,7 @@ class NumberedColumns:
     def libsvm_index(self) -> int:
         """The index of the first column in LIBSVM's text, if the columns go there unchanged."""
         _refuse_scaling(self.is_scaled)
-        return self.first_index
+        return self.start
 
 
 def _refuse_scaling(is_scaled: bool) -> None:

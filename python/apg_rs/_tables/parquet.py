@@ -5,41 +5,62 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import duckdb
 import pyarrow as pa
+import pyarrow.dataset
 import pyarrow.parquet
 
 from apg_rs._base.budget import Report
-from apg_rs._tables.cells import Cells, as_cells, locate
+from apg_rs._tables.cells import Cells, as_cells, locate, quoted
 from apg_rs._tables.reader import Table, as_text, connect, stream
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
+#: What such a folder's name has for a missing value.
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 _NUMBER = r"(U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(\d+, ?\d+\))"
 #: How to read the types that are not read as text.
 _CASTS = {_NUMBER: "{}::DOUBLE", rf"{_NUMBER}\[\d*\]": "{}::DOUBLE[]", "INTERVAL": "epoch({})"}
 
 
-def parquet_files(path: Path) -> list[Path]:
-    """A file, or a folder's in the order of their names, where part.9 comes before part.10."""
+class Part(NamedTuple):
+    """One file of a table, and the cells that folders such as year=2024 give its rows."""
 
-    def is_data(path: Path) -> bool:
-        return path.suffix.lower() in _SUFFIXES and not path.name.startswith((".", "_"))
+    path: Path
+    keys: dict[str, str | None]
 
-    def in_order(path: Path) -> tuple[list[str], str]:
-        return [word.zfill(20) for word in re.split(r"(\d+)", path.name)], path.name
 
-    if not path.is_dir():
-        return [path]
-    entries = sorted(path.iterdir(), key=in_order)
-    # Skipping these would lose rows, and reading them the column that is in their names.
-    for entry in entries:
-        if entry.is_dir() and ("=" in entry.name or is_data(entry)):
-            raise ValueError(f"{str(entry)!r} is a folder. The files must lie side by side.")
-    if files := list(filter(is_data, entries)):
-        return files
-    raise ValueError(f"The folder {str(path)!r} has no file whose name ends in .parquet.")
+def parquet_parts(path: Path, notices: list[str] | None = None) -> list[Part]:
+    """A file, or all that pandas reads in a folder. part.9 comes before part.10."""
+
+    def in_order(file: Path) -> list[tuple[list[str], str]]:
+        return [([word.zfill(20) for word in re.split(r"(\d+)", at)], at) for at in file.parts]
+
+    def keys(file: Path) -> dict[str, str | None]:
+        pairs = (unquote(name).split("=", 1) for name in file.relative_to(path).parent.parts)
+        return {pair[0]: None if pair[1] == _NO_KEY else pair[1] for pair in pairs if pair[1:]}
+
+    if not (path := path.absolute()).is_dir():
+        return [Part(path, {})]
+    # With a schema given, listing the files opens none of them.
+    found = pyarrow.dataset.dataset(str(path), pa.schema([]), "parquet").files
+    files = sorted(map(Path, found), key=in_order)
+    if not (parts := [Part(file, keys(file)) for file in files if is_parquet(file)]):
+        raise ValueError(f"The folder {str(path)!r} has no Parquet file.")
+    if notices is not None and (others := set(files).difference(part.path for part in parts)):
+        names = sorted(file.name for file in others)
+        notices.append(f"Skipped the folder's files that are not Parquet: {quoted(names, 3)}.")
+    return parts
+
+
+def is_parquet(file: Path) -> bool:
+    """A folder counts. A damaged file is known by its name, and is then an error."""
+    if not file.is_file():
+        return file.is_dir()
+    with file.open("rb") as opened:
+        return opened.read(4) == b"PAR1" or file.suffix.lower() in _SUFFIXES
 
 
 @contextmanager
@@ -60,14 +81,36 @@ class Parquet(Table):
 
     format = "Parquet"
 
-    def __init__(self, path: Path, report: Report | None = None) -> None:
-        self._files, self._report = parquet_files(path), report
-        with naming(self._files[0]):
-            self._schema = pa.parquet.read_schema(self._files[0])
-        self.names = [name.strip() for name in self._schema.names]
+    def __init__(self, source: Path | Part, report: Report | None = None) -> None:
+        self.notices: list[str] = []
+        self._parts = [source] if isinstance(source, Part) else parquet_parts(source, self.notices)
+        first, self._report = self._parts[0], report
+        with naming(first.path):
+            self._schema = pa.parquet.read_schema(first.path)
+        stored = [name.strip() for name in self._schema.names]
+        self.names = stored + [key for key in first.keys if key not in stored]
+
+    def stored(self, wanted: Sequence[str]) -> Iterator[pa.Table]:
+        """These columns as the files hold them, each in a type that suits all files."""
+
+        def select(part: Part, table: pa.Table) -> pa.Table:
+            for key in (key for key in part.keys if key not in table.column_names):
+                cell = pa.scalar(part.keys[key], pa.string())
+                table = table.append_column(key, pa.repeat(cell, len(table)))
+            places = locate(wanted, [name.strip() for name in table.column_names])
+            return pa.table([table[at] for at in places], list(map(str, range(len(places)))))
+
+        empty = (select(own, pa.parquet.read_schema(own.path).empty_table()) for own in self._parts)
+        schema = pa.unify_schemas([each.schema for each in empty], promote_options="permissive")
+        for part in self._parts:
+            with naming(part.path), pa.parquet.ParquetFile(part.path) as opened:
+                for batch in opened.iter_batches():
+                    yield select(part, pa.table(batch)).cast(schema)
 
     def values_of(self, name: str, texts: list[str]) -> list[Any] | None:
-        kind = self._schema.field(self.names.index(name)).type
+        if (place := self.names.index(name)) >= len(self._schema):
+            return None
+        kind = self._schema.field(place).type
         kind = kind.value_type if pa.types.is_dictionary(kind) else kind
         try:
             return list(pa.array(texts).cast(kind).to_numpy(zero_copy_only=False))
@@ -78,13 +121,19 @@ class Parquet(Table):
     def batches(self, columns: Sequence[int], texts: Sequence[int]) -> Iterator[list[Cells]]:
         wanted = [self.names[at] for at in (*columns, *texts)]
         with connect() as database:
-            for done, file in enumerate(self._files):
+            for done, (file, keys) in enumerate(self._parts):
                 with naming(file), pa.parquet.ParquetFile(file) as opened:
                     # DuckDB renames columns that differ only in case, and drops a duration's unit.
                     schema, rows, seen = opened.schema_arrow, opened.metadata.num_rows, 0
-                    places = locate(wanted, [name.strip() for name in schema.names])
+                    names = [name.strip() for name in schema.names]
+                    keys = {key: cell for key, cell in keys.items() if key not in names}
+                    places = locate(wanted, [*names, *keys])
                     path = glob.escape(str(file.absolute()))
                     table = database.read_parquet(path, hive_partitioning=False)
+                    for key, cell in keys.items():
+                        constant = duckdb.ConstantExpression(cell).cast("VARCHAR")
+                        table = table.select(duckdb.StarExpression(), constant)
+                        schema = schema.append(pa.field(key, pa.string()))
                     types = list(map(str, table.types))
                     casts = [_cast(at, types[at]) for at in places[: len(columns)]]
                     casts += [_cast(at, "") for at in places[len(columns) :]]
@@ -93,7 +142,7 @@ class Parquet(Table):
                         yield [_cells(column, schema.field(at).type) for column, at in own]
                         seen += len(batch)
                         if self._report:
-                            self._report((done + seen / rows) / len(self._files))
+                            self._report((done + seen / rows) / len(self._parts))
 
 
 def _cast(place: int, kind: str) -> str:

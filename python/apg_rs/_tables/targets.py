@@ -1,8 +1,9 @@
 """The column to predict: classes or values."""
 
+import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,8 @@ import numpy as np
 from apg_rs._base.inputs import MAX_CLASSES
 from apg_rs._base.types import Floats, Indices, Labels
 from apg_rs._tables.cells import MISSING, Cells, Notation, Vocabulary, distinct, quoted, tally
-from apg_rs._tables.survey import Survey
+from apg_rs._tables.survey import Survey, centre_and_scale
+from apg_rs._tables.wild import wild_notice, wild_values
 
 #: Up to the first count, whole numbers are taken for classes. Up to the second, they might be.
 _LIKELY_CLASSES, _POSSIBLE_CLASSES = 20, 100
@@ -18,6 +20,10 @@ _LIKELY_CLASSES, _POSSIBLE_CLASSES = 20, 100
 _PAST_FLOAT = re.compile(r"^[-+]?\d{16}")
 _CODE = re.compile(r"0\d")
 _WHOLE = re.compile(r"[-+]?\d+")
+
+#: Rows pile up at a bound if it has this many, and this many times those of the next value.
+_MIN_PILE_ROWS = 10
+_PILE_RATIO = 5
 
 _BOOLEANS = {"False": 0.0, "True": 1.0}
 
@@ -99,13 +105,52 @@ class ValueTarget:
     #: Whole numbers by default, so that the numbers of clusters stay whole.
     centre: float = 0
     scale: float = 1
+    #: No answer lies outside these.
+    low: float = -math.inf
+    high: float = math.inf
+    #: The values that count as missing.
+    wild: list[float] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, name: str, values: Floats, weights: Floats, notices: list[str]) -> Self:
+        """Rows without weight have no say."""
+        is_known = (weights > 0) & ~np.isnan(values)
+        if wild := wild_values(values[is_known]):
+            notices.append(wild_notice(wild, is_wild := is_known & np.isin(values, wild)))
+            is_known &= ~is_wild
+        known = values[is_known]
+        low, high = _lower_bound(known), -_lower_bound(-known) + 0.0
+        return cls(name, *centre_and_scale(known, weights[is_known]), low, high, wild)
+
+    def values(self, cells: Cells, notation: Notation, rows_before: int = 0) -> Floats:
+        """Each row's value, or NaN for none."""
+        values = notation.numbers(cells, self.name, rows_before)
+        return np.where(np.isin(values, self.wild), np.nan, values)
 
     def encode(self, cells: Cells, notation: Notation, rows_before: int = 0) -> Floats:
-        """Each row's scaled value, or NaN for none."""
-        return (notation.numbers(cells, self.name, rows_before) - self.centre) / self.scale
+        """The same, scaled."""
+        return (self.values(cells, notation, rows_before) - self.centre) / self.scale
 
     def decode(self, values: Floats) -> Floats:
-        return values * self.scale + self.centre
+        values = values * self.scale + self.centre
+        return np.clip(values, self.low, self.high) if self.is_bounded else values
+
+    def bounded(self, values: Any) -> Any:
+        """Scaled `values`, within the bounds."""
+        low, high = ((end - self.centre) / self.scale for end in (self.low, self.high))
+        return np.clip(values, low, high) if self.is_bounded else values
+
+    @property
+    def is_bounded(self) -> bool:
+        return math.isfinite(self.low) or math.isfinite(self.high)
+
+
+def _lower_bound(values: Floats) -> float:
+    """The least value if rows pile up at it, and otherwise 0 if none is negative."""
+    different, counts = np.unique(values, return_counts=True)
+    if len(different) > 1 and counts[0] >= max(_MIN_PILE_ROWS, _PILE_RATIO * counts[1]):
+        return float(different[0])
+    return 0.0 if different[0] >= 0 else -math.inf
 
 
 Target = ClassTarget | ValueTarget
@@ -138,7 +183,10 @@ def judge_target(name: str, cells: Cells, has_classes: bool | None, survey: Surv
     elif has_classes is None:
         has_classes = not survey.are_numbers(present)
     if not has_classes:
-        return ValueTarget(name, *survey.standard(notation.numbers(cells, name)))
+        values = notation.numbers(cells, name)
+        target = ValueTarget.of(name, values, np.ones(len(values)), survey.notices)
+        # Unscaled, it is the plain estimator that LIBSVM's format can hold.
+        return target if survey.scales else ValueTarget(name, wild=target.wild)
 
     if is_numeric:
         # 1, +1 and 1.0 are one class, written as most rows write it. 7 and 007 are two.

@@ -54,7 +54,8 @@ def history(
     series: dict[str, list[Any]] = {"centres": [each["granules"] for each in svm.history_]}
     if y is not None:
         rows, work = sample(svm, X, y), job(svm.n_jobs)
-        models = [each["model"] for each in svm.history_]
+        if None in (models := [each.get("model") for each in svm.history_]):
+            raise ValueError("A model file holds only the last round's model. Leave out X and y.")
         if rows.task.targets is None:
             answers = (each.classify(rows.X, work, break_ties=True) for each in models)
             series["accuracy (%)"] = [100 * np.mean(own == rows.codes) for own in answers]

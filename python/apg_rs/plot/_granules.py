@@ -72,7 +72,10 @@ def granules(model: Any, X: Data, y: ArrayLike, *, figure: Any = None) -> Any:
     rows, work = sample(svm, X, y), job(svm.n_jobs)
     only = "local" if getattr(svm, "n_granules_", 1) > 1 else "exact"
     rounds = getattr(svm, "history_", [{"stage": only, "model": svm._model}])
-    shown = np.linspace(len(rounds) - 1, 0, min(len(rounds), _MOST_PANELS)).round().astype(int)
+    # A model file holds only the last round's model.
+    first = next(number for number, each in enumerate(rounds) if "model" in each)
+    count = min(len(rounds) - first, _MOST_PANELS)
+    shown = np.linspace(len(rounds) - 1, first, count).round().astype(int)
     down = math.ceil(len(shown) / _PANELS_ACROSS)
     across = math.ceil(len(shown) / down)
     figure = canvas(figure, 3.7 * across + 1, 3.3 * down + 0.6)

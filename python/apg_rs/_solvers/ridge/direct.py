@@ -8,6 +8,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
+from apg_rs._base.inputs import dense
 from apg_rs._base.resources import one_blas_thread
 from apg_rs._base.status import Status
 from apg_rs._base.types import Floats, Rows
@@ -49,10 +50,10 @@ def solve_primal(X: Rows, system: System, job: Job) -> Fitted:
             rows = sp.diags(roots) @ X[part] if sp.issparse(X) else X[part] * roots[:, None]
             normal += (rows.T @ rows).toarray() if sp.issparse(X) else rows.T @ rows
             sides += (system.targets[:, part] * roots) @ rows
-        if sp.issparse(X) or not system.alphas.min() < _ILL_CONDITIONED * np.trace(normal) < np.inf:
+        if not system.alphas.min() < _ILL_CONDITIONED * np.trace(normal) < np.inf:
             directions, status, *_ = _solve(normal.copy, replace(system, targets=sides), job)
         else:
-            directions, status, *_ = _solve_by_qr(X, parts, system)
+            directions, status, *_ = _solve_by_qr(X, system)
 
         def outputs(directions: Floats) -> Floats:
             return np.hstack([directions @ X[part].T for part in parts])
@@ -67,12 +68,15 @@ def solve_primal(X: Rows, system: System, job: Job) -> Fitted:
     return Fitted(coefficients * weights, status, directions=directions)
 
 
-def _solve_by_qr(X: Floats, parts: list[slice], system: System) -> Fitted:
+def _solve_by_qr(X: Rows, system: System) -> Fitted:
     """The directions from a QR factorisation of [X y], which does not square X's condition."""
     width = X.shape[1]
     triangle: Any = np.empty((0, width + len(system.alphas)))
-    for part in parts:
-        rows = np.hstack([X[part], system.targets[:, part].T]) * np.sqrt(system.weights[part, None])
+    step = max(width, _CHUNK_VALUES // width)
+    for part in (slice(start, start + step) for start in range(0, X.shape[0], step)):
+        rows = np.hstack([dense(X[part]), system.targets[:, part].T]) * np.sqrt(
+            system.weights[part, None]
+        )
         triangle = np.linalg.qr(np.vstack([triangle, rows]), mode="r")
     factor, sides = triangle[:, :width], triangle[:, width:]
     directions, status = np.empty((len(system.alphas), width)), Status.CONVERGED
