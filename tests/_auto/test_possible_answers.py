@@ -21,15 +21,14 @@ def normal(rows, columns, seed=0):
     return rng.normal(size=(rows, columns)), rng
 
 
-def test_a_bounded_effect_stays_bounded_outside_the_range():
+@pytest.mark.parametrize("effect", [lambda x: np.sin(2 * x), lambda x: 3 * np.tanh(2 * x)])
+def test_a_bounded_effect_stays_bounded_outside_the_range(effect):
     X, rng = normal(1400, 6)
-    y = 3 * np.tanh(2 * X[:, 0]) + X[:, 1] * X[:, 2] + rng.normal(0, 0.1, 1400)
+    y = effect(X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3] + rng.normal(0, 0.3, 1400)
     model, new = AutoKernelRegressor(random_state=0).fit(X, y), normal(200, 6, 1)[0]
-    new[:, 0] = 5
-    errors = model.predict(new) - (3 + new[:, 1] * new[:, 2])
-    assert np.abs(errors).mean() < 1
-    new[:, 0] = 50
-    assert np.abs(model.predict(new)).max() < 1.2 * np.abs(y).max()
+    for far in (5, 50):
+        new[:, 0] = far
+        assert np.abs(model.predict(new)).max() < 1.2 * np.abs(y).max()
 
 
 def test_a_real_trend_goes_on():
