@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from apg_rs import SVC, AutoKernelClassifier, LocalSVC
 from apg_rs._base.kernels import Rbf
-from apg_rs._base.model import KernelModel
-from apg_rs._base.resources import job
+from apg_rs._base.resources import new_job
 from apg_rs._base.task import Task
-from apg_rs._solvers.goals import Classes
-from apg_rs._solvers.nystrom import fit_nystrom
-from apg_rs._solvers.rows import InMemory
+from apg_rs._granular.goals import Classes
+from apg_rs._granular.nystrom import fit_nystrom
+from apg_rs._numerics.expansion import KernelModel
+from apg_rs._numerics.training_set import TrainingSet
 from boosting import PEERS, fit_trees, raw_table
 from measure import Run, Tables, best_time, exact, exact_on, granular, load, local, mean, run, table
 from results import Table
@@ -36,8 +36,8 @@ class RandomCentres(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> "RandomCentres":
         self.classes_, codes = np.unique(y, return_inverse=True)
-        goal, rng, work = Classes(2), np.random.default_rng(self.seed), job(None)
-        rows = InMemory(X, Task(codes.astype(np.uint32), 2), np.full(len(X), float(self.C)))
+        goal, rng, work = Classes(2), np.random.default_rng(self.seed), new_job(None)
+        rows = TrainingSet(X, Task(codes.astype(np.uint32), 2), np.full(len(X), float(self.C)))
         sample, counts = rows.sampler(rng)(max(24 * self.centres, 8192))
         sample = sample.scaled(counts)
         centres = X[rng.choice(len(X), self.centres, replace=False)].astype(float)
@@ -48,7 +48,7 @@ class RandomCentres(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.classes_[self.model_.classify(X, job(None))]
+        return self.classes_[self.model_.classify(X, new_job(None))]
 
 
 def _subsample(make: Any, name: str, rows: int) -> list[Run]:

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 import psutil
 from apg_rs import APGSVC, LocalSVC
-from apg_rs._dask.scheduler import Scheduler
+from apg_rs._rows.dask.scheduler import Scheduler
 from distributed import Client, LocalCluster, wait
 from measure import Rows, Tables, in_own_process, load, local, mean, run, table
 from workloads import INTRICATE, WORKLOADS, gyroid, noisy_rows

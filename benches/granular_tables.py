@@ -7,8 +7,9 @@ from unittest import mock
 
 import numpy as np
 from apg_rs import APGSVC, SVC, KMeans
-from apg_rs._granular import given_kernel as loop
-from apg_rs._solvers.goals import Classes
+from apg_rs._granular import trainer
+from apg_rs._granular.goals import Classes
+from apg_rs._granular.options import Options
 from measure import (
     Rows,
     Run,
@@ -141,9 +142,11 @@ def _kmeans_centres(rows: Any, count: int, seed: int, job: Any) -> Any:
 def ablations() -> Tables:
     changes = {
         "none": nullcontext(),
-        "k-means for affinity propagation": mock.patch.object(loop, "granulate", _kmeans_centres),
+        "k-means for affinity propagation": mock.patch.object(
+            trainer, "granulate", _kmeans_centres
+        ),
         "a constant mixing degree": mock.patch.object(Classes, "mixing_degree", return_value=0.5),
-        "centres that stay": mock.patch.object(loop, "_LEAST_STEPS", math.inf),
+        "centres that stay": mock.patch.object(Options, "MIN_DESCENT_STEPS", math.inf),
     }
     cases = [("covtype-smooth", 64), ("noisy", 64), ("ijcnn1", 256), ("cod_rna", 256), ("a9a", 256)]
 

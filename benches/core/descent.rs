@@ -3,8 +3,8 @@
 use std::hint::black_box;
 
 use apg_rs::matrix::Matrix;
-use apg_rs::svm::network::{Gradient, Network, Shape, Standardiser};
-use apg_rs::svm::{Loss, Targets};
+use apg_rs::network::{Gradient, Network, Shape, Standardiser};
+use apg_rs::{Loss, Targets};
 use criterion::Criterion;
 
 use crate::uniform;

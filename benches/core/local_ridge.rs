@@ -3,10 +3,10 @@
 use std::hint::black_box;
 
 use apg_rs::Control;
+use apg_rs::Task;
+use apg_rs::local::ridge::{Block, Problem, leave_one_out_gradient};
 use apg_rs::pairwise::Kernel;
-use apg_rs::ridge::{Block, Problem, leave_one_out_gradient};
 use apg_rs::simd::Isa;
-use apg_rs::svm::Task;
 use criterion::Criterion;
 
 use crate::uniform;

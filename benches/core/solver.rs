@@ -1,9 +1,10 @@
 //! The exact solver, where most support vectors are at their bound and where most are free.
 
 use apg_rs::Control;
+use apg_rs::Task;
 use apg_rs::matrix::Matrix;
 use apg_rs::pairwise::Kernel;
-use apg_rs::svm::{Problem, Settings, Task};
+use apg_rs::svm::{Problem, Settings};
 use criterion::Criterion;
 
 use crate::uniform;

@@ -9,4 +9,4 @@ from apg_rs._base.version import __version__ as __version__
 # for scikit-learn.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-_import_after("skl2onnx", "apg_rs._io.skl2onnx_converters")
+_import_after("skl2onnx", "apg_rs._io.onnx.converters")

@@ -1,65 +1,23 @@
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Literal, Protocol, TypeAlias, final, type_check_only
+from typing import Any, Literal, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
 
-_Floats: TypeAlias = NDArray[np.float64]
-_Singles: TypeAlias = NDArray[np.float32]
-_Indices: TypeAlias = NDArray[np.integer[Any]]
-#: An array, or CSR as (columns, indptr, indices, data).
-_Rows: TypeAlias = (
-    NDArray[np.floating[Any]] | tuple[int, NDArray[np.int64], NDArray[np.int32], _Floats]
-)
+# The core reads the fields of these records by name.
+from apg_rs._base.kernels import Kernel
+from apg_rs._base.metric import Metric
+from apg_rs._base.task import Task
+from apg_rs._base.types import CoreRows, Floats, Indices, Singles
+from apg_rs._numerics.smo import Multipliers
 
-_Granule: TypeAlias = tuple[_Indices, _Indices, NDArray[np.float32]]
-_Tree: TypeAlias = tuple[_Indices, _Rows, _Floats]
-_Leaves: TypeAlias = tuple[_Indices, _Indices, _Indices, _Indices, _Floats, _Floats]
-_RidgeLeaves: TypeAlias = tuple[_Indices, _Indices, _Indices, _Indices, _Singles, _Singles]
-_RidgeProblem: TypeAlias = tuple[_Kernel, _Singles, _Task, _Singles]
-
-# The core reads these attributes of the records in `_base`.
-@type_check_only
-class _Kernel(Protocol):
-    name: ClassVar[str]
-    is_precomputed: ClassVar[bool]
-    @property
-    def gamma(self) -> float: ...
-    @property
-    def coef0(self) -> float: ...
-    @property
-    def degree(self) -> int: ...
-
-@type_check_only
-class _Metric(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def p(self) -> float: ...
-
-@type_check_only
-class _Multipliers(Protocol):
-    @property
-    def support(self) -> _Indices: ...
-    @property
-    def coefficients(self) -> _Floats: ...
-    @property
-    def sums(self) -> _Floats | None: ...
-
-@type_check_only
-class _Task(Protocol):
-    @property
-    def labels(self) -> _Indices | None: ...
-    @property
-    def classes(self) -> int: ...
-    @property
-    def targets(self) -> _Floats | None: ...
-    @property
-    def nu(self) -> float | None: ...
-    @property
-    def epsilon(self) -> float: ...
+_Granule: TypeAlias = tuple[Indices, Indices, Singles]
+_Tree: TypeAlias = tuple[Indices, CoreRows, Floats]
+_Leaves: TypeAlias = tuple[Indices, Indices, Indices, Indices, NDArray[Any], NDArray[Any]]
+_RidgeProblem: TypeAlias = tuple[Kernel, Singles, Task, Singles]
 
 __all__ = [
+    "Adam",
     "Basis",
     "Cholesky",
     "DeadlineError",
@@ -75,6 +33,7 @@ __all__ = [
     "affinity_propagation",
     "assign",
     "balance_parts",
+    "cores_in_container",
     "cross_validate_svm",
     "descend",
     "distances",
@@ -83,6 +42,7 @@ __all__ = [
     "instruction_set",
     "kernel_matrix",
     "kmeans",
+    "label_equal_rows",
     "leave_one_out_gradient",
     "left_in_container",
     "lmnn_loss",
@@ -107,65 +67,76 @@ class Job:
         seconds: float | None = None,
         on_progress: Callable[[float], None] | None = None,
     ) -> Job: ...
+    @property
+    def threads(self) -> int: ...
+    def remaining(self) -> float: ...
     def without_deadline(self) -> Job: ...
+
+@final
+class Adam:
+    def __new__(
+        cls, job: Job, rates: Sequence[float], steps: int, decays: tuple[float, float]
+    ) -> Adam: ...
+    def progress(self) -> float: ...
+    def step(self, values: Floats, gradient: Floats, scale: float, epsilon: float) -> None: ...
 
 def train_svm(
     job: Job,
-    problem: tuple[_Rows, _Kernel, _Task, _Floats],
+    problem: tuple[CoreRows, Kernel, Task, Floats],
     *,
-    start: _Multipliers | None,
+    start: Multipliers | None,
     keeps_sums: bool,
     tol: float,
     max_steps: int | None,
     cache_bytes: int,
-) -> tuple[tuple[_Indices, _Floats, _Floats | None], _Floats, list[int], str]: ...
+) -> tuple[tuple[Indices, Floats, Floats | None], Floats, list[int], str]: ...
 def cross_validate_svm(
     job: Job,
-    problem: tuple[_Rows, _Kernel, _Task, _Floats],
-    solution: _Multipliers,
-    folds: tuple[_Indices, int, int],
+    problem: tuple[CoreRows, Kernel, Task, Floats],
+    solution: Multipliers,
+    folds: tuple[Indices, int, int],
     *,
     tol: float,
     max_steps: int | None,
     cache_bytes: int,
-) -> tuple[_Floats, str]: ...
+) -> tuple[Floats, str]: ...
 
 @final
 class Expansion:
     def __new__(
         cls,
         job: Job,
-        kernel: _Kernel,
-        vectors: _Rows,
-        coefficients: _Floats,
+        kernel: Kernel,
+        vectors: CoreRows,
+        coefficients: Floats,
         intercepts: Sequence[float],
         class_sizes: Sequence[int] | None,
     ) -> Expansion: ...
-    def evaluate(self, job: Job, rows: _Rows, signs_only: bool) -> _Floats: ...
+    def evaluate(self, job: Job, rows: CoreRows, signs_only: bool) -> Floats: ...
 
 @final
 class Index:
-    def __new__(cls, job: Job, data: _Rows, metric: _Metric, algorithm: str) -> Index: ...
+    def __new__(cls, job: Job, data: CoreRows, metric: Metric, algorithm: str) -> Index: ...
     @property
     def algorithm(self) -> str: ...
     def nearest(
-        self, job: Job, data: _Rows, queries: _Rows, k: int
-    ) -> tuple[_Floats, _Indices]: ...
+        self, job: Job, data: CoreRows, queries: CoreRows, k: int
+    ) -> tuple[Floats, Indices]: ...
     def within(
-        self, job: Job, data: _Rows, queries: _Rows, radii: _Floats
-    ) -> tuple[_Floats, _Indices, _Indices]: ...
+        self, job: Job, data: CoreRows, queries: CoreRows, radii: Floats
+    ) -> tuple[Floats, Indices, Indices]: ...
 
-def distances(job: Job, rows: _Rows, others: _Rows, metric: _Metric) -> _Floats: ...
-def nca_loss(job: Job, mapped: _Floats, class_sizes: Sequence[int]) -> tuple[float, _Floats]: ...
+def distances(job: Job, rows: CoreRows, others: CoreRows, metric: Metric) -> Floats: ...
+def nca_loss(job: Job, mapped: Floats, class_sizes: Sequence[int]) -> tuple[float, Floats]: ...
 def lmnn_loss(
-    job: Job, mapped: _Floats, targets: _Indices, impostors: _Indices, push: float
-) -> tuple[float, _Floats]: ...
+    job: Job, mapped: Floats, targets: Indices, impostors: Indices, push: float
+) -> tuple[float, Floats]: ...
 def affinity_propagation(
     job: Job,
-    rows: _Rows,
-    metric: _Metric | None,
-    weights: _Floats,
-    granularity: _Floats | int,
+    rows: CoreRows,
+    metric: Metric | None,
+    weights: Floats,
+    granularity: Floats | int,
     *,
     neighbors: int,
     damping: float,
@@ -176,23 +147,23 @@ def affinity_propagation(
 ) -> tuple[NDArray[np.uint32], NDArray[np.uint32], float, float | None, str, int]: ...
 def kmeans(
     job: Job,
-    rows: _Rows,
-    weights: _Floats,
-    start: _Rows | tuple[int, int, _Floats],
+    rows: CoreRows,
+    weights: Floats,
+    start: CoreRows | tuple[int, int, Floats],
     max_iterations: int,
     tolerance: float,
-) -> tuple[_Rows, NDArray[np.uint32], float, int]: ...
-def label_equal_rows(job: Job, rows: _Rows) -> NDArray[np.uint32]: ...
-def assign(job: Job, rows: _Rows, centres: _Rows) -> tuple[NDArray[np.uint32], _Floats]: ...
+) -> tuple[CoreRows, NDArray[np.uint32], float, int]: ...
+def label_equal_rows(job: Job, rows: CoreRows) -> NDArray[np.uint32]: ...
+def assign(job: Job, rows: CoreRows, centres: CoreRows) -> tuple[NDArray[np.uint32], Floats]: ...
 def split_granules(
-    job: Job, rows: _Rows, granules: _Indices, weights: _Floats, factors: _Indices, seed: int
-) -> tuple[_Rows, NDArray[np.uint32]]: ...
+    job: Job, rows: CoreRows, granules: Indices, weights: Floats, factors: Indices, seed: int
+) -> tuple[CoreRows, NDArray[np.uint32]]: ...
 def balance_parts(
-    job: Job, rows: _Rows, granules: _Indices, centres: _Rows, parents: _Indices
-) -> _Floats: ...
+    job: Job, rows: CoreRows, granules: Indices, centres: CoreRows, parents: Indices
+) -> Floats: ...
 def divide_granules(
     job: Job,
-    rows: _Rows,
+    rows: CoreRows,
     granules: Sequence[_Granule],
     parts: _Tree,
     halo_share: float,
@@ -200,10 +171,10 @@ def divide_granules(
 ) -> list[_Granule]: ...
 def train_leaves(
     job: Job,
-    rows: _Rows,
-    kernel: _Kernel,
-    task: _Task,
-    bounds: _Floats,
+    rows: CoreRows,
+    kernel: Kernel,
+    task: Task,
+    bounds: Floats,
     granules: Sequence[_Granule],
     *,
     tol: float,
@@ -214,42 +185,44 @@ def train_leaves(
 @final
 class LocalExpansion:
     def __new__(
-        cls, job: Job, kernel: _Kernel, tree: _Tree, vectors: _Rows, leaves: _Leaves, classes: int
+        cls, job: Job, kernel: Kernel, tree: _Tree, vectors: CoreRows, leaves: _Leaves, classes: int
     ) -> LocalExpansion: ...
-    def descend(self, job: Job, rows: _Rows) -> NDArray[np.uint32]: ...
-    def evaluate(self, job: Job, rows: _Rows, signs_only: bool) -> _Floats: ...
+    def descend(self, job: Job, rows: CoreRows) -> NDArray[np.uint32]: ...
+    def evaluate(self, job: Job, rows: CoreRows, signs_only: bool) -> Floats: ...
 
 def leave_one_out_gradient(
-    job: Job, problem: _RidgeProblem, weights: _Singles, size: int
-) -> tuple[float, _Singles, float]: ...
+    job: Job, problem: _RidgeProblem, weights: Singles, size: int
+) -> tuple[float, Singles, float]: ...
 def fit_ridges(
-    job: Job, problem: _RidgeProblem, lists: Sequence[tuple[_Indices, int]]
-) -> tuple[_RidgeLeaves, _Floats]: ...
+    job: Job, problem: _RidgeProblem, lists: Sequence[tuple[Indices, int]]
+) -> tuple[_Leaves, Floats]: ...
 
 @final
 class LocalRidge:
     def __new__(
         cls,
         job: Job,
-        kernel: _Kernel,
+        kernel: Kernel,
         tree: _Tree,
         shape: tuple[int, int],
-        leaves: _RidgeLeaves,
+        leaves: _Leaves,
         outputs: int,
     ) -> LocalRidge: ...
-    def evaluate(self, job: Job, vectors: _Singles, rows: _Singles) -> _Floats: ...
+    def evaluate(self, job: Job, vectors: Singles, rows: Singles) -> Floats: ...
 
 @final
 class Basis:
     def __new__(
-        cls, job: Job, kernel: _Kernel, centres: _Rows, sample: _Rows, ridge: float
+        cls, job: Job, kernel: Kernel, centres: CoreRows, sample: CoreRows, ridge: float
     ) -> Basis: ...
-    def penalty_gradient(self, job: Job, parameters: _Floats) -> _Floats: ...
-    def hessian(self, job: Job, matrix: _Rows, rows: _Indices, curvatures: _Floats) -> Cholesky: ...
+    def penalty_gradient(self, job: Job, parameters: Floats) -> Floats: ...
+    def hessian(
+        self, job: Job, matrix: CoreRows, rows: Indices, curvatures: Floats
+    ) -> Cholesky: ...
 
 @final
 class Cholesky:
-    def solve(self, job: Job, vectors: _Floats) -> _Floats: ...
+    def solve(self, job: Job, vectors: Floats) -> Floats: ...
 
 @final
 class Design:
@@ -257,49 +230,49 @@ class Design:
     def loss_and_gradient(
         self,
         job: Job,
-        matrix: _Rows,
-        task: _Task,
-        bounds: _Floats,
+        matrix: CoreRows,
+        task: Task,
+        bounds: Floats,
         width: float,
-        parameters: _Floats,
-    ) -> tuple[float, _Floats]: ...
+        parameters: Floats,
+    ) -> tuple[float, Floats]: ...
 
-_Network: TypeAlias = tuple[int, int, bool, Sequence[float], Sequence[float], _Floats]
+_Network: TypeAlias = tuple[int, int, bool, Sequence[float], Sequence[float], Floats]
 
 def descend(
     job: Job,
     network: _Network,
-    rows: _Rows,
-    task: _Task,
-    bounds: _Floats,
+    rows: CoreRows,
+    task: Task,
+    bounds: Floats,
     width: float,
     *,
-    rates: NDArray[np.float32],
-    precisions: NDArray[np.float32],
-    anchors: NDArray[np.float32],
-    deck: _Indices,
+    rates: Singles,
+    precisions: Singles,
+    anchors: Singles,
+    row_pool: Indices,
     batch: int,
     steps: int,
     moves_metric: bool,
     seed: int,
-) -> tuple[_Floats, bool]: ...
+) -> tuple[Floats, bool]: ...
 
 @final
 class Network:
     def __new__(cls, network: _Network) -> Network: ...
-    def evaluate(self, job: Job, rows: _Rows) -> _Floats: ...
+    def evaluate(self, job: Job, rows: CoreRows) -> Floats: ...
 
-def kernel_matrix(job: Job, kernel: _Kernel, rows: _Rows, others: _Rows) -> _Floats: ...
-def solve_definite(job: Job, matrix: _Floats, vectors: _Floats) -> _Floats | None: ...
+def kernel_matrix(job: Job, kernel: Kernel, rows: CoreRows, others: CoreRows) -> Floats: ...
+def solve_definite(job: Job, matrix: Floats, vectors: Floats) -> Floats | None: ...
 
 @final
 class Gram:
-    def __new__(cls, job: Job, kernel: _Kernel, rows: _Rows, *, may_be_single: bool) -> Gram: ...
+    def __new__(cls, job: Job, kernel: Kernel, rows: CoreRows, *, may_be_single: bool) -> Gram: ...
     @property
     def is_single(self) -> bool: ...
-    def multiply(self, job: Job, vectors: _Floats) -> _Floats: ...
-    def preconditioner(self, job: Job, noise: _Floats, bytes: int) -> Preconditioner: ...
+    def multiply(self, job: Job, vectors: Floats) -> Floats: ...
+    def preconditioner(self, job: Job, noise: Floats, bytes: int) -> Preconditioner: ...
 
 @final
 class Preconditioner:
-    def solve(self, job: Job, vectors: _Floats) -> _Floats: ...
+    def solve(self, job: Job, vectors: Floats) -> Floats: ...

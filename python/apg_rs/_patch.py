@@ -8,8 +8,6 @@ from importlib import import_module
 from pkgutil import resolve_name
 from typing import Any
 
-from apg_rs._base.parameters import check_parameters
-
 _NAMES = {
     "sklearn.svm": "SVC NuSVC SVR NuSVR OneClassSVM",
     "sklearn.neighbors": "KNeighborsClassifier KNeighborsRegressor NearestNeighbors "
@@ -34,7 +32,8 @@ class _StandIn(ABCMeta):
             return super().__call__(*arguments, **options)
         ours, theirs = vars(cls)["_choices"]
         try:
-            check_parameters(estimator := ours(*arguments, **options))
+            estimator = ours(*arguments, **options)
+            estimator._check_parameters()
         except TypeError as reason:
             estimator = theirs(*arguments, **options)
             _LOG.warning("apg_rs: %s stays scikit-learn's. %s", cls.__name__, reason)

@@ -10,7 +10,7 @@ use super::job::Job;
 use super::neighbors::PyMetric;
 use crate::cluster::affinity::{Granularity, Polish, Schedule, Settings, Similarity, cluster};
 use crate::cluster::kmeans::KMeans;
-use crate::granule::split;
+use crate::cluster::split;
 use crate::matrix::OwnedMatrix;
 
 /// A preference for each row, or a number of clusters.

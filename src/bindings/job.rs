@@ -19,7 +19,7 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 #[pyclass(frozen, module = "apg_rs._core")]
 pub struct Job {
     threads: usize,
-    deadline: Option<Instant>,
+    pub(super) deadline: Option<Instant>,
     on_progress: Option<Py<PyAny>>,
 }
 
@@ -32,6 +32,17 @@ impl Job {
             Instant::now().checked_add(Duration::try_from_secs_f64(seconds.max(0.0)).ok()?)
         });
         Self { threads: threads.max(1), deadline, on_progress }
+    }
+
+    #[getter]
+    fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// The seconds until the deadline.
+    fn remaining(&self) -> f64 {
+        let until = |end: Instant| end.saturating_duration_since(Instant::now()).as_secs_f64();
+        self.deadline.map_or(f64::INFINITY, until)
     }
 
     /// A job on the same threads, with no deadline and no reports.

@@ -1,15 +1,14 @@
 //! A ridge in each granule: the gradient that learns its metric, fitting, and scoring.
 
-use numpy::{IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-use super::arrays::Array;
 use super::job::Job;
-use super::local::PyTree;
+use super::local::{LeavesIn, LeavesOut, PyTree, leaves_from_python, leaves_to_python};
 use super::svm::{PyKernel, PyTask};
 use crate::Control;
-use crate::granule::{self, RidgeLeaves};
-use crate::ridge::{self, Problem, Slopes};
+use crate::local::Router;
+use crate::local::ridge::{self, LeaveOneOutGradient, Problem};
 use crate::simd::Isa;
 
 /// Python's `RidgeProblem` record.
@@ -32,9 +31,7 @@ impl PyProblem<'_> {
     }
 }
 
-/// The fields of [`RidgeLeaves`], in order, with arrays of the types `U` and `F`.
-type LeafArrays<U, F> = (U, U, U, U, F, F);
-type Fitted<'py> = (LeafArrays<Array<'py, u32>, Array<'py, f32>>, Bound<'py, PyArray2<f64>>);
+type Fitted<'py> = (LeavesOut<'py, f32>, Bound<'py, PyArray2<f64>>);
 
 /// Returns the loss, its gradient by the rows, and its slope by the noise's logarithm.
 #[pyfunction]
@@ -46,7 +43,7 @@ pub fn leave_one_out_gradient<'py>(
     size: usize,
 ) -> PyResult<(f64, Bound<'py, PyArray2<f32>>, f64)> {
     let (problem, weights) = (problem.view()?, weights.as_slice()?);
-    let Slopes { loss, rows, log_noise } = job.run(py, None, |control| {
+    let LeaveOneOutGradient { loss, rows, log_noise } = job.run(py, None, |control| {
         ridge::leave_one_out_gradient(Isa::current(), problem, weights, size, control)
     })?;
     Ok((loss, rows.into_pyarray(py), log_noise))
@@ -64,21 +61,13 @@ pub fn fit_ridges<'py>(
     let lists = lists.iter().map(|(rows, checked)| Ok((rows.as_slice()?, *checked)));
     let lists: Vec<_> = lists.collect::<PyResult<_>>()?;
     let (leaves, left_out) =
-        job.run(py, None, |control| granule::fit_ridges(Isa::current(), problem, &lists, control))?;
-    let arrays = (
-        leaves.output_counts.into_pyarray(py),
-        leaves.sizes.into_pyarray(py),
-        leaves.outputs.into_pyarray(py),
-        leaves.support.into_pyarray(py),
-        leaves.coefficients.into_pyarray(py),
-        leaves.intercepts.into_pyarray(py),
-    );
-    Ok((arrays, left_out.into_pyarray(py)))
+        job.run(py, None, |control| ridge::fit_ridges(Isa::current(), problem, &lists, control))?;
+    Ok((leaves_to_python(py, leaves), left_out.into_pyarray(py)))
 }
 
 /// A tree of ridges, ready for scoring.
 #[pyclass(frozen, module = "apg_rs._core")]
-pub struct LocalRidge(granule::LocalRidge);
+pub struct LocalRidge(ridge::LocalRidge);
 
 #[pymethods]
 impl LocalRidge {
@@ -89,20 +78,13 @@ impl LocalRidge {
         kernel: PyKernel,
         tree: PyTree<'py>,
         shape: (usize, usize),
-        leaves: LeafArrays<PyReadonlyArray1<'py, u32>, PyReadonlyArray1<'py, f32>>,
+        leaves: LeavesIn<'py, f32>,
         outputs: usize,
     ) -> PyResult<Self> {
         let (kernel, tree) = (kernel.get()?, tree.view()?);
-        let leaves = RidgeLeaves {
-            output_counts: leaves.0.to_vec()?,
-            sizes: leaves.1.to_vec()?,
-            outputs: leaves.2.to_vec()?,
-            support: leaves.3.to_vec()?,
-            coefficients: leaves.4.to_vec()?,
-            intercepts: leaves.5.to_vec()?,
-        };
+        let leaves = leaves_from_python(&leaves)?;
         job.run(py, None, |control| {
-            granule::LocalRidge::new(kernel, tree, shape, &leaves, outputs, control).map(Self)
+            ridge::LocalRidge::new(kernel, tree, shape, &leaves, outputs, control).map(Self)
         })
     }
 
@@ -115,7 +97,7 @@ impl LocalRidge {
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
         let (vectors, rows) = (vectors.as_array(), rows.as_array());
         let work = |control: &Control| self.0.evaluate(Isa::current(), vectors, rows, control);
-        let values = if granule::Router::is_serial(rows.nrows()) {
+        let values = if Router::is_serial(rows.nrows()) {
             py.detach(|| work(&Control::default()))?
         } else {
             job.run(py, None, work)?

@@ -1,11 +1,13 @@
 //! The private module `apg_rs._core`. Nothing outside this folder names Python.
 #![allow(clippy::too_many_arguments, reason = "the functions take keyword arguments")]
 
+mod adam;
 mod arrays;
 mod cluster;
 mod job;
 mod local;
 mod local_ridge;
+mod local_svm;
 mod metric_learning;
 mod neighbors;
 mod network;
@@ -48,10 +50,12 @@ mod _core {
     #[pymodule_export]
     use super::{
         DeadlineError,
+        adam::Adam,
         cluster::{affinity_propagation, assign, kmeans, split_granules},
         job::Job,
-        local::{LocalExpansion, balance_parts, divide_granules, train_leaves},
+        local::{balance_parts, divide_granules},
         local_ridge::{LocalRidge, fit_ridges, leave_one_out_gradient},
+        local_svm::{LocalExpansion, train_leaves},
         metric_learning::{lmnn_loss, nca_loss},
         neighbors::{Index, distances},
         network::{Network, descend},

@@ -7,8 +7,8 @@ use super::arrays::{Array, PyMatrix};
 use super::job::Job;
 use super::svm::{PyTask, TINY_CALL};
 use crate::Control;
+use crate::network::{self, Descent, Gradient, Shape, Standardiser};
 use crate::simd::Real;
-use crate::svm::network::{self, Adam, Gradient, Shape, Standardiser};
 
 /// The numbers of centres and outputs, whether columns are mixed, the columns' shifts and factors,
 /// and the parameters.
@@ -26,7 +26,7 @@ impl PyNetwork<'_> {
 
 /// Returns the new parameters, and whether there was time for all steps.
 #[pyfunction]
-#[pyo3(signature = (job, network, rows, task, bounds, width, *, rates, precisions, anchors, deck, batch, steps, moves_metric, seed))]
+#[pyo3(signature = (job, network, rows, task, bounds, width, *, rates, precisions, anchors, row_pool, batch, steps, moves_metric, seed))]
 pub fn descend<'py>(
     py: Python<'py>,
     job: &Job,
@@ -38,7 +38,7 @@ pub fn descend<'py>(
     rates: PyReadonlyArray1<'py, f32>,
     precisions: PyReadonlyArray1<'py, f32>,
     anchors: PyReadonlyArray1<'py, f32>,
-    deck: PyReadonlyArray1<'py, u32>,
+    row_pool: PyReadonlyArray1<'py, u32>,
     batch: usize,
     steps: usize,
     moves_metric: bool,
@@ -47,10 +47,10 @@ pub fn descend<'py>(
     let (mut network, rows, loss) = (network.build()?, rows.view()?, task.loss(&bounds, width)?);
     let (rates, precisions, anchors) =
         (rates.as_slice()?, precisions.as_slice()?, anchors.as_slice()?);
-    let adam = Adam { rates, precisions, anchors, deck: deck.as_slice()?, steps, seed };
+    let plan = Descent { rates, precisions, anchors, row_pool: row_pool.as_slice()?, steps, seed };
     let has_finished = job.run(py, None, |control| {
         let mut gradient = Gradient::new(&network, rows, loss, batch, moves_metric)?;
-        network::descend(&mut network, &mut gradient, adam, control)
+        network::descend(&mut network, &mut gradient, plan, control)
     })?;
     Ok((network.parameters().to_vec().into_pyarray(py), has_finished))
 }

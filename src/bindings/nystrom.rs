@@ -9,7 +9,7 @@ use super::arrays::PyMatrix;
 use super::job::Job;
 use super::precision::{Precision, either};
 use super::svm::{PyKernel, PyTask};
-use crate::svm::nystrom;
+use crate::nystrom;
 
 /// The centres of a granular model.
 #[pyclass(frozen, module = "apg_rs._core")]
@@ -72,7 +72,7 @@ impl Basis {
 
 /// A factored Hessian.
 #[pyclass(frozen, module = "apg_rs._core")]
-pub struct Cholesky(crate::cholesky::Cholesky);
+pub struct Cholesky(crate::linalg::cholesky::Cholesky);
 
 #[pymethods]
 impl Cholesky {

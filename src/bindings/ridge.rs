@@ -7,7 +7,8 @@ use super::arrays::PyMatrix;
 use super::job::Job;
 use super::precision::{Precision, either};
 use super::svm::PyKernel;
-use crate::{cholesky, ridge};
+use crate::linalg::cholesky;
+use crate::ridge;
 
 /// The kernel's value for each of `rows` and each of `others`.
 #[pyfunction]

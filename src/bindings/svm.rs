@@ -6,10 +6,10 @@ use pyo3::prelude::*;
 
 use super::arrays::PyMatrix;
 use super::job::Job;
-use crate::Control;
 use crate::awake::with_threads_awake;
 use crate::pairwise::Kernel;
-use crate::svm::{self, Folds, Loss, Multipliers, Problem, Settings, Targets, Task};
+use crate::svm::{self, Folds, Multipliers, Problem, Settings};
+use crate::{Control, Loss, Targets, Task};
 
 /// Calls of fewer multiply-adds take less time than waking a pool and are not worth interrupting.
 pub const TINY_CALL: f64 = 2e7;

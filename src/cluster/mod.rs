@@ -3,5 +3,7 @@
 pub mod affinity;
 mod assign;
 pub mod kmeans;
+mod split;
 
 pub use assign::assign;
+pub use split::{Parts, split};

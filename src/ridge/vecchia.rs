@@ -7,7 +7,7 @@
 use fearless_simd::prelude::*;
 
 use super::Gram;
-use crate::cholesky::last_inverse_row;
+use crate::linalg::cholesky::last_inverse_row;
 use crate::simd::{Isa, Real, lanes, load, splat, unroll, vectorize};
 use crate::{Control, Result};
 

@@ -11,13 +11,15 @@ use ndarray::Array2;
 
 use super::dual::Dual;
 use super::gram::Gram;
+use super::problem::{Multipliers, Problem};
 use super::run::{LEAST_MARGIN, Run, Solution};
 use super::solver::{Kkt, Solver, Variable};
-use super::task::{Pair, opponent};
 use super::training::{Training, Work};
 use super::turns::in_turns;
+use crate::error::ensure;
 use crate::memory::zeros;
 use crate::simd::Real;
+use crate::task::{Pair, Task, opponent};
 use crate::{Control, Result, Status};
 
 /// For each class, a fold keeps so many rows beyond the margin for each support vector, and at least so many.
@@ -38,15 +40,37 @@ pub struct Folds<'a> {
 /// The value of some rows under one pair's problem.
 type Scores = Vec<(u32, f64)>;
 
-pub(super) struct CrossValidation<'a> {
-    pub folds: Folds<'a>,
+impl Problem<'_> {
+    /// Each row's decision values when its fold is left out of `solution`, and the worst of the folds'
+    /// outcomes. There is a column for each other class, with NaN where a fold was not needed.
+    pub fn cross_validate(
+        self,
+        solution: Multipliers,
+        folds: Folds,
+        control: &Control,
+    ) -> Result<(Array2<f64>, Status)> {
+        ensure!(matches!(self.task, Task::Classify { .. }), "only classes are cross-validated");
+        ensure!(folds.of_row.len() == self.matrix.rows(), "each row needs a fold");
+        let training = Training::new(self, control)?;
+        let pairs = self.task.pairs().into_iter().zip(training.first_guesses(Some(solution))?);
+        let pairs = pairs.map(|(pair, solution)| (pair, solution, Vec::new())).collect();
+        let mut validation = CrossValidation { folds, pairs };
+        if !training.in_float32(&mut validation)? {
+            training.in_float64(&mut validation)?;
+        }
+        validation.assemble(&training)
+    }
+}
+
+struct CrossValidation<'a> {
+    folds: Folds<'a>,
     /// Each pair, its solution on all rows, and what its folds have found.
-    pub pairs: Vec<(Pair, Solution, Scores)>,
+    pairs: Vec<(Pair, Solution, Scores)>,
 }
 
 impl CrossValidation<'_> {
     /// A row for each input row and a column for each other class, and the worst of the folds' outcomes.
-    pub fn assemble(self, training: &Training) -> Result<(Array2<f64>, Status)> {
+    fn assemble(self, training: &Training) -> Result<(Array2<f64>, Status)> {
         let task = training.problem.task;
         let mut values = zeros((self.folds.of_row.len(), task.opponents()))?;
         values.fill(f64::NAN);

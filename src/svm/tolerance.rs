@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::matrix::{Matrix, spread_sample};
 use crate::pairwise::{Encoding, Kernel, Panels, Points};
-use crate::{Control, Result};
+use crate::{Control, Result, Task};
 
 /// Enough rows and targets to find a range's order of magnitude.
 const SAMPLED_ROWS: usize = 16;
@@ -16,9 +16,22 @@ const SAMPLED_TARGETS: usize = 255;
 /// Ranges below this share of the values themselves are rounding errors.
 const LEAST_RELATIVE_RANGE: f64 = 1e-9;
 
+/// What `tol` is a share of, at most 1: the margin, the targets' range or the largest weight.
+pub(super) fn unit(task: Task, rows: &[u32], bounds: &[f64]) -> f64 {
+    match task {
+        Task::Classify { .. } => 1.0,
+        // A violation that is a hundredth of the tube's width is small whatever the targets.
+        Task::Regress { targets, epsilon } => {
+            target_range(targets, rows).max(10.0 * epsilon).min(1.0)
+        }
+        Task::NuRegress { targets, .. } => target_range(targets, rows).min(1.0),
+        Task::OneClass { .. } => bounds.iter().copied().fold(0.0, f64::max).min(1.0),
+    }
+}
+
 /// The range of the targets of some `rows`, less the twentieth at either end, which may be outliers.
 /// It is never under a hundredth of the whole range.
-pub(super) fn target_range(targets: &[f64], rows: &[u32]) -> f64 {
+fn target_range(targets: &[f64], rows: &[u32]) -> f64 {
     let target = |&row: &u32| targets[row as usize];
     let mut sample: Vec<f64> = spread_sample(rows, SAMPLED_TARGETS).iter().map(target).collect();
     sample.sort_unstable_by(f64::total_cmp);

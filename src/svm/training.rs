@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::distinct::Distinct;
 use super::dual::Dual;
 use super::gram::{Cached, Gram, Linear, Precomputed, Stored};
 use super::precision::{GradientCheck, is_promising, kernel_size};
-use super::problem::Problem;
-use super::run::Run;
+use super::problem::{Multipliers, Problem};
+use super::run::{Run, Solution};
 use super::solver::WORKING_SET;
-use super::task::{Pair, Task};
-use super::tolerance::kernel_range;
+use super::tolerance::{kernel_range, unit};
 use crate::error::ensure;
+use crate::memory::filled;
 use crate::pairwise::{Encoding, Kernel, Points};
 use crate::simd::Real;
+use crate::task::{Pair, Task, opponent};
 use crate::{Control, Result};
 
 /// All skipped kernel values together move a gradient by at most this share of `tol`.
@@ -76,7 +79,7 @@ impl<'a> Training<'a> {
         // Preparation can be cancelled, but has no partial result to return at a deadline.
         let untimed = control.until(None);
         untimed.check()?;
-        let unit = task.unit(&distinct.rows, bounds);
+        let unit = unit(task, &distinct.rows, bounds);
         let kernel_range = kernel_range(kernel, matrix, &distinct.rows, &untimed)?;
         let mut training =
             Self { problem, distinct, encoding: None, single: None, unit, kernel_range, control };
@@ -128,6 +131,60 @@ impl<'a> Training<'a> {
             }
             Task::OneClass { nu } => Dual::one_class(class(0), bounds, nu),
         })
+    }
+
+    /// Each problem's share of the multipliers to start from.
+    pub fn first_guesses(&self, start: Option<Multipliers>) -> Result<Vec<Solution>> {
+        let pairs = self.problem.task.pairs();
+        let Some(Multipliers { support, coefficients, sums }) = start else {
+            return filled(Solution::default(), pairs.len());
+        };
+        let fits = coefficients.dim() == (self.problem.task.opponents(), support.len())
+            && sums.is_none_or(|sums| {
+                sums.dim() == (self.problem.matrix.rows(), coefficients.nrows())
+            });
+        ensure!(
+            fits && support.iter().all(|&row| (row as usize) < self.problem.matrix.rows()),
+            "the warm start does not fit the data"
+        );
+        let mut point_of = vec![None; self.problem.matrix.rows()];
+        for point in 0..self.distinct.rows.len() as u32 {
+            for &row in self.distinct.members(point) {
+                point_of[row as usize] = Some(point);
+            }
+        }
+        let mut by_class = vec![Vec::new(); self.problem.task.classes().max(2)];
+        for (column, &row) in support.iter().enumerate() {
+            by_class[self.problem.task.class_of(row) as usize]
+                .extend(point_of[row as usize].map(|point| (column, point)));
+        }
+        // The sums include any support vector that has since lost its weight.
+        let sums = sums.filter(|_| support.iter().all(|&row| point_of[row as usize].is_some()));
+        let guess = |pair: Pair| {
+            let mut multipliers = HashMap::default();
+            for class in [pair.0, pair.1] {
+                for &(column, point) in &by_class[class] {
+                    *multipliers.entry(point).or_default() +=
+                        coefficients[(opponent(class as u32, pair), column)];
+                }
+            }
+            let sums = sums.and_then(|sums| {
+                let rows = self.points(pair).map(|point| self.distinct.rows[point as usize]);
+                let sum =
+                    |row| sums[(row as usize, opponent(self.problem.task.class_of(row), pair))];
+                rows.map(|row| Some(sum(row)).filter(|sum| sum.is_finite())).collect()
+            });
+            Solution { multipliers, sums, ..Solution::default() }
+        };
+        Ok(pairs.into_iter().map(guess).collect())
+    }
+
+    /// The points of a problem's variables, in order.
+    pub fn points(&self, (first, second): Pair) -> impl Iterator<Item = u32> {
+        let classes = &self.distinct.classes;
+        let again =
+            if matches!(self.problem.task, Task::NuRegress { .. }) { first } else { second };
+        classes[first].clone().chain(classes.get(again).cloned().unwrap_or_default())
     }
 
     /// Does `work` on rows that are rounded to integers, if that is much faster than float32.

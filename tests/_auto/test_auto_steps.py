@@ -5,16 +5,16 @@ from itertools import permutations
 import numpy as np
 import pytest
 from apg_rs._auto.attribution import Explainer
-from apg_rs._auto.probabilities import Sharpening
 from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._auto.validation import Validation
 from apg_rs._base.kernels import Rbf
 from apg_rs._base.task import Task
 from apg_rs._core import Job, fit_ridges
-from apg_rs._solvers.local.metric import Geometry, RidgeProblem
-from apg_rs._solvers.local.ridge import fit_local_ridge
-from apg_rs._solvers.rows import InMemory
-from apg_rs._solvers.splitter import Split, Splitter
+from apg_rs._local_ridge.fit import fit_local_ridge
+from apg_rs._local_ridge.geometry import Geometry, RidgeProblem
+from apg_rs._numerics.sharpening import Sharpening
+from apg_rs._numerics.splitter import Split, Splitter
+from apg_rs._numerics.training_set import TrainingSet
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
@@ -25,7 +25,7 @@ def rng():
 
 
 def regression(X, y):
-    return InMemory(X.astype(np.float32), Task(targets=y), np.ones(len(y)))
+    return TrainingSet(X.astype(np.float32), Task(targets=y), np.ones(len(y)))
 
 
 def test_the_noise_grows_where_float32_cannot_factor_a_granule():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from apg_rs import SVR, AutoKernelRegressor, TableModel
-from apg_rs._tables.wild import count_totals, wild_values
+from apg_rs._tables.encode.wild import count_totals, wild_values
 from numpy.testing import assert_array_equal
 from terminal import apg, columns_of
 

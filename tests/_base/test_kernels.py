@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from apg_rs._base.kernels import GRANULAR_KERNELS, KERNELS
-from apg_rs._base.model import KernelModel
 from apg_rs._base.moments import Moments
-from apg_rs._base.resources import job
+from apg_rs._base.resources import new_job
+from apg_rs._numerics.expansion import KernelModel
 from scipy.spatial.distance import cdist
 from support import kernel_values
 
@@ -30,7 +30,7 @@ class Pairs:
 
 
 def in_core(kernel, rows=ROWS, vectors=VECTORS):
-    return KernelModel(kernel, vectors, np.eye(9), np.zeros(9)).evaluate(rows, job(1))
+    return KernelModel(kernel, vectors, np.eye(9), np.zeros(9)).evaluate(rows, new_job(1))
 
 
 @pytest.mark.parametrize("name", COMPUTED)

@@ -17,7 +17,7 @@ import pytest
 import sklearn.metrics
 import sklearn.neighbors
 import sklearn.svm
-from apg_rs._tables import files
+from apg_rs._tables.read import files
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -86,7 +86,7 @@ def test_values_are_those_of_scikit_learns_pipeline(monkeypatch):
     fit(without(plants(), "kind"), "--epsilon", 15, target="crop")
     svr = pipeline(sklearn.svm.SVR(epsilon=15 / np.std(train["crop"])))
     peer = TransformedTargetRegressor(svr, transformer=StandardScaler()).fit(train, train["crop"])
-    monkeypatch.setattr(files, "_PIECE", 300)
+    monkeypatch.setattr(files, "_PIECE_CHARACTERS", 300)
     result = predict(NEW, "--json")
     values = np.array(columns_of(result.stdout)["prediction"], float)
     np.testing.assert_allclose(values, peer.predict(frame(NEW)), atol=1)
@@ -277,7 +277,7 @@ def test_a_failure_is_one_line_and_changes_no_file(command, cause):
 
 def test_a_late_failure_leaves_the_old_predictions(monkeypatch):
     fit(TRAIN)
-    monkeypatch.setattr(files, "_PIECE", 300)
+    monkeypatch.setattr(files, "_PIECE_CHARACTERS", 300)
     write(NEW | {"height": [*NEW["height"][:-1], "tall"]})
     assert "row 60 has 'tall'" in refusal("predict", "model.apg", "data.csv", "-o", write("a", "a"))
     assert sorted(os.listdir()) == ["a", "data.csv", "model.apg"]
@@ -287,7 +287,7 @@ def test_a_late_failure_leaves_the_old_predictions(monkeypatch):
 def many_rows():
     """More text than is read at once."""
     header, rows = text_of(NEW).encode().split(b"\n", 1)
-    return header + b"\n" + rows * (3 * files._PIECE // 2 // len(rows))
+    return header + b"\n" + rows * (3 * files._PIECE_CHARACTERS // 2 // len(rows))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

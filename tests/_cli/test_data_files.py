@@ -14,7 +14,7 @@ import apg_rs
 import numpy as np
 import pandas as pd
 import pytest
-from apg_rs._tables import files, reader
+from apg_rs._tables.read import files, reader
 from sklearn.svm import SVC
 from support import posix_only
 from terminal import (
@@ -102,7 +102,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_form_gives_the_clean_files_result(form, monkeypatch):
     expected = outcome(CLEAN)
-    monkeypatch.setattr(files, "_PIECE", 900)
+    monkeypatch.setattr(files, "_PIECE_CHARACTERS", 900)
     assert outcome(FORMS[form]) == expected
 
 
@@ -160,7 +160,7 @@ def test_rows_of_separators_keep_their_places_across_batches(monkeypatch):
     text = f"{HEADER}\n{BODY}" + ",,,\n" * 50 + BODY + ",,,\n" * 50
     expected = predict(text).stdout
     monkeypatch.setattr(reader, "_BATCH_CELLS", 0)
-    monkeypatch.setattr(reader, "_LEAST_ROWS", 7)
+    monkeypatch.setattr(reader, "_MIN_BATCH_ROWS", 7)
     assert predict(text).stdout == expected
     assert len(expected.splitlines()) == 1 + 210
 
@@ -260,7 +260,7 @@ def test_dates_that_may_have_the_day_or_the_month_first_are_not_guessed():
     ids=lambda value: value if isinstance(value, str) and len(value) < 50 else "",
 )
 def test_a_faulty_table_is_refused_with_the_cause(content, cause, monkeypatch):
-    monkeypatch.setattr(files, "_PIECE", 900)
+    monkeypatch.setattr(files, "_PIECE_CHARACTERS", 900)
     assert cause in fit_refusal(content)
 
 
@@ -411,7 +411,7 @@ def test_libsvm_text_takes_its_base_and_width_from_the_training_file(first, pres
 def test_libsvm_text_may_have_comments_query_ids_crlf_and_bare_labels(monkeypatch):
     rows = ROWS * (np.arange(60) % 7 > 0)[:, None]
     text = "# plants\n\n" + libsvm_text(rows).replace(" 1:", " qid:3 1:").replace("\n", " # a:b\n")
-    monkeypatch.setattr(files, "_PIECE", 300)
+    monkeypatch.setattr(files, "_PIECE_CHARACTERS", 300)
     fit(text.replace("\n", "\r\n"))
     expected = SVC().fit(rows, SIGNS).predict(rows).tolist()
     assert columns_of(predict(text).stdout)["prediction"] == expected
@@ -425,7 +425,7 @@ def test_an_index_that_training_lacked_is_a_warning():
 
 @pytest.mark.parametrize("line", ["+1 1:", "+1 5000000000:1", "+1 2:1 1:1", "+1 1:nan", "a 1:1"])
 def test_a_faulty_line_of_libsvm_text_is_named(line, monkeypatch):
-    monkeypatch.setattr(files, "_PIECE", 300)
+    monkeypatch.setattr(files, "_PIECE_CHARACTERS", 300)
     assert "line 61 " in refusal("fit", write(f"{libsvm_text(ROWS)}{line}\n"), "-o", "model.apg")
     assert not os.path.exists("model.apg")
 

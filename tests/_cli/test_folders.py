@@ -12,7 +12,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from apg_rs._dask import scheduler as schedulers
+from apg_rs._rows.dask import scheduler as schedulers
 from apg_rs._table_model import remote as remote_data
 from clusters import eventually, is_idle
 from terminal import apg, columns_of, plants, refusal
@@ -97,7 +97,7 @@ def test_a_folder_gives_the_predictions_of_one_file_in_order(where):
 
 def test_a_class_outside_the_sample_is_learnt(remote, monkeypatch):
     monkeypatch.setattr(remote_data, "_SAMPLE_CELLS", 0)
-    monkeypatch.setattr(remote_data, "_LEAST_ROWS", 100)
+    monkeypatch.setattr(remote_data, "_MIN_SAMPLE_ROWS", 100)
     frame = table()
     frame.loc[[100, 200, 300, 400], "kind"] = list("wxyz")
     store(frame)

@@ -57,7 +57,7 @@ def test_roc_auc_of_many_rows_comes_from_a_sample(monkeypatch):
     fit(TWO)
     many = {name: cells * 20 for name, cells in TWO.items()}
     exact = json.loads(predict(many, "--json").stderr)["score"]["roc_auc"]
-    monkeypatch.setattr(scores, "_MOST_SAMPLED", 2000)
+    monkeypatch.setattr(scores, "_MAX_SAMPLED_ROWS", 2000)
     assert 0 < abs(json.loads(predict(many, "--json").stderr)["score"]["roc_auc"] - exact) < 0.01
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from apg_rs import APGSVC, APGSVR, SVC, SVR, LocalSVR, TableEncoder
-from apg_rs._granular import given_kernel
+from apg_rs._granular.options import Options
 from boosting import raw_table
 from scipy.stats import norm
 from sklearn.datasets import make_blobs
@@ -125,7 +125,7 @@ def test_many_classes_get_honest_probabilities():
 def test_centres_that_move_beat_twice_as_many_that_stay(monkeypatch):
     (X, y), test = noisy_rows(30_000, 12), noisy_rows(20_000, 12, seed=1)
     moved = APGSVC(max_granules=32, random_state=0).fit(X, y).score(*test)
-    monkeypatch.setattr(given_kernel, "_LEAST_STEPS", math.inf)
+    monkeypatch.setattr(Options, "MIN_DESCENT_STEPS", math.inf)
     assert moved > APGSVC(max_granules=64, random_state=0).fit(X, y).score(*test) + 0.02
 
 

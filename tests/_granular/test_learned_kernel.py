@@ -8,9 +8,9 @@ import onnxruntime
 import pytest
 import scipy.sparse as sp
 from apg_rs import APGSVC, APGSVR, SVC, load, plot, save
-from apg_rs._base.learned_model import LinearMap
-from apg_rs._granular import learned_kernel
-from apg_rs._granular.rounds import Gain
+from apg_rs._granular.options import Options
+from apg_rs._numerics.gain import Gain
+from apg_rs._numerics.linear_map import LinearMap
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from support import curved, noisy
@@ -139,8 +139,8 @@ def test_running_out_of_time_leaves_a_model_and_a_warning():
 
 
 @pytest.mark.parametrize(("max_time", "is_mixed"), [(None, False), (1e6, True)])
-def test_without_time_for_trials_all_is_set_free(max_time, is_mixed, monkeypatch):
-    monkeypatch.setattr(learned_kernel, "DESCENT_SHARE", 1e-12)
+def test_without_time_for_trials_all_is_trained_at_once(max_time, is_mixed, monkeypatch):
+    monkeypatch.setattr(Options, "ROUND_DESCENT_SHARE", 1e-12)
     monkeypatch.setattr(Gain, "is_certain", False)
     X, y = noisy(20_000)
     model = classifier(max_time=max_time).fit(X, y)

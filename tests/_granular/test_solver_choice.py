@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from apg_rs import APGSVC, APGSVR, SVC
 from apg_rs._base.kernels import Linear, Rbf
-from apg_rs._granular.solver import Forecast, favours_exact
+from apg_rs._granular.solver_choice import Forecast, favours_exact
 from support import noisy
 
 

@@ -84,7 +84,7 @@ def test_neighbours_whose_options_skl2onnx_ignores_are_refused(make, options):
 
 
 def test_a_scikit_learn_without_probability_still_converts(monkeypatch):
-    monkeypatch.setattr("apg_rs._io.skl2onnx_converters.SklearnSVC", object)
+    monkeypatch.setattr("apg_rs._io.onnx.converters.SklearnSVC", object)
     X = np.random.default_rng(0).normal(size=(50, 2)).astype(np.float32)
     graph = skl2onnx.to_onnx(model := apg_rs.SVC().fit(X, np.arange(50) % 2), X)
     labels = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})[0]

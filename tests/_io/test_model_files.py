@@ -13,7 +13,7 @@ import pytest
 import scipy.sparse as sp
 import sklearn.svm
 from apg_rs import SVC, SVR, KNeighborsClassifier, load, paper, save
-from apg_rs._base.resources import job
+from apg_rs._base.resources import new_job
 from model_bytes import pack, unpack
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -107,7 +107,7 @@ def test_the_files_of_earlier_releases_give_their_answers(name):
 def test_an_earlier_files_coefficients_are_one_row_for_each_class(name):
     model = load(FOLDER / f"{name}.apg")
     values = rbf_kernel(MANY, model.centers_, gamma=model._gamma) @ model.dual_coef_.T
-    expected = model._model.evaluate(MANY, job(1))
+    expected = model._model.evaluate(MANY, new_job(1))
     np.testing.assert_allclose(values + model.intercept_, expected, atol=1e-6)
 
 

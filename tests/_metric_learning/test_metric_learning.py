@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 from apg_rs import LMNN, NCA, SVC, KNeighborsClassifier, _core
-from apg_rs._base.resources import job
+from apg_rs._base.resources import new_job
 from apg_rs._metric_learning.lmnn import find_impostors, find_targets
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import approx_fprime
@@ -38,7 +38,7 @@ def lmnn_formula(Z, targets, push):
 @pytest.mark.parametrize("width", [1, 3, 20])
 @pytest.mark.parametrize("name", ["nca", "lmnn"])
 def test_losses_and_gradients_match_the_formulas(name, width):
-    Z, work = noisy(len(CODES), width)[0], job(None)
+    Z, work = noisy(len(CODES), width)[0], new_job(None)
     if name == "nca":
         formula, (loss, gradient) = nca_formula, _core.nca_loss(work, Z, SIZES)
     else:
@@ -59,7 +59,7 @@ def test_ncas_gradient_across_many_tasks_and_panels(spread):
     w += w.T
     shares = (p > 2**-60 * p.max(axis=1, keepdims=True)).mean(axis=1)
     assert set(shares < 0.2) == {spread > 1, spread > 2}
-    loss, gradient = _core.nca_loss(job(None), Z, sizes)
+    loss, gradient = _core.nca_loss(new_job(None), Z, sizes)
     assert loss == pytest.approx(-p[same].sum())
     assert_allclose(gradient, 2 * (w.sum(axis=1, keepdims=True) * Z - w @ Z), atol=1e-9)
 
@@ -68,8 +68,8 @@ def test_targets_and_impostors_are_the_nearest_of_their_kind():
     codes = np.repeat(np.arange(5), 40)
     Z, edges, same = noisy(200, 3)[0], list(range(0, 201, 40)), codes[:, None] == codes
     order = np.argsort(np.where(same, cdist(Z, Z), np.inf), axis=1)
-    assert_array_equal(find_targets(Z, edges, 3, job(None)), order[:, 1:4])
-    impostors = find_impostors(Z, edges, job(None))
+    assert_array_equal(find_targets(Z, edges, 3, new_job(None)), order[:, 1:4])
+    impostors = find_impostors(Z, edges, new_job(None))
     order = np.argsort(np.where(same, np.inf, cdist(Z, Z)), axis=1)
     assert_array_equal(impostors, order[:, : impostors.shape[1]])
 

@@ -7,13 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import sklearn.neighbors
-from apg_rs import (
-    CoverTree,
-    KDTree,
-    KNeighborsClassifier,
-    KNeighborsRegressor,
-    NearestNeighbors,
-)
+from apg_rs import CoverTree, KDTree, KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.model_selection import LeaveOneOut, cross_val_predict

@@ -10,8 +10,9 @@ import sklearn.kernel_ridge
 import terminal
 from apg_rs import SVC, KernelRidge, KernelSearchCV, LocalSVR, load, plot, save
 from apg_rs._base.kernels import Linear, Polynomial, Rbf, Sigmoid
-from apg_rs._solvers.ridge import iterative, methods
-from apg_rs._solvers.ridge.methods import Method, choose_method
+from apg_rs._ridge import iterative
+from apg_rs._ridge.fit import Method, choose_method
+from apg_rs._ridge.options import Options
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -26,8 +27,8 @@ BOUNDED = ["rbf", "exponential", "laplacian", "tanimoto"]
 @pytest.fixture
 def by_products(monkeypatch):
     """Iterate from 200 rows on, and list whether each operator was in float32."""
-    monkeypatch.setattr(methods, "_SMALL", 200)
-    monkeypatch.setattr(methods, "_LARGE", 200)
+    monkeypatch.setattr(Options, "MAX_DIRECT_ROWS", 200)
+    monkeypatch.setattr(Options, "MAX_HARD_DIRECT_ROWS", 200)
     made, make = [], iterative.Gram
 
     def watched(*arguments, **options):

@@ -1,6 +1,6 @@
 use apg_rs::Control;
 use apg_rs::cluster::kmeans::KMeans;
-use apg_rs::granule::split;
+use apg_rs::cluster::split;
 use apg_rs::matrix::OwnedMatrix;
 use ndarray::{Array1, array};
 use proptest::prelude::*;

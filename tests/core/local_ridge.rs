@@ -1,9 +1,9 @@
 use apg_rs::Control;
-use apg_rs::cholesky::solve_definite;
+use apg_rs::Task;
+use apg_rs::linalg::cholesky::solve_definite;
+use apg_rs::local::ridge::{Block, Problem, Scorer, leave_one_out_gradient};
 use apg_rs::pairwise::Kernel;
-use apg_rs::ridge::{Block, Problem, Scorer, leave_one_out_gradient};
 use apg_rs::simd::Isa;
-use apg_rs::svm::Task;
 use ndarray::{Array1, Array2, Axis};
 use proptest::prelude::*;
 

@@ -1,6 +1,6 @@
 use apg_rs::Control;
-use apg_rs::svm::network::{Gradient, Network, Shape, Standardiser};
-use apg_rs::svm::{Loss, Targets};
+use apg_rs::network::{Gradient, Network, Shape, Standardiser};
+use apg_rs::{Loss, Targets};
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 use proptest::prelude::*;
 

@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use apg_rs::Control;
-use apg_rs::cholesky::Cholesky;
+use apg_rs::linalg::cholesky::Cholesky;
+use apg_rs::nystrom::{Basis, Design};
 use apg_rs::pairwise::Kernel;
-use apg_rs::svm::nystrom::{Basis, Design};
-use apg_rs::svm::{Loss, Targets};
+use apg_rs::{Loss, Targets};
 use ndarray::{Array1, Array2, Axis, concatenate, s};
 
 use crate::{random, reference_block, view};

@@ -1,5 +1,5 @@
 use apg_rs::Control;
-use apg_rs::cholesky::solve_definite;
+use apg_rs::linalg::cholesky::solve_definite;
 use apg_rs::pairwise::Kernel;
 use apg_rs::ridge::{Gram, Preconditioner, kernel_matrix};
 use ndarray::{Array1, Array2};

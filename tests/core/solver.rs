@@ -1,5 +1,6 @@
+use apg_rs::Task;
 use apg_rs::pairwise::Kernel;
-use apg_rs::svm::{Expansion, Folds, Multipliers, Problem, Settings, Task};
+use apg_rs::svm::{Expansion, Folds, Multipliers, Problem, Settings};
 use apg_rs::{Control, Error, Status};
 use ndarray::{Array1, Axis};
 use proptest::prelude::*;

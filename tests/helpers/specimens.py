@@ -85,12 +85,15 @@ def from_libsvm():
 def of_every_candidate(kind, y):
     """A blend with each kind of member, although the rows are few. Some of those are copies."""
     rows = np.vstack([X + shift for shift in (0.0, 0.05, -0.05, 0.0)])
+    few_rows = {
+        "FEW_ROWS": 100,
+        "MIN_STEP_FUNCTION_ROWS": 100,
+        "MIN_ROWS_PER_STEP": 10,
+        "MOVING_GRANULES": 6,
+    }
     with (
-        patch("apg_rs._auto.validation._FEW_ROWS", 100),
-        patch("apg_rs._auto.search._STEP_ROWS", 100),
-        patch("apg_rs._auto.step_functions._ROWS_PER_STEP", 10),
-        patch("apg_rs._auto.trials._MOVING_GRANULES", 6),
-        patch.multiple("apg_rs._solvers.local.ridge", ONE_GRANULE=60, _SIZE=100),
+        patch.multiple(Options, **few_rows),
+        patch.multiple(RidgeOptions, ONE_GRANULE_ROWS=60, GRANULE_SIZE=100),
         patch.object(Validation, "blend", lambda _, each, *rest: np.full(len(each), 1 / len(each))),
     ):
         return kind(**SEEDED).fit(rows, np.tile(y, 4))

@@ -6,9 +6,9 @@ import scipy.sparse as sp
 import sklearn.svm
 from apg_rs import paper
 from apg_rs._base.kernels import Rbf
-from apg_rs._base.resources import job
+from apg_rs._base.resources import new_job
 from apg_rs._base.task import Task
-from apg_rs._solvers.rows import InMemory
+from apg_rs._numerics.training_set import TrainingSet
 from apg_rs.paper import _formulas as formulas
 from apg_rs.paper._granulation import kernel_kmeans, nearness_to_means
 from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
@@ -89,13 +89,13 @@ def test_hgsvm_splits_by_density_and_radius():
 
 
 def rows_of(X):
-    return InMemory(X, Task(np.zeros(len(X), np.uint32), 2), np.ones(len(X)))
+    return TrainingSet(X, Task(np.zeros(len(X), np.uint32), 2), np.ones(len(X)))
 
 
 def test_the_distance_from_a_mean_in_feature_space():
     # For {0, 1}, ‖m‖² = ¾, and ⟨φ(x), m⟩ is ¾, ¾ and (2^−4 + 2^−1) / 2. For {2}, it is K(x, 2).
     kernel, rows = Rbf(np.log(2)), rows_of(column(0, 1, 2))
-    _, nearness = nearness_to_means(kernel, rows, np.array([0, 0, 1]), job(1))
+    _, nearness = nearness_to_means(kernel, rows, np.array([0, 0, 1]), new_job(1))
     expected = [[1 / 4, 15 / 8], [1 / 4, 1], [19 / 16, 0]]
     np.testing.assert_allclose(1 - nearness, expected, atol=1e-6)
 
@@ -103,7 +103,7 @@ def test_the_distance_from_a_mean_in_feature_space():
 @pytest.mark.parametrize(("rows", "settled"), [(300, 1.0), (3000, 0.9)])
 def test_kernel_kmeans_puts_rows_with_the_nearest_mean_in_feature_space(rows, settled):
     X, _ = noisy(rows)
-    membership = kernel_kmeans(rows_of(X), 6, Rbf(0.5), 0, job(1)).granules.membership
+    membership = kernel_kmeans(rows_of(X), 6, Rbf(0.5), 0, new_job(1)).granules.membership
     K, clusters = rbf_kernel(X, gamma=0.5), [membership == cluster for cluster in range(6)]
     squared = [K[np.ix_(own, own)].mean() - 2 * K[:, own].mean(axis=1) for own in clusters]
     assert np.mean(np.argmin(squared, axis=0) == membership) >= settled

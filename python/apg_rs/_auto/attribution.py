@@ -10,21 +10,12 @@ from functools import cached_property
 
 import numpy as np
 
+from apg_rs._auto.options import Options
+from apg_rs._base.slices import row_slices
 from apg_rs._base.types import Floats, Indices, Singles
 
 #: Maps encoded rows to their outputs.
 Answer = Callable[[Singles], Floats]
-
-#: The rows that stand for the training data, and the sample that they are chosen from.
-_BACKGROUND, _SAMPLE = 16, 512
-#: One of this many parts of the sample is the rows whose targets are farthest out.
-_TAIL_PARTS = 16
-#: The most encoded values in that sample, and in the rows that are asked about at once.
-_MOST_VALUES = 1 << 22
-#: The importances ask about so many rows in all, but change each column in at least so many.
-_QUESTIONS, _LEAST_CHANGES = 1 << 15, 4
-#: Past so many, the least important columns change together.
-_MOST_PLAYERS = 48
 
 
 def sample_of(X: Singles, surprises: Floats, rng: np.random.Generator) -> tuple[Singles, Floats]:
@@ -33,11 +24,14 @@ def sample_of(X: Singles, surprises: Floats, rng: np.random.Generator) -> tuple[
     Those with the largest `surprises` are all among them, or a rare column that decides much would
     seem to do nothing. Each row is nudged, so that its answer is never looked up.
     """
-    count = max(_BACKGROUND, min(_SAMPLE, _MOST_VALUES // X.shape[1]))
+    count = max(
+        Options.BACKGROUND_ROWS,
+        min(Options.SAMPLE_ROWS, Options.MAX_EXPLAINED_VALUES // X.shape[1]),
+    )
     order = rng.permutation(len(X))
     ranks = np.argsort(-surprises[order], kind="stable")
     tail = np.zeros(len(X), bool)
-    tail[ranks[: count // _TAIL_PARTS * (len(X) > count)]] = True
+    tail[ranks[: count // Options.TAIL_PARTS * (len(X) > count)]] = True
     rest = order[~tail]
     rows = np.concatenate([order[tail], rest[: count - tail.sum()]])
     weights = np.where(np.arange(len(rows)) < tail.sum(), 1.0, len(rest) / (len(rows) - tail.sum()))
@@ -65,11 +59,15 @@ class Explainer:
         model output", Computer Physics Communications 117, 1999.
         """
         used = np.unique(self.owners)
-        own = self.sample[: max(_LEAST_CHANGES, _QUESTIONS // len(used))]
+        own = self.sample[
+            : max(Options.MIN_IMPORTANCE_ROWS, Options.IMPORTANCE_PREDICTIONS // len(used))
+        ]
         others, before, effects = np.roll(own, 1, axis=0), self.answer(own), np.zeros(self.columns)
         unit, weights = float(np.abs(before).max()) or 1.0, self.weights[: len(own)]
         pairs = (weights * np.roll(weights, 1))[:, None]
-        for some in np.array_split(used, min(len(used), own.size * len(used) // _MOST_VALUES + 1)):
+        for some in np.array_split(
+            used, min(len(used), own.size * len(used) // Options.MAX_EXPLAINED_VALUES + 1)
+        ):
             changed = np.where(self.owners == some[:, None, None], others, own)
             after = self.answer(changed.reshape(-1, own.shape[1])).reshape(len(some), *before.shape)
             effects[some] = (pairs * np.square((after - before) / unit)).sum(axis=(1, 2))
@@ -86,7 +84,7 @@ class Explainer:
         parts = [each - np.average(each, 0, self.weights) for each in parts]
         points = np.hstack([each / (np.sqrt(np.square(each).sum()) or 1.0) for each in parts])
         chosen: list[int] = []
-        for _ in range(min(_BACKGROUND, len(points))):
+        for _ in range(min(Options.BACKGROUND_ROWS, len(points))):
             misses = np.square(points + points[chosen].sum(axis=0)).sum(axis=1)
             misses[chosen] = np.inf
             chosen.append(int(misses.argmin()))
@@ -100,9 +98,9 @@ class Explainer:
         used = np.unique(self.owners)
         player_of, parts = np.zeros(self.columns, np.intp), np.zeros(self.columns)
         player_of[used], parts[used] = np.arange(len(used)), 1.0
-        if len(used) > _MOST_PLAYERS:
+        if len(used) > Options.MAX_PLAYERS:
             used = used[np.argsort(-self.importances[used], kind="stable")]
-            players = np.minimum(np.arange(len(used)), _MOST_PLAYERS - 1)
+            players = np.minimum(np.arange(len(used)), Options.MAX_PLAYERS - 1)
             effects = self.importances[used] + 1e-12
             player_of[used], parts[used] = players, effects / np.bincount(players, effects)[players]
         shares = _shapley_values(self.answer, X, outputs, self.background, player_of[self.owners])
@@ -122,11 +120,13 @@ def _shapley_values(
     """
     players, rng = int(owners.max()) + 1, np.random.default_rng(0)
     shares, starts = np.zeros((len(X), players)), answer(others)
-    step = max(1, _MOST_VALUES // (players * (X.shape[1] + starts.shape[1])))
+    slices = row_slices(
+        len(X), Options.MAX_EXPLAINED_VALUES // (players * (X.shape[1] + starts.shape[1]))
+    )
     for other, start in zip(others, starts, strict=True):
         order = rng.permutation(players)
         for turns in (order, players - 1 - order):
-            for rows in map(slice, range(0, len(X), step), range(step, len(X) + step, step)):
+            for rows in slices:
                 path = _path(answer, X[rows], outputs[rows], other, turns[owners], players)
                 path[:, 0] = start[outputs[rows]]
                 shares[rows] += np.diff(_filled(path))[:, turns]

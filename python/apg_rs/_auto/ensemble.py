@@ -5,42 +5,41 @@ from typing import Self
 
 import numpy as np
 
-from apg_rs._auto.copies import Lookup
 from apg_rs._auto.extrapolation import Extrapolation
-from apg_rs._auto.probabilities import Sharpening
+from apg_rs._auto.lookup import Lookup
+from apg_rs._auto.options import Options
 from apg_rs._auto.step_functions import StepFunctions
-from apg_rs._base.calibration import Calibration
-from apg_rs._base.learned_model import LearnedModel
-from apg_rs._base.local_ridge_model import LocalRidgeModel
+from apg_rs._base.record import Finite, Record, Vector, are_columns, require
 from apg_rs._base.types import Floats, Singles
 from apg_rs._core import Job
-
-#: A target's logarithm is tried if its third standardised moment is at least this large.
-_SKEWNESS = 0.75
-#: The quantile that, with its mirror and the median, places the logarithm's origin.
-_TAIL = 0.05
+from apg_rs._granular.model import LearnedModel
+from apg_rs._local_ridge.model import LocalRidgeModel
+from apg_rs._numerics.calibration import Calibration
+from apg_rs._numerics.sharpening import Sharpening
 
 
 @dataclass
-class Logarithm:
+class Logarithm(Record):
     """log(sign · (y − origin)), which evens out a skewed target."""
 
-    sign: float
-    origin: float
+    sign: Finite
+    origin: Finite
     #: The largest logarithm of the training rows. No answer is far above it.
-    highest: float
+    highest: Finite
     #: The factor from the median, which exp gives, to the mean: Duan, "Smearing estimate", JASA
     #: 78(383), 1983.
-    smearing: float = 1.0
+    smearing: Finite = 1.0
 
     @classmethod
     def suiting(cls, targets: Floats) -> Self | None:
         """For standardised `targets`. The origin is that of a lognormal with their quantiles."""
         skewness = np.mean(((targets - targets.mean()) / (targets.std() or 1.0)) ** 3)
-        if abs(skewness) < _SKEWNESS:
+        if abs(skewness) < Options.MIN_LOGARITHM_SKEWNESS:
             return None
         values = np.sign(skewness) * targets
-        low, middle, high = np.quantile(values, [_TAIL, 0.5, 1 - _TAIL])
+        low, middle, high = np.quantile(
+            values, [Options.LOGARITHM_TAIL, 0.5, 1 - Options.LOGARITHM_TAIL]
+        )
         bend = low + high - 2 * middle
         origin = low - (middle - low) ** 2 / bend if bend > 1e-3 else low - 1
         origin = min(origin, values.min() - (0.05 * (middle - values.min()) or 0.1))
@@ -66,10 +65,16 @@ Link = Logarithm | Sharpening | Calibration | None
 
 
 @dataclass(eq=False)
-class Member:
+class Member(Record):
     model: LocalRidgeModel | LearnedModel
     link: Link = None
     weight: float = 1.0
+
+    def check(self) -> None:
+        fits = (
+            not isinstance(self.link, Calibration) or len(self.link.slopes) == self.model.n_outputs
+        )
+        require(fits, "a member's probabilities do not fit its outputs")
 
     def estimate(self, X: Singles, job: Job) -> Floats:
         return self.linked(self.model.evaluate(X, job))
@@ -81,14 +86,14 @@ class Member:
             case Logarithm():
                 return self.link.undo(outputs)
             case Sharpening():
-                odds = self.link.probabilities(outputs)
+                proba = self.link.probabilities(outputs)
             case Calibration():
-                odds = self.link.estimate(self.model, outputs)
-        return odds[:, -outputs.shape[1] :]
+                proba = self.link.estimate(self.model, outputs)
+        return proba[:, -outputs.shape[1] :]
 
 
 @dataclass(eq=False)
-class Fold:
+class MemberGroup(Record):
     """The members that one fold's rows have judged. They take rows that `steps` has extended."""
 
     members: list[Member]
@@ -96,13 +101,27 @@ class Fold:
 
 
 @dataclass(eq=False)
-class Ensemble:
+class Ensemble(Record):
     """The targets' `means`, plus each member's weight times its departure from them."""
 
-    means: Floats
-    folds: list[Fold]
+    means: Vector
+    folds: list[MemberGroup]
     lookup: Lookup | None = None
     extrapolation: Extrapolation | None = None
+
+    def check_shape(self, width: int, outputs: int) -> None:
+        """Raise unless it maps rows of this `width` to that many `outputs`."""
+        require(len(self.means) == outputs, "the blend does not have the estimator's outputs")
+        fits = not self.extrapolation or self.extrapolation.edges.shape == (2, width)
+        require(fits, "the columns' ranges do not fit the blend")
+        for fold in self.folds:
+            fits = not fold.steps or are_columns(fold.steps.columns, width)
+            require(fits, "the steps do not fit the columns")
+            for member in fold.members:
+                member.model.check_columns(
+                    width + (len(fold.steps.columns) + 1 if fold.steps else 0)
+                )
+                require(member.model.n_outputs == outputs, "a member does not fit the blend")
 
     def within_range(self, X: Singles) -> Singles:
         return self.extrapolation.held(X) if self.extrapolation else X

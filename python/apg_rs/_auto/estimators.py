@@ -6,77 +6,90 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from apg_rs._auto import attribution, intake
+from apg_rs._auto import attribution
 from apg_rs._auto.ensemble import Ensemble
 from apg_rs._auto.extrapolation import Extrapolation
 from apg_rs._auto.intervals import Intervals
+from apg_rs._auto.options import Options
+from apg_rs._auto.plan import SearchPlan, affordable_rows
+from apg_rs._auto.preparation import EncodedRows, as_table, count_foot, prepare, single
 from apg_rs._auto.search import search
 from apg_rs._auto.trials import Blend, Trials
 from apg_rs._auto.validation import Validation
-from apg_rs._base.budget import TimeBudget, progress_bar
+from apg_rs._base.budget import TimeBudget
+from apg_rs._base.estimator import Estimator, State
 from apg_rs._base.inputs import (
     check_sample_weight,
     check_targets,
+    default_names,
     encode_labels,
-    names_of,
-    positions,
+    has_input_names,
+    input_names,
     weigh_classes,
 )
-from apg_rs._base.parameters import InvalidParameterError, check_parameters, generator, number
-from apg_rs._base.pickling import Versioned
-from apg_rs._base.resources import job, one_blas_thread
+from apg_rs._base.parameters import InvalidParameterError, generator, number
+from apg_rs._base.record import are_columns, is_finite, require
+from apg_rs._base.resources import one_blas_thread
 from apg_rs._base.status import Status
 from apg_rs._base.task import Task
 from apg_rs._base.types import Data, Floats, Indices, Labels, Seed, Singles
+from apg_rs._numerics.sharpening import Sharpening
 from apg_rs._tables.cells import Notation, counted
-from apg_rs._tables.encoder import TableEncoder
-from apg_rs._tables.gaps import Gaps
-from apg_rs._tables.layouts import column_names
-from apg_rs._tables.roles import Roles
-from apg_rs._tables.sheet import is_numeric_array, named, sheet_of
-from apg_rs._tables.split_columns import Structure
-from apg_rs._tables.survey import Survey
-from apg_rs._tables.targets import ValueTarget
-from apg_rs._tables.training import TrainingTable
-from apg_rs._tables.wild import totals_notice
+from apg_rs._tables.encode.encoder import TableEncoder
+from apg_rs._tables.encode.frames import (
+    column_names,
+    count_rows,
+    is_numeric_array,
+    name_array_columns,
+    read_columns,
+    take_rows,
+)
+from apg_rs._tables.encode.inference import ColumnInference
+from apg_rs._tables.encode.learning import target_outputs
+from apg_rs._tables.encode.report import EncodingReport
+from apg_rs._tables.encode.roles import Roles
+from apg_rs._tables.encode.split_columns import Structure
+from apg_rs._tables.encode.targets import ValueTarget
+from apg_rs._tables.encode.training import TrainingTable
+from apg_rs._tables.encode.wild import totals_notice
 
-#: Rows of less than this share of the largest weight count for nothing.
-_LEAST_WEIGHT = 1e-9
-#: The share of `max_time` for the search. The rest is for probabilities or intervals.
-_SEARCH_SHARE = 0.88
 _COVERAGE = number("a number above 0 and below 1", lambda value: 0 < value < 1)
 
 
 def _names_in(X: Any) -> tuple[list[str], bool]:
     """The columns, and whether they have names of their own."""
-    names = list(X.sheet) if isinstance(X, TrainingTable) else column_names(X)
-    return positions(X.shape[1]) if names is None else list(map(str, names)), names is not None
+    names = list(X.raw) if isinstance(X, TrainingTable) else column_names(X)
+    return default_names(X.shape[1]) if names is None else list(map(str, names)), names is not None
 
 
-class AutoKernel(Versioned, BaseEstimator):
+class AutoKernel(Estimator):
     split_by: str | None
     time: str | None
     categorical: Sequence[str] | None
     numeric: Sequence[str] | None
     missing: Sequence[str] | None
-    max_time: float | None
     random_state: Seed
-    n_jobs: int | None
-    verbose: int
 
     _encoder: TableEncoder
     _ensemble: Ensemble
     #: Some encoded training rows, against which answers are explained.
     _sample: Singles
     _sample_weights: Floats
+    _fitted_attribute = "_ensemble"
+    _saved_parts: ClassVar = {
+        "encoder": "_encoder",
+        "blend": "_ensemble",
+        "sample": "_sample",
+        "sample_weights": "_sample_weights",
+    }
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -84,41 +97,48 @@ class AutoKernel(Versioned, BaseEstimator):
         tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_ensemble")
-
     @contextmanager
-    def _fitting(self, y: ArrayLike | None) -> Iterator[TimeBudget]:
-        check_parameters(self)
+    def _fitting_to(self, y: ArrayLike | None) -> Iterator[TimeBudget]:
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-        # A fit that fails or is interrupted must not leave the old model behind new classes.
-        for name in ("_ensemble", "_explainers", "feature_names_in_"):
-            self.__dict__.pop(name, None)
-        with progress_bar(type(self).__name__, self.verbose) as report, one_blas_thread:
-            yield TimeBudget(self.n_jobs, self.max_time, report)
+        self.__dict__.pop("_explainers", None)
+        with self._fitting() as budget, one_blas_thread:
+            yield budget
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        self._check_parameters()
+        encoder, sample, weights = self._encoder, self._sample, self._sample_weights
+        fits = isinstance(encoder, TableEncoder) and encoder.n_features_in_ == self.n_features_in_
+        require(fits and isinstance(self._ensemble, Ensemble), "the estimator lacks a part")
+        is_valid = is_finite(sample, 2) and is_finite(weights, 1) and sample.dtype == np.float32
+        fits = is_valid and sample.shape == (len(weights), encoder._columns.width)
+        require(fits and len(sample) > 0, "the sample does not fit the encoder")
+        self._explainer()
+
+    def _describe(self, summary: State) -> None:
+        summary["blend"] = {tried["name"]: tried["weight"] for tried in self.report_["candidates"]}
 
     def _search(
-        self, X: Any, y: Any, classes: int, weights: Floats, time: TimeBudget
+        self, X: Any, y: Any, classes: int, weights: Floats, budget: TimeBudget
     ) -> tuple[Trials, Blend]:
         """`y` has each row's value or, with `classes`, its class's number."""
-        if (count := intake.length(X)) != len(y):
+        if (count := count_rows(X)) != len(y):
             raise ValueError(f"X has {count:,} rows, which is inconsistent with y's {len(y):,}.")
-        weighted = np.flatnonzero(weights > _LEAST_WEIGHT * weights.max())
-        if len(weighted) < intake.LEAST_ROWS:
+        weighted = np.flatnonzero(weights > Options.MIN_WEIGHT_SHARE * weights.max())
+        if len(weighted) < Options.MIN_ROWS:
             raise ValueError(
-                f"Got {counted(len(weighted), 'sample')} with weight, and need {intake.LEAST_ROWS}."
+                f"Got {counted(len(weighted), 'sample')} with weight, and need {Options.MIN_ROWS}."
             )
         rng, read = generator(self.random_state), partial(self._read, X, y, classes, weights)
         names, has_names = _names_in(X)
         strata = y if classes else np.zeros(len(y), np.intp)
-        used = intake.affordable(
-            read, self._task, len(names), weighted, strata, rng.spawn(1)[0], time
-        )
-        table = read(used)
-        table.survey.warn()
-        columns, validation, drifting, lookup = intake.prepare(table, self._task, rng)
+        pilot = read, self._task, len(names), weighted, strata, rng.spawn(1)[0]
+        plan = SearchPlan.of(affordable_rows(*pilot, budget), budget)
+        table = read(plan.rows)
+        table.inference.warn()
+        columns, validation, drifting, lookup = prepare(table, self._task, rng)
         self._encoder = TableEncoder()._keep(columns, names, has_names=has_names)
         X, codes = validation.rows.X, validation.codes
         targets = validation.rows.task.targets if codes is None else None
@@ -127,11 +147,11 @@ class AutoKernel(Versioned, BaseEstimator):
         self.n_features_in_ = len(names)
         if has_names:
             self.feature_names_in_ = self._encoder.feature_names_in_
-        trials = Trials(validation, rng, time.within(0.0, _SEARCH_SHARE))
-        if len(used) < len(weighted):
+        trials = Trials(validation, rng, plan, plan.search)
+        if len(plan.rows) < len(weighted):
             trials.status = Status.OUT_OF_TIME
         blend = search(trials, drifting)
-        estimate = partial(blend.ensemble.estimate, job=time.untimed())
+        estimate = partial(blend.ensemble.estimate, job=budget.untimed())
         blend.ensemble.extrapolation = Extrapolation.fit(X, targets, drifting, estimate)
         blend.ensemble.lookup = lookup
         self.report_ = self._report(trials, blend, table.structure)
@@ -140,12 +160,16 @@ class AutoKernel(Versioned, BaseEstimator):
     def _read(self, X: Any, y: Any, classes: int, weights: Floats, rows: Indices) -> TrainingTable:
         """Those `rows`, with their columns judged and encoded. A `TableModel` has done that."""
         if isinstance(X, TrainingTable):
-            return replace(X, survey=replace(X.survey, notices=[]), y=y, classes=classes).take(rows)
-        sheet, nominal = sheet_of(intake.take(X, rows))
-        survey = Survey(Notation(tuple(self.missing or ())), True, [], nominal)
+            return replace(
+                X, inference=replace(X.inference, notices=[]), y=y, classes=classes
+            ).take(rows)
+        raw, nominal = read_columns(X if len(rows) == count_rows(X) else take_rows(X, rows))
+        inference = ColumnInference(Notation(tuple(self.missing or ())), True, [], nominal)
         roles = Roles(None, self.categorical, self.numeric, self.split_by, self.time)
-        roles = roles.of_array(list(sheet)) if is_numeric_array(X) else roles
-        return TrainingTable.of(sheet, roles, survey, y[rows], classes, weights[rows], Gaps())
+        roles = roles.of_array(list(raw)) if is_numeric_array(X) else roles
+        return TrainingTable.of(
+            raw, roles, inference, y[rows], classes, weights[rows], EncodingReport()
+        )
 
     def _report(self, trials: Trials, blend: Blend, structure: Structure) -> dict[str, Any]:
         validation = trials.validation
@@ -183,22 +207,20 @@ class AutoKernel(Versioned, BaseEstimator):
 
     def _encode(self, X: Data) -> Singles:
         check_is_fitted(self)
-        if isinstance(X, intake.EncodedRows):
-            return intake.single(X.X)
-        table = intake.as_table(X)
-        if isinstance(table, np.ndarray) or not hasattr(self, "feature_names_in_"):
-            table = named(table, self)
-        return intake.single(self._encoder._columns.transform(table))
+        if isinstance(X, EncodedRows):
+            return single(X.X)
+        table = as_table(X)
+        if isinstance(table, np.ndarray) or not has_input_names(self):
+            table = name_array_columns(table, self)
+        return single(self._encoder._columns.transform(table))
 
     def _explainer(self, groups: Indices | None = None) -> attribution.Explainer:
         """Of the columns of X, or of the `groups` that they are in. It keeps what it works out."""
         check_is_fitted(self)
-        known, key = (
-            self.__dict__.setdefault("_explainers", {}),
-            None if groups is None else groups.tobytes(),
-        )
+        known = self.__dict__.setdefault("_explainers", {})
+        key = None if groups is None else groups.tobytes()
         if key not in known:
-            places = {name: at for at, name in enumerate(names_of(self))}
+            places = {name: at for at, name in enumerate(input_names(self))}
             groups = np.arange(len(places)) if groups is None else groups
             owners = groups[[places[name] for name in self._encoder.source_columns_]]
             known[key] = attribution.Explainer(
@@ -208,9 +230,7 @@ class AutoKernel(Versioned, BaseEstimator):
         return explainer
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: each for name, each in super().__getstate__().items() if name != "_explainers"
-        }
+        return super().__getstate__() | {"_explainers": {}}
 
     @property
     def feature_importances_(self) -> Floats:
@@ -298,6 +318,11 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
     True
     """
 
+    _saved_parts: ClassVar = AutoKernel._saved_parts | {
+        "sharpening": "_sharpening",
+        "factors": "_factors",
+    }
+
     def __init__(
         self,
         *,
@@ -325,13 +350,13 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to a pandas, polars or Arrow table, a dict of columns or an array, and its labels."""
-        with self._fitting(y) as time:
-            table, (classes, codes) = intake.as_table(X), encode_labels(y)
+        with self._fitting_to(y) as budget:
+            table, (classes, codes) = as_table(X), encode_labels(y)
             weights, count = check_sample_weight(sample_weight, len(codes)), len(classes)
             totals = np.bincount(codes, weights, count).astype(np.float64)
             self._factors = weigh_classes(self.class_weight, classes, np.bincount(codes), totals)
             self.classes_ = classes
-            trials, blend = self._search(table, codes, count, weights, time)
+            trials, blend = self._search(table, codes, count, weights, budget)
             self._sharpening = trials.sharpening(blend.estimates)
         self._keep(trials, blend)
         return self
@@ -351,12 +376,19 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
         labels: Labels = self.classes_[codes]
         return labels
 
+    def _check_state(self) -> None:
+        super()._check_state()
+        count, has_parts = len(self.classes_), isinstance(self._sharpening, Sharpening)
+        fits = is_finite(self._factors, 1) and self.classes_.shape == self._factors.shape
+        require(has_parts and fits and count > 1, "the probabilities do not fit the classes")
+        self._ensemble.check_shape(self._sample.shape[1], target_outputs(count))
+
     def _task(self, y: Any) -> Task:
         count = len(self.classes_)
         return Task(y, count) if count > 2 else Task(targets=y.astype(np.float64))
 
     def _answer(self, rows: Singles) -> Floats:
-        return self._sharpening.probabilities(self._ensemble.estimate(rows, job(self.n_jobs)))
+        return self._sharpening.probabilities(self._ensemble.estimate(rows, self._job))
 
     def _choose(self, rows: Singles) -> Indices:
         return np.asarray((self._answer(rows) * self._factors).argmax(axis=1))
@@ -431,6 +463,11 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
     (3, 2)
     """
 
+    _saved_parts: ClassVar = AutoKernel._saved_parts | {
+        "target": "_target",
+        "intervals": "_intervals",
+    }
+
     def __init__(
         self,
         *,
@@ -456,10 +493,10 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to a pandas, polars or Arrow table, a dict of columns or an array, and its values."""
-        with self._fitting(y) as time:
-            table, targets = intake.as_table(X), check_targets(y)
+        with self._fitting_to(y) as budget:
+            table, targets = as_table(X), check_targets(y)
             weights, notices = check_sample_weight(sample_weight, len(targets)), list[str]()
-            if totals := intake.count_foot(table, targets):
+            if totals := count_foot(table, targets):
                 weights = weights * (np.arange(len(weights)) < len(weights) - totals)
                 notices.append(totals_notice(totals))
             self._target = target = ValueTarget.of("", targets, weights, notices)
@@ -467,10 +504,9 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
                 warnings.warn(" ".join(notices), stacklevel=2)
             weights = weights * ~np.isin(targets, target.wild)
             scaled = (np.where(weights > 0, targets, target.centre) - target.centre) / target.scale
-            trials, blend = self._search(table, scaled, 0, weights, time)
-            rest = time.within(_SEARCH_SHARE, 1.0)
+            trials, blend = self._search(table, scaled, 0, weights, budget)
             estimates = target.bounded(blend.estimates)
-            self._intervals = Intervals.fit(trials.validation, estimates, trials.rng, rest)
+            self._intervals = Intervals.fit(trials.validation, estimates, trials.rng, trials.plan)
         self._keep(trials, blend)
         return self
 
@@ -492,18 +528,24 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
             raise InvalidParameterError(
                 f"coverage must be {_COVERAGE.description}. Got {coverage!r} instead."
             )
-        rows, own = self._encode(X), job(self.n_jobs)
-        estimates = self._target.bounded(self._ensemble.estimate(rows, own))
-        halves = self._intervals.half_widths(
-            self._ensemble.within_range(rows), estimates, coverage, own
-        )
+        rows, job = self._encode(X), self._job
+        estimates = self._target.bounded(self._ensemble.estimate(rows, job))
+        held = self._ensemble.within_range(rows)
+        halves = self._intervals.half_widths(held, estimates, coverage, job)
         return self._target.decode(estimates + np.outer(halves, [-1, 1]))
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        has_parts = isinstance(self._target, ValueTarget) and isinstance(self._intervals, Intervals)
+        fits = has_parts and are_columns(self._intervals.columns, self._sample.shape[1])
+        require(fits, "the intervals do not fit the columns")
+        self._ensemble.check_shape(self._sample.shape[1], 1)
 
     def _task(self, y: Any) -> Task:
         return Task(targets=y)
 
     def _answer(self, rows: Singles) -> Floats:
-        return self._target.decode(self._ensemble.estimate(rows, job(self.n_jobs)))
+        return self._target.decode(self._ensemble.estimate(rows, self._job))
 
     def _scores(self, validation: Validation, estimates: Floats) -> dict[str, float]:
         error = validation.error(self._target.bounded(estimates), validation.nearest_to_new)

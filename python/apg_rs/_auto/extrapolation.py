@@ -10,35 +10,25 @@ from typing import Self
 
 import numpy as np
 
+from apg_rs._auto.options import Options
+from apg_rs._base.record import Matrix, Record, is_array, require
 from apg_rs._base.types import Floats, Indices, Singles
-
-#: The quantiles of a column's different values between which its slopes are measured.
-QUANTILES = (0.01, 0.08, 0.25, 0.5, 0.75, 0.92, 0.99)
-#: The columns that are searched for a trend: those that correlate most with the target.
-MAX_TREND_COLUMNS = 24
-#: The rows over which a column's effect is averaged, and those that show its quantiles.
-AVERAGED_ROWS = 24
-QUANTILE_ROWS = 4096
-#: Over half of its column's range, a trend moves the answer by this many standard deviations.
-MIN_TREND_EFFECT = 0.1
-#: An effect is levelling off if its last slope is under this share of its mean slope.
-MIN_LAST_SLOPE = 0.3
-#: A trend goes on for this many times its column's range. Anything farther is taken for a code.
-MAX_RANGES = 10.0
-#: Within the columns' ranges, answers pass the targets, or the trends' sum, by this share at most.
-OVERSHOOT = 0.15
 
 
 @dataclass(eq=False)
-class Extrapolation:
+class Extrapolation(Record):
     """Each pair has a row for the low end and one for the high end."""
 
     #: Of each column.
     edges: Floats
     #: Of each column past its edge, if there is one output.
-    slopes: Floats
+    slopes: Matrix
     #: Of the answers before any trend.
     limits: Floats
+
+    def check(self) -> None:
+        fits = is_array(self.edges, 2, "f") and self.edges.shape == self.slopes.shape
+        require(fits and self.limits.shape == (2,), "the columns' ranges do not fit their trends")
 
     @classmethod
     def fit(
@@ -53,12 +43,12 @@ class Extrapolation:
         edges[:, free] = [[-np.inf], [np.inf]]
         slopes, limits = np.zeros_like(edges), np.array([-np.inf, np.inf])
         if targets is not None:
-            some = slice(None, None, len(X) // QUANTILE_ROWS + 1)
+            some = slice(None, None, len(X) // Options.QUANTILE_ROWS + 1)
             columns = _most_correlated(X[some], targets[some], free)
             slopes[:, columns] = _steady_slopes(X[some], columns, estimate)
         if targets is not None and not len(free):
-            margin = OVERSHOOT * np.ptp(targets)
-            rises = slopes * (edges - np.median(X[:: len(X) // QUANTILE_ROWS + 1], axis=0))
+            margin = Options.OVERSHOOT * np.ptp(targets)
+            rises = slopes * (edges - np.median(X[:: len(X) // Options.QUANTILE_ROWS + 1], axis=0))
             low = min(targets.min(), np.median(targets) + rises.min(axis=0, initial=0).sum())
             high = max(targets.max(), np.median(targets) + rises.max(axis=0, initial=0).sum())
             limits = np.array([low - margin, high + margin])
@@ -74,7 +64,7 @@ class Extrapolation:
         for column in np.flatnonzero(self.slopes.any(axis=0)):
             (low, high), values = self.edges[:, column], X[:, column, None].astype(np.float64)
             past = values - values.clip(low, high)
-            past[np.abs(past) > MAX_RANGES * (high - low)] = 0
+            past[np.abs(past) > Options.MAX_RANGES * (high - low)] = 0
             estimates += past * np.where(past < 0, *self.slopes[:, column])
         return np.asarray(estimates)
 
@@ -85,7 +75,7 @@ def _most_correlated(X: Singles, targets: Floats, free: Indices) -> Indices:
     columns = np.setdiff1d(np.flatnonzero(is_spread), free)
     values = X[:, columns].astype(np.float64)
     strengths = np.abs(np.einsum("ij,i", values, targets - targets.mean())) / values.std(axis=0)
-    return columns[np.argsort(-strengths, kind="stable")[:MAX_TREND_COLUMNS]]
+    return columns[np.argsort(-strengths, kind="stable")[: Options.MAX_TREND_COLUMNS]]
 
 
 def _steady_slopes(X: Singles, columns: Indices, estimate: Callable[[Singles], Floats]) -> Floats:
@@ -94,13 +84,16 @@ def _steady_slopes(X: Singles, columns: Indices, estimate: Callable[[Singles], F
     That is the minmod limiter of Roe, "Characteristic-based schemes for the Euler equations",
     Annual Review of Fluid Mechanics 18, 1986.
     """
-    slopes, middle = np.zeros((2, len(columns))), len(QUANTILES) // 2
+    slopes, middle = np.zeros((2, len(columns))), len(Options.TREND_QUANTILES) // 2
     if not len(columns):
         return slopes
     grids = np.array(
-        [np.quantile(np.unique(X[:, at]), QUANTILES, method="nearest") for at in columns]
+        [
+            np.quantile(np.unique(X[:, at]), Options.TREND_QUANTILES, method="nearest")
+            for at in columns
+        ]
     )
-    rows = X[:: len(X) // AVERAGED_ROWS + 1]
+    rows = X[:: len(X) // Options.AVERAGED_ROWS + 1]
     asked = np.tile(rows, (*grids.shape, 1, 1))
     for at, column in enumerate(columns):
         asked[at, :, :, column] = grids[at, :, None]
@@ -110,11 +103,8 @@ def _steady_slopes(X: Singles, columns: Indices, estimate: Callable[[Singles], F
             steps, rises = np.diff(grid[half]), np.diff(effect[half])
             found = rises[steps > 0] / steps[steps > 0]
             least, last = found[np.abs(found).argmin()], found[-end]
-            goes_on = abs(last) * steps.sum() >= MIN_LAST_SLOPE * abs(rises.sum())
-            if (
-                goes_on
-                and (found * least > 0).all()
-                and abs(least) * steps.sum() >= MIN_TREND_EFFECT
-            ):
+            goes_on = abs(last) * steps.sum() >= Options.MIN_LAST_SLOPE * abs(rises.sum())
+            is_large = abs(least) * steps.sum() >= Options.MIN_TREND_EFFECT
+            if goes_on and is_large and (found * least > 0).all():
                 slopes[end, at] = least
     return slopes

@@ -11,24 +11,14 @@ from dataclasses import replace
 import numpy as np
 
 from apg_rs._auto.ensemble import Logarithm
+from apg_rs._auto.options import Options
 from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._auto.trials import Blend, Candidate, Trials
 from apg_rs._base.kernels import Rbf
-from apg_rs._base.learned_model import LinearMap
 from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._core import DeadlineError
-from apg_rs._solvers.local.metric import Geometry, MetricFreedom
-
-#: The columns that matter most are mixed, and get step functions: so many of them.
-_MOST_MIXED, _MOST_STEPPED = 128, 32
-#: Past those that could be mixed, the columns with the last share of the variance are dropped.
-_DROPPED_SHARE = 0.03
-#: Mixing has at most so many parameters for each row.
-_PARAMETERS_PER_ROW = 2
-#: The fewest rows for step functions, and the most classes for granules that move.
-_STEP_ROWS, _MOVING_CLASSES = 1000, 64
-#: The sum of the step functions starts with this share of the other columns' spread.
-_STEPS_SHARE = 0.5
+from apg_rs._local_ridge.geometry import Geometry, MetricTrainable
+from apg_rs._numerics.linear_map import LinearMap
 
 
 def search(trials: Trials, drifting: Indices) -> Blend:
@@ -37,11 +27,11 @@ def search(trials: Trials, drifting: Indices) -> Blend:
     steady = np.setdiff1d(everything.linear_map.columns, drifting)
     is_either = 0 < len(steady) < len(everything.linear_map.columns)
     first = [_of_columns(everything, steady) if is_either else everything] * count
-    best = trials.ridge("scales", first, MetricFreedom.SCALES)
+    best = trials.ridge("scales", first, MetricTrainable.SCALES)
     with suppress(DeadlineError):
         if is_either:
-            found = trials.ridge("trend", [everything] * count, MetricFreedom.SCALES)
-            best = _better(best, found)
+            found = trials.ridge("trend", [everything] * count, MetricTrainable.SCALES)
+            best = trials.better(best, found)
         _try_others(trials, first, best)
     return trials.blend()
 
@@ -49,47 +39,48 @@ def search(trials: Trials, drifting: Indices) -> Blend:
 def _try_others(trials: Trials, first: list[Geometry], best: Candidate) -> None:
     rows, validation = trials.rows, trials.validation
     if validation.has_few_rows:
-        trials.ridge("even scales", first, MetricFreedom.WIDTH, is_brief=True)
-        trials.ridge("even scales, RBF", _smooth(first, rows.X), MetricFreedom.WIDTH, is_brief=True)
+        trials.ridge("even scales", first, MetricTrainable.WIDTH, is_brief=True)
+        trials.ridge(
+            "even scales, RBF", _smooth(first, rows.X), MetricTrainable.WIDTH, is_brief=True
+        )
 
     best = replace(best, geometries=_narrowed(best, rows.X, _count_that_matters(best, rows.X)))
     is_quantity = validation.codes is None
     if is_quantity and (logarithm := Logarithm.suiting(np.asarray(rows.task.targets))):
         found = trials.ridge(
-            "logarithm", best.geometries, MetricFreedom.SCALES, logarithm, is_brief=True
+            "logarithm", best.geometries, MetricTrainable.SCALES, logarithm, is_brief=True
         )
-        best = _better(best, found)
+        best = trials.better(best, found)
 
-    columns = _narrowed(best, rows.X, _MOST_STEPPED)[0].linear_map.columns
+    columns = _narrowed(best, rows.X, Options.MAX_STEPPED_COLUMNS)[0].linear_map.columns
     logarithm = best.logarithm
-    has_one_output = not rows.classes
-    if (
-        len(rows) >= _STEP_ROWS
-        and has_one_output
-        and (steps := StepFunctions.flat(rows.X, columns))
-    ):
+    may_step = len(rows) >= Options.MIN_STEP_FUNCTION_ROWS and not rows.classes
+    if may_step and (steps := StepFunctions.flat(rows.X, columns)):
         trials.add_steps(steps, logarithm)
         starts = [_widened(each, trials.rows.X, rows.X.shape[1]) for each in best.geometries]
         rows = trials.rows
         found = trials.ridge(
-            "step functions", starts, MetricFreedom.SCALES, logarithm, is_brief=True
+            "step functions", starts, MetricTrainable.SCALES, logarithm, is_brief=True
         )
-        best = _better(best, found)
+        best = trials.better(best, found)
 
-    unmixed, count = best, min(_MOST_MIXED, math.isqrt(_PARAMETERS_PER_ROW * len(rows)))
+    unmixed, count = (
+        best,
+        min(
+            Options.MAX_MIXED_COLUMNS, math.isqrt(Options.MAX_MIXING_PARAMETERS_PER_ROW * len(rows))
+        ),
+    )
     starts = _narrowed(unmixed, rows.X, count)
     if len(starts[0].linear_map.columns) > 1:
-        best = _better(best, trials.ridge("mixing", starts, MetricFreedom.MIXING, logarithm))
+        best = trials.better(
+            best, trials.ridge("mixing", starts, MetricTrainable.MIXING, logarithm)
+        )
 
-    freedom = MetricFreedom.SCALES if best is unmixed else MetricFreedom.MIXING
-    trials.ridge("RBF", _smooth(best.geometries, rows.X), freedom, logarithm)
+    trainable = MetricTrainable.SCALES if best is unmixed else MetricTrainable.MIXING
+    trials.ridge("RBF", _smooth(best.geometries, rows.X), trainable, logarithm)
 
-    if not validation.has_few_rows and rows.classes <= _MOVING_CLASSES:
+    if not validation.has_few_rows and rows.classes <= Options.MAX_MOVING_CLASSES:
         trials.moving_granules()
-
-
-def _better(old: Candidate, new: Candidate) -> Candidate:
-    return new if new.error < old.error else old
 
 
 def _smooth(geometries: list[Geometry], X: Rows) -> list[Geometry]:
@@ -103,7 +94,9 @@ def _variances(unmixed: Candidate, X: Rows) -> Floats:
 
 def _count_that_matters(unmixed: Candidate, X: Rows) -> int:
     totals = np.sort(_variances(unmixed, X)).cumsum()
-    return max(_MOST_MIXED, int(np.sum(totals > _DROPPED_SHARE * totals[-1])))
+    return max(
+        Options.MAX_MIXED_COLUMNS, int(np.sum(totals > Options.DROPPED_VARIANCE_SHARE * totals[-1]))
+    )
 
 
 def _narrowed(unmixed: Candidate, X: Rows, count: int) -> list[Geometry]:
@@ -123,11 +116,10 @@ def _widened(geometry: Geometry, X: Rows, first: int) -> Geometry:
     """For rows that have step functions from the column `first` on, and last their sum."""
     columns, shifts, factors, _, scales = geometry.linear_map
     scale, more = np.exp(np.log(scales).mean()), (0, X.shape[1] - first)
-    wanted = _STEPS_SHARE * math.hypot(*geometry.spreads(X))
+    wanted = Options.STEPS_SPREAD_SHARE * math.hypot(*geometry.spreads(X))
     factor = wanted / (scale * max(float(X[:, -1].std()), 1e-6)) or 1.0
-    factors, scales = (
-        np.pad(old, more, constant_values=new) for old, new in [(factors, factor), (scales, scale)]
-    )
+    factors = np.pad(factors, more, constant_values=factor)
+    scales = np.pad(scales, more, constant_values=scale)
     columns = np.append(columns, range(first, X.shape[1]))
     linear_map = LinearMap(columns, np.pad(shifts, more), factors, None, scales)
     return geometry._replace(linear_map=linear_map)

@@ -9,52 +9,50 @@ from typing import Self
 
 import numpy as np
 
+from apg_rs._auto.options import Options
+from apg_rs._base.record import Record, Signed, Vector, require
 from apg_rs._base.types import Floats, Indices, Singles
-from apg_rs._solvers.rows import InMemory
-from apg_rs._solvers.splitter import Splitter
-
-#: With up to so many values, each has a step. Other columns have the second number of steps. Both
-#: are less where a step would not have so many rows.
-_MOST_VALUES, _QUANTILES, _ROWS_PER_STEP = 512, 128, 40
-#: With fewer steps, a column is nothing that the kernel could not follow.
-_LEAST_STEPS = 8
-_FOLDS, _SWEEPS = 5, 3
-#: Each step has so many more rows, of the height 0.
-_SMOOTHING = 20.0
-#: The rows that place the edges.
-_EDGE_ROWS = 1 << 16
+from apg_rs._numerics.splitter import Splitter
+from apg_rs._numerics.training_set import TrainingSet
 
 
 @dataclass(eq=False)
-class StepFunctions:
+class StepFunctions(Record):
     """For each of `columns`, ascending edges and a height for each interval that they make."""
 
-    columns: Indices
-    edges: list[Floats]
-    heights: list[Floats]
+    columns: Signed
+    edges: list[Vector]
+    heights: list[Vector]
+
+    def check(self) -> None:
+        fits = [len(edges) + 1 for edges in self.edges] == list(map(len, self.heights))
+        require(fits and len(self.columns) == len(self.edges), "a step lacks its height")
 
     @classmethod
     def flat(cls, X: Singles, columns: Indices) -> Self | None:
         """For those of `columns` that have many values, if any has."""
-        sample = X[:: len(X) // _EDGE_ROWS + 1]
+        sample = X[:: len(X) // Options.EDGE_ROWS + 1]
         found = {column: _edges(sample[:, column]) for column in columns.tolist()}
-        if not (kept := [column for column, own in found.items() if len(own) >= _LEAST_STEPS]):
+        if not (kept := [column for column, own in found.items() if len(own) >= Options.MIN_STEPS]):
             return None
         edges = [found[column] for column in kept]
         return cls(np.array(kept), edges, [np.zeros(len(own) + 1) for own in edges])
 
     def fitted(
-        self, rows: InMemory, splitter: Splitter, train: Indices, rng: np.random.Generator
+        self, rows: TrainingSet, splitter: Splitter, train: Indices, rng: np.random.Generator
     ) -> tuple[Self, Singles]:
         """From the rows `train`. Also returns all rows, extended without their own targets."""
         assert rows.task.targets is not None
         is_train = np.zeros(len(rows), bool)
         is_train[train] = True
-        places, fold_of = self._places(rows.X), splitter.folds(_FOLDS, rng, among=is_train)
+        places, fold_of = (
+            self._places(rows.X),
+            splitter.folds(Options.STEP_FOLDS, rng, among=is_train),
+        )
         targets = rows.task.targets
         crossed, folds = np.zeros((len(rows), len(places)), np.float32), []
-        for fold in range(_FOLDS):
-            weights = rows.bounds * (is_train & (fold_of != fold))
+        for fold in range(Options.STEP_FOLDS):
+            weights = rows.weights * (is_train & (fold_of != fold))
             mean = (targets * weights).sum() / (weights.sum() or 1.0)
             folds.append(self._backfit(places, targets - mean, weights))
             own = np.flatnonzero(fold_of == fold)
@@ -80,11 +78,11 @@ class StepFunctions:
         sizes = [
             np.bincount(at, weights, len(own)) for at, own in zip(places, heights, strict=True)
         ]
-        for _ in range(_SWEEPS):
+        for _ in range(Options.BACKFITTING_SWEEPS):
             for at, own, size in zip(places, heights, sizes, strict=True):
-                change = (np.bincount(at, residuals, len(own)) - _SMOOTHING * own) / (
-                    size + _SMOOTHING
-                )
+                change = (
+                    np.bincount(at, residuals, len(own)) - Options.STEP_SMOOTHING_ROWS * own
+                ) / (size + Options.STEP_SMOOTHING_ROWS)
                 own += change
                 residuals -= weights * change[at]
         return heights
@@ -93,11 +91,11 @@ class StepFunctions:
 def _edges(column: Singles) -> Floats:
     """Each lies halfway between two values."""
     values, counts = np.unique(column.astype(np.float64), return_counts=True)
-    most = len(column) // _ROWS_PER_STEP
+    most = len(column) // Options.MIN_ROWS_PER_STEP
     middles = (values[:-1] + values[1:]) / 2
-    if len(values) <= min(most, _MOST_VALUES):
+    if len(values) <= min(most, Options.MAX_SINGLE_VALUE_STEPS):
         return middles
-    quantiles = np.cumsum(counts) * min(most, _QUANTILES) // (len(column) + 1)
+    quantiles = np.cumsum(counts) * min(most, Options.QUANTILE_STEPS) // (len(column) + 1)
     before = np.concatenate([[0], quantiles[:-2]])
     return np.asarray(middles[(quantiles[:-1] > before) | (quantiles[1:] > quantiles[:-1] + 1)])
 

@@ -7,41 +7,26 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import nnls
 
+from apg_rs._auto.options import Options
 from apg_rs._base.types import Floats, Indices, Mask
-from apg_rs._solvers.rows import InMemory
-from apg_rs._solvers.splitter import Split, Splitter
-
-#: With fewer rows than this, each is held out in turn, in one of `FOLDS` folds.
-_FEW_ROWS = 6000
-FOLDS = 3
-#: Likewise with fewer groups than this, however many rows they have.
-_FEW_GROUPS = 200
-#: Of more, a quarter is held out, or a smaller share down to a sixteenth that makes so many rows.
-_SHARES, _ENOUGH_ROWS = (4, 16), 8000
-#: With a time, a stretch is one of this many parts of the rows.
-_STRETCH_PARTS = 6
-#: From this many rows, only the latest stretch is held out.
-_ONE_STRETCH_ROWS = 60_000
-#: The most outputs on held-out rows, for each candidate.
-_MOST_VALUES = 1 << 22
-#: The precision of a normal prior on each weight, which shares them among like candidates.
-_WEIGHT_RIDGE = 4.0
-#: So many bootstraps each weigh so many groups of the held-out rows.
-_BOOTSTRAPS, _GROUPS = 24, 128
-#: A smaller weight is not worth the time that its member takes to predict.
-_LEAST_WEIGHT = 0.05
+from apg_rs._numerics.splitter import Split, Splitter
+from apg_rs._numerics.training_set import TrainingSet
 
 
 def draw_splits(splitter: Splitter, outputs: int, rng: np.random.Generator) -> list[Split]:
     rows, units = len(splitter), splitter.units
-    if rows < _FEW_ROWS or (units is not None and len(np.unique(units)) < _FEW_GROUPS):
-        return splitter.splits(FOLDS, FOLDS, rng)
-    parts = int(np.clip(rows // _ENOUGH_ROWS, *_SHARES))
-    parts = max(parts, math.ceil(rows * outputs / _MOST_VALUES))
+    if rows < Options.FEW_ROWS or (
+        units is not None and len(np.unique(units)) < Options.FEW_GROUPS
+    ):
+        return splitter.splits(Options.FOLDS, Options.FOLDS, rng)
+    parts = int(np.clip(rows // Options.ENOUGH_HELD_OUT_ROWS, *Options.PARTS_RANGE))
+    parts = max(parts, math.ceil(rows * outputs / Options.MAX_HELD_OUT_VALUES))
     if splitter.times is None:
         return splitter.splits(parts, 1, rng)
     # One stretch says little of the next, but each takes a search of its own.
-    return splitter.splits(_STRETCH_PARTS, FOLDS if rows < _ONE_STRETCH_ROWS else 1, rng)
+    return splitter.splits(
+        Options.STRETCH_PARTS, Options.FOLDS if rows < Options.ONE_STRETCH_ROWS else 1, rng
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +34,13 @@ class Validation:
     """Each split learns its encoding and its metric without its test rows."""
 
     #: All rows, as the final model learns them.
-    rows: InMemory
+    rows: TrainingSet
     #: Each row's class, or None for a quantity. For two classes, the rows' targets are 0 and 1.
     codes: Indices | None
     splitter: Splitter
     splits: list[Split]
     #: All rows as each split encodes them. They are `rows` itself unless that takes the target.
-    encoded: list[InMemory]
+    encoded: list[TrainingSet]
 
     @property
     def leaves_one_out(self) -> bool:
@@ -67,7 +52,7 @@ class Validation:
 
     @property
     def has_few_rows(self) -> bool:
-        return len(self.rows) < _FEW_ROWS
+        return len(self.rows) < Options.FEW_ROWS
 
     @cached_property
     def held(self) -> Indices:
@@ -77,7 +62,7 @@ class Validation:
     @cached_property
     def weights(self) -> Floats:
         """Of the held-out rows, with the mean 1."""
-        weights = self.rows.bounds[self.held]
+        weights = self.rows.weights[self.held]
         return np.asarray(weights / weights.mean())
 
     @cached_property
@@ -113,8 +98,12 @@ class Validation:
 
     def error(self, estimates: Floats, rows: Mask | slice = slice(None)) -> float:
         """The mean squared error on held-out `rows`, which for classes is Brier's score."""
-        errors = (estimates - self.truth)[rows]
-        return float(np.average(_dots(errors, errors), weights=self.weights[rows]))
+        return float(np.average(self.losses(estimates)[rows], weights=self.weights[rows]))
+
+    def losses(self, estimates: Floats) -> Floats:
+        """Each held-out row's squared error."""
+        errors = estimates - self.truth
+        return _dots(errors, errors)
 
     def evidence(self, estimates: Floats) -> Floats:
         """The weights, scaled to sum to the number of independent rows that would tell as much.
@@ -155,19 +144,26 @@ class Validation:
         These are Breiman's "Stacked regressions", Machine Learning 24(1), 1996. They are averaged
         over Bayesian bootstraps, so that a few large errors do not decide them.
         """
-        best, groups = min(candidates, key=self.error), self.clusters % _GROUPS
+        best, groups = min(candidates, key=self.error), self.clusters % Options.BOOTSTRAP_GROUPS
         evidence = self.evidence(best) * rows
         departures = [each - self.baseline for each in [*candidates, self.truth]]
         products = [
-            [np.bincount(groups, evidence * _dots(a, b), _GROUPS) for a in departures]
+            [
+                np.bincount(groups, evidence * _dots(a, b), Options.BOOTSTRAP_GROUPS)
+                for a in departures
+            ]
             for b in departures
         ]
-        grams = np.einsum("ijg,bg->bij", products, rng.exponential(size=(_BOOTSTRAPS, _GROUPS)))
-        ridge = _WEIGHT_RIDGE * self.error(best) + 1e-9 * grams.max() + 1e-300
+        grams = np.einsum(
+            "ijg,bg->bij",
+            products,
+            rng.exponential(size=(Options.BOOTSTRAPS, Options.BOOTSTRAP_GROUPS)),
+        )
+        ridge = Options.WEIGHT_RIDGE * self.error(best) + 1e-9 * grams.max() + 1e-300
         weights, kept = np.zeros(len(candidates)), np.arange(len(candidates))
         while len(kept):
             found = np.mean([_non_negative(gram, kept, ridge) for gram in grams], axis=0)
-            if found.min() >= _LEAST_WEIGHT:
+            if found.min() >= Options.MIN_MEMBER_WEIGHT:
                 weights[kept] = found
                 break
             kept = np.delete(kept, found.argmin())
@@ -179,7 +175,7 @@ class Validation:
         return self.splitter.take(self.held).clusters()
 
     def _means_of(self, rows: Indices | slice) -> Floats:
-        task, weights = self.rows.task.take(rows), self.rows.bounds[rows]
+        task, weights = self.rows.task.take(rows), self.rows.weights[rows]
         if task.labels is not None:
             return np.asarray(np.bincount(task.labels, weights, task.classes) / weights.sum())
         assert task.targets is not None

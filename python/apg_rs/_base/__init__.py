@@ -1,1 +1,1 @@
-"""What every estimator stands on: input checks, parameters, kernels, models, threads and time."""
+"""What all else stands on: input checks, parameters, kernels, records, threads and time."""

@@ -9,21 +9,24 @@ from apg_rs._base.resources import thread_count
 from apg_rs._core import Job
 
 #: Receives the share of the work that is done, from 0 to 1.
-Report = Callable[[float], None]
+OnProgress = Callable[[float], None]
 #: The share of `max_time` for a granular SVM's training. The rest is for its last pass and for
 #: calibration.
 TRAINING_SHARE = 0.92
-#: A cautious speed, to tell what work fits into `max_time`.
+#: The one speed that the package assumes. It is cautious, and tells what fits into `max_time`.
 CYCLES_PER_SECOND = 2e9
 
 
 class TimeBudget:
     """One fit's threads, time and progress bar, shared out among its calls into the core."""
 
-    def __init__(self, n_jobs: int | None, max_time: float | None, report: Report | None) -> None:
+    def __init__(
+        self, n_jobs: int | None, max_time: float | None, on_progress: OnProgress | None
+    ) -> None:
         self.threads = thread_count(n_jobs)
         self.seconds = math.inf if max_time is None else max_time
-        self._report = report
+        self.cycles = CYCLES_PER_SECOND * self.seconds
+        self._on_progress = on_progress
         self._started = time.perf_counter()
 
     def elapsed(self) -> float:
@@ -34,16 +37,16 @@ class TimeBudget:
         return share * self.seconds - self.elapsed()
 
     def report(self, done: float) -> None:
-        if self._report:
-            self._report(done)
+        if self._on_progress:
+            self._on_progress(done)
 
     def untimed(self) -> Job:
         """A job for short work that must finish."""
         return Job(self.threads)
 
-    def until(self, share: float, report: Report | None = None) -> Job:
+    def until(self, share: float, on_progress: OnProgress | None = None) -> Job:
         """A job that ends when this share of the time has passed."""
-        return Job(self.threads, self.remaining(share), report)
+        return Job(self.threads, self.remaining(share), on_progress)
 
     def part(self, begin: float, end: float) -> Job:
         """A job that has the time, and moves the bar, between these two shares."""
@@ -53,17 +56,12 @@ class TimeBudget:
         """The same as a budget of its own, for a stage that has several jobs."""
         return TimeBudget(self.threads, self.remaining(end), self._between(begin, end))
 
-    def _between(self, begin: float, end: float) -> Report:
+    def _between(self, begin: float, end: float) -> OnProgress:
         return lambda done: self.report(begin + done * (end - begin))
-
-    def parts(self, begin: float, end: float, count: int) -> list[Job]:
-        """That many equal parts, one after another."""
-        step = (end - begin) / count
-        return [self.part(begin + i * step, begin + (i + 1) * step) for i in range(count)]
 
 
 @contextmanager
-def progress_bar(title: str, verbose: int) -> Iterator[Report | None]:
+def progress_bar(title: str, verbose: int) -> Iterator[OnProgress | None]:
     """Show a bar on standard error if `verbose`, and yield the function that moves it."""
     if not verbose:
         yield None

@@ -1,81 +1,144 @@
-"""What the exact and the granular estimators share: a fitted `Model`, and scoring with it."""
+"""The protocol of every public model: it fits, pickles, saves, checks, describes and exports."""
 
-from collections.abc import Callable, Iterator
+import inspect
+import re
+import warnings
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from operator import attrgetter
+from typing import Any, ClassVar, Self
 
-import scipy.sparse as sp
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from apg_rs._base.budget import TimeBudget, progress_bar
-from apg_rs._base.inputs import check_rows
-from apg_rs._base.kernels import Precomputed, kind_of
-from apg_rs._base.model import KernelModel
-from apg_rs._base.outputs import Model
-from apg_rs._base.parameters import Rule, check_parameters
-from apg_rs._base.pickling import Versioned
-from apg_rs._base.resources import job
-from apg_rs._base.types import Data, Floats, Rows
+from apg_rs._base.inputs import MAX_COLUMNS
+from apg_rs._base.parameters import RULES, InvalidParameterError, Rule
+from apg_rs._base.record import are_finite_rows, is_array, require
+from apg_rs._base.resources import new_job
+from apg_rs._base.version import __version__
+from apg_rs._core import Job
 
-KernelChoice = str | Callable[[Any, Any], Any]
+State = dict[str, Any]
+#: scikit-learn's convention for the names of public fitted attributes.
+FITTED_NAME = re.compile(r"[A-Za-z]\w*_")
+_VERSION_KEY = "_apg_rs_version"
 
 
-class KernelEstimator(Versioned, BaseEstimator):
-    """An estimator whose fitted state is a kernel model."""
+class Persistent:
+    """An estimator or a search tree.
 
-    kernel: KernelChoice
-    n_jobs: int | None
-    verbose: int
+    A model file has its parameters, its public fitted attributes and its `_saved_parts`. A pickle
+    holds private state, which any release may change, so it warns in another release.
+    """
 
-    _model: Model
+    #: The private attributes that a model file holds, by their names in the file.
+    _saved_parts: ClassVar[dict[str, str]] = {}
     #: Rules for parameters, in place of the common ones.
-    _own_rules: ClassVar[dict[str, Rule]] = {}
+    _parameter_rules: ClassVar[dict[str, Rule]] = {}
+    n_jobs: int | None = None
 
     @property
-    def _takes_kernel_values(self) -> bool:
-        """Whether X is a kernel matrix. A callable kernel counts as precomputed, but takes rows."""
-        return self.kernel == Precomputed.name
+    def _job(self) -> Job:
+        return new_job(self.n_jobs)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self._takes_kernel_values
-        tags.input_tags.sparse = not self._takes_kernel_values
-        return tags
+    def _check_parameters(self) -> None:
+        rules = RULES | self._parameter_rules
+        for name, value in vars(self).items():
+            if name in rules and not rules[name].accepts(value):
+                raise InvalidParameterError(
+                    f"The {name!r} parameter of {type(self).__name__} must be "
+                    f"{rules[name].description}. Got {value!r} instead."
+                )
+
+    def _state(self) -> State:
+        """All that a model file holds."""
+        parameters = inspect.signature(type(self)).parameters
+        public = {
+            k: v for k, v in vars(self).items() if k in parameters or FITTED_NAME.fullmatch(k)
+        }
+        return public | {name: attrgetter(path)(self) for name, path in self._saved_parts.items()}
+
+    @classmethod
+    def _restore(cls, parameters: State, attributes: State, parts: State) -> Self:
+        """The inverse of `_state`. It raises if the file's values do not fit one another."""
+        model = cls(**parameters)
+        vars(model).update(attributes | {cls._saved_parts[name]: parts[name] for name in parts})
+        model._check_state()
+        return model
+
+    def _check_state(self) -> None:
+        check_inputs(self)
+
+    def _describe(self, summary: State) -> None:
+        """Add to a report's `summary`, which has the "parameters", what the fit has found."""
+
+    def _export(self) -> Any:
+        """The `Export` that LIBSVM's format and ONNX are written from."""
+        raise _not_exportable(self)
+
+    def __getstate__(self) -> State:
+        return vars(self) | {_VERSION_KEY: __version__}
+
+    def __setstate__(self, state: State) -> None:
+        # The one release that recorded no version.
+        if (made_by := state.pop(_VERSION_KEY, "0.1.0")) != __version__:
+            warnings.warn(
+                f"This {type(self).__name__} was pickled by apg_rs {made_by}, and may fail or give "
+                f"wrong results in {__version__}. Files from apg_rs.save work in every "
+                "later release.",
+                stacklevel=2,
+            )
+        vars(self).update(state)
+
+
+class Estimator(Persistent, BaseEstimator):
+    #: The attribute that a fit sets last.
+    _fitted_attribute: ClassVar[str]
+    max_time: float | None = None
+    verbose: int = False
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
+        return self._fitted_attribute in vars(self)
 
-    @property
-    def coef_(self) -> Rows:
-        """The weights of the columns, for each output. Only for the linear kernel."""
-        if not getattr(kind_of(self.kernel), "is_linear", False):
-            raise AttributeError("coef_ is only available when using a linear kernel")
-        check_is_fitted(self)
-        if not isinstance(model := self._model, KernelModel):
-            raise AttributeError("coef_ is not available where each granule has its own")
-        directions = model.directions()
-        if sp.issparse(directions):
-            directions = type(self._model.vectors)(directions)
-        (directions.data if sp.issparse(directions) else directions).flags.writeable = False
-        return directions
+    def _start_fit(self) -> None:
+        """A fit that fails or is interrupted must leave no part of the last one behind."""
+        self._check_parameters()
+        for name in [*filter(FITTED_NAME.fullmatch, vars(self)), self._fitted_attribute]:
+            self.__dict__.pop(name, None)
 
     @contextmanager
     def _fitting(self) -> Iterator[TimeBudget]:
-        """Check the parameters, and start the clock and the progress bar of a fit."""
-        check_parameters(self)
-        # A fit that fails or is interrupted must not leave the old model behind new classes.
-        if self.__sklearn_is_fitted__():
-            del self._model
-        with progress_bar(type(self).__name__, self.verbose) as report:
-            yield TimeBudget(self.n_jobs, getattr(self, "max_time", None), report)
+        """The same, with the clock and the progress bar."""
+        self._start_fit()
+        with progress_bar(type(self).__name__, self.verbose) as on_progress:
+            yield TimeBudget(self.n_jobs, self.max_time, on_progress)
 
-    def _check_input(self, X: Data) -> Rows:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        return check_rows(self, X, for_core=not self._model.kernel.is_precomputed)
 
-    def _evaluate(self, X: Data) -> Floats:
-        rows = self._check_input(X)
-        return self._model.evaluate(rows, job(self.n_jobs))
+def check_inputs(estimator: Any) -> None:
+    """What an estimator from a file, ours or scikit-learn's, says of its threads and columns."""
+    state = vars(estimator)
+    width = state.get("n_features_in_", 1)
+    require(RULES["n_jobs"].accepts(state.get("n_jobs")), "n_jobs is out of range")
+    require(type(width) is int and 0 < width <= MAX_COLUMNS, "n_features_in_ is out of range")
+    if "feature_names_in_" in state:
+        names = state["feature_names_in_"]
+        are_names = is_array(names, 1, "O") and all(type(name) is str for name in names)
+        require(are_names and len(names) == width, "there is not one name for each column")
+    if "components_" in state:
+        fits = are_finite_rows(state["components_"]) and state["components_"].shape[1] == width
+        require(fits, "the map does not have the estimator's columns")
+
+
+def export_of(model: Any) -> Any:
+    """The `Export` of an estimator that may be another package's."""
+    if not isinstance(model, Persistent):
+        raise _not_exportable(model)
+    return model._export()
+
+
+def _not_exportable(model: Any) -> ValueError:
+    return ValueError(
+        f"{type(model).__name__} cannot be exported in this way. LIBSVM's format holds "
+        "one SVM or KernelRidge. ONNX also holds a pipeline, which may end in kNN or "
+        "KMeans unless it has a TableEncoder. An .apg file holds any model."
+    )

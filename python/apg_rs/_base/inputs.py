@@ -48,7 +48,7 @@ def check_rows(estimator: Any, X: Data, *, for_core: bool, **options: Any) -> Ro
         and X.dtype in _FLOATS
         and X.size > 0
         and X.shape[1] == estimator.n_features_in_
-        and not hasattr(estimator, "feature_names_in_")
+        and not has_input_names(estimator)
     )
     if for_core and is_plain:
         return X
@@ -56,15 +56,21 @@ def check_rows(estimator: Any, X: Data, *, for_core: bool, **options: Any) -> Ro
     return canonical(validate_data(estimator, X, reset=False, **options))
 
 
-def positions(count: int) -> list[str]:
+def default_names(count: int) -> list[str]:
     """What the columns of an array are called."""
     return [f"x{at}" for at in range(count)]
 
 
-def names_of(estimator: Any) -> list[str]:
+def has_input_names(estimator: Any) -> bool:
+    """Whether it was fitted to columns with names. A pipeline has this as a property."""
+    return hasattr(estimator, "feature_names_in_")
+
+
+def input_names(estimator: Any) -> list[str]:
     """Of the columns that it was fitted to."""
-    names = getattr(estimator, "feature_names_in_", None)
-    return positions(estimator.n_features_in_) if names is None else list(names)
+    if has_input_names(estimator):
+        return list(estimator.feature_names_in_)
+    return default_names(estimator.n_features_in_)
 
 
 def canonical(X: Rows) -> Rows:
@@ -81,18 +87,14 @@ def canonical(X: Rows) -> Rows:
 def to_core(X: Rows) -> CoreRows:
     """Checked rows in the form that the core borrows. Row-major floats are not copied."""
     if sp.issparse(X):
-        return (
-            X.shape[1],
-            np.require(X.indptr, np.int64, ("C", "A")),
-            np.require(X.indices, np.int32, ("C", "A")),
-            np.require(X.data, np.float64, ("C", "A")),
-        )
+        starts, indices = borrowable(X.indptr, np.int64), borrowable(X.indices, np.int32)
+        return X.shape[1], starts, indices, borrowable(X.data)
     return np.require(X, np.float32 if X.dtype == np.float32 else np.float64, ("C", "A", "E"))
 
 
-def borrowable(values: Floats) -> Floats:
+def borrowable(values: Any, dtype: type = np.float64) -> Any:
     """`values`, or a copy if they are misaligned, as arrays that come off the network can be."""
-    return np.require(values, np.float64, ("C", "A"))
+    return np.require(values, dtype, ("C", "A", "E"))
 
 
 def from_core(rows: CoreRows) -> Rows:

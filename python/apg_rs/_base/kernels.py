@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Literal, Protocol, final
 import numpy as np
 
 from apg_rs._base.moments import Moments
+from apg_rs._base.record import require
 from apg_rs._base.types import Floats
 
 
@@ -63,6 +64,11 @@ class Kernel(_Traits):
     is_linear: ClassVar[bool] = False
     #: Whether the input holds kernel values in place of rows.
     is_precomputed: ClassVar[bool] = False
+
+    def check(self) -> None:
+        is_degree = 0 <= self.degree <= 2**31
+        is_valid = 0 <= self.gamma < math.inf and math.isfinite(self.coef0) and is_degree
+        require(is_valid, "the kernel's parameters are out of range")
 
     @classmethod
     def resolve_gamma(cls, gamma: float | str, moments: Callable[[], Moments]) -> float:

@@ -5,14 +5,17 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
+from apg_rs._base.slices import row_slices
 from apg_rs._base.types import Floats, Rows
 
 #: Values for each step of a pass over dense rows, which must not be copied whole.
 _CHUNK_VALUES = 1 << 16
-#: A code fills this share of its column, beside this many other values, this many spreads away.
+#: A code fills this share of its column, beside other values that lie far from it.
 _MIN_CODE_SHARE = 0.5
 _MIN_OTHER_VALUES = 10
-_CODE_SPREADS = 20.0
+_MIN_CODE_SPREADS = 20.0
+#: A residual beyond this many times the median is an outlier, and counts as that much.
+_OUTLIER_MEDIANS = 10
 
 
 class Moments(NamedTuple):
@@ -36,8 +39,7 @@ class Moments(NamedTuple):
             chunks = [X.data]
         else:
             origin = X[0, 0]
-            step = max(1, _CHUNK_VALUES // X.shape[1])
-            chunks = [X[start : start + step] for start in range(0, len(X), step)]
+            chunks = [X[rows] for rows in row_slices(len(X), _CHUNK_VALUES // X.shape[1])]
         total = squares = np.float64(0.0)
         density = sum(np.count_nonzero(chunk != 0) for chunk in chunks) / size
         with np.errstate(all="ignore"):
@@ -46,9 +48,8 @@ class Moments(NamedTuple):
                 total += shifted.sum()
                 squares += np.einsum("i,i", shifted, shifted)
             variance = np.maximum(squares / size - (total / size) ** 2, 0.0)
-            return cls(
-                X.shape[0], X.shape[1], float(origin + total / size), float(variance), density
-            )
+            mean = float(origin + total / size)
+        return cls(X.shape[0], X.shape[1], mean, float(variance), density)
 
     @classmethod
     def pooled(cls, parts: list[Self]) -> Self:
@@ -84,6 +85,12 @@ def without_codes(columns: Floats) -> Floats:
         others = columns[columns[:, at] != medians[at], at]
         if len(np.unique(others)) >= _MIN_OTHER_VALUES:
             (centre,), (spread,) = location_and_spread(others[:, None])
-            if abs(centre - medians[at]) > _CODE_SPREADS * spread:
+            if abs(centre - medians[at]) > _MIN_CODE_SPREADS * spread:
                 columns[:, at] = np.resize(others, len(columns))
     return columns
+
+
+def clip_outliers(residuals: Floats, epsilon: float) -> Floats:
+    """Clipped, so that a few wild targets do not decide a mean."""
+    limit = _OUTLIER_MEDIANS * (np.median(np.abs(residuals)) + epsilon) or np.inf
+    return np.asarray(residuals.clip(-limit, limit))

@@ -92,17 +92,6 @@ RULES = {
 }
 
 
-def check_parameters(estimator: object, **own_rules: Rule) -> None:
-    """Raise if a parameter of `estimator` breaks its rule. `own_rules` replace the common ones."""
-    rules = RULES | getattr(estimator, "_own_rules", {}) | own_rules
-    for name, value in vars(estimator).items():
-        if name in rules and not rules[name].accepts(value):
-            raise InvalidParameterError(
-                f"The {name!r} parameter of {type(estimator).__name__} must be "
-                f"{rules[name].description}. Got {value!r} instead."
-            )
-
-
 def generator(random_state: Seed) -> np.random.Generator:
     """A generator for `random_state`, which means what it means in scikit-learn."""
     return np.random.default_rng(check_random_state(random_state).randint(2**31))

@@ -23,7 +23,7 @@ def thread_count(n_jobs: int | None) -> int:
     """
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else None
     cores = _cores(allowed)
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if limit.isdecimal() and int(limit) > 0:
@@ -59,7 +59,7 @@ def memory_limit() -> int:
     return int(total if left is None else min(total, left))
 
 
-def job(n_jobs: int | None) -> Job:
+def new_job(n_jobs: int | None) -> Job:
     """A job without a deadline or reports."""
     return Job(thread_count(n_jobs))
 

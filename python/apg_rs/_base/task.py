@@ -11,7 +11,8 @@ from apg_rs._base.status import is_warning
 from apg_rs._base.types import Floats, Indices
 
 #: Targets get a warning if their spread is over this, and over this share of the bounds' sum.
-_LARGE_SPREAD, _REACHED_SHARE = 100.0, 0.1
+_LARGE_SPREAD = 100.0
+_REACHED_SHARE = 0.1
 
 
 class Task(NamedTuple):
@@ -26,9 +27,10 @@ class Task(NamedTuple):
     @staticmethod
     def joined(parts: list["Task"]) -> "Task":
         """One task on the rows of all `parts`, which all have labels or all have targets."""
-        field = "targets" if parts[0].labels is None else "labels"
-        values: Any = np.concatenate([getattr(part, field) for part in parts])
-        return parts[0]._replace(**{field: values})
+        values: Any = [part.targets if part.labels is None else part.labels for part in parts]
+        if parts[0].labels is None:
+            return parts[0]._replace(targets=np.concatenate(values))
+        return parts[0]._replace(labels=np.concatenate(values))
 
     def take(self, rows: Indices | slice) -> "Task":
         """The same task on some of the rows."""

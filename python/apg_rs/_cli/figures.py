@@ -6,11 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.base import ClusterMixin
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from apg_rs import plot
+from apg_rs._auto.estimators import AutoKernel
 from apg_rs._base.files import replacing
 from apg_rs._base.types import Floats
+from apg_rs._granular.history import GranularEstimator
+from apg_rs._neighbors.base import Neighbors
+from apg_rs._ridge.estimator import KernelRidge
 from apg_rs._table_model.dataset import Batch, Dataset
 from apg_rs._table_model.model import Evaluation, TableModel
 from apg_rs._table_model.scores import ClassScore, Score, ValueScore
@@ -18,8 +23,8 @@ from apg_rs._tables.cells import quoted
 
 _FORMATS = (".png", ".svg", ".pdf")
 _PANEL_INCHES = 4.6
-#: The dots of true against predicted values, and the most points of a calibration curve.
-_DOTS, _BINS = 5000, 10
+_MAX_DOTS = 5000
+_CALIBRATION_BINS = 10
 _GUIDE = {"color": "k", "linewidth": 0.8}
 
 #: Draws on its argument `figure`.
@@ -39,12 +44,14 @@ def draw_fit(path: Path, fitted: TableModel, data: Dataset, evaluation: Evaluati
         _write(path, [[partial(_draw_rows, estimator, rows)]], [1])
         return
     panels: list[Panel] = [partial(plot.tuning, search)] if search else []
-    rounds = len(getattr(estimator, "history_", ()))
+    rounds = len(estimator.history_) if isinstance(estimator, GranularEstimator) else 0
     if rounds > 1:
         panels.append(partial(plot.history, estimator))
-    model = [partial(plot.granules, estimator, rows.X, rows.y)] if hasattr(estimator, "C") else []
-    if hasattr(estimator, "explain"):
+    model: list[Panel] = []
+    if isinstance(estimator, AutoKernel):
         model.append(partial(plot.importances, fitted))
+    elif not isinstance(estimator, KernelRidge | Neighbors):
+        model.append(partial(plot.granules, estimator, rows.X, rows.y))
     scores = _score_panels(score) if score and score.summary() else []
     if rounds > 1:
         _write(path, [scores + panels, model], [1, 1.5 if rounds > 3 else 1])
@@ -106,12 +113,14 @@ def _draw_precision(
 
 
 def _draw_calibration(
-    label: str, truth: Floats, weights: Floats, odds: Floats, figure: Any
+    label: str, truth: Floats, weights: Floats, proba: Floats, figure: Any
 ) -> None:
-    order = np.argsort(odds)
-    bins = [rows for rows in np.array_split(order[weights[order] > 0], _BINS) if len(rows)]
+    order = np.argsort(proba)
+    bins = [
+        rows for rows in np.array_split(order[weights[order] > 0], _CALIBRATION_BINS) if len(rows)
+    ]
     means = (
-        [np.average(each[own], weights=weights[own]) for own in bins] for each in (odds, truth)
+        [np.average(each[own], weights=weights[own]) for own in bins] for each in (proba, truth)
     )
     axes = _axes(figure, f"calibration for {label}", "probability", "frequency")
     axes.plot(*means, marker="o")
@@ -128,12 +137,12 @@ def _draw_confusion(score: ClassScore, figure: Any) -> None:
 def _draw_values(score: ValueScore, figure: Any) -> None:
     pairs = score.target.decode(score.sample.columns)
     axes = _axes(figure, score.target.name, "true", "predicted")
-    axes.scatter(*pairs[:, :: pairs.shape[1] // _DOTS + 1], s=8, alpha=0.5, linewidths=0)
+    axes.scatter(*pairs[:, :: pairs.shape[1] // _MAX_DOTS + 1], s=8, alpha=0.5, linewidths=0)
     axes.axline((pairs[0, 0],) * 2, slope=1, **_GUIDE)
 
 
 def _draw_rows(estimator: Any, rows: Batch, figure: Any) -> None:
-    if hasattr(estimator, "labels_"):
+    if isinstance(estimator, ClusterMixin):
         _axes(figure, "clusters", "cluster", "rows").bar(
             *np.unique(estimator.labels_, return_counts=True)
         )

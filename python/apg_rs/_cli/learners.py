@@ -10,35 +10,41 @@ from sklearn.utils.validation import has_fit_parameter
 
 import apg_rs
 from apg_rs._base.kernels import GRANULAR_KERNELS
-from apg_rs._base.parameters import check_parameters
-from apg_rs._cli.options import UNSUPERVISED, Grid, Learner, ModelName, TaskName
+from apg_rs._base.pipelines import adjusted
+from apg_rs._cli.options import UNSUPERVISED, FitFlags, ModelName, TaskName, TuneFlags, flag_name
 from apg_rs._cli.terminal import shows_progress
 from apg_rs._io import format_of
 from apg_rs._table_model.dataset import Dataset
-from apg_rs._table_model.fitting import adjusted
-from apg_rs._tables.files import LibsvmText
-from apg_rs._tables.targets import ValueTarget
+from apg_rs._tables.encode.targets import ValueTarget
+from apg_rs._tables.read.files import LibsvmText
 
 #: Up to here the exact solver takes seconds, and `APGSVC` would mostly choose it too.
 _EXACT_ROWS = 50_000
-_OUTLIER_SHARE, _RESTARTS = 0.05, 4
+_OUTLIER_SHARE = 0.05
+_KMEANS_RESTARTS = 4
 #: With half of the rows as vectors, the decision values follow the density. With few, they are
 #: alike throughout the region, and a clump of outliers can hold itself inside.
 _OUTLIER_NU = 0.5
-#: The flags that the auto model has no use for, by the names of their parameters.
-_OTHER_MODELS_FLAGS = {
-    "neighbors": "--neighbors",
-    "alpha": "--alpha",
-    "granule_size": "--granule-size",
-    "max_granules": "--max-granules",
-    "kernel": "--kernel",
-    "cost": "-C",
-    "gamma": "--gamma",
-    "degree": "--degree",
-    "coef0": "--coef0",
-    "epsilon": "--epsilon",
-    "scheduler": "--scheduler",
+#: The flags that set an estimator's parameter, and that parameter.
+_PARAMETERS = {
+    "neighbors": "n_neighbors",
+    "alpha": "alpha",
+    "granule_size": "granule_size",
+    "max_granules": "max_granules",
+    "kernel": "kernel",
+    "cost": "C",
+    "gamma": "gamma",
+    "degree": "degree",
+    "coef0": "coef0",
+    "epsilon": "epsilon",
+    "clusters": "n_clusters",
+    "balanced": "class_weight",
+    "max_time": "max_time",
 }
+#: Those of them that choose another model than the auto one.
+_OTHER_MODELS_FLAGS = [
+    name for name in _PARAMETERS if name not in ("clusters", "balanced", "max_time")
+]
 #: The classifier and the regressor.
 _ESTIMATORS = {
     ModelName.auto: ("AutoKernelClassifier", "AutoKernelRegressor"),
@@ -49,77 +55,67 @@ _ESTIMATORS = {
 }
 
 
-def why_not_auto(flags: dict[str, Any], data_format: str, *, is_tuned: bool) -> str | None:
+def why_not_auto(flags: FitFlags, data_format: str) -> str | None:
     """The flag, input or output for which the default is another model than the auto one."""
-    if flags["model"] or flags["task"] in UNSUPERVISED:
+    if flags.model or flags.task in UNSUPERVISED:
         return None
-    export = format_of(flags["out"]) if flags["out"] else "apg"
-    reasons = {"apg tune": is_tuned}
-    reasons |= {flag: flags.get(name) is not None for name, flag in _OTHER_MODELS_FLAGS.items()}
-    reasons |= {"--no-scale": flags["no_scale"], f"the export as .{export}": export != "apg"}
+    export, given = format_of(flags.out) if flags.out else "apg", vars(flags)
+    reasons = {"apg tune": isinstance(flags, TuneFlags)}
+    reasons |= {flag_name(name): given[name] is not None for name in _OTHER_MODELS_FLAGS}
+    reasons |= {"--scheduler": flags.scheduler is not None, "--no-scale": flags.no_scale}
+    reasons |= {f"the export as .{export}": export != "apg"}
     reasons |= {"LIBSVM's text": data_format == LibsvmText.format}
     return next((reason for reason, holds in reasons.items() if holds), None)
 
 
-def choose_estimator(learner: Learner, data: Dataset, reason: str | None, *, is_tuned: bool) -> Any:
+def choose_estimator(flags: FitFlags, data: Dataset, reason: str | None) -> Any:
     """An unfitted estimator. A flag that it has no use for is an error.
 
     `reason` is from `why_not_auto`.
     """
-    estimator, title = _plain_estimator(learner, data, reason)
+    estimator, title = _plain_estimator(flags, data, reason)
     if data.weight_unit is not None and not has_fit_parameter(estimator, "sample_weight"):
         raise ValueError(f"--weights does not apply to {title}.")
-    if learner.outlier_share is not None and learner.task != TaskName.outliers:
+    if flags.outlier_share is not None and flags.task != TaskName.outliers:
         raise ValueError(f"--outlier-share does not apply to {title}.")
     unit = data.target.scale if isinstance(data.target, ValueTarget) else 1.0
-    flags = {
-        "--kernel": ("kernel", learner.kernel and learner.kernel.value),
-        "-C": ("C", learner.cost),
-        "--alpha": ("alpha", learner.alpha),
-        "--gamma": ("gamma", _gamma(learner.gamma)),
-        "--degree": ("degree", learner.degree),
-        "--coef0": ("coef0", learner.coef0),
-        "--epsilon": ("epsilon", learner.epsilon and learner.epsilon / unit),
-        "--neighbors": ("n_neighbors", learner.neighbors),
-        "--clusters": ("n_clusters", learner.clusters),
-        "--balanced": ("class_weight", "balanced" if learner.balanced else None),
-        "--granule-size": ("granule_size", learner.granule_size),
-        "--max-granules": ("max_granules", learner.max_granules),
-        "--max-time": ("max_time", learner.max_time),
+    given = vars(flags) | {
+        "kernel": flags.kernel and flags.kernel.value,
+        "gamma": _gamma(flags.gamma),
+        "epsilon": flags.epsilon and flags.epsilon / unit,
+        "balanced": "balanced" if flags.balanced else None,
     }
-    if is_tuned and "max_time" not in estimator.get_params():
+    if isinstance(flags, TuneFlags) and "max_time" not in estimator.get_params():
         # It still bounds the search.
-        del flags["--max-time"]
-    for flag, (parameter, value) in flags.items():
-        if value is None:
-            continue
-        if parameter not in estimator.get_params():
-            raise ValueError(f"{flag} does not apply to {title}.")
-        estimator.set_params(**{parameter: value})
-    check_parameters(estimator)
+        given["max_time"] = None
+    for name in (name for name in _PARAMETERS if given[name] is not None):
+        if _PARAMETERS[name] not in estimator.get_params():
+            raise ValueError(f"{flag_name(name)} does not apply to {title}.")
+        estimator.set_params(**{_PARAMETERS[name]: given[name]})
+    estimator._check_parameters()
     return adjusted(
-        estimator, n_jobs=learner.threads, random_state=learner.seed, verbose=shows_progress()
+        estimator, n_jobs=flags.threads, random_state=flags.seed, verbose=shows_progress()
     )
 
 
-def _plain_estimator(learner: Learner, data: Dataset, reason: str | None) -> tuple[Any, str]:
+def _plain_estimator(flags: FitFlags, data: Dataset, reason: str | None) -> tuple[Any, str]:
     """The estimator before the flags are set, and what a message calls it."""
-    if learner.task in UNSUPERVISED:
-        if learner.model:
-            raise ValueError(f"--model does not apply to {learner.task}.")
-        if learner.task == TaskName.outliers:
-            if learner.kernel in ("linear", "poly", "sigmoid"):
-                raise ValueError(f"The {learner.kernel} kernel cannot tell which rows are far out.")
+    if flags.task in UNSUPERVISED:
+        if flags.model:
+            raise ValueError(f"--model does not apply to {flags.task}.")
+        if flags.task == TaskName.outliers:
+            if flags.kernel in ("linear", "poly", "sigmoid"):
+                raise ValueError(f"The {flags.kernel} kernel cannot tell which rows are far out.")
             return apg_rs.OneClassSVM(nu=_OUTLIER_NU), "outliers"
-        if (learner.clusters or 0) > len(data):
+        if (flags.clusters or 0) > len(data):
             raise ValueError(f"Set --clusters to at most the {len(data):,} rows.")
-        if learner.clusters:
-            return apg_rs.KMeans(n_init=_RESTARTS), "k-means"
+        if flags.clusters:
+            return apg_rs.KMeans(n_init=_KMEANS_RESTARTS), "k-means"
         return apg_rs.AffinityPropagation(), "clusters without --clusters"
-    name = learner.model or (_other_model(learner, len(data)) if reason else ModelName.auto)
+    name = flags.model or (_other_model(flags, len(data)) if reason else ModelName.auto)
     is_regression = isinstance(data.target, ValueTarget)
     title = f"the {name} model for {'regression' if is_regression else 'classification'}"
-    if name is not ModelName.ridge:
+    if name != ModelName.ridge:
         return getattr(apg_rs, _ESTIMATORS[name][is_regression])(), title
     if is_regression:
         return apg_rs.KernelRidge(kernel="rbf", gamma="scale"), title
@@ -129,10 +125,10 @@ def _plain_estimator(learner: Learner, data: Dataset, reason: str | None) -> tup
     )
 
 
-def outlier_share(learner: Learner) -> float | None:
-    if learner.task != TaskName.outliers:
+def outlier_share(flags: FitFlags) -> float | None:
+    if flags.task != TaskName.outliers:
         return None
-    share = _OUTLIER_SHARE if learner.outlier_share is None else learner.outlier_share
+    share = _OUTLIER_SHARE if flags.outlier_share is None else flags.outlier_share
     if not 0 < share < 1:
         raise ValueError("--outlier-share must be above 0 and below 1.")
     return share
@@ -145,33 +141,33 @@ def _gamma(text: str | None) -> float | str | None:
         raise ValueError(f"--gamma takes a number or 'learn', and not {text!r}.") from None
 
 
-def for_cluster(learner: Learner) -> Learner:
+def for_cluster(flags: FitFlags) -> FitFlags:
     """The other models need all rows in one place."""
-    name = learner.model or _other_model(learner, _EXACT_ROWS + 1)
+    name = flags.model or _other_model(flags, _EXACT_ROWS + 1)
     if name not in (ModelName.granular, ModelName.local):
         kernels = " or ".join(GRANULAR_KERNELS)
         raise ValueError(
             f"--scheduler fits only the granular model, with the {kernels} kernel, "
             "or the local one."
         )
-    return replace(learner, model=name)
+    return replace(flags, model=name)
 
 
-def _other_model(learner: Learner, rows: int) -> ModelName:
+def _other_model(flags: FitFlags, rows: int) -> ModelName:
     """The default where it cannot be the auto model."""
-    if learner.neighbors:
+    if flags.neighbors:
         return ModelName.knn
-    if learner.alpha is not None:
+    if flags.alpha is not None:
         return ModelName.ridge
-    if learner.granule_size:
+    if flags.granule_size:
         return ModelName.local
-    if learner.kernel and learner.kernel.value not in GRANULAR_KERNELS:
+    if flags.kernel and flags.kernel.value not in GRANULAR_KERNELS:
         return ModelName.exact
-    needs_granules = learner.max_granules or learner.max_time or learner.gamma == "learn"
+    needs_granules = flags.max_granules or flags.max_time or flags.gamma == "learn"
     return ModelName.granular if needs_granules or rows > _EXACT_ROWS else ModelName.exact
 
 
-def search(estimator: Any, grid: Grid, seed: int, seconds: float | None) -> apg_rs.KernelSearchCV:
+def search(estimator: Any, grid: TuneFlags, seconds: float | None) -> apg_rs.KernelSearchCV:
     own = estimator.get_params()
     for flag, name, given in [("-C", "C", grid.costs), ("--alpha", "alpha", grid.alphas)]:
         if given and name not in own:
@@ -180,7 +176,7 @@ def search(estimator: Any, grid: Grid, seed: int, seconds: float | None) -> apg_
             )
     if grid.scoring and grid.scoring not in get_scorer_names():
         raise ValueError(f"--scoring must be one of {', '.join(get_scorer_names())}.")
-    default = "balanced_accuracy" if getattr(estimator, "class_weight", None) else None
+    default = "balanced_accuracy" if grid.balanced else None
     return apg_rs.KernelSearchCV(
         estimator,
         Cs=_numbers("-C", grid.costs),
@@ -189,7 +185,7 @@ def search(estimator: Any, grid: Grid, seed: int, seconds: float | None) -> apg_
         cv=grid.folds,
         scoring=grid.scoring or default,
         max_time=seconds,
-        random_state=seed,
+        random_state=grid.seed,
         verbose=shows_progress(),
     )
 

@@ -1,16 +1,17 @@
-"""The commands' flags, each declared once, and the records that carry them."""
+"""The commands' flags. Each is declared once, as a field of the record that carries it."""
 
+import inspect
 import os
-from dataclasses import dataclass, fields
+import re
+from collections.abc import Callable
+from dataclasses import MISSING, Field, dataclass, field, fields
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar
 
 from typer import Argument, Option
 
 from apg_rs._base.kernels import KERNELS
-
-_Record = TypeVar("_Record")
 
 
 class TaskName(StrEnum):
@@ -40,225 +41,201 @@ _KERNEL_NAMES = [name for name, kind in KERNELS.items() if not kind.is_precomput
 KernelName = StrEnum("KernelName", _KERNEL_NAMES)  # type: ignore[misc]
 
 
-def _flag(*names: str, help: str, metavar: str | None = None, **limits: Any) -> Any:
-    return Option(*names, help=help, metavar=metavar, show_default=False, **limits)
+def flag(help: str, *names: str, default: Any = None, **settings: Any) -> Any:
+    """A field that is a flag. Typer names it after the field, unless it has `names`."""
+    return field(default=default, metadata={"help": help, "names": names, "settings": settings})
 
 
-Data = Annotated[
-    Path,
-    Argument(
-        metavar="DATA",
-        help="CSV, TSV, ARFF, LIBSVM's text, or a file or folder of Parquet. Text may be "
-        "compressed, or - for standard input.",
-    ),
-]
+def column(help: str, *names: str) -> Any:
+    return flag(help, *names, metavar="COLUMN")
+
+
+def switch(help: str, *names: str) -> Any:
+    return flag(help, *names, default=False)
+
+
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file: ours, or LIBSVM's.")]
+_DATA_HELP = (
+    "CSV, TSV, ARFF, LIBSVM's text, or a file or folder of Parquet. Text may be compressed, or - "
+    "for standard input."
+)
+_OUT_HELP = "The model's file. A name in .onnx or .libsvm exports it."
 
-Encoding = Annotated[
-    str, _flag(metavar="NAME", help="The text's encoding, such as cp1252. The default is UTF-8.")
-]
-DecimalComma = Annotated[bool, _flag("--decimal-comma", help="Numbers are written like 1,5.")]
-NoHeader = Annotated[bool, _flag("--no-header", help="Name the columns 1, 2, 3 and so on.")]
-Delimiter = Annotated[
-    str | None,
-    _flag(metavar="CHARACTER", help="What separates cells, or tab or space. By default guessed."),
-]
-Skip = Annotated[
-    int | None, _flag(metavar="LINES", help="The lines above the table. By default guessed.", min=0)
-]
-Missing = Annotated[
-    list[str] | None, _flag(metavar="TEXT", help="One more mark of a missing value. Repeatable.")
-]
 
-Target = Annotated[
-    str | None, _flag("--target", "-t", metavar="COLUMN", help="The column to predict.")
-]
-Task = Annotated[
-    TaskName | None,
-    _flag(help="By default the target decides. outliers and clusters need no target."),
-]
-Ignore = Annotated[list[str] | None, _flag(metavar="COLUMN", help="Leave it out. Repeatable.")]
-Categorical = Annotated[
-    list[str] | None, _flag(metavar="COLUMN", help="Use it, as categories. Repeatable.")
-]
-Numeric = Annotated[
-    list[str] | None, _flag(metavar="COLUMN", help="Use it, as numbers. Repeatable.")
-]
-Weights = Annotated[str | None, _flag(metavar="COLUMN", help="How much each row counts.")]
-SplitBy = Annotated[
-    str | None,
-    _flag(
-        metavar="COLUMN",
-        help="Hold out whole groups of rows that share its value. By default a repeated "
-        "identifier, unless this is none.",
-    ),
-]
-Time = Annotated[
-    str | None,
-    _flag(
-        metavar="COLUMN",
-        help="Hold out the latest rows by it. By default a column of event dates, unless this is "
-        "none.",
-    ),
-]
-NoScale = Annotated[bool, _flag("--no-scale", help="Leave the numbers as they are.")]
+@dataclass(frozen=True, kw_only=True)
+class DataFlags:
+    """Those of every command that reads a data file. None leaves a setting at its default."""
 
-Model = Annotated[
-    ModelName | None,
-    _flag(
-        help="By default auto, which tunes itself. A flag, an input or an output that it cannot "
-        "serve chooses another."
-    ),
-]
-Kernel = Annotated[KernelName | None, _flag(help="The default is rbf.")]
-Cost = Annotated[
-    float | None, _flag("-C", "--cost", help="The price of an error. The default is 1.")
-]
-Alpha = Annotated[float | None, _flag(help="For ridge, the penalty. The default is 1.")]
-Gamma = Annotated[
-    str | None,
-    _flag(
+    #: Inherited flags that the command lacks.
+    omitted: ClassVar[set[str]] = set()
+
+    data: Annotated[Path, Argument(metavar="DATA", help=_DATA_HELP)]
+    out: Path | None = None
+    missing: list[str] | None = flag(
+        "One more mark of a missing value. Repeatable.", metavar="TEXT"
+    )
+    decimal_comma: bool = switch("Numbers are written like 1,5.")
+    encoding: str = flag("Such as cp1252. The default is UTF-8.", default="utf-8", metavar="NAME")
+    no_header: bool = switch("Name the columns 1, 2, 3 and so on.")
+    delimiter: str | None = flag(
+        "What separates cells, or tab or space. By default guessed.", metavar="CHARACTER"
+    )
+    skip: int | None = flag(
+        "The lines above the table. By default guessed.", metavar="LINES", min=0
+    )
+    threads: int | None = flag("The default is all cores.", min=1, max=4096)
+    scheduler: str | None = flag(
+        "Work on this Dask cluster, whose workers read the Parquet.", metavar="ADDRESS"
+    )
+    plot: Path | None = flag("Draw the result, as PNG, SVG or PDF.", metavar="FILE")
+    as_json: bool = switch("Report in JSON.", "--json")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitFlags(DataFlags):
+    target: str | None = column("The column to predict.", "--target", "-t")
+    out: Path | None = flag(_OUT_HELP, "--out", "-o", default=MISSING, metavar="MODEL")
+    task: TaskName | None = flag(
+        "By default the target decides. outliers and clusters need no target."
+    )
+    model: ModelName | None = flag(
+        "By default auto, which tunes itself. A flag, an input or an output that it cannot serve "
+        "chooses another."
+    )
+    kernel: KernelName | None = flag("The default is rbf.")
+    cost: float | None = flag("The price of an error. The default is 1.", "-C", "--cost")
+    alpha: float | None = flag("For ridge, the penalty. The default is 1.")
+    gamma: str | None = flag(
+        "The kernel's coefficient. The default suits the data's variance. With 'learn', a granular "
+        "model learns its kernel.",
         metavar="NUMBER",
-        help="The kernel's coefficient. The default suits the data's variance. With 'learn', a "
-        "granular model learns its kernel.",
-    ),
-]
-Degree = Annotated[int | None, _flag(help="The degree of the poly kernel. The default is 3.")]
-Coef0 = Annotated[float | None, _flag(help="The constant of the poly and sigmoid kernels.")]
-Epsilon = Annotated[
-    float | None, _flag(help="For regression, the error that costs nothing, in the target's unit.")
-]
-Neighbors = Annotated[int | None, _flag(help="For knn, how many. The default is 5.", min=1)]
-OutlierShare = Annotated[
-    float | None, _flag(metavar="SHARE", help="For outliers, about how many. The default is 0.05.")
-]
-Clusters = Annotated[
-    int | None,
-    _flag(help="How many, by k-means. By default affinity propagation chooses.", min=1),
-]
-Balanced = Annotated[bool, _flag("--balanced", help="Give rare classes as much weight as others.")]
-GranuleSize = Annotated[
-    int | None, _flag(help="The most rows in a granule of a local model. By default chosen.", min=1)
-]
-MaxGranules = Annotated[int | None, _flag(help="The most centres in a granular model.", min=1)]
-MaxTime = Annotated[float | None, _flag(metavar="SECONDS", help="The budget for training.")]
-Threads = Annotated[int | None, _flag(help="The default is all cores.", min=1, max=4096)]
-Scheduler = Annotated[
-    str | None,
-    _flag(metavar="ADDRESS", help="Work on this Dask cluster, whose workers read the Parquet."),
-]
-Seed = Annotated[int, _flag(help="Draws every sample. The default is 0.", min=0, max=2**32 - 1)]
+    )
+    degree: int | None = flag("The degree of the poly kernel. The default is 3.")
+    coef0: float | None = flag("The constant of the poly and sigmoid kernels.")
+    epsilon: float | None = flag(
+        "For regression, the error that costs nothing, in the target's unit."
+    )
+    neighbors: int | None = flag("For knn, how many. The default is 5.", min=1)
+    outlier_share: float | None = flag(
+        "For outliers, about how many. The default is 0.05.", metavar="SHARE"
+    )
+    clusters: int | None = flag(
+        "How many, by k-means. By default affinity propagation chooses.", min=1
+    )
+    balanced: bool = switch("Give rare classes as much weight as others.")
+    granule_size: int | None = flag(
+        "The most rows in a granule of a local model. By default chosen.", min=1
+    )
+    max_granules: int | None = flag("The most centres in a granular model.", min=1)
+    max_time: float | None = flag("The budget for training.", metavar="SECONDS")
+    no_scale: bool = switch("Leave the numbers as they are.")
+    ignore: list[str] | None = column("Leave it out. Repeatable.")
+    categorical: list[str] | None = column("Use it, as categories. Repeatable.")
+    numeric: list[str] | None = column("Use it, as numbers. Repeatable.")
+    weights: str | None = column("How much each row counts.")
+    split_by: str | None = column(
+        "Hold out whole groups of rows that share its value. By default a repeated identifier, "
+        "unless this is none."
+    )
+    time: str | None = column(
+        "Hold out the latest rows by it. By default a column of event dates, unless this is none."
+    )
+    holdout: float = flag("The rows to score on. The default is 0.2.", default=0.2, metavar="SHARE")
+    seed: int = flag("Draws every sample. The default is 0.", default=0, min=0, max=2**32 - 1)
 
-TaskToTune = Annotated[TunedTask | None, _flag(help="By default the target decides.")]
-ModelToTune = Annotated[
-    TunedModel | None,
-    _flag(help="By default exact, or granular past 50,000 rows or with a budget."),
-]
-Costs = Annotated[str | None, _flag("-C", "--cost", metavar="LIST", help="Such as 1,10,100.")]
-Alphas = Annotated[
-    str | None, _flag("--alpha", metavar="LIST", help="For ridge, such as 0.01,0.1.")
-]
-Gammas = Annotated[str | None, _flag("--gamma", metavar="LIST", help="Such as 0.01,0.1,1.")]
-Folds = Annotated[int, _flag(help="Of the cross-validation. The default is 5.", min=2)]
-Scoring = Annotated[
-    str | None, _flag(metavar="NAME", help="A scorer of scikit-learn's, such as f1_macro.")
-]
 
-Holdout = Annotated[float, _flag(metavar="SHARE", help="The rows to score on. The default is 0.2.")]
-ModelOut = Annotated[
-    Path | None,
-    _flag(
+@dataclass(frozen=True, kw_only=True)
+class TuneFlags(FitFlags):
+    omitted: ClassVar = {*"cost alpha gamma neighbors outlier_share clusters scheduler".split()}  # noqa: SIM905
+
+    out: Path | None = flag(_OUT_HELP, "--out", "-o", metavar="MODEL")
+    costs: str | None = flag("Such as 1,10,100.", "-C", "--cost", metavar="LIST")
+    alphas: str | None = flag("For ridge, such as 0.01,0.1.", "--alpha", metavar="LIST")
+    gammas: str | None = flag("Such as 0.01,0.1,1.", "--gamma", metavar="LIST")
+    folds: int = flag("Of the cross-validation. The default is 5.", default=5, min=2)
+    scoring: str | None = flag("A scorer of scikit-learn's, such as f1_macro.", metavar="NAME")
+    task: TunedTask | None = flag("By default the target decides.")  # type: ignore[assignment]
+    model: TunedModel | None = flag(  # type: ignore[assignment]
+        "By default exact, or granular past 50,000 rows or with a budget."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictFlags(DataFlags):
+    model: ModelFile
+    out: Path | None = flag(
+        "CSV, or for .parquet Parquet. The default is standard output.",
         "--out",
         "-o",
-        metavar="MODEL",
-        help="The model's file. A name in .onnx or .libsvm exports it.",
-    ),
-]
-Plot = Annotated[Path | None, _flag(metavar="FILE", help="Draw the result, as PNG, SVG or PDF.")]
-Json = Annotated[bool, _flag("--json", help="Report in JSON.")]
+        metavar="FILE",
+    )
+    probabilities: bool = switch("Add a column for each class.", "--probabilities", "-p")
+    scores: bool = switch("Add the decision values.")
+    threshold: float | None = flag(
+        "Of two classes, answer the second above this probability. For a model without "
+        "probabilities, a decision value.",
+        metavar="NUMBER",
+    )
+    interval: float | None = flag(
+        "Of an auto model, add ends between which this share of values lie, or else 0.9.",
+        metavar="[SHARE]",
+    )
+    explain: bool = switch("Of an auto model, add each column's share.")
+    keep: list[str] | None = column("Copy it to the output. Repeatable.")
+    target: str | None = column("Score against another column.", "--target", "-t")
+    first_index: int | None = flag(
+        "For LIBSVM's text and a model from Python, the index of the first column.", min=0, max=1
+    )
 
 
-@dataclass(frozen=True)
-class Reading:
-    """How to read a data file."""
-
-    data: Path
-    encoding: str
-    decimal_comma: bool
-    no_header: bool
-    delimiter: str | None
-    skip: int | None
-    missing: list[str] | None
-    scheduler: str | None = None
+def flag_name(name: str) -> str:
+    return "-C" if name == "cost" else f"--{name.replace('_', '-')}"
 
 
-@dataclass(frozen=True)
-class ColumnFlags:
-    """What the user says of the columns."""
-
-    target: str | None
-    task: TaskName | None
-    ignore: list[str] | None
-    categorical: list[str] | None
-    numeric: list[str] | None
-    weights: str | None
-    split_by: str | None
-    time: str | None
-    no_scale: bool
+#: Messages from outside this package name `parameters`. These are the command line's words.
+_WORDS = {name: flag_name(name) for name in FitFlags.__dataclass_fields__} | {
+    "None": "none",
+    "features": "--ignore",
+    "scale=False": "--no-scale",
+    "a classifier": "--task classification",
+    "a regressor": "--task regression",
+}
 
 
-@dataclass(frozen=True)
-class Learner:
-    """Which estimator to fit. None leaves a parameter at its default."""
-
-    task: TaskName | None
-    model: ModelName | None
-    kernel: KernelName | None
-    degree: int | None
-    coef0: float | None
-    epsilon: float | None
-    balanced: bool
-    granule_size: int | None
-    max_granules: int | None
-    max_time: float | None
-    threads: int | None
-    seed: int
-    cost: float | None = None
-    alpha: float | None = None
-    gamma: str | None = None
-    neighbors: int | None = None
-    outlier_share: float | None = None
-    clusters: int | None = None
+def with_flags(message: str) -> str:
+    return re.sub(r"`([\w= ]+)`", lambda found: _WORDS.get(found[1], found[0]), message)
 
 
-@dataclass(frozen=True)
-class Grid:
-    """What `apg tune` searches."""
+def taking_flags(run: Callable[[Any], None]) -> Callable[..., None]:
+    """For Typer: a function with a parameter for each field of the record that `run` takes."""
+    record = run.__annotations__["flags"]
 
-    costs: str | None
-    alphas: str | None
-    gammas: str | None
-    folds: int
-    scoring: str | None
+    def command(**given: Any) -> None:
+        run(record(**{name: _expanded(value) for name, value in given.items()}))
 
-
-@dataclass(frozen=True)
-class Results:
-    """What to measure, and where it goes."""
-
-    out: Path | None
-    plot: Path | None
-    as_json: bool
-    holdout: float = 0.0
+    # A command's own flags come first in its help, and its own arguments first on the line.
+    names = dict.fromkeys(name for cls in record.__mro__ for name in inspect.get_annotations(cls))
+    by_name = {found.name: found for found in fields(record) if found.name not in record.omitted}
+    parameters = [_parameter(by_name[name]) for name in names if name in by_name]
+    annotations = {parameter.name: parameter.annotation for parameter in parameters}
+    vars(command)["__signature__"] = inspect.Signature(parameters)
+    command.__annotations__, command.__doc__ = annotations, run.__doc__
+    return command
 
 
-def gather(record: type[_Record], arguments: dict[str, Any]) -> _Record:
-    """The record of those of a command's arguments that are its fields."""
-    names = {field.name for field in fields(record)}  # type: ignore[arg-type]
-    given = {name: value for name, value in arguments.items() if name in names}
-    # A shell leaves the ~ of --out=~/a, and so does a script without one.
-    paths = {name: value for name, value in given.items() if isinstance(value, Path)}
-    given |= {
-        name: Path(os.path.expanduser(path)) for name, path in paths.items() if not path.exists()
-    }
-    return record(**given)
+def _parameter(declared: Field[Any]) -> inspect.Parameter:
+    kind: Any = declared.type
+    if about := declared.metadata:
+        names = about["names"] or [flag_name(declared.name)]
+        option = Option(*names, help=about["help"], show_default=False, **about["settings"])
+        kind = Annotated[kind, option]
+    default = inspect.Parameter.empty if declared.default is MISSING else declared.default
+    return inspect.Parameter(
+        declared.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind
+    )
+
+
+def _expanded(value: Any) -> Any:
+    """A shell leaves the ~ of --out=~/a, and so does a script without one."""
+    is_unknown_path = isinstance(value, Path) and not value.exists()
+    return Path(os.path.expanduser(value)) if is_unknown_path else value

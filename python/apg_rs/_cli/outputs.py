@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from apg_rs._base.files import no_more_open_than
-from apg_rs._cli.options import Results
-from apg_rs._tables.parquet import parquet_parts
+from apg_rs._cli.options import DataFlags
+from apg_rs._tables.read.parquet import parquet_parts
 
 
 def _is_same(a: Path, b: Path) -> bool:
@@ -16,19 +16,19 @@ def _is_same(a: Path, b: Path) -> bool:
 
 
 @contextmanager
-def guarded_outputs(results: Results, *inputs: Path) -> Iterator[None]:
+def guarded_outputs(flags: DataFlags, *inputs: Path) -> Iterator[None]:
     """Outputs that replace no input, and are no more open than any."""
     parts = [part.path for folder in inputs if folder.is_dir() for part in parquet_parts(folder)]
     files = [Path("/dev/stdin") if str(path) == "-" else path for path in (*inputs, *parts)]
     files = [path for path in files if path.is_file() or path.is_dir()]
-    _check(results, files)
+    _check(flags, files)
     with no_more_open_than(*files):
         yield
 
 
-def _check(results: Results, inputs: list[Path]) -> None:
+def _check(flags: DataFlags, inputs: list[Path]) -> None:
     taken = [path.resolve() for path in inputs]
-    for path in filter(None, (results.out, results.plot)):
+    for path in filter(None, (flags.out, flags.plot)):
         if path.is_dir():
             raise ValueError(f"{str(path)!r} is a folder.")
         if path.exists() and not path.is_file():
@@ -42,7 +42,7 @@ def _check(results: Results, inputs: list[Path]) -> None:
         if not os.access(path.resolve().parent, os.W_OK | os.X_OK):
             raise ValueError(f"{str(path)!r} is in a folder that is missing or cannot be written.")
         taken.append(path.resolve())
-    if results.plot:
+    if flags.plot:
         from apg_rs._cli.figures import check_format
 
-        check_format(results.plot)
+        check_format(flags.plot)

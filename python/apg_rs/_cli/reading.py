@@ -10,31 +10,36 @@ import numpy as np
 
 from apg_rs._base.budget import progress_bar
 from apg_rs._base.types import Floats
-from apg_rs._cli.options import ColumnFlags, Reading, TaskName, gather
+from apg_rs._cli.options import DataFlags, FitFlags, TaskName
 from apg_rs._cli.terminal import shows_progress
 from apg_rs._table_model.dataset import CLUSTERS, OUTLIERS, Dataset, Labelled
 from apg_rs._tables.cells import Cells, Notation, quoted
-from apg_rs._tables.delimited import Dialect
-from apg_rs._tables.files import LibsvmText, open_data
-from apg_rs._tables.gaps import Gaps
-from apg_rs._tables.layouts import NumberedColumns
-from apg_rs._tables.learning import Encoding
-from apg_rs._tables.parquet import Parquet, Part
-from apg_rs._tables.reader import Table
-from apg_rs._tables.roles import Roles
-from apg_rs._tables.sheet import Sheet
-from apg_rs._tables.split_columns import AUTO
-from apg_rs._tables.survey import Survey
-from apg_rs._tables.targets import ClassTarget, Target, judge_target
-from apg_rs._tables.wild import without_totals
+from apg_rs._tables.encode.frames import Columns
+from apg_rs._tables.encode.inference import ColumnInference
+from apg_rs._tables.encode.layouts import NumberedColumns
+from apg_rs._tables.encode.learning import Encoding
+from apg_rs._tables.encode.report import EncodingReport
+from apg_rs._tables.encode.roles import Roles
+from apg_rs._tables.encode.split_columns import AUTO
+from apg_rs._tables.encode.targets import ClassTarget, Target, infer_target
+from apg_rs._tables.encode.wild import without_totals
+from apg_rs._tables.read.delimited import Dialect
+from apg_rs._tables.read.files import LibsvmText, open_data
+from apg_rs._tables.read.parquet import Parquet, ParquetFile
+from apg_rs._tables.read.reader import TableReader
 
 #: What the tasks without a target answer.
 _ANSWERS: dict[TaskName | None, Target] = {TaskName.outliers: OUTLIERS, TaskName.clusters: CLUSTERS}
 
 
 @contextmanager
-def opened(reading: Reading, notation: Notation, wanted: list[str]) -> Iterator[Table | LibsvmText]:
-    dialect, path = gather(Dialect, vars(reading)), reading.data
+def opened(
+    flags: DataFlags, notation: Notation, wanted: list[str]
+) -> Iterator[TableReader | LibsvmText]:
+    dialect, path = (
+        Dialect(flags.encoding, flags.no_header, flags.delimiter, flags.skip),
+        flags.data,
+    )
     with (
         progress_bar("Reading", shows_progress() and (path.is_file() or path.is_dir())) as report,
         open_data(path, dialect, notation, wanted, report) as source,
@@ -42,61 +47,54 @@ def opened(reading: Reading, notation: Notation, wanted: list[str]) -> Iterator[
         yield source
 
 
-def read(reading: Reading, flags: ColumnFlags, notices: list[str]) -> tuple[Dataset, str]:
+def read(flags: FitFlags, notices: list[str]) -> tuple[Dataset, str]:
     """Also returns the name of the file's format."""
-    survey = _survey(reading, flags, notices)
-    with opened(reading, survey.notation, [flags.target] if flags.target else []) as source:
+    inference = _inference(flags, notices)
+    with opened(flags, inference.notation, [flags.target] if flags.target else []) as source:
         if isinstance(source, LibsvmText):
-            return _read_libsvm(source, flags, survey), source.format
+            return _read_libsvm(source, flags, inference), source.format
         selection = Selection.among(source, flags, notices)
-        sheet = selection.read(source)
+        raw = selection.read(source)
     notices += source.notices
-    sheet, _ = without_totals(sheet, notices)
-    survey.nominal, gaps = source.nominal, Gaps()
-    cells = sheet.get(selection.target or "")
-    labelled = Labelled(selection.judge_target(source, survey, cells), cells)
-    weights = selection.weights_in(survey.notation, sheet)
-    data = Dataset.of(sheet, labelled, weights, selection.roles, survey, gaps)
-    notices += gaps.notices()
+    raw, _ = without_totals(raw, notices)
+    inference.nominal, encoding_report = source.nominal, EncodingReport()
+    cells = raw.get(selection.target or "")
+    labelled = Labelled(selection.infer_target(source, inference, cells), cells)
+    weights = selection.weights_in(inference.notation, raw)
+    data = Dataset.of(raw, labelled, weights, selection.roles, inference, encoding_report)
+    notices += encoding_report.notices()
     return data, source.format
 
 
-def read_on(
-    cluster: Any, reading: Reading, flags: ColumnFlags, notices: list[str]
-) -> tuple[Dataset, str]:
+def read_on(cluster: Any, flags: FitFlags, notices: list[str]) -> tuple[Dataset, str]:
     """The same for Parquet files that stay on a Dask `cluster`."""
     from apg_rs._table_model import remote
 
-    survey, first = _survey(reading, flags, notices), Parquet(cluster.files[0])
+    inference, first = _inference(flags, notices), Parquet(cluster.files[0])
     selection = Selection.among(first, flags, notices)
     source = remote.Source(
-        selection.read_file, str(selection.target), partial(selection.weights_in, survey.notation)
+        selection.read_file,
+        str(selection.target),
+        partial(selection.weights_in, inference.notation),
     )
-    judge = partial(selection.judge_target, first, survey)
-    return remote.read(cluster, source, judge, selection.roles, survey), first.format
+    judge = partial(selection.infer_target, first, inference)
+    return remote.read(cluster, source, judge, selection.roles, inference), first.format
 
 
-def _survey(reading: Reading, flags: ColumnFlags, notices: list[str]) -> Survey:
-    notation = Notation(tuple(reading.missing or ()), reading.decimal_comma, has_flags=True)
-    return Survey(notation, not flags.no_scale, notices)
+def _inference(flags: FitFlags, notices: list[str]) -> ColumnInference:
+    notation = Notation(tuple(flags.missing or ()), flags.decimal_comma)
+    return ColumnInference(notation, not flags.no_scale, notices, is_verbose=True)
 
 
-def _read_libsvm(source: LibsvmText, flags: ColumnFlags, survey: Survey) -> Dataset:
-    named = (
-        flags.ignore,
-        flags.categorical,
-        flags.numeric,
-        flags.weights,
-        flags.split_by,
-        flags.time,
-    )
-    if any(named):
+def _read_libsvm(source: LibsvmText, flags: FitFlags, inference: ColumnInference) -> Dataset:
+    named = flags.ignore, flags.categorical, flags.numeric, flags.weights, flags.split_by
+    if any(named) or flags.time:
         raise ValueError("LIBSVM's text has no named columns to ignore or to give a type or role.")
     parts, labels = zip(*source.batches(), strict=True)
-    encoding = Encoding(*NumberedColumns.learn(parts, survey.scales))
+    encoding = Encoding(*NumberedColumns.learn(parts, inference.scales))
     cells = None if flags.task in _ANSWERS else np.concatenate(labels)
-    target = Selection(flags.task, "label").judge_target(Table(), survey, cells)
-    return Dataset.of_matrix(encoding, Labelled(target, cells), None, survey)
+    target = Selection(flags.task, "label").infer_target(TableReader(), inference, cells)
+    return Dataset.of_matrix(encoding, Labelled(target, cells), None, inference)
 
 
 @dataclass(frozen=True)
@@ -109,7 +107,7 @@ class Selection:
     roles: Roles = Roles()  # noqa: RUF009
 
     @classmethod
-    def among(cls, source: Table, flags: ColumnFlags, notices: list[str]) -> Self:
+    def among(cls, source: TableReader, flags: FitFlags, notices: list[str]) -> Self:
         def own(names: Sequence[str] | None) -> list[str]:
             return [source.names[at] for at in source.locate(names or [])]
 
@@ -139,7 +137,7 @@ class Selection:
             flags.task, target, weights, Roles(features, categorical, numeric, split_by, time)
         )
 
-    def read(self, source: Table) -> Sheet:
+    def read(self, source: TableReader) -> Columns:
         features, categorical, _, split_by, time = self.roles
         split_by, time = (None if name == AUTO else name for name in (split_by, time))
         wanted = (*(categorical or ()), *source.nominal, split_by, self.target)
@@ -150,22 +148,24 @@ class Selection:
         parts = zip(*batches or [[np.empty(0)] * len(others + texts)], strict=True)
         return dict(zip(others + texts, map(np.concatenate, parts), strict=True))
 
-    def read_file(self, file: Part) -> Sheet:
+    def read_file(self, file: ParquetFile) -> Columns:
         return self.read(Parquet(file))
 
-    def judge_target(self, source: Table, survey: Survey, cells: Cells | None) -> Target:
+    def infer_target(
+        self, source: TableReader, inference: ColumnInference, cells: Cells | None
+    ) -> Target:
         if cells is None:
             return _ANSWERS[self.task]
         if not len(cells):
             raise ValueError("The data has a header, but no rows.")
         has_classes = self.task == TaskName.classification if self.task else None
-        if not self.task and self.target in survey.nominal:
+        if not self.task and self.target in inference.nominal:
             has_classes = True
-        target = judge_target(str(self.target), cells, has_classes, survey)
+        target = infer_target(str(self.target), cells, has_classes, inference)
         if not isinstance(target, ClassTarget):
             return target
         values = source.values_of(target.name, target.labels)
-        return target.as_in_text(survey.notation) if values is None else target.typed(values)
+        return target.as_in_text(inference.notation) if values is None else target.typed(values)
 
-    def weights_in(self, notation: Notation, sheet: Sheet) -> Floats | None:
-        return notation.numbers(sheet[self.weights], self.weights) if self.weights else None
+    def weights_in(self, notation: Notation, raw: Columns) -> Floats | None:
+        return notation.numbers(raw[self.weights], self.weights) if self.weights else None

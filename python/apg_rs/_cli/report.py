@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 import typer
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
+from apg_rs._base.estimator import Persistent
+from apg_rs._base.pipelines import best_of
+from apg_rs._cli.options import with_flags
 from apg_rs._cli.terminal import printable, say
-from apg_rs._table_model import TableModel
-from apg_rs._tables.cells import Notation, counted, quoted
-from apg_rs._tables.columns import CategoryColumn, DateColumn, NumberColumn, VectorColumn
-from apg_rs._tables.layouts import NamedColumns
-from apg_rs._tables.split_columns import Structure
-from apg_rs._tables.targets import ClassTarget
+from apg_rs._table_model.model import TableModel
+from apg_rs._tables.cells import counted, quoted
+from apg_rs._tables.encode.columns import CategoryColumn, DateColumn, NumberColumn, VectorColumn
+from apg_rs._tables.encode.layouts import NamedColumns
+from apg_rs._tables.encode.targets import ClassTarget
 
 Summary = dict[str, Any]
 
@@ -36,7 +38,7 @@ _METRICS = {
 
 
 @contextmanager
-def telling(notices: list[str]) -> Iterator[None]:
+def printing_notices(notices: list[str]) -> Iterator[None]:
     """Say the notices that the block adds. If it fails, they may be the reason."""
     before = len(notices)
     try:
@@ -48,8 +50,8 @@ def telling(notices: list[str]) -> Iterator[None]:
 
 def describe(model: Any) -> Summary:
     if not isinstance(model, TableModel):
-        summary: Summary = {"model": _describe_estimator(getattr(model, "best_estimator_", model))}
-        if hasattr(model, "classes_"):
+        summary: Summary = {"model": _describe_estimator(best_of(model))}
+        if isinstance(model, BaseEstimator) and is_classifier(model):
             summary["classes"] = model.classes_.tolist()
         return summary
     target, table = model._target, model._columns
@@ -68,15 +70,11 @@ def describe(model: Any) -> Summary:
         task = {"task": "outliers" if isinstance(target, ClassTarget) else "clusters"}
     elif isinstance(target, ClassTarget):
         task |= {"task": "classification", "classes": target.labels}
-    report = model.report_.copy()
-    if "split" in report:
-        structure = Structure(report["split_by"], report["time"])
-        report["split"] = structure.in_words(Notation(has_flags=True))
     return {
         **task,
         "columns": columns | {"scaled": table.is_scaled},
         "model": _describe_estimator(model.estimator_),
-        **report,
+        **model.report_,
     }
 
 
@@ -86,7 +84,7 @@ def _describe_estimator(estimator: Any) -> Summary:
         steps = ", ".join(name for name, _ in estimator.steps)
         return {"class": "Pipeline", "parameters": {"steps": steps}}
     summary: Summary = {"class": type(estimator).__name__, "parameters": {}}
-    if hasattr(estimator, "get_params") and not isinstance(estimator, ColumnTransformer):
+    if isinstance(estimator, BaseEstimator) and not isinstance(estimator, ColumnTransformer):
         defaults = type(estimator)().get_params(deep=False)
         summary["parameters"] = {
             name: value
@@ -97,24 +95,18 @@ def _describe_estimator(estimator: Any) -> Summary:
                 or repr(value) != repr(defaults[name])
             )
         }
-    if hasattr(estimator, "n_features_in_"):
+    if "n_features_in_" in vars(estimator):
         summary["features"] = estimator.n_features_in_
-    if candidates := getattr(estimator, "report_", {}).get("candidates"):
-        summary["blend"] = {each["name"]: each["weight"] for each in candidates}
-    if kernel_model := getattr(estimator, "_model", None):
-        summary["vectors"] = kernel_model.vectors.shape[0]
-        if hasattr(estimator, "n_granules_"):
-            summary["granules"] = estimator.n_granules_
-            summary["parameters"]["granule_size"] = estimator.granule_size_
-        if kernel_model.kernel.gamma and not hasattr(estimator, "gammas_"):
-            summary["parameters"]["gamma"] = kernel_model.kernel.gamma
-        if getattr(estimator, "fit_status_", None) is None and not hasattr(estimator, "centers_"):
-            # LIBSVM's files do not say which C they were trained with.
-            summary["parameters"].pop("C", None)
+    if isinstance(estimator, Persistent):
+        estimator._describe(summary)
     return summary
 
 
 def show(summary: Summary, as_json: bool, *, err: bool = False) -> None:
+    if "split" in summary:
+        summary["split"] = with_flags(summary["split"])
+    if "notices" in summary:
+        summary["notices"] = list(map(with_flags, summary["notices"]))
     if as_json:
         typer.echo(json.dumps(_plain(summary), indent=None if err else 2), err=err)
     else:

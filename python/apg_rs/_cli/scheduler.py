@@ -4,16 +4,16 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from apg_rs._tables.parquet import parquet_parts
+from apg_rs._tables.read.parquet import parquet_parts
 
 if TYPE_CHECKING:
-    from apg_rs._dask.cluster import Cluster
+    from apg_rs._rows.dask.cluster import Cluster
 
 
 def connect(address: str, data: Path) -> "AbstractContextManager[Cluster]":
     """The cluster at `address`, whose workers are to read `data`."""
     try:
-        from apg_rs._dask.cluster import connected
+        from apg_rs._rows.dask.cluster import connected
     except ModuleNotFoundError as error:
         raise ImportError(
             "--scheduler needs the package dask: pip install 'apg_rs[dask]'"

@@ -12,6 +12,8 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from apg_rs._cli.options import with_flags
+
 #: What these flags mean without a number after them.
 _BARE_VALUES = {"--interval": 0.9}
 _NUMBER = re.compile(r"-?[\d.]+(e-?\d+|%)?")
@@ -25,7 +27,7 @@ def printable(text: str) -> str:
 
 
 def say(kind: str, message: object) -> None:
-    typer.echo(f"apg: {kind}: {printable(str(message))}", err=True)
+    typer.echo(f"apg: {kind}: {printable(with_flags(str(message)))}", err=True)
 
 
 def shows_progress() -> bool:

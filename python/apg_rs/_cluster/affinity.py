@@ -3,17 +3,18 @@ Science 315, 2007."""
 
 import warnings
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from apg_rs import _core
 from apg_rs._base.budget import TimeBudget, progress_bar
+from apg_rs._base.estimator import Estimator
 from apg_rs._base.inputs import check_rows, check_sample_weight, check_training_rows, to_core
 from apg_rs._base.metric import Metric
 from apg_rs._base.parameters import (
@@ -24,45 +25,21 @@ from apg_rs._base.parameters import (
     NONE,
     POSITIVE,
     Rule,
-    check_parameters,
     draw_seed,
     generator,
     number,
 )
-from apg_rs._base.pickling import Versioned
-from apg_rs._base.resources import job, memory_limit
+from apg_rs._base.record import is_array, require
+from apg_rs._base.resources import memory_limit
 from apg_rs._base.status import Status
 from apg_rs._base.types import Data, Floats, Indices, Seed
+from apg_rs._cluster.kmeans import check_centres
+from apg_rs._cluster.options import Options
 from apg_rs._cluster.similarities import Similarities
-from apg_rs._solvers.search import Search
-
-#: Up to this many rows, all pairs pass messages by default. Above it, so many neighbours do.
-ALL_PAIRS_ROWS = 4096
-NEIGHBORS = 32
-#: An edge holds a similarity and two messages in float32, and on a graph its target.
-_BYTES_PER_PAIR, _BYTES_PER_EDGE = 12, 16
-
-_RULES = {
-    "affinity": Rule(
-        "'precomputed' or a metric that NearestNeighbors computes itself, other than 'haversine'",
-        lambda value: (
-            isinstance(value, str)
-            and value != "haversine"
-            and (value == "precomputed" or bool(Metric.named(value)))
-        ),
-    ),
-    "convergence_iter": COUNT,
-    "copy": BOOLEAN,
-    "damping": number("a number from 0.5 to below 1", lambda value: 0.5 <= value < 1),
-    "max_iter": COUNT,
-    "n_clusters": NONE.otherwise(COUNT),
-    "n_neighbors": NONE.otherwise(COUNT),
-    "p": POSITIVE,
-    "preference": NONE.otherwise(FINITE).otherwise(ARRAY),
-}
+from apg_rs._numerics.neighbor_index import NeighborIndex
 
 
-class AffinityPropagation(ClusterMixin, Versioned, BaseEstimator):
+class AffinityPropagation(ClusterMixin, Estimator):
     """Clustering around exemplars, which are rows of the data, with no n × n array.
 
     Up to 4,096 rows, messages pass between all pairs, and the result is scikit-learn's. On more,
@@ -128,7 +105,26 @@ class AffinityPropagation(ClusterMixin, Versioned, BaseEstimator):
     ([1, 4], [0, 1])
     """
 
-    _own_rules = _RULES
+    _fitted_attribute = "labels_"
+    _similarities: Similarities | None = None
+    _parameter_rules: ClassVar = {
+        "affinity": Rule(
+            "'precomputed' or a metric that NearestNeighbors computes itself, other than 'haversine'",
+            lambda value: (
+                isinstance(value, str)
+                and value != "haversine"
+                and (value == "precomputed" or bool(Metric.named(value)))
+            ),
+        ),
+        "convergence_iter": COUNT,
+        "copy": BOOLEAN,
+        "damping": number("a number from 0.5 to below 1", lambda value: 0.5 <= value < 1),
+        "max_iter": COUNT,
+        "n_clusters": NONE.otherwise(COUNT),
+        "n_neighbors": NONE.otherwise(COUNT),
+        "p": POSITIVE,
+        "preference": NONE.otherwise(FINITE).otherwise(ARRAY),
+    }
 
     def __init__(
         self,
@@ -165,26 +161,20 @@ class AffinityPropagation(ClusterMixin, Versioned, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "labels_")
-
     @property
     def affinity_matrix_(self) -> Any:
-        similarities: Similarities | None = getattr(self, "_similarities", None)
-        if similarities is None:
+        if (similarities := self._similarities) is None:
             raise AttributeError(
-                f"affinity_matrix_ is only available after a fit on up to {ALL_PAIRS_ROWS} rows."
+                f"affinity_matrix_ is only available after a fit on up to {Options.ALL_PAIRS_ROWS} rows."
             )
-        table = similarities.table(job(self.n_jobs))
+        table = similarities.table(self._job)
         if similarities.metric:
             np.fill_diagonal(table, self.preference_)
         return table
 
     def fit(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows. A row's similarities to the others count `sample_weight` times."""
-        check_parameters(self)
-        for name in ("labels_", "cluster_centers_"):
-            self.__dict__.pop(name, None)
+        self._start_fit()
         X, _ = check_training_rows(self, X, None)
         metric, count = Metric.named(self.affinity, self.p), X.shape[0]
         if metric is None and X.shape[1] != count:
@@ -195,6 +185,7 @@ class AffinityPropagation(ClusterMixin, Versioned, BaseEstimator):
         neighbors, rng = self._degree(similarities), generator(self.random_state)
         preference = self._preference(similarities, rng)
 
+        preferences = np.full(count, preference * similarities.unit)
         with progress_bar(type(self).__name__, self.verbose) as report:
             is_published = not (self.n_clusters or similarities.is_graph or neighbors < count - 1)
             exemplars, labels, similarity, found, status, sweeps = _core.affinity_propagation(
@@ -202,9 +193,7 @@ class AffinityPropagation(ClusterMixin, Versioned, BaseEstimator):
                 to_core(metric.prepare(X) if metric else X),
                 metric,
                 weights,
-                min(self.n_clusters, count)
-                if self.n_clusters
-                else np.full(count, preference * similarities.unit),
+                min(self.n_clusters, count) if self.n_clusters else preferences,
                 neighbors=neighbors,
                 damping=self.damping,
                 max_sweeps=self.max_iter,
@@ -222,7 +211,9 @@ class AffinityPropagation(ClusterMixin, Versioned, BaseEstimator):
         if metric:
             self.cluster_centers_ = X[exemplars]
         self._similarities = (
-            Similarities(X.copy() if metric else X, metric) if count <= ALL_PAIRS_ROWS else None
+            Similarities(X.copy() if metric else X, metric)
+            if count <= Options.ALL_PAIRS_ROWS
+            else None
         )
         self.labels_ = labels.astype(np.intp)
         self._warn(Status[status])
@@ -232,24 +223,37 @@ class AffinityPropagation(ClusterMixin, Versioned, BaseEstimator):
         """The cluster of each row's nearest exemplar."""
         check_is_fitted(self)
         rows = check_rows(self, X, for_core=False)
-        metric, work = Metric.named(self.affinity, self.p), job(self.n_jobs)
+        metric, work = Metric.named(self.affinity, self.p), self._job
         if metric is None:
             raise ValueError("Predict method is not supported when affinity='precomputed'.")
-        search = Search.build(self.cluster_centers_, metric, "auto", work)
+        search = NeighborIndex.build(self.cluster_centers_, metric, "auto", work)
         return search.nearest(rows, 1, work)[1][:, 0]
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require(is_array(self.labels_, 1, "i"), "the labels are not whole numbers")
+        if self.affinity != "precomputed":
+            require(
+                POSITIVE.accepts(self.p) and Metric.named(self.affinity), "the metric is unknown"
+            )
+            check_centres(self.cluster_centers_, self.n_features_in_)
 
     def _degree(self, similarities: Similarities) -> int:
         """The edges from each row, unless they cannot fit in memory."""
         count, is_graph = similarities.X.shape[0], similarities.is_graph
-        is_small = count <= ALL_PAIRS_ROWS and not self.n_clusters
-        default = count if is_graph or is_small else NEIGHBORS
+        is_small = count <= Options.ALL_PAIRS_ROWS and not self.n_clusters
+        default = count if is_graph or is_small else Options.NEIGHBORS
         degree = min(int(self.n_neighbors or default), count)
-        size = count * degree * (_BYTES_PER_PAIR if degree >= count - 1 else _BYTES_PER_EDGE)
+        size = (
+            count
+            * degree
+            * (Options.BYTES_PER_PAIR if degree >= count - 1 else Options.BYTES_PER_EDGE)
+        )
         if not is_graph and size > memory_limit():
             raise MemoryError(
                 f"Messages from {count:,} rows to {degree:,} each need {round(size / 1e9, 1):,g} "
                 "GB, more than there is room for. Leave n_neighbors unset, or set it to about "
-                f"{NEIGHBORS}."
+                f"{Options.NEIGHBORS}."
             )
         return degree
 
@@ -260,7 +264,7 @@ class AffinityPropagation(ClusterMixin, Versioned, BaseEstimator):
                 warnings.warn("preference is ignored, since n_clusters decides it.", stacklevel=3)
             return 0.0
         if self.preference is None:
-            sample = similarities.sample(rng, job(self.n_jobs))
+            sample = similarities.sample(rng, self._job)
             median = float(np.median(sample)) if len(sample) else 0.0
             if not np.isfinite(median):
                 raise ValueError("The similarities are not finite: X needs to be scaled.")

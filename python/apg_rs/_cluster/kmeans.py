@@ -3,17 +3,12 @@
 import math
 import warnings
 from collections.abc import Callable
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from sklearn.base import (
-    BaseEstimator,
-    ClassNamePrefixFeaturesOutMixin,
-    ClusterMixin,
-    TransformerMixin,
-)
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.sparsefuncs import mean_variance_axis
@@ -21,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from apg_rs import _core
 from apg_rs._base.budget import progress_bar
+from apg_rs._base.estimator import Estimator
 from apg_rs._base.inputs import (
     check_rows,
     check_sample_weight,
@@ -30,35 +26,13 @@ from apg_rs._base.inputs import (
     to_core,
 )
 from apg_rs._base.metric import Metric
-from apg_rs._base.parameters import (
-    ARRAY,
-    BOOLEAN,
-    CALLABLE,
-    COUNT,
-    NON_NEGATIVE,
-    check_parameters,
-    one_of,
-)
-from apg_rs._base.pickling import Versioned
-from apg_rs._base.resources import job
+from apg_rs._base.parameters import ARRAY, BOOLEAN, CALLABLE, COUNT, NON_NEGATIVE, one_of
+from apg_rs._base.record import are_finite_rows, is_array, require
 from apg_rs._base.types import CoreRows, Data, Floats, Indices, Rows, Seed
-
-_RULES = {
-    "algorithm": one_of("lloyd", "elkan"),
-    "copy_x": BOOLEAN,
-    "init": one_of("k-means++", "random").otherwise(CALLABLE).otherwise(ARRAY),
-    "max_iter": COUNT,
-    "n_clusters": COUNT,
-    "n_init": one_of("auto").otherwise(COUNT),
-    "tol": NON_NEGATIVE,
-}
-#: The columns' variance, which scales `tol`, is taken on about this many values at most.
-_VARIANCE_VALUES = 1 << 21
+from apg_rs._cluster.options import Options
 
 
-class KMeans(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Versioned, BaseEstimator
-):
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
     """k-means clustering. The same `random_state` draws the same start as in scikit-learn.
 
     Parameters
@@ -99,7 +73,16 @@ class KMeans(
     ([1.0, 11.0], 4.0)
     """
 
-    _own_rules = _RULES
+    _fitted_attribute = "cluster_centers_"
+    _parameter_rules: ClassVar = {
+        "algorithm": one_of("lloyd", "elkan"),
+        "copy_x": BOOLEAN,
+        "init": one_of("k-means++", "random").otherwise(CALLABLE).otherwise(ARRAY),
+        "max_iter": COUNT,
+        "n_clusters": COUNT,
+        "n_init": one_of("auto").otherwise(COUNT),
+        "tol": NON_NEGATIVE,
+    }
 
     def __init__(
         self,
@@ -132,17 +115,13 @@ class KMeans(
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "cluster_centers_")
-
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
     def fit(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of `X`."""
-        check_parameters(self)
-        self.__dict__.pop("cluster_centers_", None)
+        self._start_fit()
         X, _ = check_training_rows(self, X, None)
         if X.shape[0] < self.n_clusters:
             raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={self.n_clusters}.")
@@ -152,9 +131,7 @@ class KMeans(
         with progress_bar(type(self).__name__, self.verbose) as report:
             for run in range(runs):
                 start = self._start(X, weights, state)
-                found = _core.kmeans(
-                    job(self.n_jobs), rows, weights, start, self.max_iter, tolerance
-                )
+                found = _core.kmeans(self._job, rows, weights, start, self.max_iter, tolerance)
                 # The same clusters in another order can differ by a rounding.
                 if best is None or found[2] < best[2] * (1 - 1e-12):
                     best = found
@@ -187,16 +164,19 @@ class KMeans(
         """The distance from each row to each centre."""
         check_is_fitted(self)
         rows, centres = check_rows(self, X, for_core=False), self.cluster_centers_
-        table = _core.distances(
-            job(self.n_jobs), to_core(rows), to_core(centres), Metric("euclidean")
-        )
+        table = _core.distances(self._job, to_core(rows), to_core(centres), Metric("euclidean"))
         return table.astype(np.result_type(rows.dtype, centres.dtype), copy=False)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require(is_array(self.labels_, 1, "i"), "the labels are not whole numbers")
+        check_centres(self.cluster_centers_, self.n_features_in_)
 
     def _assign(self, X: Data, sample_weight: ArrayLike | None) -> tuple[Indices, float]:
         check_is_fitted(self)
         rows = check_rows(self, X, for_core=False)
         weights, centres = check_sample_weight(sample_weight, rows.shape[0]), self.cluster_centers_
-        return _core.kmeans(job(self.n_jobs), to_core(rows), weights, to_core(centres), 0, 0.0)[1:3]
+        return _core.kmeans(self._job, to_core(rows), weights, to_core(centres), 0, 0.0)[1:3]
 
     def _count_runs(self) -> int:
         if isinstance(self.init, str) or callable(self.init):
@@ -224,10 +204,9 @@ class KMeans(
             return to_core(X[np.resize(drawn, k)])
         given = self.init(X, k, random_state=state) if callable(self.init) else self.init
         centres = check_array(given, dtype=X.dtype, input_name="init")
-        for own, wanted, name in zip(
-            centres.shape, (k, X.shape[1]), ("clusters", "features of the data"), strict=True
-        ):
-            if own != wanted:
+        names = "clusters", "features of the data"
+        for length, wanted, name in zip(centres.shape, (k, X.shape[1]), names, strict=True):
+            if length != wanted:
                 raise ValueError(
                     f"The shape of the initial centers {centres.shape} does not match the number "
                     f"of {name} {wanted}."
@@ -238,8 +217,13 @@ class KMeans(
 def _mean_variance(X: Rows) -> float:
     if sp.issparse(X):
         return float(mean_variance_axis(X, axis=0)[1].mean())
-    if X.size > _VARIANCE_VALUES:
-        size = max(_VARIANCE_VALUES // X.shape[1], 64)
+    if X.size > Options.MAX_VARIANCE_VALUES:
+        size = max(Options.MAX_VARIANCE_VALUES // X.shape[1], 64)
         X = X[np.random.default_rng(0).integers(len(X), size=size)]
     with np.errstate(over="ignore"):
         return float(X.var(axis=0, dtype=np.float64).mean())
+
+
+def check_centres(centres: Any, width: int) -> None:
+    fits = are_finite_rows(centres) and centres.shape[0] and centres.shape[1] == width
+    require(fits, "the centres are not finite rows with the estimator's columns")

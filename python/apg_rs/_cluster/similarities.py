@@ -8,11 +8,8 @@ import scipy.sparse as sp
 from apg_rs._base.inputs import to_core
 from apg_rs._base.metric import Metric
 from apg_rs._base.types import Floats, Rows
+from apg_rs._cluster.options import Options
 from apg_rs._core import Job, distances
-
-#: Of more rows, the median similarity is estimated from all pairs in so many groups of this size.
-EXACT_MEDIAN_ROWS = 1024
-_GROUPS, _GROUP_ROWS = 64, 64
 
 
 class Similarities(NamedTuple):
@@ -43,9 +40,12 @@ class Similarities(NamedTuple):
     def sample(self, rng: np.random.Generator, job: Job) -> Floats:
         """All of them if they are given or few, or else those of random pairs."""
         count = self.X.shape[0]
-        if self.metric is None or count <= EXACT_MEDIAN_ROWS:
+        if self.metric is None or count <= Options.EXACT_MEDIAN_ROWS:
             table = self.table(job)
             return np.asarray(table.data if sp.issparse(table) else table.ravel())
-        groups = (rng.choice(count, _GROUP_ROWS, replace=False) for _ in range(_GROUPS))
-        pairs = np.triu_indices(_GROUP_ROWS, 1)
+        groups = (
+            rng.choice(count, Options.MEDIAN_GROUP_ROWS, replace=False)
+            for _ in range(Options.MEDIAN_GROUPS)
+        )
+        pairs = np.triu_indices(Options.MEDIAN_GROUP_ROWS, 1)
         return np.concatenate([self._replace(X=self.X[rows]).table(job)[pairs] for rows in groups])

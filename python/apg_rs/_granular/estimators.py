@@ -1,44 +1,42 @@
 """`APGSVC` and `APGSVR`."""
 
-from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from apg_rs._base.budget import TimeBudget
-from apg_rs._base.calibration import are_even
-from apg_rs._base.estimator import KernelEstimator
-from apg_rs._base.inputs import weigh_classes
 from apg_rs._base.kernels import GRANULAR_KERNELS, GranularKernel
-from apg_rs._base.learned_model import LearnedModel
-from apg_rs._base.model import KernelModel
-from apg_rs._base.parameters import POSITIVE, RULES, InvalidParameterError, Rule, generator, one_of
-from apg_rs._base.resources import job
-from apg_rs._base.types import Data, Floats, Labels, Seed
-from apg_rs._dask.intake import take_in
-from apg_rs._dask.methods import LazyScore, lazily
-from apg_rs._granular import given_kernel, learned_kernel
+from apg_rs._base.parameters import POSITIVE, RULES, InvalidParameterError, generator, one_of
+from apg_rs._base.types import Data, Floats, Seed
+from apg_rs._granular.fit import GranularFit, fit_granular
+from apg_rs._granular.goals import Classes, Goal, Values
+from apg_rs._granular.history import GranularEstimator, History
+from apg_rs._granular.model import LearnedModel
+from apg_rs._granular.options import Options
+from apg_rs._granular.plan import GranularPlan
 from apg_rs._granular.probabilities import calibrate_exact, calibrate_granular
-from apg_rs._granular.rounds import Outcome
-from apg_rs._granular.solver import chooses_exact
-from apg_rs._solvers.goals import Classes, Goal, Values
-from apg_rs._solvers.history import Round, record
-from apg_rs._solvers.rows import Backend, InMemory, check_scale
-from apg_rs._solvers.rows.chunks import Settings
-from apg_rs._solvers.smo import Problem, Solution
+from apg_rs._granular.solver_choice import chooses_exact
+from apg_rs._kernel_machine.base import KernelRegressor
+from apg_rs._kernel_machine.classifiers import KernelClassifier
+from apg_rs._numerics.expansion import KernelModel
+from apg_rs._numerics.smo import Problem, Solution
+from apg_rs._numerics.training_set import TrainingSet
+from apg_rs._rows.backend import Backend, check_scale
+from apg_rs._rows.chunks import ChunkSettings
+from apg_rs._rows.intake import check_input
+from apg_rs._rows.lazy import lazily
 
 
-class _Granular(KernelEstimator):
+class _Granular(GranularEstimator):
     C: float
     gamma: float | str
     solver: str
     max_granules: int | None
     random_state: Seed
 
-    _own_rules: ClassVar[dict[str, Rule]] = {
+    _parameter_rules: ClassVar = {
         "C": POSITIVE,
         "gamma": one_of("learn").otherwise(RULES["gamma"]),
         "kernel": one_of(*GRANULAR_KERNELS),
@@ -46,38 +44,32 @@ class _Granular(KernelEstimator):
     }
 
     def _solve(
-        self, goal: Goal, rows: Backend, rng: np.random.Generator, time: TimeBudget
-    ) -> tuple[Outcome, tuple[Problem, Solution] | None]:
+        self, goal: Goal, rows: Backend, rng: np.random.Generator, budget: TimeBudget
+    ) -> tuple[GranularFit, tuple[Problem, Solution] | None]:
         """Also returns the exact solver's problem and solution, if it was chosen."""
         kernel = self._kernel(rows)
         needs = {
             "gamma='learn'": kernel is None,
             "max_granules": self.max_granules is not None,
-            "Dask input": not isinstance(rows, InMemory),
+            "Dask input": not isinstance(rows, TrainingSet),
         }
         reason = next((name for name, holds in needs.items() if holds), None)
         if reason and self.solver == "exact":
             raise InvalidParameterError(f"{reason} needs the granular solver, but solver='exact'.")
         if kernel and not reason and self.solver != "granular":
-            assert isinstance(rows, InMemory)
-            if self.solver == "exact" or chooses_exact(rows, kernel, rng.spawn(1)[0], time):
-                problem, history = Problem(rows.X, kernel, rows.task, rows.bounds), list[Round]()
-                solution = problem.solve(time.part(0.0, 0.8))
-                record(history, time, "exact", solution.model, len(rows))
-                return Outcome(solution.model, history, solution.status), (problem, solution)
-        return self._refine(goal, kernel, rng, time, rows), None
+            assert isinstance(rows, TrainingSet)
+            if self.solver == "exact" or chooses_exact(rows, kernel, rng.spawn(1)[0], budget):
+                problem, history = Problem(rows.X, kernel, rows.task, rows.weights), History(budget)
+                solution = problem.solve(budget.part(0.0, Options.EXACT_SHARE))
+                history.add("exact", solution.model, len(rows))
+                return GranularFit(history, solution.status), (problem, solution)
+        return self._fit_granular(goal, kernel, rng, budget, rows), None
 
-    def _refine(
-        self,
-        goal: Goal,
-        kernel: GranularKernel | None,
-        rng: np.random.Generator,
-        time: TimeBudget,
-        rows: Backend,
-    ) -> Outcome:
-        if kernel is None:
-            return learned_kernel.refine(goal, rows, self.max_granules, rng, time)
-        return given_kernel.refine(goal, kernel, rows, self.max_granules, rng, time)
+    def _fit_granular(
+        self, goal: Goal, kernel: Any, rng: np.random.Generator, budget: TimeBudget, rows: Backend
+    ) -> GranularFit:
+        plan = GranularPlan.of(rows, self.max_granules, budget, learns_kernel=kernel is None)
+        return fit_granular(goal, kernel, rows, plan, rng)
 
     def _kernel(self, rows: Backend) -> GranularKernel | None:
         """None if it is to be learned."""
@@ -86,19 +78,8 @@ class _Granular(KernelEstimator):
             return None
         return kind(kind.resolve_gamma(self.gamma, rows.moments))
 
-    def _keep(self, outcome: Outcome) -> None:
-        model, self.history_, status, _ = outcome
-        self.centers_ = model.vectors
-        self.dual_coef_, self.intercept_ = model.coefficients, model.intercepts
-        self.__dict__.pop("components_", None)
-        self.__dict__.pop("gammas_", None)
-        if isinstance(model, LearnedModel):
-            self.components_, self.gammas_ = model.linear_map.matrix(model.vectors), model.widths
-        self._model = model
-        status.warn()
 
-
-class APGSVC(LazyScore, ClassifierMixin, _Granular):
+class APGSVC(KernelClassifier, _Granular):
     """The granular SVM: a kernel classifier over a few centres, fitted to all rows.
 
     Its time grows in proportion to the rows. Its centres move to where they serve best, and with
@@ -137,7 +118,7 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_classes,)
+    classes_, class_weight_ : ndarray of shape (n_classes,)
     centers_ : ndarray or sparse matrix of shape (n_centers, n_features)
         The points that the model is built on. From the exact solver, the support vectors.
     dual_coef_, intercept_ : ndarray
@@ -163,6 +144,8 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
     >>> len(model.centers_), round(model.score(X, y), 2)
     (100, 0.94)
     """
+
+    _saved_parts: ClassVar = {"kernel_model": "_model", "calibration": "_calibration"}
 
     def __init__(
         self,
@@ -191,45 +174,27 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X` and their labels `y`. A weight of 2 counts a row twice."""
-        with self._fitting() as time, take_in(self, X, y, sample_weight, time) as data:
-            classes, counts, totals = data.class_counts
-            assert classes is not None
-            self.classes_, count = classes, len(classes)
-            if self.max_granules is not None and self.max_granules < count:
+        with self._fitting() as budget, check_input(self, X, y, sample_weight, budget) as data:
+            factors = self._weigh_classes(data.class_counts)
+            if self.max_granules is not None and self.max_granules < len(factors):
                 raise InvalidParameterError(
                     f"max_granules is {self.max_granules}, but must be at least "
-                    f"the number of classes, {count}."
+                    f"the number of classes, {len(factors)}."
                 )
-            factors = weigh_classes(self.class_weight, classes, counts, totals)
-            rows = data.with_settings(Settings(self.C, classes, factors))
-            rng = generator(self.random_state)
-            outcome, exact = self._solve(Classes(count), rows, rng, time)
+            rows = data.with_settings(ChunkSettings(self.C, self.classes_, factors))
+            goal, rng = Classes(len(factors)), generator(self.random_state)
+            fit, exact = self._solve(goal, rows, rng, budget)
             if exact:
-                calibration, status = calibrate_exact(*exact, factors, rng, time)
-                outcome = outcome._replace(status=status)
+                job = budget.part(Options.EXACT_SHARE, 1.0)
+                calibration, status = calibrate_exact(*exact, factors, rng, job)
             else:
-                kernel = None if isinstance(outcome.model, LearnedModel) else outcome.model.kernel
-                rest = time.within(1.0, 1.0)
-                refit = partial(self._refine, Classes(count), cast(Any, kernel), rng, rest)
-                calibration = calibrate_granular(outcome, rows, factors, rng, time, refit)
-            self._calibration = replace(calibration, agrees=are_even(factors))
-        self._keep(outcome)
+                kernel = None if isinstance(fit.model, LearnedModel) else fit.model.kernel
+                refit = partial(self._fit_granular, goal, kernel, rng, budget.within(1.0, 1.0))
+                job, status = budget.untimed(), fit.status
+                calibration = calibrate_granular(fit, rows, factors, rng, job, refit)
+        self._keep_calibration(calibration)
+        self._keep_rounds(fit.history, status)
         return self
-
-    @lazily
-    def decision_function(self, X: Data) -> Floats:
-        """With two classes each row's score for `classes_[1]`, and with more a column for each."""
-        values = self._evaluate(X)
-        return values[:, 0] if len(self.classes_) == 2 else np.asarray(self._model.scores(values))
-
-    @lazily
-    def predict(self, X: Data) -> Labels:
-        """Each row's class: the one with the largest score."""
-        rows = self._check_input(X)
-        labels: Labels = self.classes_[
-            self._model.classify(rows, job(self.n_jobs), break_ties=True)
-        ]
-        return labels
 
     @lazily
     def predict_proba(self, X: Data) -> Floats:
@@ -237,11 +202,10 @@ class APGSVC(LazyScore, ClassifierMixin, _Granular):
 
         A row's likeliest is the one that `predict` gives, unless `class_weight` moves that.
         """
-        values = self._evaluate(X)
-        return self._calibration.probabilities(self._model, values, break_ties=True)
+        return self._probabilities(X)
 
 
-class APGSVR(LazyScore, RegressorMixin, _Granular):
+class APGSVR(KernelRegressor, _Granular):
     """The granular SVM for regression: a kernel model over a few centres, fitted to all rows.
 
     Its time grows in proportion to the rows. Its centres move to where they serve best, and with
@@ -333,15 +297,10 @@ class APGSVR(LazyScore, RegressorMixin, _Granular):
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X` and their targets `y`. A weight of 2 counts a row twice."""
-        with self._fitting() as time, take_in(self, X, y, sample_weight, time) as data:
-            rows = data.with_settings(Settings(self.C, None, np.ones(1), self.epsilon))
-            outcome, _ = self._solve(Values(self.epsilon), rows, generator(self.random_state), time)
-            if isinstance(outcome.model, KernelModel):
-                check_scale(rows, outcome.model.kernel)
-        self._keep(outcome)
+        with self._fitting() as budget, check_input(self, X, y, sample_weight, budget) as data:
+            rows = data.with_settings(ChunkSettings(self.C, None, np.ones(1), self.epsilon))
+            fit, _ = self._solve(Values(self.epsilon), rows, generator(self.random_state), budget)
+            if isinstance(fit.model, KernelModel):
+                check_scale(rows, fit.model.kernel)
+        self._keep_rounds(fit.history, fit.status)
         return self
-
-    @lazily
-    def predict(self, X: Data) -> Floats:
-        """Each row's value."""
-        return self._evaluate(X)[:, 0]

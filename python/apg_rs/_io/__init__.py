@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
@@ -11,13 +12,17 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from apg_rs._base.estimator import export_of
 from apg_rs._base.files import replacing
+from apg_rs._base.pipelines import best_of
+from apg_rs._base.record import require
 from apg_rs._base.version import __version__
-from apg_rs._io import container, libsvm, migrations, schema
-from apg_rs._io.consistency import require
-from apg_rs._io.exportable import Exportable, is_encoded
-from apg_rs._io.objects import Flattener, rebuild
-from apg_rs._tables import TableEncoder
+from apg_rs._io.libsvm.read import LIBSVM_MAGIC, read_libsvm
+from apg_rs._io.libsvm.write import write_libsvm
+from apg_rs._io.native import container, migrations, schema
+from apg_rs._io.native.objects import Flattener, rebuild
+from apg_rs._kernel_machine.export import Export
+from apg_rs._tables.encode.encoder import TableEncoder
 
 __all__ = ["load", "save"]
 
@@ -73,8 +78,8 @@ def format_of(path: Path) -> str:
     return _SUFFIXES.get(path.suffix.lower(), "apg")
 
 
-def _write_own(file: BinaryIO, model: Any) -> None:
-    if not schema.is_model(schema.name_of(type(model))):
+def _write_native(file: BinaryIO, model: Any) -> None:
+    if not schema.is_model(type(model)):
         raise TypeError(
             "Only apg_rs's own models and pipelines of them can be saved, "
             f"and not a {type(model).__name__}."
@@ -85,10 +90,10 @@ def _write_own(file: BinaryIO, model: Any) -> None:
 
 
 def _write_onnx(file: BinaryIO, model: Any) -> None:
-    model = getattr(model, "best_estimator_", model)
-    is_foreign = isinstance(model, Pipeline) and not is_encoded(model)
+    model = best_of(model)
+    is_foreign = isinstance(model, Pipeline) and not _is_encoded(model)
     try:
-        exporter = import_module(f"apg_rs._io.onnx_{'pipeline' if is_foreign else 'export'}")
+        exporter = import_module(f"apg_rs._io.onnx.{'pipeline' if is_foreign else 'export'}")
     except ModuleNotFoundError as error:
         raise ImportError(
             f"Export to ONNX needs the package {error.name}: pip install 'apg_rs[onnx]'"
@@ -96,12 +101,24 @@ def _write_onnx(file: BinaryIO, model: Any) -> None:
     if isinstance(model, TableEncoder):
         exporter.write_encoder(file, model._columns)
     else:
-        exporter.write(file, model if is_foreign else Exportable.of(model))
+        exporter.write(file, model if is_foreign else _export(model))
+
+
+def _is_encoded(model: Any) -> bool:
+    """Whether it is a pipeline of `TableEncoder` and one more step."""
+    return isinstance(model, Pipeline) and len(model) == 2 and isinstance(model[0], TableEncoder)
+
+
+def _export(model: Any) -> Export:
+    if _is_encoded(model):
+        return replace(_export(model[1]), columns=model[0]._columns)
+    export: Export = export_of(best_of(model))
+    return export
 
 
 _WRITERS = {
-    "apg": _write_own,
-    "libsvm": lambda file, model: libsvm.write(file, Exportable.of(model)),
+    "apg": _write_native,
+    "libsvm": lambda file, model: write_libsvm(file, _export(model)),
     "onnx": _write_onnx,
 }
 
@@ -139,20 +156,20 @@ def read(path: Path, n_features: int | None = None) -> tuple[Any, int | None]:
     name = repr(str(path))
     with path.open("rb") as file:
         content = bytearray(file.read(len(container.MAGIC)))
-        is_libsvm = content == libsvm.MAGIC
+        is_libsvm = content == LIBSVM_MAGIC
         # Something else, such as a large table given by mistake, is refused without being read.
         while (is_libsvm or content.startswith(container.MAGIC)) and (more := file.read1(1 << 24)):
             content += more
     if is_libsvm:
         with _blaming(f"{name} is not a valid LIBSVM model"):
-            return libsvm.read(content, n_features)
+            return read_libsvm(content, n_features)
     if n_features is not None:
         raise ValueError("n_features is only for LIBSVM's models.")
     version = container.verify(content, name)
     with _blaming(f"{name} is not a valid model file"):
         header, arrays = container.read(content)
         model = rebuild(header["model"], arrays)
-        require(schema.is_model(header["model"].get("kind")), "it holds no model")
+        require("kind" in header["model"] and schema.is_model(type(model)), "it holds no model")
         migrations.upgrade(model, version)
         return model, None
 

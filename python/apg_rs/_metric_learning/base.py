@@ -1,30 +1,21 @@
 """What NCA and LMNN share: the map to start from, descending from it, and applying the result."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from apg_rs._base.budget import Report, progress_bar
-from apg_rs._base.parameters import (
-    ARRAY,
-    CALLABLE,
-    COUNT,
-    NON_NEGATIVE,
-    NONE,
-    Rule,
-    check_parameters,
-    one_of,
-)
-from apg_rs._base.pickling import Versioned
+from apg_rs._base.budget import OnProgress, progress_bar
+from apg_rs._base.estimator import Estimator
+from apg_rs._base.parameters import ARRAY, CALLABLE, COUNT, NON_NEGATIVE, NONE, one_of
 from apg_rs._base.resources import one_blas_thread
 from apg_rs._base.status import Status
 from apg_rs._base.types import Data, Floats, Indices, Seed
@@ -32,16 +23,8 @@ from apg_rs._base.types import Data, Floats, Indices, Seed
 #: Maps the mapped rows to the loss, and to its gradient for those rows.
 Loss = Callable[[Floats], tuple[float, Floats]]
 
-_RULES = {
-    "callback": NONE.otherwise(CALLABLE),
-    "init": one_of("auto", "identity", "pca", "lda", "random").otherwise(ARRAY),
-    "max_iter": COUNT,
-    "n_components": NONE.otherwise(COUNT),
-    "tol": NON_NEGATIVE,
-}
 
-
-class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Versioned, BaseEstimator):
+class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A transformer that learns `components_` from labelled rows."""
 
     callback: Callable[[Floats, int], object] | None
@@ -50,10 +33,16 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Versioned
     n_components: int | None
     random_state: Seed
     tol: float
-    verbose: int
     warm_start: bool
 
-    _rules: dict[str, Rule] = {}  # noqa: RUF012
+    _fitted_attribute = "components_"
+    _parameter_rules: ClassVar = {
+        "callback": NONE.otherwise(CALLABLE),
+        "init": one_of("auto", "identity", "pca", "lda", "random").otherwise(ARRAY),
+        "max_iter": COUNT,
+        "n_components": NONE.otherwise(COUNT),
+        "tol": NON_NEGATIVE,
+    }
     components_: Floats
 
     def __sklearn_tags__(self) -> Tags:
@@ -61,17 +50,14 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Versioned
         tags.target_tags.required = True
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "components_")
-
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
 
     def fit(self, X: Data, y: ArrayLike) -> Self:
         """Learn the map from the rows of `X` and their labels `y`."""
-        check_parameters(self)
-        earlier = self.__dict__.pop("components_", None)
+        earlier = vars(self).get("components_")
+        self._start_fit()
         X, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
         check_classification_targets(y)
         codes = np.unique(y, return_inverse=True)[1]
@@ -89,15 +75,9 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Versioned
         self.n_iter_ = optimiser.iterations
         # As in scikit-learn: these maps are usually stopped early, which does them no harm.
         if self.verbose:
-            name = type(self).__name__
-            optimiser.status.warn(
-                f"{name} did not converge in max_iter={self.max_iter} iterations."
-            )
+            name, limit = type(self).__name__, self.max_iter
+            optimiser.status.warn(f"{name} did not converge in max_iter={limit} iterations.")
         return self
-
-    @property
-    def _own_rules(self) -> dict[str, Rule]:
-        return _RULES | self._rules
 
     def transform(self, X: Data) -> Floats:
         """The mapped rows."""
@@ -165,7 +145,7 @@ class Optimiser:
     """L-BFGS on the map, in one or more runs that share the estimator's `max_iter`."""
 
     def __init__(
-        self, owner: MetricLearner, rows: Floats, unit: float, report: Report | None
+        self, owner: MetricLearner, rows: Floats, unit: float, report: OnProgress | None
     ) -> None:
         self.rows, self.iterations, self.status = rows, 0, Status.CONVERGED
         self._owner, self._unit, self._report = owner, unit, report

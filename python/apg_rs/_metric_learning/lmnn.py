@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,17 +13,10 @@ from numpy.typing import ArrayLike
 from apg_rs import _core
 from apg_rs._base.metric import Metric
 from apg_rs._base.parameters import COUNT, number
-from apg_rs._base.resources import job
 from apg_rs._base.types import Floats, Indices, Seed
 from apg_rs._metric_learning.base import MetricLearner, Optimiser
-from apg_rs._solvers.search import Search
-
-#: A row is pushed away from so many of the nearest rows of other classes.
-_IMPOSTORS = 48
-#: Impostors are found again after so many iterations, and then after twice as many each time.
-_FIRST_ITERATIONS = 6
-#: The targets' mean squared distance at the start, where the margin is 1.
-_FIRST_DISTANCE = 2.0
+from apg_rs._metric_learning.options import Options
+from apg_rs._numerics.neighbor_index import NeighborIndex
 
 
 class LMNN(MetricLearner):
@@ -70,7 +64,7 @@ class LMNN(MetricLearner):
     (150, 2)
     """
 
-    _rules = {  # noqa: RUF012
+    _parameter_rules: ClassVar = MetricLearner._parameter_rules | {
         "n_neighbors": COUNT,
         "push_weight": number("a number above 0 and at most 1", lambda value: 0 < value <= 1),
     }
@@ -105,24 +99,24 @@ class LMNN(MetricLearner):
     def _learn(
         self, optimiser: Optimiser, start: Floats, codes: Indices, may_scale: bool
     ) -> Floats:
-        rows, work, sizes = optimiser.rows, job(self.n_jobs), np.bincount(codes)
+        rows, work, sizes = optimiser.rows, self._job, np.bincount(codes)
         self._check_classes(sizes)
         edges = [0, *np.cumsum(sizes).tolist()]
         targets = find_targets(rows, edges, min(self.n_neighbors, sizes.max() - 1), work)
         if may_scale:
             mapped = rows @ start.T
             distance = np.mean([np.sum((mapped - mapped[own]) ** 2) for own in targets.T])
-            start = start * np.sqrt(_FIRST_DISTANCE * len(rows) / distance if distance else 1.0)
+            start = start * np.sqrt(
+                Options.LMNN_FIRST_DISTANCE * len(rows) / distance if distance else 1.0
+            )
 
         loss = partial(_core.lmnn_loss, work, targets=targets, push=self.push_weight)
-        current, most, before = start, _FIRST_ITERATIONS, -2
+        current, most, before = start, Options.LMNN_FIRST_ITERATIONS, -2
         # A run that stops at its first step has nothing to learn from its fresh impostors.
         while before + 1 < optimiser.iterations < self.max_iter:
             before, impostors = optimiser.iterations, find_impostors(rows @ current.T, edges, work)
-            current, most = (
-                optimiser.run(partial(loss, impostors=impostors), current, most),
-                2 * most,
-            )
+            current = optimiser.run(partial(loss, impostors=impostors), current, most)
+            most *= 2
         return current
 
     def _check_classes(self, sizes: Indices) -> None:
@@ -140,7 +134,7 @@ class LMNN(MetricLearner):
 
 
 def _nearest(rows: Floats, queries: Floats, k: int, work: _core.Job) -> tuple[Floats, Indices]:
-    search = Search.build(rows, Metric("euclidean"), "auto", work)
+    search = NeighborIndex.build(rows, Metric("euclidean"), "auto", work)
     return search.nearest(queries, min(k, len(rows)), work)
 
 
@@ -160,8 +154,10 @@ def find_impostors(rows: Floats, edges: list[int], work: _core.Job) -> Indices:
 
     One half of the classes searches the other, and then each half is halved in turn.
     """
-    distances = np.full((len(rows), _IMPOSTORS), np.inf)
-    impostors = np.repeat(np.arange(len(rows), dtype=np.uint32)[:, None], _IMPOSTORS, axis=1)
+    distances = np.full((len(rows), Options.LMNN_IMPOSTORS), np.inf)
+    impostors = np.repeat(
+        np.arange(len(rows), dtype=np.uint32)[:, None], Options.LMNN_IMPOSTORS, axis=1
+    )
     groups = [edges]
     while groups:
         group = groups.pop()
@@ -171,11 +167,10 @@ def find_impostors(rows: Floats, edges: list[int], work: _core.Job) -> Indices:
         groups += [group[: middle + 1], group[middle:]]
         halves = slice(group[0], group[middle]), slice(group[middle], group[-1])
         for own, other in (halves, halves[::-1]):
-            new_distances, found = _nearest(rows[other], rows[own], _IMPOSTORS, work)
+            new_distances, found = _nearest(rows[other], rows[own], Options.LMNN_IMPOSTORS, work)
             both = np.hstack([distances[own], new_distances])
-            best = np.argsort(both, axis=1, kind="stable")[:, :_IMPOSTORS]
+            best = np.argsort(both, axis=1, kind="stable")[:, : Options.LMNN_IMPOSTORS]
             distances[own] = np.take_along_axis(both, best, axis=1)
-            impostors[own] = np.take_along_axis(
-                np.hstack([impostors[own], other.start + found]), best, 1
-            )
+            candidates = np.hstack([impostors[own], other.start + found])
+            impostors[own] = np.take_along_axis(candidates, best, axis=1)
     return impostors

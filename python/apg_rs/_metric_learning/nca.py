@@ -6,13 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from apg_rs import _core
-from apg_rs._base.resources import job
 from apg_rs._base.types import Floats, Indices, Seed
 from apg_rs._metric_learning.base import MetricLearner, Optimiser
-
-#: Past this mean squared length of the mapped rows, each row sees only its nearest neighbour and
-#: the loss is flat. Standardised data of up to so many columns starts as it does in scikit-learn.
-_MAX_SPREAD = 32.0
+from apg_rs._metric_learning.options import Options
 
 
 class NCA(MetricLearner):
@@ -86,8 +82,8 @@ class NCA(MetricLearner):
     ) -> Floats:
         if may_scale:
             spread = np.sum((optimiser.rows @ start.T) ** 2) / len(codes)
-            start = start * np.sqrt(_MAX_SPREAD / max(spread, _MAX_SPREAD))
-        sizes, work = np.bincount(codes).tolist(), job(self.n_jobs)
+            start = start * np.sqrt(Options.NCA_MAX_SPREAD / max(spread, Options.NCA_MAX_SPREAD))
+        sizes, work = np.bincount(codes).tolist(), self._job
         return optimiser.run(
             lambda mapped: _core.nca_loss(work, mapped, sizes), start, self.max_iter
         )

@@ -1,58 +1,48 @@
 """What the neighbour estimators share: fitting an index, and asking it for the k nearest."""
 
 import warnings
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
+import sklearn.neighbors
 from sklearn import get_config
-from sklearn.base import BaseEstimator
 from sklearn.metrics import DistanceMetric
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from apg_rs._base.estimator import Estimator, State
 from apg_rs._base.inputs import canonical, check_rows
 from apg_rs._base.metric import NAMES, Metric
-from apg_rs._base.parameters import (
-    ABOVE_ZERO,
-    CALLABLE,
-    COUNT,
-    DICT,
-    NONE,
-    Rule,
-    check_parameters,
-    one_of,
-)
-from apg_rs._base.pickling import Versioned
-from apg_rs._base.resources import job
+from apg_rs._base.parameters import ABOVE_ZERO, CALLABLE, COUNT, DICT, NONE, Rule, one_of
 from apg_rs._base.types import Data, Floats, Indices, Rows
-from apg_rs._neighbors.table import METRIC, DistanceTable, MetricChoice, changes_metric
-from apg_rs._solvers.search import Lists, Search, check_count
-
-_RULES = {
-    "algorithm": one_of("auto", "kd_tree", "cover_tree", "ball_tree", "brute"),
-    "leaf_size": COUNT,
-    "metric": METRIC,
-    "metric_params": NONE.otherwise(DICT),
-    "n_neighbors": NONE.otherwise(COUNT),
-    "p": NONE.otherwise(ABOVE_ZERO),
-    "radius": NONE.otherwise(ABOVE_ZERO).otherwise(Rule("0", lambda value: value == 0)),
-    "weights": NONE.otherwise(one_of("uniform", "distance", "rank")).otherwise(CALLABLE),
-}
+from apg_rs._neighbors.distance_table import METRIC, DistanceTable, MetricChoice, changes_metric
+from apg_rs._neighbors.trees import SearchTree
+from apg_rs._numerics.neighbor_index import NeighborIndex, NeighborLists, check_count
 
 
-class Neighbors(Versioned, BaseEstimator):
+class Neighbors(Estimator):
     """An estimator whose fitted state is its training rows, indexed."""
 
     algorithm: str
     metric: MetricChoice
     metric_params: dict[str, Any] | None
-    n_jobs: int | None
     n_neighbors: int
     p: float | None
 
-    _search: Search | DistanceTable
-    _own_rules = _RULES
+    _search: NeighborIndex | DistanceTable
+    _fitted_attribute = "_search"
+    _saved_parts: ClassVar = {"rows": "_search.rows"}
+    _parameter_rules: ClassVar = {
+        "algorithm": one_of("auto", "kd_tree", "cover_tree", "ball_tree", "brute"),
+        "leaf_size": COUNT,
+        "metric": METRIC,
+        "metric_params": NONE.otherwise(DICT),
+        "n_neighbors": NONE.otherwise(COUNT),
+        "p": NONE.otherwise(ABOVE_ZERO),
+        "radius": NONE.otherwise(ABOVE_ZERO).otherwise(Rule("0", lambda value: value == 0)),
+        "weights": NONE.otherwise(one_of("uniform", "distance", "rank")).otherwise(CALLABLE),
+    }
 
     @property
     def _fit_X(self) -> Rows:
@@ -66,17 +56,21 @@ class Neighbors(Versioned, BaseEstimator):
         tags.input_tags.allow_nan = self.metric == "nan_euclidean"
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_search")
+    @classmethod
+    def _restore(cls, parameters: State, attributes: State, parts: State) -> Self:
+        """Fitting to the stored rows builds the index again, and checks all that it is given."""
+        estimator: Self = cls(**parameters).fit(parts["rows"], parts.get("targets"))
+        for name in attributes.keys() & {"classes_", "feature_names_in_"}:
+            setattr(estimator, name, attributes[name])
+        estimator._check_state()
+        return estimator
 
     def _check_training_input(self, X: Data, y: Any = "no_validation", **options: Any) -> Any:
-        check_parameters(self)
         if isinstance(X, Neighbors):
             X = X._queries(None)
-        elif hasattr(X, "query_radius"):
+        elif isinstance(X, SearchTree | sklearn.neighbors.KDTree | sklearn.neighbors.BallTree):
             X = np.asarray(X.data)
-        # A fit that fails must not leave the old rows behind new labels.
-        self.__dict__.pop("_search", None)
+        self._start_fit()
         self._check_table_format(X)
         return validate_data(self, X, y, order="C", **self._input_options(), **options)
 
@@ -103,7 +97,7 @@ class Neighbors(Versioned, BaseEstimator):
             parameters["p"] = p
         metric = Metric.named(self.metric, p or 2.0)
         if metric and not changes_metric(parameters):
-            search: Search | DistanceTable = self._native(rows, metric)
+            search: NeighborIndex | DistanceTable = self._native(rows, metric)
             self.effective_metric_: MetricChoice = metric.name
             parameters = {"p": p} if metric.name == "minkowski" else {}
         else:
@@ -112,7 +106,7 @@ class Neighbors(Versioned, BaseEstimator):
         self.effective_metric_params_, self.algorithm_ = parameters, search.algorithm
         self.n_samples_fit_, self._search = rows.shape[0], search
 
-    def _native(self, rows: Rows, metric: Metric) -> Search:
+    def _native(self, rows: Rows, metric: Metric) -> NeighborIndex:
         algorithm = "cover_tree" if self.algorithm == "ball_tree" else self.algorithm
         if metric.name == "minkowski" and metric.p < 1 and algorithm not in ("auto", "brute"):
             raise ValueError(
@@ -122,7 +116,7 @@ class Neighbors(Versioned, BaseEstimator):
         if sp.issparse(rows) and algorithm not in ("auto", "brute"):
             warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=4)
             algorithm = "brute"
-        return Search.build(rows, metric, algorithm, job(self.n_jobs))
+        return NeighborIndex.build(rows, metric, algorithm, self._job)
 
     def _tabled(self, rows: Rows, parameters: dict[str, Any]) -> DistanceTable:
         # scikit-learn's ball tree takes such metrics, so that name must keep working.
@@ -153,7 +147,7 @@ class Neighbors(Versioned, BaseEstimator):
                 f"n_neighbors = {k}, n_samples_fit = {size}, n_samples = {queries.shape[0]}. "
                 f"Use an n_neighbors of at most {size - (X is None)}."
             )
-        distances, indices = self._search.nearest(queries, k + (X is None), job(self.n_jobs))
+        distances, indices = self._search.nearest(queries, k + (X is None), self._job)
         if X is not None:
             return distances, indices
         others = indices != np.arange(size)[:, None]
@@ -177,9 +171,9 @@ class Neighbors(Versioned, BaseEstimator):
         """The same as a sparse matrix of ones or, with `mode="distance"`, of distances."""
         distances, indices = self.kneighbors(X, n_neighbors)
         counts = np.full(len(indices), indices.shape[1])
-        return self._graph(Lists(distances.ravel(), indices.ravel(), counts), mode)
+        return self._graph(NeighborLists(distances.ravel(), indices.ravel(), counts), mode)
 
-    def _graph(self, lists: Lists, mode: str) -> Any:
+    def _graph(self, lists: NeighborLists, mode: str) -> Any:
         if mode not in ("connectivity", "distance"):
             raise ValueError(
                 'Unsupported mode, must be one of "connectivity", or "distance" but got '

@@ -1,7 +1,7 @@
 """`KNeighborsClassifier` and `KNeighborsRegressor`."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,12 +12,12 @@ from sklearn.neighbors._classification import KNeighborsClassifier as SklearnCla
 from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from apg_rs._base.estimator import State
+from apg_rs._base.record import require
+from apg_rs._base.slices import CHUNK_VALUES, row_slices
 from apg_rs._base.types import Data, Floats, Indices, Labels
 from apg_rs._neighbors.base import Neighbors
-from apg_rs._neighbors.table import MetricChoice
-
-#: The most votes that are held at once.
-_VOTES = 1 << 22
+from apg_rs._neighbors.distance_table import MetricChoice
 
 
 class _Learner(MultiOutputMixin, Neighbors):
@@ -117,6 +117,17 @@ class KNeighborsClassifier(ClassifierMixin, _Learner):
     array([0.96, 0.96, 0.96])
     """
 
+    _saved_parts: ClassVar = {"rows": "_search.rows", "codes": "_codes"}
+
+    @classmethod
+    def _restore(cls, parameters: State, attributes: State, parts: State) -> Self:
+        codes, classes, is_2d = parts["codes"], attributes["classes_"], attributes["outputs_2d_"]
+        counts = [len(set(output.tolist())) for output in codes]
+        fits = counts == list(map(len, classes if is_2d else [classes]))
+        require(fits, "the rows' classes do not fit the labels")
+        parts["targets"] = codes.T if is_2d else codes[0]
+        return super()._restore(parameters, attributes, parts)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
@@ -140,7 +151,7 @@ class KNeighborsClassifier(ClassifierMixin, _Learner):
         weights, indices = self._weighted(X, self.n_neighbors)
         columns = []
         for classes, codes in self._outputs():
-            parts = _parts(len(indices), len(classes))
+            parts = row_slices(len(indices), CHUNK_VALUES // len(classes))
             votes = (_votes(weights[part], codes[indices[part]], len(classes)) for part in parts)
             columns.append(classes[np.concatenate([own.argmax(axis=1) for own in votes])])
         return np.column_stack(columns) if self.outputs_2d_ else columns[0]
@@ -160,7 +171,7 @@ class KNeighborsClassifier(ClassifierMixin, _Learner):
         weights, indices = self._weighted(None, max_neighbors)
         is_right = np.ones(indices.shape, bool)
         for classes, codes in self._outputs():
-            for part in _parts(len(indices), len(classes)):
+            for part in row_slices(len(indices), CHUNK_VALUES // len(classes)):
                 own = codes[part]
                 votes, rows = np.zeros((len(own), len(classes))), np.arange(len(own))
                 for k in range(max_neighbors):
@@ -176,11 +187,6 @@ class KNeighborsClassifier(ClassifierMixin, _Learner):
     def _y(self) -> Indices:
         """As in scikit-learn, for the packages that read it."""
         return self._codes.T if self.outputs_2d_ else self._codes[0]
-
-
-def _parts(rows: int, classes: int) -> Iterator[slice]:
-    step = max(1, _VOTES // classes)
-    return (slice(start, start + step) for start in range(0, rows, step))
 
 
 def _votes(weights: Floats, codes: Indices, classes: int) -> Floats:
@@ -234,6 +240,8 @@ class KNeighborsRegressor(RegressorMixin, _Learner):
     >>> KNeighborsRegressor(2, weights="rank").fit([[0], [1], [5]], [3, 6, 50]).predict([[0.2]])
     array([4.])
     """
+
+    _saved_parts: ClassVar = {"rows": "_search.rows", "targets": "_targets"}
 
     def fit(self, X: Data, y: ArrayLike) -> Self:
         """Keep a copy of the rows of `X`, and their targets: one, or a column for each output."""

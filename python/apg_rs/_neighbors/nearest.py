@@ -4,11 +4,10 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from apg_rs._base.resources import job
 from apg_rs._base.types import Data
 from apg_rs._neighbors.base import Neighbors
-from apg_rs._neighbors.table import MetricChoice
-from apg_rs._solvers.search import Lists, check_radii
+from apg_rs._neighbors.distance_table import MetricChoice
+from apg_rs._numerics.neighbor_index import NeighborLists, check_radii
 
 
 class NearestNeighbors(Neighbors):
@@ -105,8 +104,8 @@ class NearestNeighbors(Neighbors):
         """The same as a sparse matrix of ones or, with `mode="distance"`, of distances."""
         return self._graph(self._within(X, radius), mode)
 
-    def _within(self, X: Data | None, radius: ArrayLike | None) -> Lists:
+    def _within(self, X: Data | None, radius: ArrayLike | None) -> NeighborLists:
         queries = self._queries(X)
         radii = check_radii(self.radius if radius is None else radius, queries.shape[0])
-        lists = self._search.within(queries, radii, job(self.n_jobs))
+        lists = self._search.within(queries, radii, self._job)
         return lists.where(lists.indices != lists.queries) if X is None else lists

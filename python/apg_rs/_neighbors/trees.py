@@ -1,6 +1,6 @@
 """`KDTree` and `CoverTree`."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,20 +8,23 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import DistanceMetric
 from sklearn.utils import check_array
 
+from apg_rs._base.estimator import Persistent, State
 from apg_rs._base.metric import NAMES, Metric
-from apg_rs._base.parameters import ABOVE_ZERO, COUNT, check_parameters
-from apg_rs._base.pickling import Versioned
-from apg_rs._base.resources import job
+from apg_rs._base.parameters import ABOVE_ZERO, COUNT
+from apg_rs._base.resources import new_job
 from apg_rs._base.types import Data, Rows
-from apg_rs._neighbors.table import METRIC, DistanceTable, MetricChoice, changes_metric
-from apg_rs._solvers.search import Search, check_count, check_radii
+from apg_rs._neighbors.distance_table import METRIC, DistanceTable, MetricChoice, changes_metric
+from apg_rs._numerics.neighbor_index import NeighborIndex, check_count, check_radii
 
-#: Counting holds at most this many neighbours at once, or those of `_LEAST_COUNTED` queries.
-_COUNTED_NEIGHBORS, _LEAST_COUNTED = 1 << 22, 64
+#: Counting holds at most this many neighbours at once, or those of a few queries.
+_COUNTED_NEIGHBORS = 1 << 22
+_MIN_COUNTED_QUERIES = 64
 
 
-class _Tree(Versioned):
+class SearchTree(Persistent):
     _algorithm: ClassVar[str]
+    _saved_parts: ClassVar = {"rows": "data"}
+    _parameter_rules: ClassVar = {"leaf_size": COUNT, "p": ABOVE_ZERO, "metric": METRIC}
 
     def __init__(
         self,
@@ -36,7 +39,7 @@ class _Tree(Versioned):
     ) -> None:
         self.leaf_size, self.metric, self.p, self.n_jobs = leaf_size, metric, p, n_jobs
         self.metric_params = metric_params
-        check_parameters(self, leaf_size=COUNT, p=ABOVE_ZERO, metric=METRIC)
+        self._check_parameters()
         if sp.issparse(X) or metric == "precomputed":
             raise TypeError(
                 f"{type(self).__name__} needs dense rows. For sparse ones, or for precomputed "
@@ -44,9 +47,9 @@ class _Tree(Versioned):
             )
         rows = check_array(X, order="C", copy=True, input_name="X")
         native = Metric.named(metric, p)
-        self._search: Search | DistanceTable
+        self._search: NeighborIndex | DistanceTable
         if native and not changes_metric(metric_params):
-            self._search = Search.build(rows, native, self._algorithm, job(n_jobs))
+            self._search = NeighborIndex.build(rows, native, self._algorithm, new_job(n_jobs))
         elif self._algorithm == "kd_tree" and not (native or isinstance(metric, DistanceMetric)):
             raise ValueError(
                 f"KDTree cannot serve the metric {metric!r}. Use one of {', '.join(NAMES)}, or "
@@ -55,6 +58,11 @@ class _Tree(Versioned):
         else:
             power = {"p": p} if metric in ("minkowski", "p") else {}
             self._search = DistanceTable.build(rows, metric, power | metric_params)
+
+    @classmethod
+    def _restore(cls, parameters: State, attributes: State, parts: State) -> Self:
+        metric_params = parameters.pop("metric_params", {})
+        return cls(parts["rows"], **parameters, **metric_params)
 
     @property
     def data(self) -> Rows:
@@ -79,7 +87,7 @@ class _Tree(Versioned):
         k, size = check_count(k, "k"), len(self._search.rows)
         if k > size:
             raise ValueError(f"k is {k}, but the tree has {size} rows. Use a k from 1 to {size}.")
-        distances, indices = self._search.nearest(self._check(X), k, job(self.n_jobs))
+        distances, indices = self._search.nearest(self._check(X), k, self._job)
         return (distances, indices) if return_distance else indices
 
     def query_radius(
@@ -101,17 +109,17 @@ class _Tree(Versioned):
             raise ValueError("count_only and return_distance cannot both be true.")
         if count_only:
             return self._count(queries, radii)
-        lists = self._search.within(queries, radii, job(self.n_jobs))
+        lists = self._search.within(queries, radii, self._job)
         indices = lists.split(lists.indices)
         return (indices, lists.split(lists.distances)) if return_distance else indices
 
     def _count(self, queries: Rows, radii: Any) -> Any:
-        counts, start, step = np.empty(len(queries), np.intp), 0, _LEAST_COUNTED
+        counts, start, step = np.empty(len(queries), np.intp), 0, _MIN_COUNTED_QUERIES
         while start < len(queries):
             part = slice(start, start + step)
-            counts[part] = self._search.within(queries[part], radii[part], job(self.n_jobs)).counts
+            counts[part] = self._search.within(queries[part], radii[part], self._job).counts
             affordable = _COUNTED_NEIGHBORS // (counts[part].max() + 1)
-            start, step = part.stop, max(_LEAST_COUNTED, min(2 * step, affordable))
+            start, step = part.stop, max(_MIN_COUNTED_QUERIES, min(2 * step, affordable))
         return counts
 
     def _check(self, X: Data) -> Rows:
@@ -121,7 +129,7 @@ class _Tree(Versioned):
         return queries
 
 
-class KDTree(_Tree):
+class KDTree(SearchTree):
     """An exact index for dense rows of few columns. It serves every metric but Hamming's.
 
     Parameters
@@ -152,7 +160,7 @@ class KDTree(_Tree):
     _algorithm = "kd_tree"
 
 
-class CoverTree(_Tree):
+class CoverTree(SearchTree):
     """An exact index for dense rows of any width that lie near a surface of few dimensions.
 
     Parameters

@@ -3,18 +3,15 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS, pairwise_kernels
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from apg_rs._base.budget import TimeBudget
-from apg_rs._base.estimator import KernelChoice, KernelEstimator
-from apg_rs._base.inputs import check_rows, check_sample_weight, check_training_rows
-from apg_rs._base.kernels import KERNELS, Kernel, Polynomial, Precomputed
-from apg_rs._base.model import KernelModel
+from apg_rs._base.inputs import check_rows, check_sample_weight, check_training_rows, dense
+from apg_rs._base.kernels import KERNELS, Kernel, Polynomial, Precomputed, Rbf
 from apg_rs._base.moments import Moments
 from apg_rs._base.parameters import (
     ARRAY,
@@ -25,24 +22,25 @@ from apg_rs._base.parameters import (
     NONE,
     RULES,
     InvalidParameterError,
-    Rule,
     one_of,
 )
-from apg_rs._base.resources import job
+from apg_rs._base.record import are_finite_rows, is_finite, require
+from apg_rs._base.slices import CHUNK_VALUES, row_slices
 from apg_rs._base.status import Status
 from apg_rs._base.types import Data, Floats, Rows
-from apg_rs._dask.methods import LazyScore, lazily
-from apg_rs._solvers.ridge import Fitted, System, solve_given, solve_ridge
+from apg_rs._kernel_machine.base import KernelChoice, KernelRegressor
+from apg_rs._numerics.expansion import KernelModel
+from apg_rs._ridge.fit import solve_given, solve_ridge
+from apg_rs._ridge.system import RidgeSolution, RidgeSystem
+from apg_rs._rows.lazy import lazily
 
-#: The values of another library's kernel that a prediction holds at once.
-_CHUNK_VALUES = 1 << 23
 _UNFINISHED = {
     Status.OUT_OF_STEPS: "The solver stopped short of tol, at max_iter. Raise alpha or max_iter.",
     Status.IMPRECISE: "The solver stopped short of tol, and came no closer. Raise alpha or tol.",
 }
 
 
-class KernelRidge(LazyScore, MultiOutputMixin, RegressorMixin, KernelEstimator):
+class KernelRidge(MultiOutputMixin, KernelRegressor):
     """Kernel ridge regression, in place of scikit-learn's, with no n × n matrix.
 
     It minimises the squared error plus `alpha` times the function's squared norm, and has no
@@ -95,7 +93,7 @@ class KernelRidge(LazyScore, MultiOutputMixin, RegressorMixin, KernelEstimator):
     """
 
     _model: KernelModel
-    _own_rules: ClassVar[dict[str, Rule]] = {
+    _parameter_rules: ClassVar = {
         "alpha": NON_NEGATIVE.otherwise(ARRAY),
         "degree": NON_NEGATIVE,
         "gamma": NONE.otherwise(RULES["gamma"]),
@@ -136,15 +134,17 @@ class KernelRidge(LazyScore, MultiOutputMixin, RegressorMixin, KernelEstimator):
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X` and their targets `y`. A weight of 2 counts a row twice."""
-        with self._fitting() as time:
+        with self._fitting() as budget:
             X, given = check_training_rows(self, X, y, multi_output=True, y_numeric=True)
             given = check_array(given, ensure_2d=False, dtype=np.float64, input_name="y")
             weights = check_sample_weight(sample_weight, len(given))
             targets, is_kept = given.reshape(len(given), -1).T, weights > 0
             alphas = self._alphas(len(targets))
-            system = System(targets[:, is_kept], alphas, weights[is_kept], self.tol, self.max_iter)
+            system = RidgeSystem(
+                targets[:, is_kept], alphas, weights[is_kept], self.tol, self.max_iter
+            )
             kernel = self._kernel(X)
-            fitted = self._solve(X, is_kept, kernel, system, time)
+            fitted = self._solve(X, is_kept, kernel, system, budget)
         coefficients = np.zeros(targets.shape)
         coefficients[:, is_kept] = fitted.coefficients
         if not np.isfinite(coefficients).all():
@@ -167,11 +167,26 @@ class KernelRidge(LazyScore, MultiOutputMixin, RegressorMixin, KernelEstimator):
         if not self._model.kernel.is_precomputed or self._takes_kernel_values:
             values = self._evaluate(X)
         else:
-            X, step = check_rows(self, X, for_core=False), 1 + _CHUNK_VALUES // len(self.dual_coef_)
-            parts = (X[start : start + step] for start in range(0, X.shape[0], step))
-            matrices = (self._pairwise(part, self.X_fit_, self.X_fit_) for part in parts)
-            values = np.vstack([self._model.evaluate(each, job(self.n_jobs)) for each in matrices])
+            X = check_rows(self, X, for_core=False)
+            slices = row_slices(X.shape[0], CHUNK_VALUES // len(self.dual_coef_))
+            matrices = (self._pairwise(X[rows], self.X_fit_, self.X_fit_) for rows in slices)
+            values = np.vstack([self._model.evaluate(matrix, self._job) for matrix in matrices])
         return values.reshape(-1, *self.dual_coef_.shape[1:])
+
+    def _check_state(self) -> None:
+        rows, coefficients = self.X_fit_, self.dual_coef_
+        is_valid = are_finite_rows(rows) and rows.shape[1] == self.n_features_in_
+        require(is_valid, "the training rows do not have the estimator's columns")
+        super()._check_state()
+        is_valid = is_finite(coefficients, 1) or is_finite(coefficients, 2)
+        fits = is_valid and coefficients.size == len(coefficients) * self._model.n_outputs
+        require(fits and len(coefficients) == rows.shape[0], "the coefficients do not fit the rows")
+
+    @property
+    def _input_width(self) -> int:
+        """Under a kernel that the core lacks, the model gets a value for each training row."""
+        is_foreign = self._model.kernel.is_precomputed and not self._takes_kernel_values
+        return int(self.X_fit_.shape[0 if is_foreign else 1])
 
     def _alphas(self, outputs: int) -> Floats:
         alphas = np.asarray(self.alpha, np.float64).ravel()
@@ -189,25 +204,21 @@ class KernelRidge(LazyScore, MultiOutputMixin, RegressorMixin, KernelEstimator):
         is_whole = self.degree % 1 == 0 and RULES["degree"].accepts(int(self.degree))
         if "degree" in kind.parameters and not is_whole:
             return Precomputed()
-        gamma = kind.resolve_gamma(
-            "auto" if self.gamma is None else self.gamma, lambda: Moments.of(X)
-        )
+        choice = "auto" if self.gamma is None else self.gamma
+        gamma = kind.resolve_gamma(choice, lambda: Moments.of(X))
         return kind(gamma, float(self.coef0), int(self.degree) if is_whole else 0)
 
     def _solve(
-        self, X: Rows, is_kept: Any, kernel: Kernel, system: System, time: TimeBudget
-    ) -> Fitted:
+        self, X: Rows, is_kept: Any, kernel: Kernel, system: RidgeSystem, budget: TimeBudget
+    ) -> RidgeSolution:
         rows = X if is_kept.all() else X[is_kept]
         if not kernel.is_precomputed:
-            return solve_ridge(rows, kernel, system, time)
+            return solve_ridge(rows, kernel, system, budget)
         if not self._takes_kernel_values:
-            return solve_given(lambda: self._pairwise(rows, rows, X), system, time)
+            return solve_given(lambda: self._pairwise(rows, rows, X), system, budget)
         if X.shape[0] != X.shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix, and not {X.shape}.")
-        values = rows.toarray() if sp.issparse(rows) else rows
-        return solve_given(
-            lambda: np.array(values[:, is_kept], np.float64, order="C"), system, time
-        )
+        return solve_given(lambda: np.array(dense(rows[:, is_kept]), order="C"), system, budget)
 
     def _pairwise(self, rows: Rows, others: Rows, training: Rows) -> Floats:
         """The values of a kernel that the core lacks."""
@@ -215,9 +226,7 @@ class KernelRidge(LazyScore, MultiOutputMixin, RegressorMixin, KernelEstimator):
         if not callable(self.kernel):
             settings = {"degree": self.degree, "coef0": self.coef0}
             if self.gamma is not None:
-                settings["gamma"] = Polynomial.resolve_gamma(
-                    self.gamma, lambda: Moments.of(training)
-                )
+                settings["gamma"] = Rbf.resolve_gamma(self.gamma, lambda: Moments.of(training))
         given = (each.astype(np.float64, copy=False) for each in (rows, others))
         values = pairwise_kernels(*given, self.kernel, filter_params=True, **settings)
         matrix: Floats = check_array(values, order="C", input_name="the kernel's result")

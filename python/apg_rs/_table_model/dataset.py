@@ -7,19 +7,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from apg_rs._base.types import Floats, Indices, Labels, Mask, Rows
-from apg_rs._tables import sheet as sheets
 from apg_rs._tables.cells import Cells, Notation, counted, distinct, quoted
-from apg_rs._tables.gaps import Gaps
-from apg_rs._tables.layouts import NamedColumns, NumberedColumns
-from apg_rs._tables.learning import Encoding, target_outputs
-from apg_rs._tables.roles import Roles, judge_table
-from apg_rs._tables.sheet import Sheet
-from apg_rs._tables.split_columns import Structure
-from apg_rs._tables.survey import Survey
-from apg_rs._tables.targets import ClassTarget, Target, ValueTarget, class_count
-from apg_rs._tables.training import TrainingTable
-
-Columns = NamedColumns | NumberedColumns
+from apg_rs._tables.encode.frames import Columns, count_rows, take_rows
+from apg_rs._tables.encode.inference import ColumnInference
+from apg_rs._tables.encode.layouts import Layout, NumberedColumns
+from apg_rs._tables.encode.learning import Encoding, target_outputs
+from apg_rs._tables.encode.report import EncodingReport
+from apg_rs._tables.encode.roles import Roles, infer_table
+from apg_rs._tables.encode.split_columns import Structure
+from apg_rs._tables.encode.targets import ClassTarget, Target, ValueTarget
+from apg_rs._tables.encode.training import TrainingTable
 
 #: What the tasks without a target answer.
 OUTLIERS = ClassTarget("", ["-1", "1"], True, np.array([-1, 1]))
@@ -47,11 +44,11 @@ class Labelled(NamedTuple):
     target: Target
     cells: Cells | None = None
 
-    def known(self, sheet: Sheet, notation: Notation) -> tuple[Mask, Labels]:
+    def known(self, raw: Columns, notation: Notation) -> tuple[Mask, Labels]:
         """Which rows have a target, or for want of one any value, and those rows' `y`."""
         if self.cells is None:
-            is_known = np.zeros(sheets.length(sheet), bool)
-            for cells in sheet.values():
+            is_known = np.zeros(count_rows(raw), bool)
+            for cells in raw.values():
                 texts, codes = distinct(cells)
                 is_known |= np.array(list(map(bool, texts)), bool)[codes]
                 if is_known.all():
@@ -65,7 +62,7 @@ class Labelled(NamedTuple):
 
     @property
     def classes(self) -> int:
-        return 0 if self.cells is None else class_count(self.target)
+        return 0 if self.cells is None else len(self.target.labels)
 
     def class_sizes(self, y: Labels) -> Indices:
         """For regression, all rows are of one class."""
@@ -90,12 +87,12 @@ class Dataset:
     @classmethod
     def of(
         cls,
-        sheet: Sheet,
+        raw: Columns,
         labelled: Labelled,
         weights: Floats | None,
         roles: Roles,
-        survey: Survey,
-        gaps: Gaps,
+        inference: ColumnInference,
+        encoding_report: EncodingReport,
         *,
         is_sample: bool = False,
     ) -> Self:
@@ -104,24 +101,28 @@ class Dataset:
         The sample of a cluster's files has no target encoding, which would take a pass over them
         for each fold.
         """
-        is_known, y = labelled.known(sheet, survey.notation)
-        sheet = sheet if is_known.all() else sheets.take(sheet, is_known)
+        is_known, y = labelled.known(raw, inference.notation)
+        raw = raw if is_known.all() else take_rows(raw, is_known)
         if labelled.cells is None:
             roles = roles._replace(split_by=None, time=None)
-        judged, structure = judge_table(sheet, roles, survey)
+        judged, structure = infer_table(raw, roles, inference)
         outputs = 0 if is_sample or labelled.cells is None else target_outputs(labelled.classes)
-        encoding = Encoding.of(sheet, judged, outputs, survey, gaps)
-        used = {name: sheet[name] for name in encoding.columns.names}
-        table = TrainingTable(used, survey, encoding, y, 0, np.ones(len(y)), structure)
+        encoding = Encoding.of(raw, judged, outputs, inference, encoding_report)
+        used = {name: raw[name] for name in encoding.columns.names}
+        table = TrainingTable(used, inference, encoding, y, 0, np.ones(len(y)), structure)
         return cls._finished(table, labelled, is_known, weights, is_sample)
 
     @classmethod
     def of_matrix(
-        cls, encoding: Encoding, labelled: Labelled, weights: Floats | None, survey: Survey
+        cls,
+        encoding: Encoding,
+        labelled: Labelled,
+        weights: Floats | None,
+        inference: ColumnInference,
     ) -> Self:
-        is_known, y = labelled.known({"row": np.arange(encoding.X.shape[0])}, survey.notation)
+        is_known, y = labelled.known({"row": np.arange(encoding.X.shape[0])}, inference.notation)
         encoding = encoding if is_known.all() else encoding.take(np.flatnonzero(is_known))
-        table = TrainingTable({}, survey, encoding, y, 0, np.ones(len(y)), Structure())
+        table = TrainingTable({}, inference, encoding, y, 0, np.ones(len(y)), Structure())
         return cls._finished(table, labelled, is_known, weights)
 
     @classmethod
@@ -134,7 +135,9 @@ class Dataset:
         is_sample: bool = False,
     ) -> Self:
         if not is_sample:
-            table.survey.notices += labelled.notices(len(is_known), labelled.class_sizes(table.y))
+            table.inference.notices += labelled.notices(
+                len(is_known), labelled.class_sizes(table.y)
+            )
         table = replace(table, classes=labelled.classes)
         if weights is None:
             return cls(table, labelled.target, None)
@@ -167,18 +170,18 @@ class Dataset:
         return data.take(split.train), data.take(split.test)
 
     def how_held_out(self) -> str:
-        return f"Held out are {self.table.structure.in_words(self.table.survey.notation)}"
+        return f"Held out are {self.table.structure.in_words()}"
 
-    def for_training(self, rng: np.random.Generator) -> tuple[Columns, Batch]:
+    def for_training(self, rng: np.random.Generator) -> tuple[Layout, Batch]:
         columns, X = self.table.encode(rng)
         return columns, self.batch(X)
 
-    def for_scoring(self, columns: Columns) -> Batch:
+    def for_scoring(self, columns: Layout) -> Batch:
         """As new rows, under `columns` that were learned on others."""
         if isinstance(columns, NumberedColumns):
             return self.batch(self.table.encoding.X)
-        cells = [self.table.sheet[name] for name in columns.names]
-        return self.batch(columns.encode(cells, self.table.survey.notation, Gaps()))
+        cells = [self.table.raw[name] for name in columns.names]
+        return self.batch(columns.encode(cells, self.table.inference.notation, EncodingReport()))
 
     def batch(self, X: Rows) -> Batch:
         weights = None if self.weight_unit is None else self.table.weights / self.weight_unit

@@ -4,29 +4,29 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
 from apg_rs._auto.estimators import AutoKernel
-from apg_rs._auto.intake import EncodedRows
-from apg_rs._base.estimator import KernelEstimator
+from apg_rs._auto.preparation import EncodedRows
 from apg_rs._base.parameters import generator
-from apg_rs._base.resources import job
+from apg_rs._base.pipelines import adjusted
 from apg_rs._base.types import Indices, Rows
-from apg_rs._solvers.held_out import HeldOutValues
-from apg_rs._table_model.dataset import Columns, Dataset
+from apg_rs._kernel_machine.classifiers import KernelClassifier
+from apg_rs._numerics.held_out import HeldOutValues
+from apg_rs._table_model.dataset import Dataset
 from apg_rs._table_model.scores import Score, decision_values, score_for
-from apg_rs._tables.layouts import NamedColumns
-from apg_rs._tables.targets import ValueTarget, class_count
-from apg_rs._tables.training import TrainingTable
-from apg_rs._tuning import KernelSearchCV
+from apg_rs._tables.encode.layouts import Layout, NamedColumns
+from apg_rs._tables.encode.targets import ValueTarget
+from apg_rs._tables.encode.training import TrainingTable
+from apg_rs._tuning.estimator import KernelSearchCV
 
 #: The splits on which an SVM's probabilities are calibrated, where there are groups or a time.
 CALIBRATION_SPLITS = 3
 
 
-class Fitted(NamedTuple):
-    columns: Columns
+class FittedTable(NamedTuple):
+    columns: Layout
     estimator: Any
 
     @property
@@ -40,35 +40,29 @@ class Fitted(NamedTuple):
         return EncodedRows(rows) if self.encodes_itself else rows
 
 
-def adjusted(estimator: Any, **settings: Any) -> Any:
-    """An unfitted copy with those of the settings that it has."""
-    own = estimator.get_params()
-    return clone(estimator).set_params(**{key: settings[key] for key in settings.keys() & own})
-
-
 def takes_table(estimator: Any, data: Dataset) -> bool:
     """An auto model learns its target encodings inside its own splits."""
     is_named = isinstance(data.table.encoding.columns, NamedColumns)
     return is_named and isinstance(estimator, AutoKernel)
 
 
-def fit(estimator: Any, data: Dataset, seed: int) -> Fitted:
+def fit(estimator: Any, data: Dataset, seed: int) -> FittedTable:
     """A copy of `estimator`, fitted to all of `data`."""
     if takes_table(estimator, data):
         table = data.table
         estimator = clone(estimator).fit(table, table.y, table.weights)
-        return Fitted(estimator._encoder._columns, estimator)
+        return FittedTable(estimator._encoder._columns, estimator)
     columns, batch = data.for_training(generator(seed))
     estimator = clone(estimator).fit(batch.X, batch.y, **batch.options)
     if needs_calibration(estimator, data) and estimator._calibration:
         _calibrate(estimator, data.at_hand(), seed)
-    return Fitted(columns, estimator)
+    return FittedTable(columns, estimator)
 
 
 def needs_calibration(estimator: Any, data: Dataset) -> bool:
     """An SVM calibrates on random rows, since it knows nothing of groups and time."""
     structure = data.table.structure
-    is_svm = isinstance(estimator, KernelEstimator) and is_classifier(estimator)
+    is_svm = isinstance(estimator, KernelClassifier)
     return is_svm and bool(structure.split_by or structure.time)
 
 
@@ -85,16 +79,16 @@ def _calibrate(svm: Any, data: Dataset, seed: int) -> None:
         model = trial.fit(batch.X, batch.y, **batch.options)._model
         if model.paired_classes == svm._model.paired_classes:
             X, codes = scored.for_scoring(columns).X, np.searchsorted(classes, scored.table.y)
-            found.append(HeldOutValues.of(model, X, codes, scored.table.weights, job(svm.n_jobs)))
+            found.append(HeldOutValues.of(model, X, codes, scored.table.weights, svm._job))
     if found:
         calibration = HeldOutValues.joined(found).calibration(svm._model)
         svm._calibration = replace(calibration, agrees=svm._calibration.agrees)
 
 
-def scored(trial: Fitted, test: Dataset) -> Score:
+def scored(trial: FittedTable, test: Dataset) -> Score:
     """The score of a model on rows that it was fitted without."""
     score, estimator = score_for(test.target), trial.estimator
-    batch, classes = test.for_scoring(trial.columns), class_count(test.target)
+    batch, classes = test.for_scoring(trial.columns), len(test.target.labels)
     X, truth = trial.given(batch.X), batch.y.astype(np.float64)
     weights = 1 + 0 * truth if batch.weights is None else batch.weights
     arrays = {"truth": truth, "weights": weights, "answers": estimator.predict(X)}
@@ -147,7 +141,7 @@ class _FoldEncoder(BaseEstimator):
         return self
 
     def fit_transform(self, rows: Indices, y: Any = None) -> Rows:
-        table = replace(self.table, sheet={}).take(rows[:, 0])
+        table = replace(self.table, raw={}).take(rows[:, 0])
         self.columns_, X = table.encode(generator(self.seed))
         return X
 

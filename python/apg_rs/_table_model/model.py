@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone, is_classifier, is_outlier_detector
+from sklearn.base import clone, is_classifier, is_outlier_detector
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_array, column_or_1d, get_tags
@@ -18,34 +18,35 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
 from apg_rs._auto.estimators import AutoKernel, AutoKernelClassifier, AutoKernelRegressor
-from apg_rs._base.inputs import canonical, check_sample_weight, names_of
-from apg_rs._base.parameters import (
-    BOOLEAN,
-    NONE,
-    WORDS,
-    Rule,
-    check_parameters,
-    generator,
-    number,
-)
-from apg_rs._base.pickling import Versioned
+from apg_rs._base.estimator import Estimator, State, export_of
+from apg_rs._base.inputs import canonical, check_sample_weight, has_input_names, input_names
+from apg_rs._base.parameters import BOOLEAN, NONE, WORDS, generator, number
+from apg_rs._base.pipelines import adjusted, best_of
+from apg_rs._base.record import require
 from apg_rs._base.types import Data, Floats, Indices, Labels, Rows, Seed
-from apg_rs._svm import OneClassSVM
+from apg_rs._exact.one_class import OneClassSVM
 from apg_rs._table_model import fitting
-from apg_rs._table_model.dataset import CLUSTERS, OUTLIERS, Columns, Dataset, Labelled
-from apg_rs._table_model.fitting import Fitted, adjusted
+from apg_rs._table_model.dataset import CLUSTERS, OUTLIERS, Dataset, Labelled
+from apg_rs._table_model.fitting import FittedTable
 from apg_rs._table_model.scores import Score
 from apg_rs._tables.cells import Notation, counted, locate, quoted, target_cells
-from apg_rs._tables.columns import CategoryColumn, NumberColumn
-from apg_rs._tables.gaps import Gaps
-from apg_rs._tables.layouts import NamedColumns, NumberedColumns, column_names
-from apg_rs._tables.learning import Encoding
-from apg_rs._tables.roles import Roles
-from apg_rs._tables.sheet import is_numeric_array, length, named, sheet_of
-from apg_rs._tables.survey import Survey
-from apg_rs._tables.targets import ClassTarget, Target, ValueTarget, judge_target
-from apg_rs._tables.wild import without_totals
-from apg_rs._tuning import KernelSearchCV
+from apg_rs._tables.encode.columns import CategoryColumn, NumberColumn
+from apg_rs._tables.encode.frames import (
+    column_names,
+    count_rows,
+    get_columns,
+    is_numeric_array,
+    name_array_columns,
+    read_columns,
+)
+from apg_rs._tables.encode.inference import ColumnInference
+from apg_rs._tables.encode.layouts import Layout, NamedColumns, NumberedColumns
+from apg_rs._tables.encode.learning import Encoding
+from apg_rs._tables.encode.report import EncodingReport
+from apg_rs._tables.encode.roles import Roles
+from apg_rs._tables.encode.targets import ClassTarget, Target, ValueTarget, infer_target
+from apg_rs._tables.encode.wild import without_totals
+from apg_rs._tuning.estimator import KernelSearchCV
 
 MAX_HOLDOUT = 0.9
 #: This many rows show the density by which outliers are ranked. The time grows with their square.
@@ -71,7 +72,7 @@ def _estimator_has(method: str) -> Callable[["TableModel"], bool]:
     return lambda model: hasattr(model._fitted_or_given, method)
 
 
-class TableModel(Versioned, BaseEstimator):
+class TableModel(Estimator):
     """Any estimator as a model of raw tables, with a held-out score beside a baseline.
 
     `fit` judges and encodes the columns, scores the estimator on rows that it has not seen, and
@@ -133,9 +134,11 @@ class TableModel(Versioned, BaseEstimator):
     (True, 0.4)
     """
 
-    _columns: Columns
+    _columns: Layout
     _target: Target
-    _own_rules: ClassVar[dict[str, Rule]] = {
+    _fitted_attribute = "estimator_"
+    _saved_parts: ClassVar = {"target": "_target", "columns": "_columns"}
+    _parameter_rules: ClassVar = {
         "features": WORDS,
         "scale": BOOLEAN,
         "holdout": number(f"a share from 0 to {MAX_HOLDOUT}", lambda x: 0 <= x <= MAX_HOLDOUT),
@@ -174,15 +177,15 @@ class TableModel(Versioned, BaseEstimator):
         """An estimator as it was fitted in Python or, given its `first_index`, by LIBSVM."""
         if not hasattr(estimator, "predict"):
             raise ValueError(f"A {type(estimator).__name__} makes no predictions.")
-        pipeline = getattr(estimator, "best_estimator_", estimator)
+        pipeline = best_of(estimator)
         encoders = ("transformers_", "categories_", "source_columns_")
         if isinstance(pipeline, Pipeline) and any(hasattr(pipeline[0], each) for each in encoders):
             raise ValueError(
                 "A pipeline that encodes its own columns can predict only in Python. "
                 "For the command line, make the model with apg fit."
             )
-        columns: Columns
-        if not hasattr(estimator, "feature_names_in_"):
+        columns: Layout
+        if not has_input_names(estimator):
             columns = NumberedColumns(first_index, estimator.n_features_in_)
         elif isinstance(estimator, AutoKernel):
             columns = estimator._encoder._columns
@@ -192,11 +195,11 @@ class TableModel(Versioned, BaseEstimator):
         labels = list(map(str, classes.tolist()))
         target = ClassTarget("", labels, classes.dtype.kind in "iuf") if labels else ValueTarget("")
         report = {"imported": first_index is not None}
-        return cls(estimator)._keep(Fitted(columns, estimator), target, report)
+        return cls(estimator)._keep(FittedTable(columns, estimator), target, report)
 
     @property
     def _fitted_or_given(self) -> Any:
-        return getattr(self, "estimator_", self.estimator)
+        return vars(self).get("estimator_", self.estimator)
 
     def __sklearn_tags__(self) -> Tags:
         estimator = self._fitted_or_given
@@ -209,19 +212,15 @@ class TableModel(Versioned, BaseEstimator):
             tags.classifier_tags.multi_label = False
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "estimator_")
-
     def fit(self, X: Data, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Score the estimator on held-out rows, and fit it to all.
 
         `y` is the target, or the name of its column. Rows without one are left out. Weights that
         are whole numbers are counts of rows, and others are divided by their mean.
         """
-        check_parameters(self)
-        self.__dict__.pop("estimator_", None)
+        self._start_fit()
         data = self._read(X, y, sample_weight)
-        data.table.survey.warn()
+        data.table.inference.warn()
         self._fit(data)
         if not sp.issparse(X) and column_names(X) is None:
             self.n_features_in_ = np.shape(np.asarray(X))[1]
@@ -230,31 +229,35 @@ class TableModel(Versioned, BaseEstimator):
 
     def _setting(self, name: str) -> Any:
         """One of `_SHARED`. Where this model has the default, an auto model's setting counts."""
-        is_default = getattr(self, name) is _SHARED[name] or getattr(self, name) == "auto"
+        is_default = vars(self)[name] is _SHARED[name] or vars(self)[name] == "auto"
         is_shared = is_default and isinstance(self.estimator, AutoKernel)
-        return getattr(self.estimator if is_shared else self, name)
+        return vars(self.estimator if is_shared else self)[name]
 
     def _read(self, X: Data, y: Any, sample_weight: ArrayLike | None) -> Dataset:
-        sheet, nominal = ({}, set()) if sp.issparse(X) else sheet_of(X)
+        raw, nominal = ({}, set()) if sp.issparse(X) else read_columns(X)
         scales = self.scale or self.estimator is None or isinstance(self.estimator, AutoKernel)
-        survey = Survey(Notation(tuple(self._setting("missing") or ())), scales, [], nominal)
-        count, name = X.shape[0] if sp.issparse(X) else length(sheet), getattr(y, "name", None)
+        inference = ColumnInference(
+            Notation(tuple(self._setting("missing") or ())), scales, [], nominal
+        )
+        count, name = X.shape[0] if sp.issparse(X) else count_rows(raw), getattr(y, "name", None)
         if isinstance(y, str):
             name, y = _column(X, y)
-            del sheet[name]
+            del raw[name]
         weights = None if sample_weight is None else check_sample_weight(sample_weight, count)
-        sheet, kept = without_totals(sheet, survey.notices) if sheet else (sheet, count)
-        labelled = self._judge_target(y, str(name or "y"), (count, kept), survey)
+        raw, kept = without_totals(raw, inference.notices) if raw else (raw, count)
+        labelled = self._infer_target(y, str(name or "y"), (count, kept), inference)
         weights = None if weights is None else weights[:kept]
         if sp.issparse(X):
             rows = canonical(sp.csr_array(check_array(X, accept_sparse="csr", dtype=np.float64)))
             encoding = Encoding(*NumberedColumns.of(rows, None, scales))
-            return Dataset.of_matrix(encoding, labelled, weights, survey)
+            return Dataset.of_matrix(encoding, labelled, weights, inference)
         roles = Roles(self.features, *map(self._setting, Roles._fields[1:]))
-        roles = roles.of_array(list(sheet)) if is_numeric_array(X) else roles
-        return Dataset.of(sheet, labelled, weights, roles, survey, Gaps())
+        roles = roles.of_array(list(raw)) if is_numeric_array(X) else roles
+        return Dataset.of(raw, labelled, weights, roles, inference, EncodingReport())
 
-    def _judge_target(self, y: Any, name: str, rows: tuple[int, int], survey: Survey) -> Labelled:
+    def _infer_target(
+        self, y: Any, name: str, rows: tuple[int, int], inference: ColumnInference
+    ) -> Labelled:
         """Of the table's `rows`, all and those that are kept."""
         count, kept = rows
         if not get_tags(self).target_tags.required:
@@ -269,9 +272,9 @@ class TableModel(Versioned, BaseEstimator):
             )
         cells, codes = cells[:kept], np.full(count, np.nan)
         has_classes = None if self.estimator is None else is_classifier(self.estimator)
-        target = judge_target(name, cells, name in survey.nominal or has_classes, survey)
+        target = infer_target(name, cells, name in inference.nominal or has_classes, inference)
         if isinstance(target, ClassTarget):
-            codes[:kept] = target.encode(cells, survey.notation)
+            codes[:kept] = target.encode(cells, inference.notation)
             target = target.as_in(y, codes)
             if len(target.labels) > 2 and type_of_target(target.classes) == "continuous":
                 raise ValueError(f"The target, {name!r}, is continuous. Use a regressor.")
@@ -329,16 +332,46 @@ class TableModel(Versioned, BaseEstimator):
             report["outliers"] = int(np.sum(answers < 0))
         else:
             report["cluster_sizes"] = np.unique(answers, return_counts=True)[1].tolist()
-        self._keep(Fitted(columns, estimator), data.target, report)
+        self._keep(FittedTable(columns, estimator), data.target, report)
 
-    def _keep(self, fitted: Fitted, target: Target, report: dict[str, Any]) -> Self:
+    def _keep(self, fitted: FittedTable, target: Target, report: dict[str, Any]) -> Self:
         self._columns, self._target, self.report_ = fitted.columns, target, report
         self.n_features_in_ = len(fitted.columns.names)
-        self.__dict__.pop("feature_names_in_", None)
         if isinstance(fitted.columns, NamedColumns):
             self.feature_names_in_ = np.array(fitted.columns.names, object)
         self.estimator_ = fitted.estimator
         return self
+
+    def _state(self) -> State:
+        """An estimator that is also the fitted one is stored once, as are an auto model's columns."""
+        state = super()._state() | ({"columns": None} if self._fitted.encodes_itself else {})
+        if self.estimator is self.estimator_:
+            del state["estimator"]
+        return state
+
+    @classmethod
+    def _restore(cls, parameters: State, attributes: State, parts: State) -> Self:
+        estimator = attributes["estimator_"]
+        parts["columns"] = parts["columns"] or estimator._encoder._columns
+        return super()._restore({"estimator": estimator} | parameters, attributes, parts)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        self._check_parameters()
+        has_parts = isinstance(self._columns, Layout) and isinstance(self._target, Target)
+        require(has_parts and isinstance(self.report_, dict), "the table's model lacks a part")
+        classes, width = classes_of(self.estimator_), self.estimator_.n_features_in_
+        require((classes[1:] > classes[:-1]).all(), "the classes are not sorted")
+        require(len(classes) == len(self._target.labels), "the estimator does not fit the labels")
+        fits = self._fitted.encodes_itself or self._columns.width == width
+        require(fits, "the estimator does not fit the table's columns")
+
+    def _export(self) -> Any:
+        export, target = replace(export_of(self.estimator_), columns=self._columns), self._target
+        if isinstance(target, ValueTarget):
+            model = export.model.scaled(target.scale, target.centre)
+            return replace(export, model=model, bounds=(target.low, target.high))
+        return export if export.classes is None else replace(export, classes=self.classes_)
 
     def _pin_columns(self) -> Self:
         """Set the parameters so that a new fit has the same estimator, and the same columns."""
@@ -350,15 +383,15 @@ class TableModel(Versioned, BaseEstimator):
         return self
 
     @property
-    def _fitted(self) -> Fitted:
-        return Fitted(self._columns, self.estimator_)
+    def _fitted(self) -> FittedTable:
+        return FittedTable(self._columns, self.estimator_)
 
     def _encode(self, table: Data) -> Any:
         """The rows as the estimator takes them."""
         check_is_fitted(self)
-        is_array = column_names(table) is None or not hasattr(self, "feature_names_in_")
+        is_array = column_names(table) is None or not has_input_names(self)
         if is_array and isinstance(self._columns, NamedColumns):
-            table = named(table, self)
+            table = name_array_columns(table, self)
         return self._fitted.given(self._columns.transform(table))
 
     @property
@@ -430,7 +463,9 @@ class TableModel(Versioned, BaseEstimator):
     def _shares(self, rows: Rows) -> Floats:
         """`explain` for rows from `_encode`."""
         shares = self.estimator_._explain(rows, self._owners())
-        return np.asarray(shares * getattr(self._target, "scale", 1))
+        return np.asarray(
+            shares * (self._target.scale if isinstance(self._target, ValueTarget) else 1)
+        )
 
     def _owners(self) -> Indices:
         """For each of the estimator's columns, the place of the table's column behind it."""
@@ -438,14 +473,14 @@ class TableModel(Versioned, BaseEstimator):
             return self._columns.owners
         places = {name: place for place, name in enumerate(self._columns.names)}
         # A column that the estimator leaves out has no effect to credit.
-        return np.array([places.get(name, 0) for name in names_of(self.estimator_)])
+        return np.array([places.get(name, 0) for name in input_names(self.estimator_)])
 
 
 def _column(table: Data, name: str) -> tuple[str, Any]:
     """Its name as the table spells it, and the column in its own type."""
     keys = column_names(table) or []
     key = keys[locate([name], list(map(str, keys)))[0]]
-    return str(key), [each.get(key) for each in table] if isinstance(table, list) else table[key]
+    return str(key), get_columns(table, [key])[0]
 
 
 def _tuning_report(search: KernelSearchCV, folds: Any) -> dict[str, Any]:

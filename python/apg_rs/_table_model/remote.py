@@ -11,35 +11,34 @@ import numpy as np
 from apg_rs._base.inputs import MAX_CLASSES
 from apg_rs._base.parameters import draw_seed
 from apg_rs._base.types import Floats, Indices, Labels, Rows
-from apg_rs._dask.cluster import Cluster
-from apg_rs._solvers.copies import row_keys
-from apg_rs._solvers.splitter import SplitRule
-from apg_rs._table_model.dataset import Batch, Columns, Dataset, Labelled, checked, scaled
-from apg_rs._tables import sheet as sheets
+from apg_rs._numerics.copies import row_keys
+from apg_rs._numerics.splitter import SplitRule
+from apg_rs._rows.dask.cluster import Cluster
+from apg_rs._table_model.dataset import Batch, Dataset, Labelled, checked, scaled
 from apg_rs._tables.cells import Cells, Notation, distinct
-from apg_rs._tables.columns import DateColumn, NumberColumn
-from apg_rs._tables.gaps import Gaps
-from apg_rs._tables.layouts import NamedColumns
-from apg_rs._tables.parquet import Part, naming
-from apg_rs._tables.roles import Roles
-from apg_rs._tables.sheet import Sheet, length
-from apg_rs._tables.split_columns import group_keys, time_column
-from apg_rs._tables.survey import Survey
-from apg_rs._tables.targets import Target
+from apg_rs._tables.encode.columns import DateColumn, NumberColumn
+from apg_rs._tables.encode.frames import Columns, count_rows, take_rows
+from apg_rs._tables.encode.inference import ColumnInference
+from apg_rs._tables.encode.layouts import Layout, NamedColumns
+from apg_rs._tables.encode.report import EncodingReport
+from apg_rs._tables.encode.roles import Roles
+from apg_rs._tables.encode.split_columns import group_keys, time_column
+from apg_rs._tables.encode.targets import Target
+from apg_rs._tables.read.parquet import ParquetFile, naming
 
-#: The sample has about this many cells, and at least this many rows.
-_SAMPLE_CELLS, _LEAST_ROWS = 1 << 22, 1000
-#: So many different targets show every class, or else that there are too many.
+_SAMPLE_CELLS = 1 << 22
+_MIN_SAMPLE_ROWS = 1000
+#: These show every class, or else that there are too many.
 _ENOUGH_LABELS = 2 * MAX_CLASSES
 
 
 class Source(NamedTuple):
     """How a worker gets a file's cells, and which of them are what."""
 
-    read: Callable[[Part], Sheet]
+    read: Callable[[ParquetFile], Columns]
     target: str
     #: Gets a sheet's weights, if there are any.
-    weights: Callable[[Sheet], Floats | None]
+    weights: Callable[[Columns], Floats | None]
 
 
 @dataclass(frozen=True)
@@ -77,10 +76,10 @@ class RemoteDataset(Dataset):
         sample, _ = self.at_hand().hold_out(share, rng) or (self, None)
         return replace(self, rows=train, table=sample.table), replace(self, rows=test)
 
-    def for_training(self, rng: np.random.Generator) -> tuple[Columns, Batch]:
+    def for_training(self, rng: np.random.Generator) -> tuple[Layout, Batch]:
         return self.table.encoding.columns, self.rows
 
-    def for_scoring(self, columns: Columns) -> Batch:
+    def for_scoring(self, columns: Layout) -> Batch:
         return self.rows
 
     def pieces(self, arrays: Sequence[Any]) -> Iterator[Sequence[Any]]:
@@ -113,7 +112,7 @@ class _Encoded(NamedTuple):
     keys: Any
     times: Floats
     rows_read: int
-    gaps: Gaps
+    encoding_report: EncodingReport
     class_sizes: Indices
 
 
@@ -122,26 +121,32 @@ def read(
     source: Source,
     judge_target: Callable[[Cells], Target],
     roles: Roles,
-    survey: Survey,
+    inference: ColumnInference,
 ) -> RemoteDataset:
-    files, notation = cluster.files, survey.notation
+    files, notation = cluster.files, inference.notation
     handles = cluster.keep(partial(_read, source), files)
-    sample, labels = _sample(cluster, source.target, handles, survey.notices)
+    sample, labels = _sample(cluster, source.target, handles, inference.notices)
     labelled = Labelled(judge_target(labels), sample[source.target])
     weights = source.weights(sample)
-    here = Dataset.of(sample, labelled, weights, roles, survey, Gaps(), is_sample=True)
+    here = Dataset.of(sample, labelled, weights, roles, inference, EncodingReport(), is_sample=True)
     columns, (split_by, time, *_) = here.table.encoding.columns, here.table.structure
     assert isinstance(columns, NamedColumns)
     clock = time_column(time, sample[time], notation) if time else None
     encoder = _Encoder(source, columns, here.target, notation, here.weight_unit, split_by, clock)
 
-    parts, gaps = cluster.keep(partial(_encode, encoder), files, handles), Gaps()
+    parts, encoding_report = (
+        cluster.keep(partial(_encode, encoder), files, handles),
+        EncodingReport(),
+    )
     facts = cluster.scheduler.each(operator.attrgetter("rows_read", "gaps", "class_sizes"), parts)
     rows, tallies, sizes = zip(*facts, strict=True)
     cluster.scheduler.release(handles)
     for own in tallies:
-        gaps.add(own)
-    survey.notices += [*labelled.notices(sum(rows), np.sum(sizes, axis=0)), *gaps.notices()]
+        encoding_report.add(own)
+    inference.notices += [
+        *labelled.notices(sum(rows), np.sum(sizes, axis=0)),
+        *encoding_report.notices(),
+    ]
 
     like, lengths = _encode(encoder, files[0], sample), [int(own.sum()) for own in sizes]
     X, y, weights, keys, times = (
@@ -152,18 +157,18 @@ def read(
     return RemoteDataset(here.table, here.target, here.weight_unit, cluster, *arrays)
 
 
-def _read(source: Source, file: Part) -> Sheet:
+def _read(source: Source, file: ParquetFile) -> Columns:
     with naming(file.path):
         return source.read(file)
 
 
 def _sample(
     cluster: Cluster, target: str, handles: list[Any], notices: list[str]
-) -> tuple[Sheet, Cells]:
+) -> tuple[Columns, Cells]:
     """Rows from every file, and their targets together with any class that they lack."""
     each = cluster.scheduler.each
-    rows, width = sum(each(length, handles)), each(len, handles[:1])[0]
-    share = max(_LEAST_ROWS, _SAMPLE_CELLS // width) / max(rows, 1)
+    rows, width = sum(each(count_rows, handles)), each(len, handles[:1])[0]
+    share = max(_MIN_SAMPLE_ROWS, _SAMPLE_CELLS // width) / max(rows, 1)
     found = each(partial(_draw, target, share), handles, list(range(len(handles))))
     drawn, labels = zip(*found, strict=True)
     sample = {name: np.concatenate([own[name] for own in drawn]) for name in drawn[0]}
@@ -173,24 +178,28 @@ def _sample(
     return sample, np.concatenate([targets, np.array(lacking, object)])
 
 
-def _draw(target: str, share: float, sheet: Sheet, seed: int) -> tuple[Sheet, list[str]]:
-    is_drawn = np.random.default_rng(seed).random(length(sheet)) < share
-    return sheets.take(sheet, is_drawn), distinct(sheet[target])[0][:_ENOUGH_LABELS]
+def _draw(target: str, share: float, raw: Columns, seed: int) -> tuple[Columns, list[str]]:
+    is_drawn = np.random.default_rng(seed).random(count_rows(raw)) < share
+    return take_rows(raw, is_drawn), distinct(raw[target])[0][:_ENOUGH_LABELS]
 
 
-def _encode(encoder: _Encoder, file: Part, sheet: Sheet) -> _Encoded:
+def _encode(encoder: _Encoder, file: ParquetFile, raw: Columns) -> _Encoded:
     source, columns, target, notation, weight_unit, split_by, time = encoder
-    gaps, labelled = Gaps(), Labelled(target, sheet[source.target])
+    encoding_report, labelled = EncodingReport(), Labelled(target, raw[source.target])
     with naming(file.path):
-        is_known, y = labelled.known(sheet, notation)
-        known = sheets.take(sheet, is_known)
-        X = columns.encode([known[name] for name in columns.names], notation, gaps)
+        is_known, y = labelled.known(raw, notation)
+        known = take_rows(raw, is_known)
+        X = columns.encode([known[name] for name in columns.names], notation, encoding_report)
         weights = source.weights(known)
-        times = time.read(known[time.name], notation, Gaps())[:, 0] if time else np.nan * y
+        times = (
+            time.read(known[time.name], notation, EncodingReport())[:, 0] if time else np.nan * y
+        )
     keys = group_keys(known[split_by], row_keys(X), notation) if split_by else row_keys(X)
     weights = None if weights is None else checked(weights) / (weight_unit or 1.0)
     sizes = labelled.class_sizes(y)
-    return _Encoded(X, scaled(y, target), weights, keys, times, length(sheet), gaps, sizes)
+    return _Encoded(
+        X, scaled(y, target), weights, keys, times, count_rows(raw), encoding_report, sizes
+    )
 
 
 def _together(*arrays: Any) -> Sequence[Any]:

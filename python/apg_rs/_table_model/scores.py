@@ -8,12 +8,12 @@ from scipy.stats import entropy
 from sklearn.metrics import roc_auc_score
 
 from apg_rs._base.types import Floats, Indices
-from apg_rs._tables.targets import ClassTarget, Target, ValueTarget
+from apg_rs._tables.encode.targets import ClassTarget, Target, ValueTarget
 
 #: Curves and ROC AUC come from all rows up to this many, and then from a random half, and so on.
-_MOST_SAMPLED = 1 << 19
+_MAX_SAMPLED_ROWS = 1 << 19
 #: Neighbours can give the true class no chance at all, which would make the log loss infinite.
-_LEAST_PROBABILITY = 1e-7
+_MIN_PROBABILITY = 1e-7
 #: An error is clearly lower than the baseline's under this share of it.
 _CLEAR_GAIN = 0.995
 #: The 0.95 quantile of the normal distribution.
@@ -28,7 +28,7 @@ def decision_values(estimator: Any, X: Any) -> Any:
     return probabilities[:, 1] - 0.5 if probabilities.shape[1] == 2 else probabilities
 
 
-class _Sample:
+class _Reservoir:
     """A uniform sample of the rows of some columns."""
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class _Sample:
 
     def add(self, *columns: Any) -> None:
         self._parts.append(np.array(columns)[:, self._rng.random(len(columns[0])) < self._share])
-        while sum(part.shape[1] for part in self._parts) > _MOST_SAMPLED:
+        while sum(part.shape[1] for part in self._parts) > _MAX_SAMPLED_ROWS:
             rows, self._share = self.columns, self._share / 2
             self._parts = [rows[:, self._rng.random(rows.shape[1]) < 0.5]]
 
@@ -51,7 +51,7 @@ class ClassScore:
         self.target = target
         #: A row for each true class, and a last one for labels that the model does not know.
         self.confusion = np.zeros((len(target.labels) + 1, len(target.labels)))
-        self._rows, self._sample = 0, _Sample()
+        self._rows, self._sample = 0, _Reservoir()
         #: The sum over the rows, if there are probabilities.
         self._log_loss: float | None = None
 
@@ -69,7 +69,7 @@ class ClassScore:
         self._rows += int(known.sum())
         rows = np.flatnonzero(truth >= 0)
         if proba is not None:
-            of_truth = proba[rows, truth[rows].astype(np.intp)].clip(_LEAST_PROBABILITY)
+            of_truth = proba[rows, truth[rows].astype(np.intp)].clip(_MIN_PROBABILITY)
             self._log_loss = (self._log_loss or 0.0) - float(weights[rows] @ np.log(of_truth))
         if values is not None:
             columns = [truth, weights, values, *([] if proba is None else [proba[:, 1]])]
@@ -135,7 +135,7 @@ class ValueScore:
     def __init__(self, target: ValueTarget) -> None:
         self.target = target
         #: Of true and predicted values.
-        self.sample = _Sample()
+        self.sample = _Reservoir()
         self._rows, self._sums, self._origin = 0, np.zeros(5), math.nan
 
     def add(self, truth: Floats, weights: Floats, answers: Floats) -> None:

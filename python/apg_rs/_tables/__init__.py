@@ -1,5 +1,1 @@
-"""Tables: reading files, judging and encoding columns, and the model that `apg fit` makes."""
-
-from apg_rs._tables.encoder import TableEncoder
-
-__all__ = ["TableEncoder"]
+"""Raw tables: what their cells mean, reading them from files, and encoding them."""

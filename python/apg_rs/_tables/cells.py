@@ -10,6 +10,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any, TypeAlias
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,12 +23,12 @@ Cells: TypeAlias = NDArray[Any]
 MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "?")
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE)
-#: float64 tells whole numbers of so many digits apart.
+#: float64 tells whole numbers apart up to this length.
 _EXACT_DIGITS = 15
+_MAX_LISTED_WORDS = 30
+_MAX_SHOWN_CHARACTERS = 60
 _NANOSECONDS = np.dtype("M8[ns]")
 _SWAPPED_MARKS = str.maketrans(",.", ".,")
-#: A message lists so many words, and shows so many characters of each.
-_LISTED, _SHOWN = 30, 60
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,8 @@ class Notation:
 
     missing: tuple[str, ...] = ()
     decimal_comma: bool = False
-    #: Whether messages name the command's flags, and not `TableEncoder`'s parameters.
-    has_flags: bool = False
     #: Models of format 1 count a duration in whichever unit it is stored.
     counts_seconds: bool = True
-
-    def option(self, name: str) -> str:
-        return f"--{name.replace('_', '-')}" if self.has_flags else f"`{name}`"
 
     def is_missing(self, text: str) -> bool:
         return text in MISSING or text in self.missing
@@ -76,14 +72,13 @@ class Notation:
         return cells
 
     def _advice(self, text: str) -> str:
-        comma, missing, other = map(self.option, ("decimal_comma", "missing", "categorical"))
         swapped = Notation(decimal_comma=not self.decimal_comma)
         if self.number(text) is None and swapped.number(text) is not None:
             mark, verb = ("point", "leave out") if self.decimal_comma else ("comma", "set")
-            return f"If the {mark} is the decimal mark, {verb} {comma}. Remove thousands marks."
+            return f"If the {mark} is the decimal mark, {verb} `decimal_comma`. Remove thousands marks."
         return (
-            f"Write finite, plain numbers, or set {missing} if that marks a missing value, or fit "
-            f"with {other}" + self.has_flags * " (for a target, --task classification)" + "."
+            "Write finite, plain numbers, or set `missing` if that marks a missing value, or fit "
+            "with `categorical` (for a target, `a classifier`)."
         )
 
 
@@ -122,9 +117,20 @@ def _text(cell: Any) -> str:
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
+def as_series(column: Any) -> "nw.Series[Any] | None":
+    """The column, if it is one of pandas, polars or Arrow."""
+    if isinstance(column, np.ndarray | list):
+        return None
+    if (pyarrow := nw.dependencies.get_pyarrow()) and isinstance(column, pyarrow.Array):
+        column = pyarrow.chunked_array([column])
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    return series if isinstance(series, nw.Series) else None
+
+
 def as_cells(column: Any) -> Cells:
     """A column of a data frame, or any sequence. The rows of a matrix are a cell each."""
-    if hasattr(getattr(column, "type", None), "index_type"):
+    series = as_series(column)
+    if series is not None and series.implementation.is_pyarrow() and series.dtype == nw.Categorical:
         # NumPy would get some category for each of Arrow's nulls.
         column = column.cast(column.type.value_type)
     if np.ma.isMaskedArray(column) and column.ndim == 1:
@@ -173,7 +179,7 @@ def vectors(cells: Cells, notation: Notation) -> Floats | None:
     return rows
 
 
-def loosely(word: str) -> str:
+def normalise_word(word: str) -> str:
     """What is left of a word without its case, padding, quotes and way of writing a number."""
     word = unicodedata.normalize("NFKC", word).casefold().strip().strip("'\"")
     if _NUMBER.fullmatch(word) and not (word.isdigit() and len(word) > _EXACT_DIGITS):
@@ -189,11 +195,13 @@ class Vocabulary:
 
     @cached_property
     def _loose(self) -> dict[str, int]:
-        return _places([loosely(word) for word in self._words])
+        return _places([normalise_word(word) for word in self._words])
 
     def find(self, word: str) -> int:
         """The word's place, or -1."""
-        return self._exact[word] if word in self._exact else self._loose.get(loosely(word), -1)
+        return (
+            self._exact[word] if word in self._exact else self._loose.get(normalise_word(word), -1)
+        )
 
 
 def _places(words: Sequence[str]) -> dict[str, int]:
@@ -205,19 +213,22 @@ def locate(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     """The places of the `wanted` columns among `names`."""
     places = list(map(Vocabulary(names).find, wanted))
     lacking = [name for name, place in zip(wanted, places, strict=True) if place < 0]
-    known = set(map(loosely, names)) if lacking else ()
-    if repeated := [name for name in lacking if loosely(name) in known]:
+    known = set(map(normalise_word, names)) if lacking else ()
+    if repeated := [name for name in lacking if normalise_word(name) in known]:
         raise ValueError(f"More than one column is named {quoted(repeated[:1])}.")
     if lacking:
         raise ValueError(f"There is no column {quoted(lacking)}. Those found are {quoted(names)}.")
     return places
 
 
-def quoted(words: Iterable[str], most: int = _LISTED) -> str:
+def quoted(words: Iterable[str], most: int = _MAX_LISTED_WORDS) -> str:
     """Words for a message, with nothing in them that a terminal would act on."""
     words = list(words)
     rest = f" and {len(words) - most:,} more" if len(words) > most else ""
-    short = (each[:_SHOWN] + "..." if len(str(each)) > _SHOWN else each for each in words[:most])
+    short = (
+        each[:_MAX_SHOWN_CHARACTERS] + "..." if len(str(each)) > _MAX_SHOWN_CHARACTERS else each
+        for each in words[:most]
+    )
     return ", ".join(map(repr, short)) + rest
 
 

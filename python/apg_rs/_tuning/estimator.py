@@ -6,7 +6,8 @@ import warnings
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,29 +20,20 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from apg_rs._base.budget import TimeBudget, progress_bar
+from apg_rs._base.estimator import Estimator, export_of
 from apg_rs._base.inputs import check_sample_weight, check_targets, check_training_rows
 from apg_rs._base.kernels import Precomputed, Rbf, kind_of
 from apg_rs._base.moments import Moments
-from apg_rs._base.parameters import (
-    BOOLEAN,
-    NONE,
-    POSITIVE,
-    InvalidParameterError,
-    Rule,
-    check_parameters,
-    generator,
-)
-from apg_rs._base.pickling import Versioned
+from apg_rs._base.parameters import BOOLEAN, NONE, POSITIVE, InvalidParameterError, Rule, generator
 from apg_rs._base.pipelines import first_steps, last_step
+from apg_rs._base.record import require
 from apg_rs._base.types import Data, Labels, Rows, Seed
-from apg_rs._ridge import KernelRidge
-from apg_rs._svm import SVC
+from apg_rs._exact.classifiers import SVC
+from apg_rs._kernel_machine.base import KernelEstimator
+from apg_rs._ridge.estimator import KernelRidge
 from apg_rs._tuning.folds import split
 from apg_rs._tuning.halving import Halving
-
-#: The default grid. Its gammas are multiples of "scale".
-_CS, _GAMMA_FACTORS = 4.0 ** np.arange(-1, 6), 4.0 ** np.arange(-3, 4)
-_ALPHAS = 4.0 ** np.arange(-5, 2)
+from apg_rs._tuning.options import Options
 
 
 def _is_grid(values: Any) -> bool:
@@ -58,7 +50,8 @@ def _check_tunable(estimator: Any) -> None:
             "built-in kernel, or a KernelRidge with one, or a plain Pipeline whose last step is "
             f"either. Got {estimator!r} instead. Put any other wrapper around the search."
         )
-    check_parameters(estimator)
+    if isinstance(estimator, Estimator):
+        estimator._check_parameters()
 
 
 _GRID = NONE.otherwise(Rule("a sequence of finite numbers above 0", _is_grid))
@@ -80,12 +73,12 @@ def _best_has(method: str) -> Callable[["KernelSearchCV"], bool]:
     def check(search: "KernelSearchCV") -> bool:
         if not search.refit:
             raise AttributeError(f"{method} is not available when refit=False")
-        return bool(getattr(getattr(search, "best_estimator_", search._estimator), method))
+        return bool(getattr(vars(search).get("best_estimator_", search._estimator), method))
 
     return check
 
 
-class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
+class KernelSearchCV(MetaEstimatorMixin, Estimator):
     """Choose an SVM's C and gamma by cross-validation, with successive halving and warm starts.
 
     All candidates are tried on samples of the rows. The best quarter go on to four times as many,
@@ -145,6 +138,9 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
     ({'C': 10.0, 'gamma': 1.0}, True)
     """
 
+    _fitted_attribute = "best_params_"
+    _parameter_rules: ClassVar = {"Cs": _GRID, "alphas": _GRID, "gammas": _GRID, "refit": BOOLEAN}
+
     def __init__(
         self,
         estimator: Any = None,
@@ -183,9 +179,6 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
         tags = replace(get_tags(self._svm), input_tags=get_tags(self._estimator).input_tags)
         return deepcopy(tags)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "best_params_")
-
     def get_metadata_routing(self) -> Any:
         """`fit` asks for `groups` if `cv` does, and for weights if `estimator` does."""
         routing = super().get_metadata_routing()
@@ -206,11 +199,8 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Search. `sample_weight` counts in fitting and in scoring, and `groups` goes to `cv`."""
-        check_parameters(self, Cs=_GRID, alphas=_GRID, gammas=_GRID, refit=BOOLEAN)
+        self._start_fit()
         _check_tunable(self._svm)
-        # A search that fails or is interrupted must not leave the last one's answer behind.
-        for name in ("best_params_", "best_estimator_"):
-            self.__dict__.pop(name, None)
         estimator, front = clone(self._svm), first_steps(self._estimator)
         is_ridge = isinstance(estimator, KernelRidge)
         last = X if front is None else (front := clone(front)).fit_transform(X, y)
@@ -220,7 +210,7 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
         y = y if is_classifier(estimator) or is_ridge else check_targets(y)
         weights = None if sample_weight is None else check_sample_weight(sample_weight, len(y))
         folds = split(self.cv, estimator, X, rows, y, weights, groups)
-        if getattr(estimator, "probability", False) and not _needs_probabilities(self.scoring):
+        if estimator.get_params().get("probability") and not _needs_probabilities(self.scoring):
             estimator.set_params(probability=False)
         scorer, rng = check_scoring(estimator, self.scoring), generator(self.random_state)
         own = rows if front is None else X
@@ -259,25 +249,37 @@ class KernelSearchCV(MetaEstimatorMixin, Versioned, BaseEstimator):
     def _candidates(self, rows: Rows) -> list[dict[str, float]]:
         """The smoothest come first, and win ties."""
         is_ridge = isinstance(self._svm, KernelRidge)
-        own, other = ("alphas", "Cs") if is_ridge else ("Cs", "alphas")
-        if getattr(self, other) is not None:
+        grids = [("Cs", self.Cs), ("alphas", self.alphas)]
+        (own, given), (other, unused) = reversed(grids) if is_ridge else grids
+        if unused is not None:
             name = type(self._svm).__name__
             raise InvalidParameterError(f"{name} is tuned over {own}, and not over {other}.")
-        given = getattr(self, own)
-        parameter, default = ("alpha", _ALPHAS) if is_ridge else ("C", _CS)
-        axes = {parameter: default if given is None else given}
-        choice = getattr(self._svm, "kernel", None)
+        parameter, default = ("alpha", Options.ALPHAS) if is_ridge else ("C", Options.CS)
+        axes: dict[str, Any] = {parameter: default if given is None else given}
+        choice = self._svm.get_params().get("kernel")
         kind = kind_of(choice) or Rbf
         has_gamma = "gamma" in kind.parameters and choice not in ("cosine", "additive_chi2")
         if has_gamma and not (self._svm.gamma == "learn" and self.gammas is None):
             axes["gamma"] = self.gammas
             if self.gammas is None:
-                axes["gamma"] = (
-                    kind.resolve_gamma("scale", lambda: Moments.of(rows)) * _GAMMA_FACTORS
+                axes["gamma"] = Options.GAMMA_FACTORS * kind.resolve_gamma(
+                    "scale", partial(Moments.of, rows)
                 )
         values = [np.unique(np.asarray(axis, np.float64)).tolist() for axis in axes.values()]
         values[0].sort(reverse=is_ridge)
         return [dict(zip(axes, each, strict=True)) for each in itertools.product(*values)]
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        require(isinstance(self.best_params_, dict), "the search has no result")
+        require(isinstance(self.estimator, BaseEstimator | None), "the search has no estimator")
+        if self.refit:
+            best = last_step(self.best_estimator_)
+            require(isinstance(best, KernelEstimator), "the search has no kernel model")
+            check_is_fitted(best)
+
+    def _export(self) -> Any:
+        return export_of(self.best_estimator_) if self.refit else super()._export()
 
     @property
     def _best(self) -> Any:

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
 from apg_rs._base.inputs import encode_labels, weigh_classes
-from apg_rs._base.resources import job
+from apg_rs._base.resources import new_job
 from apg_rs._base.types import Data, Floats, Indices, Labels, Mask, Rows
-from apg_rs._solvers.copies import EqualRows
-from apg_rs._solvers.splitter import Split, Splitter
+from apg_rs._numerics.copies import EqualRows
+from apg_rs._numerics.splitter import Split, Splitter
 
 
 def split(
@@ -30,7 +30,7 @@ def split(
     classes, codes = encode_labels(y) if is_classifier(estimator) else (None, None)
     numbers, ones = np.arange(len(y)), np.ones(len(y))
     targets = y.reshape(len(y), -1)[:, 0].astype(np.float64) if codes is None else codes
-    splitter = Splitter(0 * numbers, EqualRows.find(rows, targets, ones, job(None)).units())
+    splitter = Splitter(0 * numbers, EqualRows.find(rows, targets, ones, new_job(None)).units())
     folds = splitter.as_in_scikit_learn(cv, X, y, groups, by_class=codes is not None)
     if not folds or not all(len(train) and len(test) for train, test in folds):
         raise ValueError("cv must give at least one fold, with rows to train on and to score.")
@@ -39,7 +39,7 @@ def split(
 
     weights = ones if weights is None else weights
     totals = np.bincount(codes, weights).astype(np.float64)
-    class_weight = getattr(estimator, "class_weight", None)
+    class_weight = estimator.get_params().get("class_weight")
     factors = weigh_classes(class_weight, classes, np.bincount(codes), totals)
 
     def present(rows: Indices) -> Mask:

@@ -19,25 +19,11 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing
 
 from apg_rs._base.budget import TimeBudget
+from apg_rs._base.pipelines import adjusted
 from apg_rs._base.status import without_convergence_warnings
 from apg_rs._base.types import Data, Floats, Indices, Labels, Rows
-from apg_rs._solvers.splitter import Split
-
-#: Each rung has this many times the rows of the last, and this many times fewer candidates.
-_FACTOR = 4
-#: The last rung starts with at least this many candidates.
-_FINALISTS = 4
-#: Fewer training rows, in all or for each class on average, say too little of a candidate.
-_LEAST_ROWS, _LEAST_ROWS_PER_CLASS = 900, 50
-#: A rare class keeps this many rows in every sample.
-_RARE_CLASS_ROWS = 16
-#: Scoring this many rows is quicker than the smallest fit, so no rung scores fewer.
-_LEAST_SCORED_ROWS = 4000
-#: A rung is given up at this share of its time, and no fit gets less than so many seconds.
-_OVERRUN, _LEAST_SECONDS = 1.2, 0.01
-#: The `tol` of the candidates, in margins or in the target's standard deviations.
-#: Scores then differ from those at 0.001 by a few rows in ten thousand.
-_CLASSIFIER_TOL, _REGRESSOR_TOL, _RIDGE_TOL = 0.1, 0.02, 0.002
+from apg_rs._numerics.splitter import Split
+from apg_rs._tuning.options import Options
 
 
 class Rung(NamedTuple):
@@ -49,12 +35,16 @@ class Rung(NamedTuple):
 
 def plan(candidates: int, folds: int, rows: int, classes: int) -> list[Rung]:
     """Rungs that end with all `folds` and all `rows` of each."""
-    least = max(_LEAST_ROWS, _LEAST_ROWS_PER_CLASS * classes)
+    least = max(Options.MIN_ROWS, Options.MIN_ROWS_PER_CLASS * classes)
     counts = [candidates]
-    while counts[-1] > _FINALISTS and rows >= least * _FACTOR ** len(counts):
-        counts.append(max(_FINALISTS, math.ceil(counts[-1] / _FACTOR)))
+    while counts[-1] > Options.MIN_FINALISTS and rows >= least * Options.RUNG_FACTOR ** len(counts):
+        counts.append(max(Options.MIN_FINALISTS, math.ceil(counts[-1] / Options.RUNG_FACTOR)))
     return [
-        Rung(count, math.ceil(folds * number / len(counts)), _FACTOR ** (number - len(counts)))
+        Rung(
+            count,
+            math.ceil(folds * number / len(counts)),
+            Options.RUNG_FACTOR ** (number - len(counts)),
+        )
         for number, count in enumerate(counts, 1)
     ]
 
@@ -71,12 +61,12 @@ class Halving:
     scorer: Callable[..., float]
     rng: np.random.Generator
 
-    def run(self, folds: list[Split], time: TimeBudget) -> dict[str, Any]:
+    def run(self, folds: list[Split], budget: TimeBudget) -> dict[str, Any]:
         """`cv_results_`: each candidate's scores in the last rung that it reached."""
 
         def report(steps: int, done: float) -> None:
             # How long the climb takes is not known, so each step gets half of the rest.
-            time.report(1 - 0.5 ** (steps + done))
+            budget.report(1 - 0.5 ** (steps + done))
 
         count = len(self.candidates)
         means, spreads = np.full((2, count), np.nan)
@@ -85,10 +75,10 @@ class Halving:
         rungs = plan(count, len(folds), min(len(train) for train, _ in folds), strata.max() + 1)
         ranking, number, last = np.arange(count), 0, len(rungs) - 1
         alive, steps = ranking, 0
-        while len(alive) and (not steps or time.remaining() > 0):
+        while len(alive) and (not steps or budget.remaining() > 0):
             rung = rungs[number]
             samples = [self._sample(fold, rung.share, strata) for fold in folds[: rung.folds]]
-            seconds = time.remaining() / (last - number + 1)
+            seconds = budget.remaining() / (last - number + 1)
             scores = self._rung(alive, samples, TimeBudget(1, seconds, partial(report, steps)))
             if steps and np.ma.is_masked(scores):
                 break
@@ -120,19 +110,19 @@ class Halving:
             "n_resources": rows,
         }
 
-    def _rung(self, alive: Indices, folds: list[Split], time: TimeBudget) -> Any:
+    def _rung(self, alive: Indices, folds: list[Split], budget: TimeBudget) -> Any:
         """The scores in as many whole folds as there is time for, or in part of the first.
 
         A candidate that was not reached there is masked.
         """
         scores = np.ma.array(np.zeros((len(folds), len(alive))), mask=True)
         for number, fold in enumerate(folds):
-            if number and time.remaining() < time.elapsed() / number:
+            if number and budget.remaining() < budget.elapsed() / number:
                 return scores[:number]
-            for done, (place, score) in enumerate(self._scores(alive, fold, time), 1):
+            for done, (place, score) in enumerate(self._scores(alive, fold, budget), 1):
                 scores[number, place] = score
-                time.report((number * len(alive) + done) / scores.size)
-                if time.remaining(_OVERRUN) < 0 and done < len(alive):
+                budget.report((number * len(alive) + done) / scores.size)
+                if budget.remaining(Options.MAX_OVERRUN) < 0 and done < len(alive):
                     return scores[: max(number, 1)]
         return scores
 
@@ -150,7 +140,7 @@ class Halving:
 
     def _sample(self, fold: Split, share: float, strata: Indices) -> Split:
         train, test = fold
-        scored = max(share, _LEAST_SCORED_ROWS / len(test))
+        scored = max(share, Options.MIN_SCORED_ROWS / len(test))
         return Split(self._draw(train, share, strata), self._draw(test, scored, strata))
 
     def _draw(self, rows: Indices, share: float, strata: Indices) -> Indices:
@@ -159,10 +149,12 @@ class Halving:
             return rows
         rows = self.rng.permutation(rows if self.weights is None else rows[self.weights[rows] > 0])
         classes = (rows[strata[rows] == each] for each in np.unique(strata[rows]))
-        drawn = [own[: max(_RARE_CLASS_ROWS, round(share * len(own)))] for own in classes]
+        drawn = [own[: max(Options.RARE_CLASS_ROWS, round(share * len(own)))] for own in classes]
         return np.sort(np.concatenate(drawn))
 
-    def _scores(self, alive: Indices, fold: Split, time: TimeBudget) -> Iterator[tuple[int, float]]:
+    def _scores(
+        self, alive: Indices, fold: Split, budget: TimeBudget
+    ) -> Iterator[tuple[int, float]]:
         """Each candidate's place in `alive` and its score. Each fit starts from the last."""
         train, test = fold
         # Without weight a class changes nothing, but the parameters and the scorer can name it.
@@ -170,12 +162,11 @@ class Halving:
         front = None if self.front is None else clone(self.front)
         X = X if front is None else front.fit_transform(X, y)
         scored, model = self._take(test, front=front), self._for_ranking()
-        longest = getattr(model, "max_time", None) or math.inf
+        longest = model.get_params().get("max_time") or math.inf
         for done, place in enumerate(_snake(self._places[alive])):
-            if time.seconds < math.inf and "max_time" in model.get_params():
-                model.max_time = min(
-                    longest, max(time.remaining() / (len(alive) - done), _LEAST_SECONDS)
-                )
+            if budget.seconds < math.inf and "max_time" in model.get_params():
+                seconds = max(budget.remaining() / (len(alive) - done), Options.MIN_FIT_SECONDS)
+                model.max_time = min(longest, seconds)
             # A candidate that does not converge is judged by what it reached.
             with without_convergence_warnings():
                 model.set_params(**self.candidates[alive[place]]).fit(X, y, **weights)
@@ -216,17 +207,15 @@ class Halving:
 
     def _for_ranking(self) -> Any:
         """The estimator, set to do no more work than ranking needs."""
-        own = self.estimator.get_params()
-        if "alpha" in own:
-            tol = _RIDGE_TOL
+        parameters = self.estimator.get_params()
+        if is_classifier(self.estimator):
+            tol = Options.CLASSIFIER_TOL
         else:
             tol = (
-                _CLASSIFIER_TOL if is_classifier(self.estimator) else _REGRESSOR_TOL * self.y.std()
+                Options.RIDGE_TOL if "alpha" in parameters else Options.REGRESSOR_TOL * self.y.std()
             )
-        settings = {"tol": max(tol, own.get("tol", 0)), "warm_start": True, "verbose": False}
-        return clone(self.estimator).set_params(
-            **{name: value for name, value in settings.items() if name in own}
-        )
+        tol = max(tol, parameters.get("tol", 0))
+        return adjusted(self.estimator, tol=tol, warm_start=True, verbose=False)
 
 
 def _snake(places: Indices) -> list[int]:

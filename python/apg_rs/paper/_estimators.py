@@ -6,30 +6,26 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from apg_rs._base.estimator import KernelEstimator
 from apg_rs._base.inputs import check_training_rows, encode_labels
 from apg_rs._base.kernels import Rbf
 from apg_rs._base.moments import Moments
-from apg_rs._base.parameters import BOOLEAN, POSITIVE, Rule, generator, number
-from apg_rs._base.resources import job
+from apg_rs._base.parameters import BOOLEAN, POSITIVE, generator, number
 from apg_rs._base.task import Task
-from apg_rs._base.types import Data, Floats, Labels, Seed
-from apg_rs._dask.methods import LazyScore, lazily
-from apg_rs._solvers.rows import InMemory
+from apg_rs._base.types import Data, Seed
+from apg_rs._granular.history import GranularEstimator
+from apg_rs._kernel_machine.classifiers import KernelClassifier
+from apg_rs._numerics.training_set import TrainingSet
 from apg_rs.paper._formulas import dense_and_near, dense_and_wide, mixed_or_near
 from apg_rs.paper._granulation import affinity_propagation, each_class, kernel_kmeans, kmeans
-from apg_rs.paper._levels import Refined, Rules, refine
-
-#: DGSVM and HGSVM stop when no granule is left to split, and in any case after so many rounds.
-_MAX_ROUNDS = 8
+from apg_rs.paper._levels import MethodRules, fit_levels
+from apg_rs.paper._options import Options
 
 
-class _Published(LazyScore, ClassifierMixin, KernelEstimator):
-    kernel, max_time, verbose = Rbf.name, None, False
-    _own_rules: ClassVar[dict[str, Rule]] = {
+class PublishedSVM(KernelClassifier, GranularEstimator):
+    kernel = Rbf.name
+    _parameter_rules: ClassVar = {
         "by_class": BOOLEAN,
         "C": POSITIVE,
         "para": POSITIVE,
@@ -63,12 +59,12 @@ class _Published(LazyScore, ClassifierMixin, KernelEstimator):
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _rules(self) -> Rules:
+    def _rules(self) -> MethodRules:
         raise NotImplementedError
 
     def fit(self, X: Data, y: ArrayLike) -> Self:
         """Fit to the rows of `X` and their labels `y`, which are of two classes."""
-        with self._fitting() as time:
+        with self._fitting() as budget:
             X, y = check_training_rows(self, X, y, dtype=np.float64, order="C")
             self.classes_, codes = encode_labels(y)
             if len(self.classes_) > 2:
@@ -76,36 +72,19 @@ class _Published(LazyScore, ClassifierMixin, KernelEstimator):
                     f"Only binary classification is supported. y has {len(self.classes_)} classes, "
                     f"but {type(self).__name__} is published for two: use apg_rs.APGSVC."
                 )
-            rows = InMemory(X, Task(codes, 2), np.full(len(codes), float(self.C)))
+            rows = TrainingSet(X, Task(codes, 2), np.full(len(codes), float(self.C)))
             kernel = Rbf(Rbf.resolve_gamma(self.gamma, lambda: Moments.of(X)))
             rng = generator(self.random_state)
             rules = self._rules()
             if self.by_class:
                 rules = rules._replace(granulate=each_class(rules.granulate))
-            refined = refine(rules, kernel, rows, self.classes_, self.n_granules, rng, time)
-        self._keep(refined)
+            fit = fit_levels(rules, kernel, rows, self.classes_, self.n_granules, rng, budget)
+        self.levels_ = fit.levels
+        self._keep_rounds(fit.history, fit.status)
         return self
 
-    def _keep(self, refined: Refined) -> None:
-        model, self.levels_, self.history_, status = refined
-        self.centers_, self._model = model.vectors, model
-        self.dual_coef_, self.intercept_ = model.coefficients, model.intercepts
-        status.warn()
 
-    @lazily
-    def decision_function(self, X: Data) -> Floats:
-        """Each row's score for `classes_[1]`."""
-        return self._evaluate(X)[:, 0]
-
-    @lazily
-    def predict(self, X: Data) -> Labels:
-        """Each row's class."""
-        rows = self._check_input(X)
-        labels: Labels = self.classes_[self._model.classify(rows, job(self.n_jobs))]
-        return labels
-
-
-class APG_SVM(_Published):
+class APG_SVM(PublishedSVM):
     """The granular SVM based on affinity propagation, as Cheng and Wang published it.
 
     Affinity propagation granulates both classes together, and an SVM is trained on the exemplars.
@@ -156,45 +135,23 @@ class APG_SVM(_Published):
     (True, True)
     """
 
-    def _rules(self) -> Rules:
+    def _rules(self) -> MethodRules:
         factors = partial(mixed_or_near, para=self.para, delta=self.delta)
-        return Rules(affinity_propagation, 1, factors)
+        return MethodRules(affinity_propagation, 1, factors)
 
 
-class GSVM(_Published):
+class GSVM(PublishedSVM):
     """The plain granular SVM: k-means once, and an SVM on the centres.
 
     Parameters
     ----------
-    C : float, default=1000.0
-        The price of an error on a centre. Every default is the paper's setting.
-    gamma : float or {"scale", "auto"}, default=1.0
-        The kernel is exp(−gamma · ‖x − y‖²).
-    para : float, default=0.2
-        Smaller values split a granule into more parts. Without effect on `GSVM`.
-    delta : float, default=0.55
-        A granule that is more mixed than this is split. Only `APG_SVM` uses it.
-    n_granules : int, default=100
-        The most granules at the start.
-    by_class : bool, default=False
-        Granulate each class apart, so that no granule is mixed.
-    random_state : int or RandomState, optional
-        Seeds the clustering.
-    n_jobs : int, optional
-        The number of threads. None and -1 mean all cores. It never changes the result.
+    C, gamma, para, delta, n_granules, by_class, random_state, n_jobs
+        As in `APG_SVM`.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (2,)
-    centers_ : ndarray or sparse matrix of shape (n_centers, n_features)
-        The final training set.
-    dual_coef_, intercept_ : ndarray of shape (1, n_centers) and (1,)
-        The final SVM. A centre that is no support vector has the coefficient 0.
-    levels_ : list of Level
-        For each SVM that was trained, its granules' members, radii, mixing degrees, distances
-        and split factors.
-    history_ : list of dict
-        The rounds, as in `APGSVC`.
+    classes_, centers_, dual_coef_, intercept_, levels_, history_
+        As in `APG_SVM`.
 
     Examples
     --------
@@ -206,11 +163,11 @@ class GSVM(_Published):
     (100, True)
     """
 
-    def _rules(self) -> Rules:
-        return Rules(kmeans)
+    def _rules(self) -> MethodRules:
+        return MethodRules(kmeans)
 
 
-class DGSVM(_Published):
+class DGSVM(PublishedSVM):
     """The dynamic granular SVM, reconstructed from its abstract.
 
     Cheng, Wang and Guo, "Dynamic granular support vector machine learning algorithm".
@@ -220,35 +177,13 @@ class DGSVM(_Published):
 
     Parameters
     ----------
-    C : float, default=1000.0
-        The price of an error on a centre. Every default is the paper's setting.
-    gamma : float or {"scale", "auto"}, default=1.0
-        The kernel is exp(−gamma · ‖x − y‖²).
-    para : float, default=0.2
-        Smaller values split a granule into more parts. Without effect on `GSVM`.
-    delta : float, default=0.55
-        A granule that is more mixed than this is split. Only `APG_SVM` uses it.
-    n_granules : int, default=100
-        The most granules at the start.
-    by_class : bool, default=False
-        Granulate each class apart, so that no granule is mixed.
-    random_state : int or RandomState, optional
-        Seeds the clustering.
-    n_jobs : int, optional
-        The number of threads. None and -1 mean all cores. It never changes the result.
+    C, gamma, para, delta, n_granules, by_class, random_state, n_jobs
+        As in `APG_SVM`.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (2,)
-    centers_ : ndarray or sparse matrix of shape (n_centers, n_features)
-        The final training set.
-    dual_coef_, intercept_ : ndarray of shape (1, n_centers) and (1,)
-        The final SVM. A centre that is no support vector has the coefficient 0.
-    levels_ : list of Level
-        For each SVM that was trained, its granules' members, radii, mixing degrees, distances
-        and split factors.
-    history_ : list of dict
-        The rounds, as in `APGSVC`.
+    classes_, centers_, dual_coef_, intercept_, levels_, history_
+        As in `APG_SVM`.
 
     Examples
     --------
@@ -260,11 +195,11 @@ class DGSVM(_Published):
     (True, True)
     """
 
-    def _rules(self) -> Rules:
-        return Rules(kmeans, _MAX_ROUNDS, partial(dense_and_near, para=self.para))
+    def _rules(self) -> MethodRules:
+        return MethodRules(kmeans, Options.MAX_ROUNDS, partial(dense_and_near, para=self.para))
 
 
-class HGSVM(_Published):
+class HGSVM(PublishedSVM):
     """The hierarchical granular SVM, reconstructed from its abstract.
 
     Guo and Wang, "Support vector machine based on hierarchical and dynamical granulation", 2016.
@@ -274,35 +209,13 @@ class HGSVM(_Published):
 
     Parameters
     ----------
-    C : float, default=1000.0
-        The price of an error on a centre. Every default is the paper's setting.
-    gamma : float or {"scale", "auto"}, default=1.0
-        The kernel is exp(−gamma · ‖x − y‖²).
-    para : float, default=0.2
-        Smaller values split a granule into more parts. Without effect on `GSVM`.
-    delta : float, default=0.55
-        A granule that is more mixed than this is split. Only `APG_SVM` uses it.
-    n_granules : int, default=100
-        The most granules at the start.
-    by_class : bool, default=False
-        Granulate each class apart, so that no granule is mixed.
-    random_state : int or RandomState, optional
-        Seeds the clustering.
-    n_jobs : int, optional
-        The number of threads. None and -1 mean all cores. It never changes the result.
+    C, gamma, para, delta, n_granules, by_class, random_state, n_jobs
+        As in `APG_SVM`.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (2,)
-    centers_ : ndarray or sparse matrix of shape (n_centers, n_features)
-        The final training set.
-    dual_coef_, intercept_ : ndarray of shape (1, n_centers) and (1,)
-        The final SVM. A centre that is no support vector has the coefficient 0.
-    levels_ : list of Level
-        For each SVM that was trained, its granules' members, radii, mixing degrees, distances
-        and split factors.
-    history_ : list of dict
-        The rounds, as in `APGSVC`.
+    classes_, centers_, dual_coef_, intercept_, levels_, history_
+        As in `APG_SVM`.
 
     Examples
     --------
@@ -314,5 +227,7 @@ class HGSVM(_Published):
     (True, True)
     """
 
-    def _rules(self) -> Rules:
-        return Rules(kernel_kmeans, _MAX_ROUNDS, partial(dense_and_wide, para=self.para))
+    def _rules(self) -> MethodRules:
+        return MethodRules(
+            kernel_kmeans, Options.MAX_ROUNDS, partial(dense_and_wide, para=self.para)
+        )

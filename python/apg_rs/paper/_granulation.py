@@ -8,17 +8,13 @@ from sklearn.utils.extmath import row_norms
 
 from apg_rs._base.inputs import stack
 from apg_rs._base.kernels import Kernel
-from apg_rs._base.model import KernelModel
+from apg_rs._base.slices import CHUNK_VALUES, row_slices
 from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._core import Job
-from apg_rs._solvers.granulation import find_exemplars
-from apg_rs._solvers.rows import Granules, InMemory
-
-#: Kernel k-means is quadratic, so it runs on at most this many rows. The others are then assigned.
-_KERNEL_ROWS = 2048
-_KERNEL_ITERATIONS = 30
-#: The most distances from rows to clusters that are held at once.
-_CHUNK_VALUES = 1 << 22
+from apg_rs._numerics.exemplars import find_exemplars
+from apg_rs._numerics.expansion import KernelModel
+from apg_rs._numerics.training_set import Assignment, TrainingSet
+from apg_rs.paper._options import Options
 
 
 class Granulation(NamedTuple):
@@ -26,21 +22,21 @@ class Granulation(NamedTuple):
 
     centres: Rows
     codes: Indices
-    granules: Granules
+    granules: Assignment
 
     @classmethod
-    def by_majority(cls, rows: InMemory, centres: Rows, membership: Indices) -> Self:
-        granules = Granules(membership, _squared(rows.X, centres[membership]), centres.shape[0])
+    def by_majority(cls, rows: TrainingSet, centres: Rows, membership: Indices) -> Self:
+        granules = Assignment(membership, _squared(rows.X, centres[membership]), centres.shape[0])
         is_positive = granules.total(2.0 * rows.codes - 1) > 0
         return cls(centres, is_positive.astype(np.uint32), granules)
 
 
 #: Maps (rows, the most granules, kernel, seed, job) to granules.
-Granulate = Callable[[InMemory, int, Kernel, int, Job], Granulation]
+Granulate = Callable[[TrainingSet, int, Kernel, int, Job], Granulation]
 
 
 def affinity_propagation(
-    rows: InMemory, count: int, kernel: Kernel, seed: int, job: Job
+    rows: TrainingSet, count: int, kernel: Kernel, seed: int, job: Job
 ) -> Granulation:
     """Each granule is an exemplar and its members. An exemplar is a row, and keeps its label."""
     exemplars = find_exemplars(rows.X, count, seed, job)
@@ -49,35 +45,38 @@ def affinity_propagation(
     return Granulation.by_majority(rows, centres, membership)._replace(codes=rows.codes[exemplars])
 
 
-def kmeans(rows: InMemory, count: int, kernel: Kernel, seed: int, job: Job) -> Granulation:
+def kmeans(rows: TrainingSet, count: int, kernel: Kernel, seed: int, job: Job) -> Granulation:
     """Lloyd's k-means, from a k-means++ start."""
-    whole = Granules(np.zeros(len(rows), np.uint32), np.zeros(len(rows)), 1)
+    whole = Assignment(np.zeros(len(rows), np.uint32), np.zeros(len(rows)), 1)
     centres, _ = rows.split(whole, np.ones(len(rows)), np.array([count]), seed, job)
     return _around_means(rows, rows.assign(centres, job).membership, job)
 
 
-def kernel_kmeans(rows: InMemory, count: int, kernel: Kernel, seed: int, job: Job) -> Granulation:
+def kernel_kmeans(
+    rows: TrainingSet, count: int, kernel: Kernel, seed: int, job: Job
+) -> Granulation:
     """Lloyd's iteration in feature space, from the result of k-means.
 
     A mean in feature space is no row, so a granule's centre is its mean in input space.
     """
-    chosen = np.random.default_rng(seed).permutation(len(rows))[: max(_KERNEL_ROWS, 2 * count)]
+    chosen = np.random.default_rng(seed).permutation(len(rows))[
+        : max(Options.MAX_KERNEL_KMEANS_ROWS, 2 * count)
+    ]
     sample = rows.take(np.sort(chosen))
     membership = kmeans(sample, count, kernel, seed, job).granules.membership
-    for _ in range(_KERNEL_ITERATIONS):
+    for _ in range(Options.KERNEL_KMEANS_ITERATIONS):
         nearness, to_sample = nearness_to_means(kernel, sample, membership, job)
         membership, before = to_sample.argmax(axis=1), membership
         if np.array_equal(membership, before):
             break
     if len(sample) < len(rows):
-        step = max(1, _CHUNK_VALUES // count)
-        chunks = (rows.take(slice(start, start + step)) for start in range(0, len(rows), step))
+        chunks = map(rows.take, row_slices(len(rows), CHUNK_VALUES // count))
         membership = np.concatenate([chunk.evaluate(nearness, job).argmax(1) for chunk in chunks])
     return _around_means(rows, membership, job)
 
 
 def nearness_to_means(
-    kernel: Kernel, rows: InMemory, membership: Indices, job: Job
+    kernel: Kernel, rows: TrainingSet, membership: Indices, job: Job
 ) -> tuple[KernelModel, Floats]:
     """The model with the output 1 − ‖φ(x) − m‖² for each cluster's mean m, and its values.
 
@@ -93,7 +92,7 @@ def nearness_to_means(
 def each_class(granulate: Granulate) -> Granulate:
     """Granulate the two classes apart, each into its share of the granules."""
 
-    def apart(rows: InMemory, count: int, kernel: Kernel, seed: int, job: Job) -> Granulation:
+    def apart(rows: TrainingSet, count: int, kernel: Kernel, seed: int, job: Job) -> Granulation:
         positive = int(np.clip(round(count * rows.codes.mean()), 1, count - 1))
         membership = np.empty(len(rows), np.uint32)
         centres: list[Rows] = []
@@ -107,7 +106,9 @@ def each_class(granulate: Granulate) -> Granulate:
     return apart
 
 
-def among_parts(rows: InMemory, old: Granulation, centres: Rows, parents: Indices) -> Granulation:
+def among_parts(
+    rows: TrainingSet, old: Granulation, centres: Rows, parents: Indices
+) -> Granulation:
     """The granules after a split: each row goes to the nearest part of its old granule.
 
     The parts of a granule are adjacent in `centres`. A granule left whole keeps its label.
@@ -125,10 +126,10 @@ def among_parts(rows: InMemory, old: Granulation, centres: Rows, parents: Indice
     return new._replace(codes=np.where(counts[parents] == 1, old.codes[parents], new.codes))
 
 
-def _around_means(rows: InMemory, labels: Indices, job: Job) -> Granulation:
+def _around_means(rows: TrainingSet, labels: Indices, job: Job) -> Granulation:
     """A granule for each different label."""
     names, membership = np.unique(labels, return_inverse=True)
-    granules = Granules(membership.astype(np.uint32), np.zeros(len(rows)), len(names))
+    granules = Assignment(membership.astype(np.uint32), np.zeros(len(rows)), len(names))
     centres, _ = rows.split(granules, np.ones(len(rows)), np.ones(len(names), np.uint32), 0, job)
     return Granulation.by_majority(rows, centres, granules.membership)
 

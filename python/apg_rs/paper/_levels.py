@@ -13,22 +13,23 @@ import numpy as np
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.inputs import stack
 from apg_rs._base.kernels import Kernel
-from apg_rs._base.model import KernelModel
 from apg_rs._base.parameters import draw_seed
+from apg_rs._base.record import Record
 from apg_rs._base.status import Status
 from apg_rs._base.task import Task
 from apg_rs._base.types import Floats, Indices, Labels, Rows
 from apg_rs._core import Job
-from apg_rs._solvers.goals import Classes
-from apg_rs._solvers.history import Round, record
-from apg_rs._solvers.rows import Granules, InMemory
-from apg_rs._solvers.smo import Problem
-from apg_rs.paper._formulas import Measures, feature_radius
+from apg_rs._granular.goals import Classes
+from apg_rs._granular.history import History
+from apg_rs._numerics.expansion import KernelModel
+from apg_rs._numerics.smo import Problem
+from apg_rs._numerics.training_set import Assignment, TrainingSet
+from apg_rs.paper._formulas import LevelMeasures, feature_radius
 from apg_rs.paper._granulation import Granulate, Granulation, among_parts
 
 
 @dataclass(eq=False)
-class Level:
+class Level(Record):
     """The granules of one round, measured against the SVM that was trained on their centres.
 
     Attributes
@@ -71,46 +72,44 @@ class Level:
         return np.split(np.argsort(self.membership, kind="stable"), ends[:-1])
 
 
-class Rules(NamedTuple):
+class MethodRules(NamedTuple):
     """All that sets one published method apart from another."""
 
     granulate: Granulate
     #: The most rounds of splitting.
     rounds: int = 0
     #: Maps the measures of this level and of the first to each granule's split factor.
-    split_factors: Callable[[Measures, Measures], Floats] | None = None
-    radius: Callable[[KernelModel, InMemory, Granules, Job], Floats] = feature_radius
+    split_factors: Callable[[LevelMeasures, LevelMeasures], Floats] | None = None
+    radius: Callable[[KernelModel, TrainingSet, Assignment, Job], Floats] = feature_radius
 
 
-class Refined(NamedTuple):
-    model: KernelModel
+class LevelsFit(NamedTuple):
     levels: list[Level]
-    history: list[Round]
+    history: History
     status: Status
 
 
-def refine(
-    rules: Rules,
+def fit_levels(
+    rules: MethodRules,
     kernel: Kernel,
-    rows: InMemory,
+    rows: TrainingSet,
     classes: Labels,
     count: int,
     rng: np.random.Generator,
-    time: TimeBudget,
-) -> Refined:
-    """Granulate, and then train, measure and split in turn. All `rows` have the same bound."""
-    job, levels, history = time.untimed(), list[Level](), list[Round]()
+    budget: TimeBudget,
+) -> LevelsFit:
+    """Granulate, and then train, measure and split in turn. All `rows` have the same weight, C."""
+    job, levels, history = budget.untimed(), list[Level](), History(budget)
     granulation = rules.granulate(rows, min(count, len(rows)), kernel, draw_seed(rng), job)
     first, split = None, 0
     while True:
-        model, status = _train(granulation, kernel, rows.bounds[0], job)
+        model, status = _train(granulation, kernel, rows.weights[0], job)
         measures = _measure(rules, model, rows, granulation.granules, job)
         first = first or measures
         levels.append(_level(granulation, measures, classes))
-        record(history, time, "split" if history else "exemplars", model, len(measures.size), split)
-
-        has_stalled = len(history) > 1 and split == 0
-        if rules.split_factors is None or len(history) > rules.rounds or has_stalled:
+        history.add("split" if history.rounds else "exemplars", model, len(measures.size), split)
+        has_stalled = len(levels) > 1 and split == 0
+        if rules.split_factors is None or len(levels) > rules.rounds or has_stalled:
             break
         # k-means itself stops at the number of distinct members.
         factors = rules.split_factors(measures, first).clip(0, measures.size)
@@ -118,10 +117,10 @@ def refine(
             break
         granulation, parts = _split(rows, granulation, factors, draw_seed(rng), job)
         levels[-1].split_factor, split = parts, int(np.count_nonzero(parts > 1))
-    return Refined(model, levels, history, status)
+    return LevelsFit(levels, history, status)
 
 
-def _sizes(granules: Granules) -> Indices:
+def _sizes(granules: Assignment) -> Indices:
     return np.bincount(granules.membership, minlength=granules.number)
 
 
@@ -139,9 +138,9 @@ def _train(
 
 
 def _measure(
-    rules: Rules, model: KernelModel, rows: InMemory, granules: Granules, job: Job
-) -> Measures:
-    return Measures(
+    rules: MethodRules, model: KernelModel, rows: TrainingSet, granules: Assignment, job: Job
+) -> LevelMeasures:
+    return LevelMeasures(
         _sizes(granules),
         rules.radius(model, rows, granules, job),
         Classes(2).mixing_degree(rows, np.empty(0), granules),
@@ -149,14 +148,14 @@ def _measure(
     )
 
 
-def _level(granulation: Granulation, measures: Measures, classes: Labels) -> Level:
+def _level(granulation: Granulation, measures: LevelMeasures, classes: Labels) -> Level:
     (centres, codes, granules), (size, radius, mixing_degree, distance) = granulation, measures
     labels, whole = classes[codes], np.ones_like(size)
     return Level(centres, labels, granules.membership, radius, mixing_degree, distance, whole)
 
 
 def _split(
-    rows: InMemory, old: Granulation, factors: Floats, seed: int, job: Job
+    rows: TrainingSet, old: Granulation, factors: Floats, seed: int, job: Job
 ) -> tuple[Granulation, Indices]:
     """The granules left whole, then the parts of the others, and how many parts each has."""
     counts = np.where(factors > 1, factors, 0).astype(np.uint32)

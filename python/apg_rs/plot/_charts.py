@@ -11,16 +11,18 @@ from sklearn.metrics import confusion_matrix
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 
-from apg_rs._base.inputs import positions
+from apg_rs._base.inputs import input_names
 from apg_rs._base.pipelines import last_step
-from apg_rs._base.resources import job
 from apg_rs._base.types import Data
+from apg_rs._granular.history import GranularEstimator
 from apg_rs.plot._common import canvas, sample, svm_of, unwrapped
 
 _MARKERS = {"exemplars": "o", "split": "^", "all rows": "s", "exact": "D"}
 #: Past this many rows or columns, cells have no room for their figures, and then for their names.
-_MOST_WRITTEN, _MOST_NAMED = 12, 40
-_LONGEST_NAME, _MOST_BARS = 24, 20
+_MAX_ANNOTATED = 12
+_MAX_NAMED = 40
+_MAX_NAME_LENGTH = 24
+_MAX_BARS = 20
 _SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 
 
@@ -47,13 +49,13 @@ def history(
     ['centres', 'accuracy (%)']
     """
     svm, X = svm_of(model, X)
-    if not hasattr(svm, "history_"):
+    if not isinstance(svm, GranularEstimator):
         raise ValueError(f"Only granular models have a history, and not {type(svm).__name__}.")
     if (X is None) != (y is None):
         raise ValueError("To score the rounds, pass both X and y.")
     series: dict[str, list[Any]] = {"centres": [each["granules"] for each in svm.history_]}
     if y is not None:
-        rows, work = sample(svm, X, y), job(svm.n_jobs)
+        rows, work = sample(svm, X, y), svm._job
         if None in (models := [each.get("model") for each in svm.history_]):
             raise ValueError("A model file holds only the last round's model. Leave out X and y.")
         if rows.task.targets is None:
@@ -98,8 +100,8 @@ def importances(model: Any, *, figure: Any = None) -> Any:
     model, _ = unwrapped(model)
     if (shares := getattr(model, "feature_importances_", None)) is None:
         raise ValueError("This model has no feature_importances_, as the auto models do.")
-    names = getattr(model, "feature_names_in_", positions(len(shares)))
-    shown = np.argsort(-shares, kind="stable")[:_MOST_BARS][::-1]
+    names = input_names(model)
+    shown = np.argsort(-shares, kind="stable")[:_MAX_BARS][::-1]
     figure = canvas(figure, 5.6, 1.2 + 0.24 * len(shown))
     axes = figure.add_subplot(xlabel="importance (%)")
     axes.barh(range(len(shown)), 100 * shares[shown])
@@ -141,7 +143,7 @@ def tuning(search: Any, *, figure: Any = None) -> Any:
     squares = PolyCollection(list(corners), array=scores, norm=Normalize(low, high))
     axes.add_collection(squares)
     axes.fill(*corners[search.best_index_].T, fill=False, edgecolor="crimson", linewidth=2.5)
-    if max(len(Cs), len(gammas)) <= _MOST_WRITTEN:
+    if max(len(Cs), len(gammas)) <= _MAX_ANNOTATED:
         for column, row, score in zip(across, up, scores, strict=True):
             colour = "black" if score > (low + high) / 2 else "white"
             axes.text(column, row, f"{score:.3f}", ha="center", va="center", size=7, c=colour)
@@ -185,13 +187,13 @@ def confusion(
     figure = canvas(figure, inches, inches)
     axes = figure.add_subplot(xlabel="predicted", ylabel="true", xticks=[], yticks=[])
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    if len(labels) <= _MOST_NAMED:
+    if len(labels) <= _MAX_NAMED:
         names = [_short(str(label)) for label in labels]
         slant = {"rotation": 45, "ha": "right"} if len(names) * max(map(len, names)) > 30 else {}
         # A label with dollar signs would otherwise be typeset as a formula.
         axes.set_xticks(range(len(names)), names, parse_math=False, **slant)
         axes.set_yticks(range(len(names)), names, parse_math=False)
-    if len(labels) <= _MOST_WRITTEN:
+    if len(labels) <= _MAX_ANNOTATED:
         for (row, column), count in np.ndenumerate(counts):
             colour = "white" if shares[row, column] > 0.5 else "black"
             text = f"{count:,.0f}" if count % 1 == 0 else f"{count:,.3g}"
@@ -202,4 +204,4 @@ def confusion(
 
 def _short(name: str) -> str:
     name = "".join(each if each.isprintable() else " " for each in name)
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
+    return name if len(name) <= _MAX_NAME_LENGTH else f"{name[: _MAX_NAME_LENGTH - 1]}…"

@@ -9,13 +9,14 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from apg_rs._base.inputs import check_rows, check_targets
-from apg_rs._base.pipelines import first_steps, last_step
+from apg_rs._base.pipelines import best_of, first_steps, last_step
 from apg_rs._base.task import Task
 from apg_rs._base.types import Data
-from apg_rs._solvers.rows import InMemory
+from apg_rs._kernel_machine.base import KernelEstimator
+from apg_rs._numerics.training_set import TrainingSet
 
 #: No figure looks at more rows than this.
-_MOST_ROWS = 20_000
+_MAX_ROWS = 20_000
 
 
 def canvas(figure: Any, width: float, height: float) -> Any:
@@ -30,10 +31,10 @@ def canvas(figure: Any, width: float, height: float) -> Any:
 def unwrapped(model: Any, X: Data = None) -> tuple[Any, Data]:
     """The fitted estimator that `model` is, ends in or has found, and `X` as it reaches that."""
     check_is_fitted(model)
-    while isinstance(model, Pipeline) or hasattr(model, "best_estimator_"):
+    while isinstance(model := best_of(model), Pipeline):
         if X is not None and (front := first_steps(model)) is not None:
             X = front.transform(X)
-        model = getattr(model, "best_estimator_", last_step(model))
+        model = last_step(model)
     return model, X
 
 
@@ -41,7 +42,7 @@ def svm_of(model: Any, X: Data) -> tuple[Any, Data]:
     """The same, if it is an SVM that can be drawn."""
     svm, X = unwrapped(model, X)
     is_supervised = is_classifier(svm) or is_regressor(svm)
-    if not (is_supervised and hasattr(svm, "_model")) or svm._model.kernel.is_precomputed:
+    if not (is_supervised and isinstance(svm, KernelEstimator)) or svm._model.kernel.is_precomputed:
         raise ValueError(
             "This figure needs an SVM for classification or regression with a built-in kernel, "
             f"and not {svm!r}."
@@ -49,7 +50,7 @@ def svm_of(model: Any, X: Data) -> tuple[Any, Data]:
     return svm, X
 
 
-def sample(svm: Any, X: Data, y: Any) -> InMemory:
+def sample(svm: Any, X: Data, y: Any) -> TrainingSet:
     """Checked rows with their classes or targets, in a random order."""
     X, y = check_rows(svm, X, for_core=False), column_or_1d(y)
     check_consistent_length(X, y)
@@ -62,5 +63,5 @@ def sample(svm: Any, X: Data, y: Any) -> InMemory:
         task = Task(codes.astype(np.uint32), len(order))
     else:
         task = Task(targets=check_targets(y))
-    chosen = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
-    return InMemory(X, task, np.ones(len(y))).take(chosen)
+    chosen = np.random.default_rng(0).permutation(len(y))[:_MAX_ROWS]
+    return TrainingSet(X, task, np.ones(len(y))).take(chosen)

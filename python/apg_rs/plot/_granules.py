@@ -15,16 +15,19 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter, maximum_filter, minimum_filter
 from sklearn.decomposition import PCA
 
-from apg_rs._base.outputs import Model
-from apg_rs._base.resources import job
 from apg_rs._base.types import Data, Floats, Indices, Rows
 from apg_rs._core import Job
-from apg_rs._solvers.goals import Classes, Values
-from apg_rs._solvers.local.growth import Granule, mixing_degree
-from apg_rs._solvers.rows import InMemory
+from apg_rs._granular.goals import Classes, Values
+from apg_rs._granular.history import GranularEstimator
+from apg_rs._local_svm.model import LocalModel
+from apg_rs._numerics.growth import Granule, mixing_degree
+from apg_rs._numerics.model import FittedModel
+from apg_rs._numerics.training_set import TrainingSet
+from apg_rs.paper._estimators import PublishedSVM
 from apg_rs.plot._common import canvas, sample, svm_of
 
-_MOST_PANELS, _PANELS_ACROSS = 6, 3
+_MAX_PANELS = 6
+_PANELS_ACROSS = 3
 _DOTS = 3000
 #: The boundary is traced on a square grid with this many points along each side.
 _GRID = 160
@@ -69,12 +72,13 @@ def granules(model: Any, X: Data, y: ArrayLike, *, figure: Any = None) -> Any:
     'mixing degree'
     """
     svm, X = svm_of(model, X)
-    rows, work = sample(svm, X, y), job(svm.n_jobs)
-    only = "local" if getattr(svm, "n_granules_", 1) > 1 else "exact"
-    rounds = getattr(svm, "history_", [{"stage": only, "model": svm._model}])
+    rows, work = sample(svm, X, y), svm._job
+    is_local = isinstance(svm._model, LocalModel) and svm.n_granules_ > 1
+    only = [{"stage": "local" if is_local else "exact", "model": svm._model}]
+    rounds: Any = svm.history_ if isinstance(svm, GranularEstimator) else only
     # A model file holds only the last round's model.
     first = next(number for number, each in enumerate(rounds) if "model" in each)
-    count = min(len(rounds) - first, _MOST_PANELS)
+    count = min(len(rounds) - first, _MAX_PANELS)
     shown = np.linspace(len(rounds) - 1, first, count).round().astype(int)
     down = math.ceil(len(shown) / _PANELS_ACROSS)
     across = math.ceil(len(shown) / down)
@@ -140,7 +144,7 @@ class _Plane:
         return blurred(values) / np.where(density * width**2 > 0.05, density, np.nan)
 
 
-def _draw_rows(axes: Any, plane: _Plane, rows: InMemory) -> None:
+def _draw_rows(axes: Any, plane: _Plane, rows: TrainingSet) -> None:
     if rows.task.targets is None:
         colours = _CLASS_COLOURS[rows.codes[:_DOTS] % len(_CLASS_COLOURS)]
     else:
@@ -150,11 +154,11 @@ def _draw_rows(axes: Any, plane: _Plane, rows: InMemory) -> None:
 
 
 def _draw_granules(
-    axes: Any, plane: _Plane, rows: InMemory, svm: Any, number: int, work: Job
+    axes: Any, plane: _Plane, rows: TrainingSet, svm: Any, number: int, work: Job
 ) -> None:
     model = svm.history_[number]["model"]
     members = replace(rows, X=model.embed(rows.X)).assign(model.embed(model.vectors), work)
-    if hasattr(svm, "levels_"):
+    if isinstance(svm, PublishedSVM):
         mixing = svm.levels_[number].mixing_degree
     else:
         goal = Classes(rows.classes) if rows.classes else Values(svm.epsilon)
@@ -162,11 +166,11 @@ def _draw_granules(
     _draw_discs(axes, plane, members.membership, plane.project(model.vectors), mixing)
 
 
-def _draw_cells(axes: Any, plane: _Plane, rows: InMemory, svm: Any, work: Job) -> None:
+def _draw_cells(axes: Any, plane: _Plane, rows: TrainingSet, svm: Any, work: Job) -> None:
     """A granule that none of the rows fall in counts as pure."""
     leaves, membership = np.unique(svm._model.descend(rows.X, work), return_inverse=True)
     members = np.split(np.argsort(membership), np.bincount(membership).cumsum()[:-1])
-    rows = replace(rows, task=rows.task._replace(epsilon=getattr(svm, "epsilon", 0.0)))
+    rows = replace(rows, task=rows.task._replace(epsilon=0.0 if rows.classes else svm.epsilon))
     mixing = np.zeros(svm.n_granules_)
     mixing[leaves] = mixing_degree(rows, list(map(Granule.of, members)))
     if rows.X.shape[1] != 2:
@@ -206,7 +210,7 @@ def _draw_discs(
     axes.add_collection(discs)
 
 
-def _draw_lines(axes: Any, plane: _Plane, rows: InMemory, model: Model, work: Job) -> None:
+def _draw_lines(axes: Any, plane: _Plane, rows: TrainingSet, model: FittedModel, work: Job) -> None:
     if rows.X.shape[1] == 2:
         points = np.column_stack([each.ravel() for each in plane.grid])
         leads = _leads(model, model.evaluate(points, work), rows.classes)
@@ -221,7 +225,7 @@ def _draw_lines(axes: Any, plane: _Plane, rows: InMemory, model: Model, work: Jo
             axes.contour(*plane.grid, field, 5, colors="k", linestyles="solid", linewidths=0.7)
 
 
-def _leads(model: Model, values: Floats, classes: int) -> list[Floats]:
+def _leads(model: FittedModel, values: Floats, classes: int) -> list[Floats]:
     """For each class, its lead over the nearest rival: 0 on the boundary and 1 on the margin."""
     if classes <= 2:
         return [values[:, 0], -values[:, 0]] if classes else [values[:, 0]]

@@ -1,0 +1,133 @@
+"""The auto models' thresholds."""
+
+
+class Options:
+    # The rows.
+    #: Rows of less than this share of the largest weight count for nothing.
+    MIN_WEIGHT_SHARE = 1e-9
+    #: With fewer, no metric could be learned without some of them.
+    MIN_ROWS = 4
+    #: Sparse rows are made dense, up to these limits.
+    MAX_DENSE_VALUES = 1 << 28
+    MAX_DENSE_COLUMNS = 20_000
+
+    # The plan for `max_time`.
+    PILOT_CELLS = 1 << 16
+    PILOT_ROWS_RANGE = (256, 3000)
+    #: The share of the time left for encoding the rows and fitting one local ridge to them.
+    FIRST_FIT_SHARE = 0.55
+    #: The rest is for probabilities or intervals.
+    SEARCH_SHARE = 0.88
+    MAX_CALIBRATION_VALUES = 1 << 16
+    CYCLES_PER_CALIBRATION_VALUE = 67_000
+    MIN_CALIBRATION_ROWS = 200
+    MAX_INTERVAL_ROWS = 4000
+    CYCLES_PER_INTERVAL_ROW = 100_000
+    MIN_INTERVAL_ROWS = 200
+
+    # The held-out rows.
+    #: With fewer rows, or fewer groups, each is held out in turn.
+    FEW_ROWS = 6000
+    FEW_GROUPS = 200
+    FOLDS = 3
+    #: Of more, one part is held out: the smallest in this range that has enough rows.
+    PARTS_RANGE = (4, 16)
+    ENOUGH_HELD_OUT_ROWS = 8000
+    #: With a time, a stretch is one of this many parts of the rows.
+    STRETCH_PARTS = 6
+    #: From this many rows, only the latest stretch is held out.
+    ONE_STRETCH_ROWS = 60_000
+    MAX_HELD_OUT_VALUES = 1 << 22
+
+    # The blend.
+    #: The precision of a normal prior on each weight, which shares them among like candidates.
+    WEIGHT_RIDGE = 4.0
+    BOOTSTRAPS = 24
+    BOOTSTRAP_GROUPS = 128
+    #: A smaller weight is not worth the time that its member takes to predict.
+    MIN_MEMBER_WEIGHT = 0.05
+
+    # The candidates.
+    MAX_MIXED_COLUMNS = 128
+    MAX_MIXING_PARAMETERS_PER_ROW = 2
+    #: Past the columns that could be mixed, those with this last share are dropped.
+    DROPPED_VARIANCE_SHARE = 0.03
+    MAX_MOVING_CLASSES = 64
+    MAX_STEPPED_COLUMNS = 32
+    MIN_STEP_FUNCTION_ROWS = 1000
+    #: The sum of the step functions starts with this share of the other columns' spread.
+    STEPS_SPREAD_SHARE = 0.5
+    #: As (steps, neighbourhoods in each).
+    METRIC_DESCENT = (120, 8)
+    METRIC_DESCENT_ON_FEW_ROWS = (60, 2)
+    #: Of the time that is left.
+    FIRST_METRIC_TIME_SHARE = 0.3
+    LATER_METRIC_TIME_SHARE = 0.6
+    MOVING_GRANULES = 128
+    MOVING_EPSILON = 0.1
+    MIN_MOVING_SECONDS = 0.5
+    MOVING_LAST_DESCENT = (4000, 1e10)
+    #: A candidate is begun if the time allows for this many fits like the slowest so far.
+    FITS_TO_SPARE = 1.5
+    USUAL_CANDIDATES = 7
+    USUAL_MEMBERS = 4
+    #: A metric from all rows must leave at most this share of the squared error on the latest ones.
+    RENEWAL_GAIN = 0.5
+    MIN_LOGARITHM_SKEWNESS = 0.75
+    #: The quantile that, with its mirror and the median, places the logarithm's origin.
+    LOGARITHM_TAIL = 0.05
+
+    # Step functions.
+    #: Up to here each value has a step. Other columns get steps at quantiles.
+    MAX_SINGLE_VALUE_STEPS = 512
+    QUANTILE_STEPS = 128
+    MIN_ROWS_PER_STEP = 40
+    #: With fewer steps, a column is nothing that the kernel could not follow.
+    MIN_STEPS = 8
+    STEP_FOLDS = 5
+    BACKFITTING_SWEEPS = 3
+    STEP_SMOOTHING_ROWS = 20.0
+    #: The rows that place the edges.
+    EDGE_ROWS = 1 << 16
+
+    # Looking up copies.
+    MIN_RECURRING_SHARE = 0.02
+    #: The targets of copies must differ this many times more seldom than those of other rows.
+    FEWER_CONFLICTS = 100
+
+    # Intervals.
+    MAX_ERROR_FEATURES = 12
+    #: No row's expected error has a root below this share of the mean one.
+    MIN_ROOT_SHARE = 0.15
+    #: Nor does the line of the errors fall below this share of its mean.
+    MIN_UNIT_SHARE = 0.5
+
+    # Extrapolation.
+    #: The quantiles of a column's different values between which its slopes are measured.
+    TREND_QUANTILES = (0.01, 0.08, 0.25, 0.5, 0.75, 0.92, 0.99)
+    MAX_TREND_COLUMNS = 24
+    #: The rows over which a column's effect is averaged, and those that show its quantiles.
+    AVERAGED_ROWS = 24
+    QUANTILE_ROWS = 4096
+    #: Over half of its column's range, a trend moves the answer by this many standard deviations.
+    MIN_TREND_EFFECT = 0.1
+    #: An effect is levelling off if its last slope is under this share of its mean slope.
+    MIN_LAST_SLOPE = 0.3
+    #: A trend goes on for this many times its column's range. Anything farther is taken for a code.
+    MAX_RANGES = 10.0
+    #: Within the columns' ranges, answers pass the targets, or the trends' sum, by this share at
+    #: most.
+    OVERSHOOT = 0.15
+
+    # Explanations.
+    #: They stand for the training data, and are chosen from the sample.
+    BACKGROUND_ROWS = 16
+    SAMPLE_ROWS = 512
+    #: One of this many parts of the sample is the rows whose targets are farthest out.
+    TAIL_PARTS = 16
+    #: The most encoded values in that sample, and in the rows that are asked about at once.
+    MAX_EXPLAINED_VALUES = 1 << 22
+    IMPORTANCE_PREDICTIONS = 1 << 15
+    MIN_IMPORTANCE_ROWS = 4
+    #: Past this many columns, the least important change together.
+    MAX_PLAYERS = 48

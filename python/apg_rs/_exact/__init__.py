@@ -1,0 +1,1 @@
+"""The exact SVMs, with scikit-learn's parameters, attributes, shapes and signs."""

@@ -1,0 +1,1 @@
+"""Our own model files. docs/model-files.md is the specification."""

@@ -1,0 +1,1 @@
+"""The export to ONNX, which needs the extra of that name."""

@@ -1,0 +1,67 @@
+"""The encoding of a table's columns in an ONNX graph, with an input for each."""
+
+from typing import Any
+
+import numpy as np
+
+from apg_rs._base.types import Mask
+from apg_rs._io.onnx.graph import OPSET, STRING_OPSET, Graph
+from apg_rs._io.onnx.precision import need_float64, typical
+from apg_rs._io.onnx.tensor import Tensor, node
+from apg_rs._tables.cells import MISSING, numeric_markers
+from apg_rs._tables.encode.columns import CategoryColumn, DateColumn, NumberColumn, rescale
+from apg_rs._tables.encode.layouts import Layout, NamedColumns
+
+
+def opset_for(table: Layout | None) -> int:
+    has_text = isinstance(table, NamedColumns) and table.names_of(CategoryColumn)
+    return STRING_OPSET if has_text else OPSET
+
+
+def encoded(graph: Graph, table: NamedColumns, is_rounded: Mask | None = None) -> Any:
+    """`is_rounded` marks the features that need float64, where no scaling of them shows that."""
+    if is_rounded is None:
+        is_rounded, (places, arguments) = np.zeros(table.width, bool), table.scaling
+        is_rounded[places] = need_float64(typical(*arguments[-2:]))
+    names = []
+    for at, column in enumerate(table.columns):
+        is_wide = isinstance(column, DateColumn) or is_rounded[table.owners == at].any()
+        dtype = (
+            object if isinstance(column, CategoryColumn) else np.float64 if is_wide else np.float32
+        )
+        names.append(graph.input(column.name, dtype, max(len(column.numbers), 1)))
+    blocks = []
+    for column, name in zip(table.columns, names, strict=True):
+        if isinstance(column, CategoryColumn):
+            blocks.append(_categories(column, Tensor(graph, name), table.missing))
+        else:
+            values: Any = Tensor(graph, name).astype(np.float64)
+            for marker in () if isinstance(column, DateColumn) else numeric_markers(table.missing):
+                values = np.where(values == marker, np.nan, values)
+            blocks += column.spread(values)
+    arguments = np.repeat(np.array(NumberColumn("").scaling)[:, None], table.width, axis=1)
+    arguments[:, table.scaling[0]] = table.scaling[1]
+    return rescale(np.concatenate(blocks, axis=1), *arguments)
+
+
+def _categories(column: CategoryColumn, cells: Any, missing: list[str]) -> Any:
+    places = {category: place for place, category in enumerate(column.categories)}
+    if "" in places:
+        places |= dict.fromkeys([*MISSING, *missing], places[""])
+    for category in column.categories:
+        forms = category, category.replace(" ", "_"), category.replace("_", " ")
+        cases = str, str.lower, str.upper, str.title, str.capitalize
+        spellings = [case(form) for form in forms for case in cases]
+        places = {each: column.find(each) for each in spellings if column.find(each) >= 0} | places
+    # Split nowhere, a string is trimmed. Where all are blank, that leaves nothing at all.
+    words = node("StringSplit", cells, maxsplit=0, outputs=2)
+    blanks = node("Expand", np.array([[[""]]], object), node("Shape", np.expand_dims(cells, 2)))
+    codes = node(
+        "LabelEncoder",
+        node("Gather", node("Concat", words, blanks, axis=2), 0, axis=2),
+        domain="ai.onnx.ml",
+        keys_strings=list(places),
+        values_int64s=list(places.values()),
+        default_int64=len(column.categories),
+    )
+    return node("Gather", column.table, node("Gather", codes, 0, axis=1))

@@ -1,0 +1,1 @@
+"""What the SVMs and kernel ridge share as estimators: scoring, saving and exporting."""

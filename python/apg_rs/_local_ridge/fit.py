@@ -1,0 +1,55 @@
+"""A kernel ridge in each granule, under a metric that has been learned."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from apg_rs import _core
+from apg_rs._base.types import Floats, Indices, Mask
+from apg_rs._local_ridge.geometry import Geometry
+from apg_rs._local_ridge.model import LocalRidgeModel
+from apg_rs._local_ridge.options import Options
+from apg_rs._numerics.growth import Granule, Partition, grow
+from apg_rs._numerics.training_set import TrainingSet
+from apg_rs._numerics.tree import Leaves
+
+
+class RidgeFit(NamedTuple):
+    model: LocalRidgeModel
+    #: The outputs on each checked row, of its granule's ridge without that row.
+    left_out: Floats
+
+
+def fit_local_ridge(
+    rows: TrainingSet,
+    geometry: Geometry,
+    is_checked: Mask,
+    rng: np.random.Generator,
+    job: _core.Job,
+) -> RidgeFit:
+    mapped = TrainingSet(geometry.linear_map.single(rows.X), rows.task, rows.weights)
+    size = len(rows) if len(rows) <= Options.ONE_GRANULE_ROWS else Options.GRANULE_SIZE
+    tree, granules = grow(mapped, Partition.root(mapped), size, rng, job)
+    lists = [_listed(granules[leaf], is_checked, rng) for leaf in tree.leaves.tolist()]
+    leaves, values = _core.fit_ridges(job, geometry.problem(mapped.X, rows), lists)
+    kernel, linear_map, _ = geometry
+    model = LocalRidgeModel(kernel, linear_map, tree, rows.X, Leaves(*leaves), values.shape[1])
+
+    checked, left_out = np.flatnonzero(is_checked), np.empty((is_checked.sum(), values.shape[1]))
+    inside = np.concatenate([own[len(own) - count :] for own, count in lists])
+    left_out[np.searchsorted(checked, inside)] = values
+    if len(inside) < len(checked):
+        is_outside = ~np.isin(checked, inside)
+        outside = mapped.X[checked[is_outside]]
+        left_out[is_outside] = model.packed(job).evaluate(job, mapped.X, outside)
+    return RidgeFit(model, left_out)
+
+
+def _listed(granule: Granule, is_checked: Mask, rng: np.random.Generator) -> tuple[Indices, int]:
+    """The rows to fit to, with the checked members last, and how many those are."""
+    members, halo = granule.members, granule.halo
+    if len(members) + len(halo) > Options.MAX_GRANULE_ROWS:
+        is_kept = rng.permutation(len(members) + len(halo)) < Options.MAX_GRANULE_ROWS
+        members, halo = members[is_kept[: len(members)]], halo[is_kept[len(members) :]]
+    is_last = is_checked[members]
+    return np.concatenate([halo, members[~is_last], members[is_last]]), int(is_last.sum())

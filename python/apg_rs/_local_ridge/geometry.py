@@ -1,0 +1,225 @@
+"""Learning the metric and the ridge of a local ridge, by descent on its leave-one-out error.
+
+Each step takes a few neighbourhoods of rows, which stand in for the granules to come. So its cost
+does not grow with the rows, and what it learns suits their density. The descent is Adam
+(Kingma and Ba, 2015), and `src/local/ridge/gradient.rs` has the gradient.
+"""
+
+import math
+from enum import Enum, auto
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from apg_rs import _core
+from apg_rs._base.budget import CYCLES_PER_SECOND
+from apg_rs._base.kernels import Exponential, Kernel
+from apg_rs._base.metric import Metric
+from apg_rs._base.resources import one_blas_thread
+from apg_rs._base.status import Status
+from apg_rs._base.task import Task
+from apg_rs._base.types import Floats, Indices, Rows, Singles
+from apg_rs._local_ridge.options import Options
+from apg_rs._numerics.adam import flatten, for_each_parameter, unflatten
+from apg_rs._numerics.linear_map import LinearMap
+from apg_rs._numerics.neighbor_index import NeighborIndex
+from apg_rs._numerics.training_set import TrainingSet
+
+
+class MetricTrainable(Enum):
+    """What is learned besides the ridge. Each includes those before it."""
+
+    WIDTH = auto()
+    SCALES = auto()
+    MIXING = auto()
+
+
+class MetricStepBudget(NamedTuple):
+    steps: int
+    #: The most neighbourhoods in a step.
+    blocks: int
+
+
+class RidgeProblem(NamedTuple):
+    """What the core solves: mapped rows, and the ridge over each one's weight."""
+
+    kernel: Kernel
+    rows: Singles
+    task: Task
+    noise: Singles
+
+
+class Geometry(NamedTuple):
+    """All that a local ridge has to tune."""
+
+    kernel: Kernel
+    linear_map: LinearMap
+    ridge: float
+
+    @classmethod
+    def first(cls, X: Rows) -> Self:
+        """For standardised rows. A column of two values counts as 0 and 1, however rare one is."""
+        lows, highs, sample = X.min(axis=0), X.max(axis=0), _spread_sample(X)
+        is_indicator = ((sample == lows) | (sample == highs)).all(axis=0) & (highs > lows)
+        factors = 1 / np.where(is_indicator, highs - lows, 1.0).astype(np.float64)
+        distance = math.sqrt(2 * (sample.var(axis=0) * factors**2).sum()) or 1.0
+        columns, ones = np.arange(len(factors)), np.ones(len(factors))
+        linear_map = LinearMap(
+            columns, 0 * ones, factors * Options.FIRST_DISTANCE / distance, None, ones
+        )
+        return cls(Exponential(1.0), linear_map, Options.FIRST_RIDGE)
+
+    def restarted(self, kernel: Kernel, X: Rows) -> Self:
+        """The same shape under another kernel, whose width and ridge have to be found anew."""
+        distance = math.sqrt(2) * math.hypot(*self.spreads(X)) or 1.0
+        scales = self.linear_map.scales * Options.RESTARTED_DISTANCE / distance
+        return type(self)(kernel, self.linear_map._replace(scales=scales), Options.FIRST_RIDGE)
+
+    def spreads(self, X: Rows) -> Floats:
+        """The standard deviation of each mapped column."""
+        return np.asarray(self.linear_map.apply(_spread_sample(X)).std(axis=0))
+
+    def problem(self, mapped: Singles, rows: TrainingSet) -> RidgeProblem:
+        noise = np.clip(self.ridge / rows.weights, Options.MIN_RIDGE, 1 / Options.MIN_RIDGE**2)
+        return RidgeProblem(self.kernel, mapped, rows.task, noise.astype(np.float32))
+
+
+def _spread_sample(X: Rows) -> Floats:
+    return np.asarray(X[:: math.ceil(len(X) / Options.SPREAD_ROWS)], np.float64)
+
+
+class MetricParameters(NamedTuple):
+    """What the descent trains, or the gradient by that."""
+
+    log_ridge: Floats
+    #: A term in every column's `log_scales`.
+    log_sharpness: Floats
+    log_scales: Floats
+    #: Empty if columns are not mixed.
+    mixing: Floats
+
+    @classmethod
+    def of(cls, geometry: Geometry) -> Self:
+        _, _, _, mixing, scales = geometry.linear_map
+        mixing = np.empty(0) if mixing is None else mixing.copy()
+        return cls(np.log([geometry.ridge]), np.zeros(1), np.log(scales), mixing)
+
+    def applied(self, start: Geometry) -> Geometry:
+        linear_map = start.linear_map._replace(
+            mixing=self.mixing if self.mixing.size else None,
+            scales=np.exp(self.log_scales + self.log_sharpness),
+        )
+        ridge = min(max(math.exp(self.log_ridge[0]), Options.MIN_RIDGE), Options.MAX_RIDGE)
+        return Geometry(start.kernel, linear_map, ridge)
+
+
+#: Each parameter's largest step.
+_RATES = {
+    MetricTrainable.WIDTH: (0.3, 0.2, 0.0, 0.0),
+    MetricTrainable.SCALES: (0.15, 0.075, 0.15, 0.0),
+    MetricTrainable.MIXING: (0.15, 0.075, 0.15, 0.02),
+}
+
+
+def learn_geometry(
+    rows: TrainingSet,
+    among: Indices,
+    start: Geometry,
+    trainable: MetricTrainable,
+    budget: MetricStepBudget,
+    rng: np.random.Generator,
+    job: _core.Job,
+) -> tuple[Geometry, Status]:
+    """Descend on the rows `among`. Near the job's deadline, the steps shrink sooner."""
+    if trainable is MetricTrainable.MIXING and start.linear_map.mixing is None:
+        start = start._replace(linear_map=_mixable(start.linear_map))
+    values = flatten(parameters := MetricParameters.of(start))
+    parameters = unflatten(values, parameters)
+    rates = for_each_parameter(_RATES[trainable], parameters).tolist()
+    adam = _core.Adam(job, rates, budget.steps, Options.ADAM_DECAYS)
+    pool = _pool(rows, among, start.linear_map, rng, CYCLES_PER_SECOND * job.remaining())
+    size, job = (
+        len(pool) if len(pool) <= Options.ONE_NEIGHBOURHOOD_ROWS else Options.NEIGHBOURHOOD_ROWS,
+        job.without_deadline(),
+    )
+    blocks, typical_loss = min(budget.blocks, math.ceil(len(pool) / size)), 0.0
+    with one_blas_thread:
+        for step in range(budget.steps):
+            geometry = parameters.applied(start)
+            if (done := adam.progress()) >= 1:
+                return geometry, Status.OUT_OF_TIME
+            if step % Options.STEPS_PER_SEARCH == 0:
+                batches = _neighbourhoods(pool, geometry.linear_map, blocks, size, rng, job)
+            batch = pool.take(batches[step % Options.STEPS_PER_SEARCH])
+            loss, gradient = _gradient(batch, geometry, size, job)
+            # The likelihood of n errors is −n/2 · log(loss), which sets the priors' weight.
+            typical_loss += (loss - typical_loss) / min(step + 1, 10)
+            _add_priors(gradient, parameters, 2 * typical_loss / len(among))
+            lr_scale = min(1.0, 2 * (1 - done))
+            adam.step(values, flatten(gradient), lr_scale, 1e-5 * typical_loss + 1e-30)
+            parameters.log_ridge[0] = math.log(parameters.applied(start).ridge)
+    return parameters.applied(start), Status.CONVERGED
+
+
+def _mixable(linear_map: LinearMap) -> LinearMap:
+    """The same map, in which the columns are mixed after the scales that they have so far."""
+    count = len(linear_map.columns)
+    factors = linear_map.factors * linear_map.scales
+    return linear_map._replace(factors=factors, mixing=np.eye(count), scales=np.ones(count))
+
+
+def _pool(
+    rows: TrainingSet, among: Indices, mapping: LinearMap, rng: np.random.Generator, cycles: float
+) -> TrainingSet:
+    """Some of the rows `among`, after the steps of `mapping` that stay."""
+    values = min(Options.MAX_POOL_VALUES, cycles / Options.CYCLES_PER_POOL_VALUE)
+    count = max(Options.MIN_POOL_ROWS, int(values / len(mapping.columns)))
+    if count < len(among):
+        among = np.sort(rng.choice(among, count, replace=False))
+    fixed = mapping._replace(mixing=None, scales=np.ones(len(mapping.columns)))
+    return TrainingSet(fixed.single(rows.X[among]), rows.task.take(among), rows.weights[among])
+
+
+def _mapped(X: Singles, linear_map: LinearMap) -> Singles:
+    """The rows of a pool, after the steps that move."""
+    if linear_map.mixing is None:
+        return X * linear_map.scales.astype(np.float32)
+    return X @ (linear_map.mixing.T * linear_map.scales).astype(np.float32)
+
+
+def _neighbourhoods(
+    pool: TrainingSet,
+    linear_map: LinearMap,
+    blocks: int,
+    size: int,
+    rng: np.random.Generator,
+    job: _core.Job,
+) -> Indices:
+    """For each of the next steps, the `size` nearest rows of each of `blocks` random ones."""
+    if size == len(pool):
+        return np.tile(np.arange(size), (Options.STEPS_PER_SEARCH, 1))
+    mapped, weights = _mapped(pool.X, linear_map), pool.balanced_weights()
+    centres = rng.choice(len(pool), Options.STEPS_PER_SEARCH * blocks, p=weights / weights.sum())
+    search = NeighborIndex.build(mapped, Metric("euclidean"), "brute", job)
+    return search.nearest(mapped[centres], size, job)[1].reshape(Options.STEPS_PER_SEARCH, -1)
+
+
+def _gradient(
+    batch: TrainingSet, geometry: Geometry, size: int, job: _core.Job
+) -> tuple[float, MetricParameters]:
+    mapped, weights = _mapped(batch.X, geometry.linear_map), batch.weights.astype(np.float32)
+    problem = geometry.problem(mapped, batch)
+    loss, by_rows, by_ridge = _core.leave_one_out_gradient(job, problem, weights, size)
+    by_scales = np.einsum("ij,ij->j", by_rows, mapped).astype(np.float64)
+    by_mixing = np.empty(0)
+    if geometry.linear_map.mixing is not None:
+        by_mixing = (by_rows.T @ batch.X) * geometry.linear_map.scales[:, None]
+    return loss, MetricParameters(np.array([by_ridge]), by_scales.sum()[None], by_scales, by_mixing)
+
+
+def _add_priors(gradient: MetricParameters, values: MetricParameters, weight: float) -> None:
+    from_mean = values.log_scales - values.log_scales.mean()
+    gradient.log_scales[:] += weight * Options.SCALE_PRECISION * from_mean
+    if values.mixing.size:
+        from_identity = values.mixing - np.eye(len(values.mixing))
+        gradient.mixing[:] += weight * Options.MIXING_PRECISION * from_identity

@@ -1,0 +1,1 @@
+"""The numerical parts that several methods share, as functions of checked arrays."""

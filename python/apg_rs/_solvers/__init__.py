@@ -1,1 +1,0 @@
-"""The methods, as functions of checked arrays. Nothing here is an estimator, or knows of Dask."""

@@ -1,0 +1,1 @@
+"""From a data frame to numbers: each column's kind, its features, and the target."""

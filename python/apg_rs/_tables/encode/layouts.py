@@ -1,0 +1,228 @@
+"""From the columns of a table, or the numbered ones of LIBSVM's text, to an estimator's rows."""
+
+import warnings
+from bisect import bisect
+from collections.abc import Sequence, Sized
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_array
+
+from apg_rs._base.inputs import stack
+from apg_rs._base.record import Record, Vector, require
+from apg_rs._base.slices import CACHED_VALUES, row_slices
+from apg_rs._base.types import Floats, Indices, Rows
+from apg_rs._tables.cells import Cells, Notation, as_cells, locate
+from apg_rs._tables.encode.columns import Column, NumberColumn, VectorColumn, rescale
+from apg_rs._tables.encode.frames import column_names, get_columns
+from apg_rs._tables.encode.report import EncodingReport
+from apg_rs._tables.svmlight import MAX_INDEX, columns_from, first_index
+
+
+@dataclass
+class NamedColumns(Record):
+    """The columns of a table that a model uses, and how they are written."""
+
+    columns: list[Column]
+    missing: list[str]
+    counts_seconds: bool = False
+
+    @classmethod
+    def unchanged(cls, names: Sequence[str], scales: Floats | None = None) -> Self:
+        """Columns of numbers that are at most divided, and have nothing to fill a gap with."""
+        pairs = zip(names, np.ones(len(names)) if scales is None else scales, strict=True)
+        return cls([NumberColumn(name, scale=scale) for name, scale in pairs], [])
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def names_of(self, kind: type) -> list[str]:
+        return [column.name for column in self.columns if isinstance(column, kind)]
+
+    @property
+    def is_scaled(self) -> bool:
+        numbers = (each for each in self.columns if isinstance(each, NumberColumn))
+        return any((each.centre, each.scale, each.high) != (0, 1, np.inf) for each in numbers)
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """Each column's first feature, and the number of all."""
+        return [0, *np.cumsum([len(column.features) for column in self.columns]).tolist()]
+
+    @property
+    def width(self) -> int:
+        return self.starts[-1]
+
+    @property
+    def owners(self) -> Indices:
+        """Each feature's column."""
+        return np.repeat(np.arange(len(self.columns)), np.diff(self.starts))
+
+    @cached_property
+    def scaling(self) -> tuple[Indices, Floats]:
+        """The features that are to be rescaled, and for them the further arguments of `rescale`."""
+        own = [
+            (start + at, *number.scaling)
+            for start, column in zip(self.starts, self.columns, strict=False)
+            for at, number in enumerate(column.numbers)
+        ]
+        places, *arguments = np.array(own, np.float64).reshape(-1, 7).T
+        return places.astype(np.intp), np.array(arguments)
+
+    def notation(self, missing: Sequence[str] = (), **others: bool) -> Notation:
+        return Notation((*self.missing, *missing), counts_seconds=self.counts_seconds, **others)
+
+    def select(self, table: Any) -> list[Cells]:
+        """The cells of each column. A dict has whole columns, or else one record."""
+        if (keys := column_names(table)) is None:
+            raise TypeError(f"Pass a data frame, or dicts, with the columns {self.names}.")
+        keys = [keys[place] for place in locate(self.names, list(map(str, keys)))]
+        if isinstance(table, dict):
+            first = table[keys[0]]
+            is_cell = isinstance(first, str) or not isinstance(first, Sized)
+            if not is_cell and isinstance(self.columns[0], VectorColumn):
+                is_cell = any(isinstance(each, Real) for each in first)
+            table = [table] if is_cell else table
+        return list(map(as_cells, get_columns(table, keys)))
+
+    def transform(self, table: Any, decimal_comma: bool = False) -> Floats:
+        encoding_report = EncodingReport()
+        rows = self.encode(
+            self.select(table), self.notation(decimal_comma=decimal_comma), encoding_report
+        )
+        for message in encoding_report.warnings():
+            warnings.warn(message, stacklevel=4)
+        return rows
+
+    def encode(
+        self, table: Sequence[Cells], notation: Notation, encoding_report: EncodingReport
+    ) -> Floats:
+        """`table` has the cells of each column, in this order."""
+        blocks = []
+        for column, cells in zip(self.columns, table, strict=True):
+            if len(cells) != (count := len(table[0])):
+                raise ValueError(f"Column {column.name!r} has {len(cells)} rows, not {count}.")
+            blocks += column.spread(column.read(cells, notation, encoding_report))
+        rows, (places, arguments) = np.concatenate(blocks, axis=1), self.scaling
+        for part in row_slices(len(rows), CACHED_VALUES // (len(places) + 1)):
+            numbers = rows[part, places]
+            if (is_missing := np.isnan(numbers)).any():
+                self._count_missing(is_missing, encoding_report.rows + part.start, encoding_report)
+            with np.errstate(over="ignore"):
+                rows[part, places] = rescale(numbers, *arguments)
+        encoding_report.rows += len(rows)
+        return rows
+
+    def _count_missing(
+        self, is_missing: Any, rows_before: int, encoding_report: EncodingReport
+    ) -> None:
+        places, (fills, *_) = self.scaling
+        for at in np.flatnonzero(is_missing.any(axis=0)):
+            name = self.columns[bisect(self.starts, places[at]) - 1].name
+            if np.isnan(fills[at]):
+                row = rows_before + is_missing[:, at].argmax() + 1
+                raise ValueError(f"Row {row:,} lacks {name!r}, which this model cannot fill.")
+            encoding_report.filled[name] += int(is_missing[:, at].sum())
+
+    def libsvm_index(self) -> int:
+        """The index of the first column in LIBSVM's text, if the columns go there unchanged."""
+        for column in self.columns:
+            if not isinstance(column, NumberColumn) or column.marks_missing:
+                raise ValueError(
+                    f"LIBSVM's format cannot encode column {column.name!r}, which is not a plain "
+                    "number. Export to ONNX, or leave it out with `features`."
+                )
+        _refuse_scaling(self.is_scaled)
+        return 1
+
+
+@dataclass(eq=False)
+class NumberedColumns(Record):
+    """`width` columns from `first_index` on, each divided by its scale, which keeps them sparse."""
+
+    #: None for a model of a matrix, whose text may count from 0 or from 1.
+    first_index: int | None
+    width: int
+    scales: Vector | None = None
+
+    def check(self) -> None:
+        is_valid = self.first_index in (0, 1, None) and 0 < self.width <= MAX_INDEX + 1
+        has_scales = self.scales is None or len(self.scales) == self.width
+        require(is_valid and has_scales, "the numbered columns are out of range")
+
+    @classmethod
+    def learn(cls, parts: Sequence[Rows], may_scale: bool) -> tuple[Self, Rows]:
+        """The columns of parsed rows, and those rows encoded."""
+        first = min(map(first_index, parts))
+        width = max(1, max(part.shape[1] for part in parts) - first)
+        return cls.of(stack([columns_from(part, first, width) for part in parts]), first, may_scale)
+
+    @classmethod
+    def of(cls, X: Rows, first: int | None, may_scale: bool) -> tuple[Self, Rows]:
+        """The same for a sparse matrix."""
+        columns = cls(first, X.shape[1])
+        # Such files are usually scaled already, and text features must keep their weights.
+        if may_scale and np.abs(X.data).max(initial=0) > 1:
+            sizes = np.zeros(columns.width)
+            np.maximum.at(sizes, X.indices, np.abs(X.data))
+            columns.scales = np.where(sizes > 0, sizes, 1.0)
+        return columns, columns.scale(X)
+
+    @property
+    def start(self) -> int:
+        """The first index, or else LIBSVM's."""
+        return 1 if self.first_index is None else self.first_index
+
+    @property
+    def is_scaled(self) -> bool:
+        return self.scales is not None
+
+    @property
+    def names(self) -> list[str]:
+        return [str(self.start + at) for at in range(self.width)]
+
+    @property
+    def owners(self) -> Indices:
+        return np.arange(self.width)
+
+    def transform(self, matrix: Any) -> Rows:
+        rows = sp.csr_array(check_array(matrix, accept_sparse="csr", dtype=np.float64))
+        if rows.shape[1] != self.width:
+            raise ValueError(f"X has {rows.shape[1]} columns, and the model {self.width}.")
+        return self.scale(rows)
+
+    def encode(self, parsed: Rows, encoding_report: EncodingReport) -> Rows:
+        """`parsed` has index i in column i."""
+        rows = columns_from(parsed, self.start, self.width)
+        encoding_report.unknown_indices += int(
+            np.count_nonzero(parsed.data) - np.count_nonzero(rows.data)
+        )
+        encoding_report.rows += rows.shape[0]
+        return self.scale(rows)
+
+    def scale(self, rows: Rows) -> Rows:
+        if self.scales is None:
+            return rows
+        values = rows.data / self.scales[rows.indices]
+        return sp.csr_array((values, rows.indices, rows.indptr), rows.shape)
+
+    def libsvm_index(self) -> int:
+        """The index of the first column in LIBSVM's text, if the columns go there unchanged."""
+        _refuse_scaling(self.is_scaled)
+        return self.start
+
+
+def _refuse_scaling(is_scaled: bool) -> None:
+    if is_scaled:
+        raise ValueError(
+            "LIBSVM's format cannot hold the scaling of the columns. Export to ONNX, or scale "
+            "the data first and fit with `scale=False`."
+        )
+
+
+Layout = NamedColumns | NumberedColumns

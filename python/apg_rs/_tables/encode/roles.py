@@ -1,0 +1,117 @@
+"""Giving each column of a table its role: a feature, the groups or the time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+from apg_rs._tables.cells import locate
+from apg_rs._tables.encode.columns import Column, NumberColumn
+from apg_rs._tables.encode.frames import Columns
+from apg_rs._tables.encode.inference import ColumnInference
+from apg_rs._tables.encode.learning import Kinds, infer_columns
+from apg_rs._tables.encode.split_columns import (
+    AUTO,
+    Structure,
+    choose_groups,
+    find_groups,
+    find_time,
+    group_numbers,
+    is_category,
+    is_time,
+    read_time,
+    time_column,
+)
+
+
+class Roles(NamedTuple):
+    """What the user says of a table's columns."""
+
+    #: The columns to learn from. None means all.
+    features: Sequence[str] | None = None
+    categorical: Sequence[str] | None = None
+    numeric: Sequence[str] | None = None
+    split_by: str | None = AUTO
+    time: str | None = AUTO
+
+    def of_array(self, names: list[str]) -> Self:
+        """All columns of an array of numbers are used as numbers, whatever they look like."""
+        others = {self.split_by, *(self.categorical or ())}
+        return self._replace(
+            numeric=[*(self.numeric or ()), *(n for n in names if n not in others)]
+        )
+
+
+def infer_table(
+    raw: Columns, roles: Roles, inference: ColumnInference
+) -> tuple[list[Column], Structure]:
+    """The columns to learn from, and those that rows are held out by.
+
+    The time is also a feature. The groups are none, since no new group has a known value, unless
+    the user has given that column a kind.
+    """
+    notation = inference.notation
+    inference = replace(inference, warns_of_identifiers=roles.split_by == AUTO)
+    features = _spelled(raw, list(raw) if roles.features is None else roles.features)
+    categorical, numeric = (_spelled(raw, each or ()) for each in roles[1:3])
+    split_by, time = (
+        name if name in (AUTO, None) else _spelled(raw, [name])[0] for name in roles[3:]
+    )
+    if split_by and split_by != AUTO:
+        if time in (AUTO, split_by) and is_time(split_by, raw[split_by], notation):
+            split_by, time = None, split_by
+        elif split_by in features and split_by not in (*categorical, *numeric, time):
+            features.remove(split_by)
+            if inference.is_verbose:
+                inference.notices.append(
+                    f"Column {split_by!r} names the groups, and is no feature. To use it, set "
+                    "`categorical`."
+                )
+    if time and time != AUTO and isinstance(time_column(time, raw[time], notation), NumberColumn):
+        # It might otherwise be left out as serial numbers.
+        numeric += [time] * (time not in categorical)
+
+    def judged(names: list[str]) -> list[Column]:
+        kinds = Kinds(
+            *([name for name in each if name in names] for each in (categorical, numeric))
+        )
+        return infer_columns({name: raw[name] for name in names}, kinds, inference)
+
+    untyped = [name for name in features if name not in (*categorical, *numeric, time)]
+    identifiers = find_groups(raw, untyped, notation) if split_by == AUTO else {}
+    columns = judged([name for name in features if name not in identifiers])
+
+    if time == AUTO:
+        others = [column for column in columns if column.name != split_by]
+        time, times = find_time(raw, others, notation) or (None, None)
+    else:
+        times = read_time(time, raw[time], notation) if time else None
+
+    if split_by == AUTO:
+        known = [name for name, each in identifiers.items() if is_category(name, each, times)]
+        columns += [inference.categories(name, raw[name]) for name in known]
+        identifiers = {name: each for name, each in identifiers.items() if name not in known}
+        if split_by := choose_groups(identifiers):
+            _say_groups_are_left_out(split_by, inference, is_last=not columns)
+        columns += judged([name for name in identifiers if name != split_by])
+    groups = group_numbers(raw[split_by], notation) if split_by else None
+    if groups is not None and not groups.any():
+        raise ValueError(f"`split_by` needs at least two groups, and column {split_by!r} has one.")
+    places = {name: place for place, name in enumerate(features)}
+    columns.sort(key=lambda column: places[column.name])
+    return columns, Structure(split_by, time, groups, times)
+
+
+def _spelled(raw: Columns, wanted: Sequence[str]) -> list[str]:
+    """The names as the table has them."""
+    names = list(raw)
+    return [names[place] for place in locate(wanted, names)]
+
+
+def _say_groups_are_left_out(name: str, inference: ColumnInference, *, is_last: bool) -> None:
+    notice = (
+        f"Column {name!r} looks like a repeated identifier, so the model is made for new groups "
+        f"and does not use it. To use it, set `categorical`."
+    )
+    if is_last:
+        raise ValueError(f"No column is left to learn from. {notice}")
+    inference.notices.append(notice)

@@ -1,0 +1,179 @@
+"""Finding the column of groups and the column of time, by which rows are held out."""
+
+import re
+import zlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from apg_rs._base.types import Floats, Indices
+from apg_rs._tables.cells import Cells, Notation, distinct, quoted
+from apg_rs._tables.encode.columns import Column, DateColumn, NumberColumn
+from apg_rs._tables.encode.dates import PERIODS, spellings
+from apg_rs._tables.encode.frames import Columns
+from apg_rs._tables.encode.report import EncodingReport
+
+#: As a value of `split_by` or `time`: find the column.
+AUTO = "auto"
+
+_INDIVIDUAL = re.compile(
+    r"(patient|subject|participant|respondent|person|customer|client|user|member|household"
+    r"|student|employee|group)[\W_]*(id|no|nr|num|number|code|key|name)?|[pu]?id",
+    re.IGNORECASE,
+)
+_IDENTIFIER = re.compile(
+    r"(?i:(^|[\W_]|account|order|session|visit|device)(id|uuid|guid|key)$|^id[\W_][^\W\d])"
+    r"|[a-z]I[dD]$"
+)
+#: The identifier of one of these is a category, of which new rows will have the same values.
+_KIND = re.compile(
+    r"categor|type|class|kind|status|level|brand|channel|segment|department|region|country|city",
+    re.IGNORECASE,
+)
+#: Dates that describe a row, and do not say when it happened.
+_ATTRIBUTE_DATE = re.compile(r"birth|born|dob|bday|built|founded|expir|^last", re.IGNORECASE)
+_TIME_NAME = re.compile(r"(^|[\W_])(time(stamp)?|date|day|week|month|year|period)$", re.IGNORECASE)
+
+#: With fewer values, a column such as `patient` is a category.
+MIN_INDIVIDUALS = 10
+#: Likewise for any other identifier, such as `region_id`.
+MIN_IDENTIFIERS = 20
+#: An identifier with this many rows for each value, beside a time, names series to forecast.
+#: So does one that has a row at half of the times.
+MIN_SERIES_ROWS = 30
+MIN_EVENT_DATES = 10
+#: A date that more rows lack is that of an event which only some have had.
+MAX_UNDATED_SHARE = 0.1
+#: Dates in no order that span more years are dates of birth, or the like.
+MAX_UNSORTED_YEARS = 50
+
+
+class Structure(NamedTuple):
+    """The columns that rows are held out by, and each row's group and time."""
+
+    split_by: str | None = None
+    time: str | None = None
+    groups: Indices | None = None
+    times: Floats | None = None
+
+    def take(self, rows: Indices) -> Self:
+        groups = None if self.groups is None else self.groups[rows]
+        times = None if self.times is None else self.times[rows]
+        return self._replace(groups=groups, times=times)
+
+    def in_words(self) -> str:
+        """Which rows are held out, and how to overrule that."""
+        split_by, time = (name and quoted([name]) for name in (self.split_by, self.time))
+        how = f"the latest rows by {time}" if time else "rows at random"
+        if split_by:
+            how = f"{how}, of new groups of {split_by}" if time else f"whole groups of {split_by}"
+        if used := " or ".join(filter(None, [split_by and "`split_by`", time and "`time`"])):
+            return f"{how}. To overrule that, set {used} to `None` or to another column."
+        return f"{how}. If they come in groups or in time, set `split_by` or `time` to the column."
+
+    def report(self) -> dict[str, Any]:
+        return {"split": self.in_words(), "split_by": self.split_by, "time": self.time}
+
+
+def group_numbers(cells: Cells, notation: Notation) -> Indices:
+    """Each row's group. A row without one is a group by itself."""
+    texts, codes = distinct(cells)
+    is_missing = np.array(list(map(notation.is_missing, texts)), bool)[codes]
+    codes = np.where(is_missing, len(texts) + np.arange(len(codes)), codes)
+    return np.unique(codes, return_inverse=True)[1]
+
+
+def group_keys(cells: Cells, row_keys: Any, notation: Notation) -> Any:
+    """A hash of each row's group, which is the same in any file. A row without one has its own."""
+    texts, codes = distinct(cells)
+    is_missing = np.array(list(map(notation.is_missing, texts)), bool)[codes]
+    keys = np.array([zlib.crc32(text.encode()) for text in texts], np.uint64)
+    return np.where(is_missing, row_keys, keys[codes])
+
+
+def find_groups(raw: Columns, names: Sequence[str], notation: Notation) -> dict[str, Indices]:
+    """Those of `names` that are repeated identifiers, with each row's group."""
+    found = {}
+    for name in names:
+        if not (_INDIVIDUAL.fullmatch(name) or _IDENTIFIER.search(name)):
+            continue
+        texts = [text for text in distinct(raw[name])[0] if not notation.is_missing(text)]
+        least = MIN_INDIVIDUALS if _INDIVIDUAL.fullmatch(name) else MIN_IDENTIFIERS
+        if len(texts) < least or any((notation.number(text) or 0) % 1 for text in texts):
+            continue
+        if (groups := group_numbers(raw[name], notation)).max() + 1 < len(groups):
+            found[name] = groups
+    return found
+
+
+def is_category(name: str, groups: Indices, times: Floats | None) -> bool:
+    """Whether new rows will have the same values: of a kind, or of series such as shops' sales."""
+    if _INDIVIDUAL.fullmatch(name):
+        return False
+    if times is None or _KIND.search(name):
+        return bool(_KIND.search(name))
+    moments = len(np.unique(times[~np.isnan(times)]))
+    return bool(len(groups) / (groups.max() + 1) >= min(MIN_SERIES_ROWS, moments / 2))
+
+
+def choose_groups(found: dict[str, Indices]) -> str | None:
+    """An individual, or else the finest. Then the widest that holds its groups whole, if small."""
+    order = sorted(found, key=lambda name: -found[name].max())
+    if not (order := [name for name in order if _INDIVIDUAL.fullmatch(name)] or order):
+        return None
+
+    def holds_finest(name: str) -> bool:
+        outer = np.zeros(found[order[0]].max() + 1, np.intp)
+        outer[found[order[0]]] = found[name]
+        is_small = len(found[name]) < MIN_SERIES_ROWS * (found[name].max() + 1)
+        return bool(is_small and (outer[found[order[0]]] == found[name]).all())
+
+    return next(filter(holds_finest, reversed(order)), order[0])
+
+
+def is_time(name: str, cells: Cells, notation: Notation) -> bool:
+    """Whether a column that is given for the groups holds dates, or is named for a time."""
+    column = time_column(name, cells, notation)
+    return isinstance(column, DateColumn) or bool(column and _TIME_NAME.search(name))
+
+
+def find_time(raw: Columns, columns: list[Column], notation: Notation) -> tuple[str, Floats] | None:
+    """The column of event dates, and its values: one that the rows are sorted by, or the latest."""
+    found = []
+    for column in columns:
+        if not isinstance(column, DateColumn) or _ATTRIBUTE_DATE.search(column.name):
+            continue
+        times = column.read(raw[column.name], notation, EncodingReport())[:, 0]
+        known = times[~np.isnan(times)]
+        is_sorted = not ((steps := np.diff(known)) > 0).any() or not (steps < 0).any()
+        if (
+            not column.spelling.startswith(("%H", "%I"))
+            and len(np.unique(known)) >= MIN_EVENT_DATES
+            and len(known) >= (1 - MAX_UNDATED_SHARE) * len(times)
+            and (is_sorted or np.ptp(known) <= MAX_UNSORTED_YEARS * PERIODS["year"])
+        ):
+            found.append(((is_sorted, np.median(known)), (column.name, times)))
+    return max(found, key=lambda each: each[0])[1] if found else None
+
+
+def time_column(name: str, cells: Cells, notation: Notation) -> DateColumn | NumberColumn | None:
+    """The column as dates or else as numbers, if it is either."""
+    texts = [text for text in distinct(cells)[0] if not notation.is_missing(text)]
+    if all(notation.number(text) is not None for text in texts):
+        return NumberColumn(name)
+    found = spellings(texts)
+    return DateColumn(name, found[0]) if len(found) == 1 else None
+
+
+def read_time(name: str, cells: Cells, notation: Notation) -> Floats:
+    """The values of a column that the user says is the time."""
+    if (column := time_column(name, cells, notation)) is None:
+        raise ValueError(
+            f"`time` needs dates or numbers, and column {name!r} has "
+            f"{quoted(distinct(cells)[0], 3)}. Write dates like 2024-01-31."
+        )
+    times = column.read(cells, notation, EncodingReport())[:, 0]
+    if len(np.unique(times[~np.isnan(times)])) < 2:
+        raise ValueError(f"`time` needs a column with at least two times, and {name!r} is not.")
+    return np.asarray(times)

@@ -1,0 +1,137 @@
+"""Opening a data file. Its first bytes tell its format, whatever its name."""
+
+import bz2
+import gzip
+import io
+import itertools
+import lzma
+import os
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TextIO
+
+import numpy as np
+
+from apg_rs._base.budget import OnProgress
+from apg_rs._base.types import Rows
+from apg_rs._tables import svmlight
+from apg_rs._tables.cells import Cells, Notation
+from apg_rs._tables.read.delimited import Delimited, Dialect
+from apg_rs._tables.read.parquet import Parquet
+from apg_rs._tables.read.reader import TableReader
+
+_PIECE_CHARACTERS = 1 << 22
+_MAX_LINE_CHARACTERS = 1 << 26
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_REFUSED = {
+    b"PK\x03\x04": "a workbook or a zip archive. Save the table as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook. Save the table as CSV",
+    b"\x89APG": "a model, and not data",
+}
+#: Comments, blank lines and lines of only a label, up to the end or to a label with an index.
+_LIBSVM_START = re.compile(
+    r"""(?: [ \t]*+ (?: [-+]? \.? \d [-+.\deE]*+ [ \t]*+ )? (?: \# .* )? (?: \n | \Z ) )*+
+    (?: \Z | [ \t]*+ [-+.\deE]++ [ \t]++ (?P<index> qid | \d+ ) : )""",
+    re.VERBOSE,
+)
+
+
+class LibsvmText:
+    """Lines of `label index:value …`."""
+
+    format, notices = "LIBSVM", ()
+
+    def __init__(self, pieces: Iterator[str]) -> None:
+        self._pieces = pieces
+
+    def batches(self) -> Iterator[tuple[Rows, Cells]]:
+        """Rows with index i in column i, and their labels as they are written."""
+        first_line = 1
+        for piece in self._pieces:
+            lines = piece.removesuffix("\n").split("\n")
+            rows, _ = svmlight.parse(lines, first_line)
+            words = (line.partition("#")[0].split(None, 1) for line in lines)
+            yield rows, np.array([each[0] for each in words if each], object)
+            first_line += len(lines)
+
+
+@contextmanager
+def open_data(
+    path: Path,
+    dialect: Dialect,
+    notation: Notation,
+    wanted: Sequence[str],
+    report: OnProgress | None,
+) -> Iterator[TableReader | LibsvmText]:
+    """The file, which can be read once. The `wanted` columns show where a table's header is."""
+    if str(path) != "-" and path.is_dir():
+        yield Parquet(path, report)
+        return
+    with ExitStack() as stack:
+        file: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
+        start = file.peek(8)
+        for magic, verdict in _REFUSED.items():
+            if start.startswith(magic):
+                raise ValueError(f"{str(path)!r} is {verdict}.")
+        if start.startswith(b"PAR1"):
+            if not path.is_file():
+                raise ValueError("Parquet must come from a file, and not from a pipe.")
+            yield Parquet(path, report)
+            return
+        unpack = next((each for key, each in _DECOMPRESSORS.items() if start.startswith(key)), None)
+        text = _decoded(unpack(file) if unpack else file, dialect.encoding)
+        pieces = _pieces(stack.enter_context(text), report and _by_position(file, report))
+        head = next(pieces, "").removeprefix("\ufeff")
+        if not head.strip():
+            raise ValueError(f"{str(path)!r} is empty.")
+        pieces = itertools.chain([head], pieces)
+        lines = None if dialect.delimiter or dialect.skip else _LIBSVM_START.match(head)
+        if lines and (lines["index"] or not dialect.no_header):
+            yield LibsvmText(pieces)
+        else:
+            # After an error, Windows cannot delete the copy while DuckDB still has it open.
+            folder = TemporaryDirectory(prefix="apg-", ignore_cleanup_errors=True)
+            scratch = Path(stack.enter_context(folder), "rows.csv")
+            yield Delimited(pieces, scratch, dialect, notation, wanted, report)
+
+
+def _decoded(file: Any, encoding: str) -> TextIO:
+    try:
+        return io.TextIOWrapper(file, encoding)
+    except LookupError:
+        raise ValueError(f"`encoding` is {encoding!r}, which is not a text encoding.") from None
+
+
+def _by_position(file: Any, report: OnProgress) -> Callable[[], None]:
+    return lambda: report(file.tell() / os.fstat(file.fileno()).st_size)
+
+
+def _pieces(text: TextIO, on_piece: Callable[[], None] | None) -> Iterator[str]:
+    """Whole lines, which end in a line feed whatever the file's own custom."""
+    advice = "Set `encoding`, such as cp1252 or utf-16."
+    try:
+        while piece := text.read(_PIECE_CHARACTERS):
+            if len(rest := text.readline(_MAX_LINE_CHARACTERS)) == _MAX_LINE_CHARACTERS:
+                raise ValueError(
+                    f"A line is past the limit of {_MAX_LINE_CHARACTERS:,} characters."
+                )
+            if "\0" in piece:
+                raise ValueError(
+                    f"The data has zero bytes: it is not {text.encoding} text. {advice}"
+                )
+            if on_piece:
+                on_piece()
+            yield piece + rest
+    except UnicodeError:
+        raise ValueError(f"The data is not {text.encoding} text. {advice}") from None
+    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        raise ValueError(f"The data is cut short or damaged: {error}.") from None

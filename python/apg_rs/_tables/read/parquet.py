@@ -1,0 +1,160 @@
+"""A Parquet file, or a folder of them as one table."""
+
+import glob
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import duckdb
+import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.parquet
+
+from apg_rs._base.budget import OnProgress
+from apg_rs._tables.cells import Cells, as_cells, locate, quoted
+from apg_rs._tables.read.reader import TableReader, as_text, connect, stream
+
+_SUFFIXES = (".parquet", ".parq", ".pq")
+#: What such a folder's name has for a missing value.
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
+_NUMBER = r"(U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(\d+, ?\d+\))"
+#: How to read the types that are not read as text.
+_CASTS = {_NUMBER: "{}::DOUBLE", rf"{_NUMBER}\[\d*\]": "{}::DOUBLE[]", "INTERVAL": "epoch({})"}
+
+
+class ParquetFile(NamedTuple):
+    """One file of a table, and the cells that folders such as year=2024 give its rows."""
+
+    path: Path
+    keys: dict[str, str | None]
+
+
+def parquet_parts(path: Path, notices: list[str] | None = None) -> list[ParquetFile]:
+    """A file, or all that pandas reads in a folder. part.9 comes before part.10."""
+
+    def in_order(file: Path) -> list[tuple[list[str], str]]:
+        return [([word.zfill(20) for word in re.split(r"(\d+)", at)], at) for at in file.parts]
+
+    def keys(file: Path) -> dict[str, str | None]:
+        pairs = (unquote(name).split("=", 1) for name in file.relative_to(path).parent.parts)
+        return {pair[0]: None if pair[1] == _NO_KEY else pair[1] for pair in pairs if pair[1:]}
+
+    if not (path := path.absolute()).is_dir():
+        return [ParquetFile(path, {})]
+    # With a schema given, listing the files opens none of them.
+    found = pyarrow.dataset.dataset(str(path), pa.schema([]), "parquet").files
+    files = sorted(map(Path, found), key=in_order)
+    if not (parts := [ParquetFile(file, keys(file)) for file in files if is_parquet(file)]):
+        raise ValueError(f"The folder {str(path)!r} has no Parquet file.")
+    if notices is not None and (others := set(files).difference(part.path for part in parts)):
+        names = sorted(file.name for file in others)
+        notices.append(f"Skipped the folder's files that are not Parquet: {quoted(names, 3)}.")
+    return parts
+
+
+def is_parquet(file: Path) -> bool:
+    """A folder counts. A damaged file is known by its name, and is then an error."""
+    if not file.is_file():
+        return file.is_dir()
+    with file.open("rb") as opened:
+        return opened.read(4) == b"PAR1" or file.suffix.lower() in _SUFFIXES
+
+
+@contextmanager
+def naming(file: Path) -> Iterator[None]:
+    """Say in which file an error was met."""
+    try:
+        yield
+    except (duckdb.Error, pa.ArrowException, OSError) as error:
+        cause = f"The Parquet file is cut short or damaged: {str(error).splitlines()[0]}"
+        raise ValueError(f"In {str(file)!r}: {cause}") from None
+    except ValueError as error:
+        where = f"In {str(file)!r}: "
+        raise ValueError(where + str(error).removeprefix(where)) from None
+
+
+class Parquet(TableReader):
+    """The first file names the columns. The others may have them in another order or type."""
+
+    format = "Parquet"
+
+    def __init__(self, source: Path | ParquetFile, report: OnProgress | None = None) -> None:
+        self.notices: list[str] = []
+        self._parts = (
+            [source] if isinstance(source, ParquetFile) else parquet_parts(source, self.notices)
+        )
+        first, self._report = self._parts[0], report
+        with naming(first.path):
+            self._schema = pa.parquet.read_schema(first.path)
+        stored = [name.strip() for name in self._schema.names]
+        self.names = stored + [key for key in first.keys if key not in stored]
+
+    def stored(self, wanted: Sequence[str]) -> Iterator[pa.Table]:
+        """These columns as the files hold them, each in a type that suits all files."""
+
+        def select(part: ParquetFile, table: pa.Table) -> pa.Table:
+            for key in (key for key in part.keys if key not in table.column_names):
+                cell = pa.scalar(part.keys[key], pa.string())
+                table = table.append_column(key, pa.repeat(cell, len(table)))
+            places = locate(wanted, [name.strip() for name in table.column_names])
+            return pa.table([table[at] for at in places], list(map(str, range(len(places)))))
+
+        empty = (select(own, pa.parquet.read_schema(own.path).empty_table()) for own in self._parts)
+        schema = pa.unify_schemas([each.schema for each in empty], promote_options="permissive")
+        for part in self._parts:
+            with naming(part.path), pa.parquet.ParquetFile(part.path) as opened:
+                for batch in opened.iter_batches():
+                    yield select(part, pa.table(batch)).cast(schema)
+
+    def values_of(self, name: str, texts: list[str]) -> list[Any] | None:
+        if (place := self.names.index(name)) >= len(self._schema):
+            return None
+        kind = self._schema.field(place).type
+        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+        try:
+            return list(pa.array(texts).cast(kind).to_numpy(zero_copy_only=False))
+        except pa.ArrowException:
+            # Another file has another type, or Arrow cannot read this one from text.
+            return texts
+
+    def batches(self, columns: Sequence[int], texts: Sequence[int]) -> Iterator[list[Cells]]:
+        wanted = [self.names[at] for at in (*columns, *texts)]
+        with connect() as database:
+            for done, (file, keys) in enumerate(self._parts):
+                with naming(file), pa.parquet.ParquetFile(file) as opened:
+                    # DuckDB renames columns that differ only in case, and drops a duration's unit.
+                    schema, rows, seen = opened.schema_arrow, opened.metadata.num_rows, 0
+                    names = [name.strip() for name in schema.names]
+                    keys = {key: cell for key, cell in keys.items() if key not in names}
+                    places = locate(wanted, [*names, *keys])
+                    path = glob.escape(str(file.absolute()))
+                    table = database.read_parquet(path, hive_partitioning=False)
+                    for key, cell in keys.items():
+                        constant = duckdb.ConstantExpression(cell).cast("VARCHAR")
+                        table = table.select(duckdb.StarExpression(), constant)
+                        schema = schema.append(pa.field(key, pa.string()))
+                    types = list(map(str, table.types))
+                    casts = [_cast(at, types[at]) for at in places[: len(columns)]]
+                    casts += [_cast(at, "") for at in places[len(columns) :]]
+                    for batch in stream(table.select(", ".join(casts))):
+                        own = zip(batch.columns, places, strict=True)
+                        yield [_cells(column, schema.field(at).type) for column, at in own]
+                        seen += len(batch)
+                        if self._report:
+                            self._report((done + seen / rows) / len(self._parts))
+
+
+def _cast(place: int, kind: str) -> str:
+    casts = (cast for pattern, cast in _CASTS.items() if re.fullmatch(pattern, kind))
+    return next(casts, "{}::VARCHAR").format(f"#{place + 1}")
+
+
+def _cells(column: pa.Array, stored: pa.DataType) -> Cells:
+    if pa.types.is_string(column.type):
+        return as_text(column)
+    if pa.types.is_duration(stored):
+        column = column.cast(pa.int64(), safe=False).cast(stored)
+    return as_cells(column.to_numpy(zero_copy_only=False))

@@ -1,0 +1,80 @@
+//! Stochastic descent: Kingma and Ba, "Adam: a method for stochastic optimization", ICLR 2015.
+
+use std::time::{Duration, Instant};
+
+use crate::Result;
+use crate::memory::filled;
+use crate::simd::Real;
+
+/// The running means of the gradient and of its square, for each parameter.
+#[derive(Debug)]
+pub struct Adam<T> {
+    /// How much of each of the two means a step keeps.
+    decays: (T, T),
+    means: Vec<T>,
+    squares: Vec<T>,
+}
+
+/// What keeps a tiny gradient from being scaled up to a full step.
+#[derive(Clone, Copy, Debug)]
+pub struct Damping<T> {
+    /// Added to each squared gradient, which also keeps subnormal numbers out of their mean.
+    pub square: T,
+    /// Added to the root of that mean.
+    pub root: T,
+}
+
+impl<T: Real> Adam<T> {
+    /// For `len` parameters.
+    pub fn new(len: usize, decays: (T, T)) -> Result<Self> {
+        let zeros = || filled(T::ZERO, len);
+        Ok(Self { decays, means: zeros()?, squares: zeros()? })
+    }
+
+    /// Moves each of `values` by at most about `scale` times its rate. `gradient` maps a parameter's
+    /// index and value to its derivative.
+    #[inline(always)]
+    pub fn step(
+        &mut self,
+        values: &mut [T],
+        gradient: impl Fn(usize, T) -> T,
+        (scale, rates): (T, &[T]),
+        damping: Damping<T>,
+    ) {
+        let len = values.len();
+        let (means, squares) = (&mut self.means[..len], &mut self.squares[..len]);
+        let (rates, one) = (&rates[..len], T::of(1.0));
+        let (mean_gain, square_gain) = (one - self.decays.0, one - self.decays.1);
+        for at in 0..len {
+            let slope = gradient(at, values[at]);
+            let (mean, square) = (means[at], squares[at]);
+            means[at] += mean_gain * (slope - mean);
+            squares[at] += square_gain * (slope * slope + damping.square - square);
+            let root = T::of(squares[at].wide().sqrt()) + damping.root;
+            values[at] -= scale * rates[at] * means[at] / root;
+        }
+    }
+}
+
+/// How far a descent has come: by its steps or, where that is further, by its time.
+#[derive(Clone, Copy, Debug)]
+pub struct Schedule {
+    steps: usize,
+    started: Instant,
+    allowed: Option<Duration>,
+}
+
+impl Schedule {
+    /// For so many `steps`, from now on.
+    pub fn new(steps: usize, deadline: Option<Instant>) -> Self {
+        let started = Instant::now();
+        Self { steps, started, allowed: deadline.map(|end| end.saturating_duration_since(started)) }
+    }
+
+    /// From 0 to 1, where the descent has to end.
+    pub fn progress(&self, step: f64) -> f64 {
+        // The first tenth of the time is a grace, so that a slow start does not change the result.
+        let by_time = |all| self.started.elapsed().div_duration_f64(all) * 1.1 - 0.1;
+        self.allowed.map_or(0.0, by_time).max(step / self.steps as f64)
+    }
+}

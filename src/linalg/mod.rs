@@ -1,0 +1,4 @@
+//! Cholesky factorisations: a parallel one for large matrices, and a serial one for the many small.
+
+pub mod cholesky;
+pub(crate) mod triangle;

@@ -1,0 +1,320 @@
+//! Kernel ridge regression on one granule's rows, with leave-one-out errors from the same factor.
+//!
+//! The intercept is free, as in ordinary kriging. With Q = (K + N)⁻¹ and q = Q·1, the coefficients
+//! are β = P·y for P = Q − qqᵀ / Σq, and without row i the error on it would be βᵢ / Pᵢᵢ. See Dubrule,
+//! "Cross validation of kriging in a unique neighborhood", Mathematical Geology 15(6), 1983.
+
+use fearless_simd::prelude::*;
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut1, Axis, s};
+
+use crate::Task;
+use crate::error::ensure;
+use crate::linalg::triangle::Triangle;
+use crate::pairwise::bare::{Streamed, distances};
+use crate::pairwise::strip::{Strip, VECTORS, load_strip, store_strip};
+use crate::pairwise::{Kernel, Panels};
+use crate::simd::{Aligned, Isa, splat, unroll, vectorize};
+use crate::{Control, Result};
+
+/// With less noise, a factor could exist but be mostly rounding.
+const LEAST_NOISE: f32 = 1e-4;
+/// Where float32 still cannot factor the matrix, the noise grows by this until it can.
+const NOISE_GROWTH: f32 = 4.0;
+/// Past this, the squares of rows could overflow.
+const LARGEST_VALUE: f32 = 1e15;
+
+/// Rows, and what to learn of them: a target, or for each class a target of 0 or 1.
+#[derive(Clone, Copy, Debug)]
+pub struct Problem<'a> {
+    /// The exponential or the RBF kernel.
+    pub kernel: Kernel,
+    /// A row for each row.
+    pub rows: ArrayView2<'a, f32>,
+    /// Classes or targets.
+    pub task: Task<'a>,
+    /// The diagonal of N: the ridge over each row's weight.
+    pub noise: &'a [f32],
+}
+
+impl Problem<'_> {
+    /// Fails unless the parts fit one another, and all `chosen` rows exist.
+    pub fn check<'b>(&self, mut chosen: impl Iterator<Item = &'b u32>) -> Result<()> {
+        let count = self.rows.nrows();
+        self.task.check(count)?;
+        check_kernel(self.kernel, self.rows)?;
+        ensure!(
+            self.noise.len() == count
+                && self.noise.iter().all(|&noise| noise.is_normal() && noise > 0.0),
+            "each row needs some noise"
+        );
+        ensure!(chosen.all(|&row| (row as usize) < count), "a granule does not fit the rows");
+        Ok(())
+    }
+
+    /// The outputs that are not 0 on all `chosen` rows, and a row of targets for each.
+    pub(super) fn targets(&self, chosen: &[u32]) -> (Vec<u32>, Array2<f32>) {
+        let mut outputs: Vec<u32> = chosen.iter().map(|&row| self.task.class_of(row)).collect();
+        outputs.sort_unstable();
+        outputs.dedup();
+        let target = |(output, at): (usize, usize)| match self.task {
+            Task::Regress { targets, .. } => targets[chosen[at] as usize] as f32,
+            _ => f32::from(self.task.class_of(chosen[at]) == outputs[output]),
+        };
+        let targets = Array2::from_shape_fn((outputs.len(), chosen.len()), target);
+        (outputs, targets)
+    }
+}
+
+pub(super) fn are_constant(targets: &Array2<f32>) -> bool {
+    targets.outer_iter().all(|own| own.iter().all(|&target| target == own[0]))
+}
+
+fn check_kernel(kernel: Kernel, rows: ArrayView2<f32>) -> Result<()> {
+    ensure!(
+        matches!(kernel, Kernel::Exponential { .. } | Kernel::Rbf { .. }),
+        "a granule's ridge takes the exponential or the RBF kernel"
+    );
+    ensure!(rows.ncols() > 0 && rows.is_standard_layout(), "the rows must be row-major");
+    Ok(())
+}
+
+/// A ridge on some rows.
+#[derive(Debug)]
+pub struct Solution {
+    /// The classes that the rows have, or 0 for regression.
+    pub outputs: Vec<u32>,
+    /// A row for each output, and a column for each row. None at all if the targets are equal.
+    pub coefficients: Array2<f32>,
+    /// One for each output.
+    pub intercepts: Vec<f32>,
+    /// A row for each output, with its leave-one-out value on each of the last rows.
+    pub left_out: Array2<f32>,
+}
+
+/// Kernel values of gathered rows against a panel of others.
+#[derive(Debug)]
+pub struct Scorer {
+    kernel: Kernel,
+    isa: Isa,
+    columns: usize,
+    /// Scaled for the kernel, as is the panel.
+    points: Vec<f32>,
+    panel: Aligned<f32>,
+}
+
+impl Scorer {
+    /// For rows like these.
+    pub fn new(isa: Isa, kernel: Kernel, rows: ArrayView2<f32>) -> Result<Self> {
+        check_kernel(kernel, rows)?;
+        let panel = Aligned::filled(0.0, rows.ncols() * Panels::<f32>::width(isa))?;
+        Ok(Self { kernel, isa, columns: rows.ncols(), points: Vec::new(), panel })
+    }
+
+    /// Takes the `chosen` of `rows` as its points.
+    pub fn gather(&mut self, rows: ArrayView2<f32>, chosen: &[u32]) {
+        let (values, scale) = (rows.to_slice().unwrap_or_default(), self.kernel.scale(1.0) as f32);
+        self.points.clear();
+        for &row in chosen {
+            let own = &values[row as usize * self.columns..][..self.columns];
+            self.points.extend(own.iter().map(|value| scale * value));
+        }
+    }
+
+    /// Calls `take(place in chosen, output, Σⱼ βⱼ K(pointⱼ, row))` for each row of `coefficients`.
+    pub fn score(
+        &mut self,
+        rows: ArrayView2<f32>,
+        chosen: &[u32],
+        coefficients: ArrayView2<f32>,
+        mut take: impl FnMut(usize, usize, f32),
+    ) {
+        let width = Panels::<f32>::width(self.isa);
+        let mut values = Array2::zeros((coefficients.ncols(), width));
+        let mut sums = vec![0.0; width];
+        for (first, chosen) in (0..).step_by(width).zip(chosen.chunks(width)) {
+            let flat = values.as_slice_mut().unwrap_or_default();
+            self.pack(rows, chosen);
+            vectorize!(self.isa, simd => {
+                self.values(simd, coefficients.ncols(), flat);
+                for (output, betas) in coefficients.outer_iter().enumerate() {
+                    store_strip(simd, combined(simd, betas.iter().copied(), flat, width), &mut sums);
+                    for (at, &sum) in (first..first + chosen.len()).zip(&sums) {
+                        take(at, output, sum);
+                    }
+                }
+            });
+        }
+    }
+
+    fn pack(&mut self, rows: ArrayView2<f32>, chosen: &[u32]) {
+        let (width, scale) = (self.panel.len() / self.columns, self.kernel.scale(1.0) as f32);
+        for (lane, &row) in chosen.iter().enumerate() {
+            let places = self.panel[lane..].iter_mut().step_by(width);
+            places.zip(rows.row(row as usize)).for_each(|(place, value)| *place = scale * value);
+        }
+    }
+
+    /// Writes a strip for each of the first `count` points.
+    #[inline(always)]
+    fn values<S: Simd>(&self, simd: S, count: usize, out: &mut [f32]) {
+        let (width, kernel) = (self.panel.len() / self.columns, self.kernel);
+        let points = Streamed::rows(&self.points[..count * self.columns], self.columns);
+        distances(
+            simd,
+            points,
+            &self.panel,
+            #[inline(always)]
+            |row, strip| {
+                let [values] = kernel.finish::<f32, S, 1>(simd, [strip]);
+                store_strip(simd, values, &mut out[row * width..]);
+            },
+        );
+    }
+}
+
+/// The sum of the strips of `panel`, each times its weight.
+#[inline(always)]
+fn combined<S: Simd>(
+    simd: S,
+    weights: impl Iterator<Item = f32>,
+    panel: &[f32],
+    width: usize,
+) -> Strip<f32, S> {
+    let mut sums = [splat(simd, 0.0_f32); VECTORS];
+    for (weight, strip) in weights.zip(panel.chunks_exact(width)) {
+        let (weight, strip) = (splat(simd, weight), load_strip(simd, strip));
+        unroll!(v in 0..VECTORS => { sums[v] = weight.mul_add(strip[v], sums[v]); });
+    }
+    sums
+}
+
+/// The memory to solve for one set of rows after another.
+#[derive(Debug)]
+pub struct Block<'a> {
+    pub(super) problem: Problem<'a>,
+    scorer: Scorer,
+    triangle: Triangle,
+    /// One panel of U⁻ᵀ.
+    inverse: Aligned<f32>,
+}
+
+impl<'a> Block<'a> {
+    /// For up to `size` rows of a `problem` that has been checked.
+    pub fn new(isa: Isa, problem: Problem<'a>, size: usize) -> Result<Self> {
+        let triangle = Triangle::with_room(isa, size)?;
+        let inverse = Aligned::filled(0.0, size.next_multiple_of(triangle.width) * triangle.width)?;
+        Ok(Self {
+            problem,
+            scorer: Scorer::new(isa, problem.kernel, problem.rows)?,
+            triangle,
+            inverse,
+        })
+    }
+
+    /// Fits to the `chosen` rows, and leaves each of the last `checked` out in turn.
+    pub fn fit(&mut self, chosen: &[u32], checked: usize, control: &Control) -> Result<Solution> {
+        let (outputs, targets) = self.problem.targets(chosen);
+        let first = chosen.len() - checked;
+        let mut left_out = targets.slice(s![.., first..]).to_owned();
+        if are_constant(&targets) {
+            let intercepts = targets.outer_iter().map(|own| own[0]).collect();
+            let coefficients = Array2::zeros((outputs.len(), 0));
+            return Ok(Solution { outputs, coefficients, intercepts, left_out });
+        }
+        self.factor(chosen, None, control)?;
+        let (coefficients, intercepts, q) = self.solve(targets);
+        let mut diagonal = q.mapv(|each| -each * each) / q.sum();
+        self.invert(first, control, |at, panel| {
+            let squares = panel.fold_axis(Axis(0), 0.0, |sum, value| sum + value * value);
+            diagonal.iter_mut().skip(at).zip(squares).for_each(|(sum, square)| *sum += square);
+        })?;
+        left_out -= &(&coefficients.slice(s![.., first..]) / &diagonal.slice(s![first..]));
+        Ok(Solution { outputs, coefficients, intercepts, left_out })
+    }
+
+    /// Factors K + N. Any `copy` gets the panels of K on and above the diagonal.
+    pub(super) fn factor(
+        &mut self,
+        chosen: &[u32],
+        mut copy: Option<&mut Array2<f32>>,
+        control: &Control,
+    ) -> Result<()> {
+        let Self { problem, scorer, triangle, .. } = self;
+        scorer.gather(problem.rows, chosen);
+        let is_small = |small, value: &f32| small & (value.abs() < LARGEST_VALUE);
+        ensure!(
+            scorer.points.iter().fold(true, is_small),
+            "the rows hold values that are too large"
+        );
+        let mut noise: Vec<f32> =
+            chosen.iter().map(|&row| problem.noise[row as usize].max(LEAST_NOISE)).collect();
+        let (width, mut first) = (triangle.width, 0);
+        triangle.clear();
+        while first < chosen.len() {
+            control.check()?;
+            let end = chosen.len().min(first + width);
+            scorer.pack(problem.rows, &chosen[first..end]);
+            vectorize!(scorer.isa, simd => scorer.values(simd, end, triangle.next_panel()));
+            if let Some(copy) = &mut copy {
+                let panel = as_panel(&triangle.next_panel()[..end * width], width);
+                copy.slice_mut(s![..end, first..end]).assign(&panel.slice(s![.., ..end - first]));
+            }
+            if vectorize!(scorer.isa, simd => triangle.extend(simd, &noise[first..end])) {
+                first = end;
+            } else {
+                ensure!(noise[first] < LARGEST_VALUE, "a granule's matrix cannot be factored");
+                for noise in &mut noise {
+                    *noise *= NOISE_GROWTH;
+                }
+                triangle.clear();
+                first = 0;
+            }
+        }
+        Ok(())
+    }
+
+    /// For each row of `targets`, the coefficients and the intercept. Also returns q.
+    pub(super) fn solve(&self, mut targets: Array2<f32>) -> (Array2<f32>, Vec<f32>, Array1<f32>) {
+        let size = targets.ncols();
+        let solved = |mut vector: Vec<f32>| {
+            vector.resize(size.next_multiple_of(self.triangle.width), 0.0);
+            vectorize!(self.scorer.isa, simd => self.triangle.solve(simd, &mut vector));
+            vector.truncate(size);
+            Array1::from(vector)
+        };
+        let q = solved(vec![1.0; size]);
+        let intercept = |mut own: ArrayViewMut1<f32>| {
+            // The mean goes first, since less is then lost to rounding.
+            let mean = own.mean().unwrap_or(0.0);
+            let centred = own.iter().map(|target| target - mean).collect();
+            own.assign(&solved(centred));
+            let rest = own.sum() / q.sum();
+            own.scaled_add(-rest, &q);
+            mean + rest
+        };
+        let intercepts = targets.outer_iter_mut().map(intercept).collect();
+        (targets, intercepts, q)
+    }
+
+    /// Calls `take(at, panel)` for each panel of U⁻ᵀ that has any column from `first` on. The panel
+    /// starts at row and column `at`.
+    pub(super) fn invert(
+        &mut self,
+        first: usize,
+        control: &Control,
+        mut take: impl FnMut(usize, ArrayView2<f32>),
+    ) -> Result<()> {
+        let (width, size) = (self.triangle.width, self.scorer.points.len() / self.scorer.columns);
+        for at in (0..size).step_by(width).filter(|at| first < size.min(at + width)) {
+            control.check()?;
+            let Self { scorer, triangle, inverse, .. } = self;
+            let panel = vectorize!(scorer.isa, simd => triangle.inverse_panel(simd, at, inverse));
+            take(at, as_panel(panel, width));
+        }
+        Ok(())
+    }
+}
+
+fn as_panel(values: &[f32], width: usize) -> ArrayView2<'_, f32> {
+    ArrayView2::from_shape((values.len() / width, width), values).expect("it has whole strips")
+}
