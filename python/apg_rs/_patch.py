@@ -44,7 +44,7 @@ class _StandIn(ABCMeta):
 
     def __subclasscheck__(cls, kind: type) -> bool:
         return type.__subclasscheck__(cls, kind) or any(
-            each in kind.__mro__ for each in vars(cls).get("_choices", ())
+            choice in kind.__mro__ for choice in vars(cls).get("_choices", ())
         )
 
 
@@ -61,8 +61,8 @@ def _stand_in(name: str) -> type:
     if theirs.__module__ == home.__name__:
         # Under the patch, a pickle could not find the class in that module.
         copyreg.pickle(theirs, _reduce)
-    own = {"_choices": (ours, theirs), "__module__": __name__, "__doc__": ours.__doc__}
-    return _StandIn(name, (ours,), own | {"__new__": new})
+    namespace = {"_choices": (ours, theirs), "__module__": __name__, "__doc__": ours.__doc__}
+    return _StandIn(name, (ours,), namespace | {"__new__": new})
 
 
 def _reduce(estimator: Any) -> Any:

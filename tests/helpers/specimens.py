@@ -17,7 +17,9 @@ import pandas as pd
 import scipy.sparse as sp
 import terminal
 from apg_rs import paper
+from apg_rs._auto.options import Options
 from apg_rs._auto.validation import Validation
+from apg_rs._local_ridge.options import Options as RidgeOptions
 from sklearn.compose import (
     TransformedTargetRegressor,
     make_column_selector,

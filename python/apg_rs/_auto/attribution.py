@@ -31,7 +31,8 @@ def sample_of(X: Singles, surprises: Floats, rng: np.random.Generator) -> tuple[
     order = rng.permutation(len(X))
     ranks = np.argsort(-surprises[order], kind="stable")
     tail = np.zeros(len(X), bool)
-    tail[ranks[: count // Options.TAIL_PARTS * (len(X) > count)]] = True
+    if len(X) > count:
+        tail[ranks[: count // Options.TAIL_PARTS]] = True
     rest = order[~tail]
     rows = np.concatenate([order[tail], rest[: count - tail.sum()]])
     weights = np.where(np.arange(len(rows)) < tail.sum(), 1.0, len(rest) / (len(rows) - tail.sum()))
@@ -59,17 +60,23 @@ class Explainer:
         model output", Computer Physics Communications 117, 1999.
         """
         used = np.unique(self.owners)
-        own = self.sample[
+        rows = self.sample[
             : max(Options.MIN_IMPORTANCE_ROWS, Options.IMPORTANCE_PREDICTIONS // len(used))
         ]
-        others, before, effects = np.roll(own, 1, axis=0), self.answer(own), np.zeros(self.columns)
-        unit, weights = float(np.abs(before).max()) or 1.0, self.weights[: len(own)]
+        others, before, effects = (
+            np.roll(rows, 1, axis=0),
+            self.answer(rows),
+            np.zeros(self.columns),
+        )
+        unit, weights = float(np.abs(before).max()) or 1.0, self.weights[: len(rows)]
         pairs = (weights * np.roll(weights, 1))[:, None]
         for some in np.array_split(
-            used, min(len(used), own.size * len(used) // Options.MAX_EXPLAINED_VALUES + 1)
+            used, min(len(used), rows.size * len(used) // Options.MAX_EXPLAINED_VALUES + 1)
         ):
-            changed = np.where(self.owners == some[:, None, None], others, own)
-            after = self.answer(changed.reshape(-1, own.shape[1])).reshape(len(some), *before.shape)
+            changed = np.where(self.owners == some[:, None, None], others, rows)
+            after = self.answer(changed.reshape(-1, rows.shape[1])).reshape(
+                len(some), *before.shape
+            )
             effects[some] = (pairs * np.square((after - before) / unit)).sum(axis=(1, 2))
         return effects / (effects.sum() or 1.0)
 
@@ -80,9 +87,9 @@ class Explainer:
         They are herded: Chen, Welling and Smola, "Super-samples from kernel herding", UAI 2010.
         """
         parts = [self.sample.astype(np.float64), self.answer(self.sample)]
-        parts = [each / (np.abs(each).max() or 1.0) for each in parts]
-        parts = [each - np.average(each, 0, self.weights) for each in parts]
-        points = np.hstack([each / (np.sqrt(np.square(each).sum()) or 1.0) for each in parts])
+        parts = [part / (np.abs(part).max() or 1.0) for part in parts]
+        parts = [part - np.average(part, 0, self.weights) for part in parts]
+        points = np.hstack([part / (np.sqrt(np.square(part).sum()) or 1.0) for part in parts])
         chosen: list[int] = []
         for _ in range(min(Options.BACKGROUND_ROWS, len(points))):
             misses = np.square(points + points[chosen].sum(axis=0)).sum(axis=1)

@@ -94,7 +94,7 @@ class Member(Record):
 
 @dataclass(eq=False)
 class MemberGroup(Record):
-    """The members that one fold's rows have judged. They take rows that `steps` has extended."""
+    """The members that were validated on one fold. They take rows that `steps` has extended."""
 
     members: list[Member]
     steps: StepFunctions | None = None

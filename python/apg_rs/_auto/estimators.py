@@ -54,7 +54,6 @@ from apg_rs._tables.encode.frames import (
 )
 from apg_rs._tables.encode.inference import ColumnInference
 from apg_rs._tables.encode.learning import target_outputs
-from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.encode.roles import Roles
 from apg_rs._tables.encode.split_columns import Structure
 from apg_rs._tables.encode.targets import ValueTarget
@@ -158,7 +157,7 @@ class AutoKernel(Estimator):
         return trials, blend
 
     def _read(self, X: Any, y: Any, classes: int, weights: Floats, rows: Indices) -> TrainingTable:
-        """Those `rows`, with their columns judged and encoded. A `TableModel` has done that."""
+        """Those `rows`, with their columns inferred and encoded. A `TableModel` has done that."""
         if isinstance(X, TrainingTable):
             return replace(
                 X, inference=replace(X.inference, notices=[]), y=y, classes=classes
@@ -167,16 +166,14 @@ class AutoKernel(Estimator):
         inference = ColumnInference(Notation(tuple(self.missing or ())), True, [], nominal)
         roles = Roles(None, self.categorical, self.numeric, self.split_by, self.time)
         roles = roles.of_array(list(raw)) if is_numeric_array(X) else roles
-        return TrainingTable.of(
-            raw, roles, inference, y[rows], classes, weights[rows], EncodingReport()
-        )
+        return TrainingTable.of(raw, roles, inference, y[rows], classes, weights[rows])
 
     def _report(self, trials: Trials, blend: Blend, structure: Structure) -> dict[str, Any]:
         validation = trials.validation
         candidates = [
-            {"name": each.name, **self._scores(validation, each.estimates)}
-            | {"weight": each.weight, "seconds": each.seconds}
-            for each in trials.candidates
+            {"name": candidate.name, **self._scores(validation, candidate.estimates)}
+            | {"weight": candidate.weight, "seconds": candidate.seconds}
+            for candidate in trials.candidates
         ]
         return {
             "rows": len(validation.rows),
@@ -220,9 +217,9 @@ class AutoKernel(Estimator):
         known = self.__dict__.setdefault("_explainers", {})
         key = None if groups is None else groups.tobytes()
         if key not in known:
-            places = {name: at for at, name in enumerate(input_names(self))}
-            groups = np.arange(len(places)) if groups is None else groups
-            owners = groups[[places[name] for name in self._encoder.source_columns_]]
+            indices = {name: i for i, name in enumerate(input_names(self))}
+            groups = np.arange(len(indices)) if groups is None else groups
+            owners = groups[[indices[name] for name in self._encoder.source_columns_]]
             known[key] = attribution.Explainer(
                 self._answer, self._sample, owners, int(groups.max()) + 1, self._sample_weights
             )
@@ -337,16 +334,7 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
         n_jobs: int | None = None,
         verbose: int = False,
     ) -> None:
-        self.split_by = split_by
-        self.time = time
-        self.categorical = categorical
-        self.numeric = numeric
-        self.missing = missing
-        self.max_time = max_time
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to a pandas, polars or Arrow table, a dict of columns or an array, and its labels."""
@@ -481,15 +469,7 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
         n_jobs: int | None = None,
         verbose: int = False,
     ) -> None:
-        self.split_by = split_by
-        self.time = time
-        self.categorical = categorical
-        self.numeric = numeric
-        self.missing = missing
-        self.max_time = max_time
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to a pandas, polars or Arrow table, a dict of columns or an array, and its values."""

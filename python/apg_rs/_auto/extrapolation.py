@@ -38,7 +38,7 @@ class Extrapolation(Record):
         free: Indices,
         estimate: Callable[[Singles], Floats],
     ) -> Self:
-        """Classes have no `targets`. The `free` columns were judged on later values, and go on."""
+        """Classes have no `targets`. The `free` columns, validated on later rows, are not held."""
         edges = np.array([X.min(axis=0), X.max(axis=0)], np.float64)
         edges[:, free] = [[-np.inf], [np.inf]]
         slopes, limits = np.zeros_like(edges), np.array([-np.inf, np.inf])
@@ -89,16 +89,16 @@ def _steady_slopes(X: Singles, columns: Indices, estimate: Callable[[Singles], F
         return slopes
     grids = np.array(
         [
-            np.quantile(np.unique(X[:, at]), Options.TREND_QUANTILES, method="nearest")
-            for at in columns
+            np.quantile(np.unique(X[:, i]), Options.TREND_QUANTILES, method="nearest")
+            for i in columns
         ]
     )
     rows = X[:: len(X) // Options.AVERAGED_ROWS + 1]
     asked = np.tile(rows, (*grids.shape, 1, 1))
-    for at, column in enumerate(columns):
-        asked[at, :, :, column] = grids[at, :, None]
+    for i, column in enumerate(columns):
+        asked[i, :, :, column] = grids[i, :, None]
     effects = estimate(asked.reshape(-1, X.shape[1])).reshape(*grids.shape, -1).mean(axis=2)
-    for at, (grid, effect) in enumerate(zip(grids, effects, strict=True)):
+    for i, (grid, effect) in enumerate(zip(grids, effects, strict=True)):
         for end, half in enumerate([slice(middle + 1), slice(middle, None)]):
             steps, rises = np.diff(grid[half]), np.diff(effect[half])
             found = rises[steps > 0] / steps[steps > 0]
@@ -106,5 +106,5 @@ def _steady_slopes(X: Singles, columns: Indices, estimate: Callable[[Singles], F
             goes_on = abs(last) * steps.sum() >= Options.MIN_LAST_SLOPE * abs(rises.sum())
             is_large = abs(least) * steps.sum() >= Options.MIN_TREND_EFFECT
             if goes_on and is_large and (found * least > 0).all():
-                slopes[end, at] = least
+                slopes[end, i] = least
     return slopes

@@ -64,16 +64,18 @@ class Intervals(Record):
         rows = TrainingSet(X, Task(targets=roots), weights)
         is_train = rng.permutation(len(X)) < plan.interval_rows
         train, others = np.flatnonzero(is_train), np.flatnonzero(~is_train)
-        noise, judged, expected = _fit_noise(rows.take(train), splitter.take(train), rng, plan)
-        judged = train[judged]
+        noise, scored, expected = _fit_noise(rows.take(train), splitter.take(train), rng, plan)
+        scored = train[scored]
         # Otherwise the noise model has seen these rows' groups, or their time.
         if splitter.is_independent and len(others):
-            judged = np.append(judged, others)
+            scored = np.append(scored, others)
             expected = np.vstack([expected, noise.estimate(X[others], plan.intervals.untimed())])
-        scores, weights = errors[judged] / _squared(expected, noise), weights[judged]
+        scores, weights = errors[scored] / _squared(expected, noise), weights[scored]
         # Stretches of time differ, and the next may be like the worst.
-        stretch_of = validation.split_of[judged] * (splitter.times is not None)
-        stretches = (stretch_of == each for each in np.unique(stretch_of))
+        stretch_of = (
+            np.zeros_like(scored) if splitter.times is None else validation.split_of[scored]
+        )
+        stretches = (stretch_of == stretch for stretch in np.unique(stretch_of))
         by_stretch = [_quantiles(scores[rows], weights[rows], len(scores)) for rows in stretches]
         return cls(columns, rounding_step, noise, np.max(by_stretch, axis=0), *growth)
 
@@ -93,7 +95,7 @@ def _growth(answers: Floats, errors: Floats, weights: Floats) -> tuple[float, fl
 
     It is flat where the answers differ by less than their errors.
     """
-    centre, mean = (np.average(each, weights=weights) for each in (answers, errors))
+    centre, mean = (np.average(values, weights=weights) for values in (answers, errors))
     away = answers - centre
     spread = (weights * (away**2 + errors**2)).sum()
     slope = float((weights * away * errors).sum() / (spread * mean or 1.0))

@@ -45,8 +45,8 @@ class Lookup(Record):
     def correct(self, X: Singles, estimates: Floats) -> None:
         """Move the estimates for copies of training rows nearly all the way to their targets."""
         keys = row_keys(X)
-        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
-        is_copy = self.keys[places] == keys
-        known = self.targets[places[is_copy], None]
+        indices = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        is_copy = self.keys[indices] == keys
+        known = self.targets[indices[is_copy], None]
         known = known if estimates.shape[1] == 1 else 1.0 * (known == np.arange(estimates.shape[1]))
         estimates[is_copy] = known + (estimates[is_copy] - known) / Options.FEWER_CONFLICTS

@@ -1,4 +1,4 @@
-"""From what users pass to encoded rows, and to the splits that judge the candidates."""
+"""From what users pass to encoded rows, and to the splits that validate the candidates."""
 
 import math
 from collections.abc import Callable
@@ -42,7 +42,8 @@ def as_table(X: Data) -> Any:
         if math.prod(X.shape) > Options.MAX_DENSE_VALUES or X.shape[-1] > Options.MAX_DENSE_COLUMNS:
             raise ValueError(
                 f"X is sparse, of shape {X.shape}, and this model would make it dense: past its "
-                f"limit of {Options.MAX_DENSE_VALUES:,} values or {Options.MAX_DENSE_COLUMNS:,} columns. Use an SVM."
+                f"limit of {Options.MAX_DENSE_VALUES:,} values or {Options.MAX_DENSE_COLUMNS:,} "
+                "columns. Use an SVM."
             )
         X = X.toarray()
     if isinstance(X, TrainingTable):
@@ -73,16 +74,16 @@ class Prepared(NamedTuple):
 
 
 def prepare(
-    table: TrainingTable, task: Callable[[Any], Task], rng: np.random.Generator
+    table: TrainingTable, task_of: Callable[[Any], Task], rng: np.random.Generator
 ) -> Prepared:
     """Split the table's observations, and encode them for each split and for the final model.
 
-    `task` says what to learn of some rows' `y`.
+    `task_of` says what to learn of some rows' `y`.
     """
     has_lookup, table = do_rows_recur(table.records), table.as_observations()
     table = replace(table, encoding=table.encoding.with_identities())
-    own, weights = task(table.y), table.weights / table.weights.mean()
-    if not (splits := draw_splits(table.splitter, own.classes, rng)):
+    task, weights = task_of(table.y), table.weights / table.weights.mean()
+    if not (splits := draw_splits(table.splitter, task.classes, rng)):
         raise ValueError(table.why_none_is_held_out())
     trained = np.concatenate([split.train for split in splits])
     if table.structure.time and table.classes and not np.ptp(table.y[trained]):
@@ -90,13 +91,15 @@ def prepare(
         raise ValueError(f"The rows to train on have only one class. Held out are {how}")
     columns, X = table.encode(rng)
     assert isinstance(columns, NamedColumns)
-    rows = TrainingSet(single(X), own, weights)
+    rows = TrainingSet(single(X), task, weights)
     encoded = [rows] * len(splits)
     if table.encoding.uses_targets:
-        encoded = [TrainingSet(single(table.encode(rng, s.train)[1]), own, weights) for s in splits]
+        encoded = [
+            TrainingSet(single(table.encode(rng, s.train)[1]), task, weights) for s in splits
+        ]
     lookup = None
     if has_lookup:
-        targets = table.y if own.targets is None else own.targets
+        targets = table.y if task.targets is None else task.targets
         lookup = Lookup.of(single(table.encoding.under(columns)), targets)
     codes = table.y if table.classes else None
     validation = Validation(rows, codes, table.splitter, splits, encoded)
@@ -107,14 +110,14 @@ def _drifting(columns: NamedColumns, structure: Structure) -> Indices:
     """The time's trend, and any cycle of it that the rows have not been through twice."""
     if structure.times is None or structure.time not in columns.names:
         return np.empty(0, np.intp)
-    place = columns.names.index(structure.time)
-    column, start = columns.columns[place], columns.starts[place]
-    found = [start] * isinstance(column, DateColumn | NumberColumn)
+    index = columns.names.index(structure.time)
+    column, start = columns.columns[index], columns.starts[index]
+    found = [start] if isinstance(column, DateColumn | NumberColumn) else []
     if isinstance(column, DateColumn):
         span = np.nanmax(structure.times) - np.nanmin(structure.times)
-        for at, cycle in enumerate(column.cycles):
-            sine = start + len(column.trend.features) + 2 * at
-            found += [sine, sine + 1] * bool(span < 2 * PERIODS[cycle])
+        for i, cycle in enumerate(column.cycles):
+            sine = start + len(column.trend.features) + 2 * i
+            found += [sine, sine + 1] if span < 2 * PERIODS[cycle] else []
     return np.array(found, np.intp)
 
 

@@ -57,7 +57,9 @@ def _try_others(trials: Trials, first: list[Geometry], best: Candidate) -> None:
     may_step = len(rows) >= Options.MIN_STEP_FUNCTION_ROWS and not rows.classes
     if may_step and (steps := StepFunctions.flat(rows.X, columns)):
         trials.add_steps(steps, logarithm)
-        starts = [_widened(each, trials.rows.X, rows.X.shape[1]) for each in best.geometries]
+        starts = [
+            _widened(geometry, trials.rows.X, rows.X.shape[1]) for geometry in best.geometries
+        ]
         rows = trials.rows
         found = trials.ridge(
             "step functions", starts, MetricTrainable.SCALES, logarithm, is_brief=True
@@ -84,12 +86,14 @@ def _try_others(trials: Trials, first: list[Geometry], best: Candidate) -> None:
 
 
 def _smooth(geometries: list[Geometry], X: Rows) -> list[Geometry]:
-    return [each.restarted(Rbf(1.0), X) for each in geometries]
+    return [geometry.restarted(Rbf(1.0), X) for geometry in geometries]
 
 
 def _variances(unmixed: Candidate, X: Rows) -> Floats:
     """Of each of its columns, as its metrics scale them."""
-    return np.asarray(np.mean([each.spreads(X) for each in unmixed.geometries], axis=0) ** 2)
+    return np.asarray(
+        np.mean([geometry.spreads(X) for geometry in unmixed.geometries], axis=0) ** 2
+    )
 
 
 def _count_that_matters(unmixed: Candidate, X: Rows) -> int:
@@ -102,7 +106,7 @@ def _count_that_matters(unmixed: Candidate, X: Rows) -> int:
 def _narrowed(unmixed: Candidate, X: Rows, count: int) -> list[Geometry]:
     """Its geometries, of only the `count` columns that they spread widest."""
     kept = np.sort(np.argsort(-_variances(unmixed, X), kind="stable")[:count])
-    return [_of_columns(each, kept) for each in unmixed.geometries]
+    return [_of_columns(geometry, kept) for geometry in unmixed.geometries]
 
 
 def _of_columns(unmixed: Geometry, kept: Indices) -> Geometry:

@@ -33,10 +33,12 @@ class StepFunctions(Record):
         """For those of `columns` that have many values, if any has."""
         sample = X[:: len(X) // Options.EDGE_ROWS + 1]
         found = {column: _edges(sample[:, column]) for column in columns.tolist()}
-        if not (kept := [column for column, own in found.items() if len(own) >= Options.MIN_STEPS]):
+        if not (
+            kept := [column for column, edges in found.items() if len(edges) >= Options.MIN_STEPS]
+        ):
             return None
         edges = [found[column] for column in kept]
-        return cls(np.array(kept), edges, [np.zeros(len(own) + 1) for own in edges])
+        return cls(np.array(kept), edges, [np.zeros(len(edge) + 1) for edge in edges])
 
     def fitted(
         self, rows: TrainingSet, splitter: Splitter, train: Indices, rng: np.random.Generator
@@ -45,46 +47,51 @@ class StepFunctions(Record):
         assert rows.task.targets is not None
         is_train = np.zeros(len(rows), bool)
         is_train[train] = True
-        places, fold_of = (
-            self._places(rows.X),
+        indices, fold_of = (
+            self._step_indices(rows.X),
             splitter.folds(Options.STEP_FOLDS, rng, among=is_train),
         )
         targets = rows.task.targets
-        crossed, folds = np.zeros((len(rows), len(places)), np.float32), []
+        crossed, folds = np.zeros((len(rows), len(indices)), np.float32), []
         for fold in range(Options.STEP_FOLDS):
             weights = rows.weights * (is_train & (fold_of != fold))
             mean = (targets * weights).sum() / (weights.sum() or 1.0)
-            folds.append(self._backfit(places, targets - mean, weights))
-            own = np.flatnonzero(fold_of == fold)
-            for at, heights in enumerate(folds[-1]):
-                crossed[own, at] = heights[places[at][own]]
-        means = [np.mean(each, axis=0) for each in zip(*folds, strict=True)]
+            folds.append(self._backfit(indices, targets - mean, weights))
+            test = np.flatnonzero(fold_of == fold)
+            for i, heights in enumerate(folds[-1]):
+                crossed[test, i] = heights[indices[i][test]]
+        means = [np.mean(fold_heights, axis=0) for fold_heights in zip(*folds, strict=True)]
         # Held-out rows get what new rows will.
-        for at, heights in enumerate(means):
-            crossed[~is_train, at] = heights[places[at][~is_train]]
+        for i, heights in enumerate(means):
+            crossed[~is_train, i] = heights[indices[i][~is_train]]
         return replace(self, heights=means), _extended(rows.X, crossed)
 
     def extend(self, X: Singles) -> Singles:
         """The rows, then each function's height, and then the sum of those."""
-        found = [own[at] for own, at in zip(self.heights, self._places(X), strict=True)]
+        found = [
+            heights[step_of]
+            for heights, step_of in zip(self.heights, self._step_indices(X), strict=True)
+        ]
         return _extended(X, np.column_stack(found).astype(np.float32))
 
-    def _places(self, X: Singles) -> list[Indices]:
+    def _step_indices(self, X: Singles) -> list[Indices]:
         pairs = zip(self.columns, self.edges, strict=True)
         return [np.searchsorted(edges, X[:, column]) for column, edges in pairs]
 
-    def _backfit(self, places: list[Indices], targets: Floats, weights: Floats) -> list[Floats]:
-        heights, residuals = [np.zeros_like(own) for own in self.heights], weights * targets
+    def _backfit(self, indices: list[Indices], targets: Floats, weights: Floats) -> list[Floats]:
+        heights, residuals = [np.zeros_like(height) for height in self.heights], weights * targets
         sizes = [
-            np.bincount(at, weights, len(own)) for at, own in zip(places, heights, strict=True)
+            np.bincount(step_of, weights, len(step_heights))
+            for step_of, step_heights in zip(indices, heights, strict=True)
         ]
         for _ in range(Options.BACKFITTING_SWEEPS):
-            for at, own, size in zip(places, heights, sizes, strict=True):
+            for step_of, step_heights, size in zip(indices, heights, sizes, strict=True):
                 change = (
-                    np.bincount(at, residuals, len(own)) - Options.STEP_SMOOTHING_ROWS * own
+                    np.bincount(step_of, residuals, len(step_heights))
+                    - Options.STEP_SMOOTHING_ROWS * step_heights
                 ) / (size + Options.STEP_SMOOTHING_ROWS)
-                own += change
-                residuals -= weights * change[at]
+                step_heights += change
+                residuals -= weights * change[step_of]
         return heights
 
 

@@ -76,8 +76,8 @@ class Trials:
         """From now on the rows have further columns, which owe nothing to a split's test rows."""
         self.check_time()
         self._steps_logarithm = logarithm
-        for at, split in enumerate(self.validation.splits):
-            self._steps[at], self._rows[at] = self._extended(steps, self._rows[at], split.train)
+        for i, split in enumerate(self.validation.splits):
+            self._steps[i], self._rows[i] = self._extended(steps, self._rows[i], split.train)
 
     def check_time(self, seconds: float = 0.0) -> None:
         if self._remaining() < max(seconds, Options.FITS_TO_SPARE * self._fit_seconds):
@@ -138,14 +138,19 @@ class Trials:
         self._keep("granules that move", np.vstack(estimates), started, members, [])
 
     def blend(self) -> Blend:
-        """Each split's metric stays as it was judged. A mean of the metrics could be worse."""
-        validation, answers = self.validation, [each.estimates for each in self.candidates]
+        """Each split's metric stays as it was validated. A mean of the metrics could be worse."""
+        validation, answers = (
+            self.validation,
+            [candidate.estimates for candidate in self.candidates],
+        )
         weights = validation.blend(answers, self.rng)
         estimates = validation.blended(answers, weights, self.rng)
         for candidate, weight in zip(self.candidates, weights.tolist(), strict=True):
             candidate.weight = weight
-        chosen = [each for each in self.candidates if each.weight]
-        folds = self._as_judged(chosen) if validation.leaves_one_out else [self._refitted(chosen)]
+        chosen = [candidate for candidate in self.candidates if candidate.weight]
+        folds = (
+            self._as_validated(chosen) if validation.leaves_one_out else [self._refitted(chosen)]
+        )
         return Blend(Ensemble(validation.means, folds), estimates)
 
     def better(self, old: Candidate, new: Candidate) -> Candidate:
@@ -161,7 +166,7 @@ class Trials:
         rows = max(self.plan.calibration_values / estimates.shape[1], Options.MIN_CALIBRATION_ROWS)
         return Sharpening.fit(estimates, codes, weights, rows, cluster_size)
 
-    def _as_judged(self, chosen: list[Candidate]) -> list[MemberGroup]:
+    def _as_validated(self, chosen: list[Candidate]) -> list[MemberGroup]:
         folds = [MemberGroup([], steps) for steps in self._steps]
         for candidate in chosen:
             for fold, member, rows in zip(folds, candidate.members, self._rows, strict=True):
@@ -178,7 +183,7 @@ class Trials:
         everyone, nobody = np.arange(len(rows)), np.zeros(len(rows), bool)
         if steps:
             steps, rows = self._extended(steps, rows, everyone)
-        for candidate in sorted(chosen, key=lambda each: not each.geometries):
+        for candidate in sorted(chosen, key=lambda candidate: not candidate.geometries):
             first, geometries = candidate.members[0], candidate.geometries
             logged = _with_log_targets(rows, candidate.logarithm)
             if not geometries:
@@ -187,13 +192,13 @@ class Trials:
                     first = self._fit_moving(rows, everyone, self._budget.remaining())
                 members.append(replace(first, weight=candidate.weight))
             elif splitter.times is not None and (
-                own := self._renewed(candidate, logged, len(chosen))
+                renewed := self._renewed(candidate, logged, len(chosen))
             ):
-                members.append(own)
+                members.append(renewed)
             else:
-                for each in geometries:
+                for geometry in geometries:
                     model, _ = fit_local_ridge(
-                        logged, each, nobody, self.rng, self._budget.untimed()
+                        logged, geometry, nobody, self.rng, self._budget.untimed()
                     )
                     members.append(Member(model, first.link, candidate.weight / len(geometries)))
         return MemberGroup(members, steps)
@@ -204,7 +209,7 @@ class Trials:
         No split has learned from those. But a descent on all rows mostly learns to find a row's
         neighbours in time, so only a large gain counts. It has one of `count` parts of the time.
         """
-        validation, judged, everyone = (
+        validation, validated, everyone = (
             self.validation,
             candidate.geometries[0],
             np.arange(len(rows)),
@@ -214,7 +219,7 @@ class Trials:
         )
         descent = _metric_descent(has_few_rows=False, is_brief=True)
         renewed, _ = learn_geometry(
-            rows, everyone, judged, candidate.trainable, descent, self.rng, job
+            rows, everyone, validated, candidate.trainable, descent, self.rng, job
         )
         is_latest, job = np.isin(everyone, validation.splits[0].test), job.without_deadline()
         truth, weights = validation.truth[: is_latest.sum()], validation.weights[: is_latest.sum()]
@@ -226,8 +231,8 @@ class Trials:
                 member.link = candidate.logarithm.smeared(left_out, truth, weights)
             return member, float(np.square(member.linked(left_out) - truth).sum())
 
-        (member, error), (_, error_as_judged) = map(fitted, (renewed, judged))
-        return member if error < Options.RENEWAL_GAIN * error_as_judged else None
+        (member, error), (_, error_as_validated) = map(fitted, (renewed, validated))
+        return member if error < Options.RENEWAL_GAIN * error_as_validated else None
 
     def _extended(
         self, steps: StepFunctions, rows: TrainingSet, train: Indices
@@ -277,10 +282,10 @@ class Trials:
         estimates: Floats,
         started: float,
         members: list[Member],
-        own: list[Geometry],
+        geometries: list[Geometry],
     ) -> Candidate:
         seconds = self._budget.elapsed() - started
-        self.candidates.append(Candidate(name, estimates, seconds, members, own))
+        self.candidates.append(Candidate(name, estimates, seconds, members, geometries))
         self._budget.report(min(1.0, len(self.candidates) / Options.USUAL_CANDIDATES))
         return self.candidates[-1]
 

@@ -1,4 +1,4 @@
-"""Which rows judge the candidates, and how their answers on those rows are blended."""
+"""Which rows validate the candidates, and how their answers on those rows are blended."""
 
 import math
 from dataclasses import dataclass
@@ -129,11 +129,11 @@ class Validation:
         """
         by_split = np.tile(weights, (len(self.splits), 1))
         if not self.splitter.is_independent and len(self.splits) > 1:
-            others = (self.split_of != at for at in range(len(self.splits)))
+            others = (self.split_of != i for i in range(len(self.splits)))
             by_split = np.array([self.blend(candidates, rng, rows) for rows in others])
         estimates = self.baseline.copy()
-        for candidate, own in zip(candidates, by_split.T, strict=True):
-            estimates += own[self.split_of, None] * (candidate - self.baseline)
+        for candidate, split_weights in zip(candidates, by_split.T, strict=True):
+            estimates += split_weights[self.split_of, None] * (candidate - self.baseline)
         return estimates
 
     def blend(
@@ -146,7 +146,7 @@ class Validation:
         """
         best, groups = min(candidates, key=self.error), self.clusters % Options.BOOTSTRAP_GROUPS
         evidence = self.evidence(best) * rows
-        departures = [each - self.baseline for each in [*candidates, self.truth]]
+        departures = [answers - self.baseline for answers in [*candidates, self.truth]]
         products = [
             [
                 np.bincount(groups, evidence * _dots(a, b), Options.BOOTSTRAP_GROUPS)

@@ -97,6 +97,10 @@ class Estimator(Persistent, BaseEstimator):
     max_time: float | None = None
     verbose: int = False
 
+    def _set_parameters(self, arguments: State) -> None:
+        """Store the `locals()` of `__init__` unchanged, as scikit-learn requires."""
+        self.__dict__.update({name: arguments[name] for name in arguments if name != "self"})
+
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted_attribute in vars(self)
 

@@ -58,7 +58,7 @@ def check_rows(estimator: Any, X: Data, *, for_core: bool, **options: Any) -> Ro
 
 def default_names(count: int) -> list[str]:
     """What the columns of an array are called."""
-    return [f"x{at}" for at in range(count)]
+    return [f"x{i}" for i in range(count)]
 
 
 def has_input_names(estimator: Any) -> bool:
@@ -156,7 +156,7 @@ def check_targets(y: ArrayLike) -> Floats:
 
 
 def encode_labels(y: ArrayLike) -> tuple[Labels, Indices]:
-    """The sorted classes, and each row's place among them."""
+    """The sorted classes, and each row's index among them."""
     classes, codes = distinct_labels(y)
     check_classes(classes)
     return classes, codes
@@ -167,8 +167,8 @@ def distinct_labels(y: ArrayLike) -> tuple[Labels, Indices]:
     labels = column_or_1d(y, warn=True)
     if labels.dtype.kind == "f":
         assert_all_finite(labels, input_name="y")
-    if labels.dtype == object and len({isinstance(each, str) for each in labels}) > 1:
-        row = next(at for at, each in enumerate(labels) if not isinstance(each, str))
+    if labels.dtype == object and len({isinstance(label, str) for label in labels}) > 1:
+        row = next(i for i, label in enumerate(labels) if not isinstance(label, str))
         raise ValueError(
             f"y is text, but has {labels[row]!r} at position {row}. Leave out the rows that have "
             "no label."

@@ -108,7 +108,7 @@ class GranularKernel(Kernel):
 
     @abstractmethod
     def in_feature_space(self, squared_distances: Floats) -> Floats:
-        """The squared distances between the images of rows that are so far apart."""
+        """The squared distances between the images of rows that have these."""
 
 
 @final

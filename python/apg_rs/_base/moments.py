@@ -81,12 +81,12 @@ def without_codes(columns: Floats) -> Floats:
     Such a value, like -9999, marks a gap and says nothing of the column's location or spread.
     """
     columns, medians = columns.copy(), np.median(columns, axis=0)
-    for at in np.flatnonzero((columns == medians).mean(axis=0) >= _MIN_CODE_SHARE):
-        others = columns[columns[:, at] != medians[at], at]
+    for i in np.flatnonzero((columns == medians).mean(axis=0) >= _MIN_CODE_SHARE):
+        others = columns[columns[:, i] != medians[i], i]
         if len(np.unique(others)) >= _MIN_OTHER_VALUES:
             (centre,), (spread,) = location_and_spread(others[:, None])
-            if abs(centre - medians[at]) > _MIN_CODE_SPREADS * spread:
-                columns[:, at] = np.resize(others, len(columns))
+            if abs(centre - medians[i]) > _MIN_CODE_SPREADS * spread:
+                columns[:, i] = np.resize(others, len(columns))
     return columns
 
 

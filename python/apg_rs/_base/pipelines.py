@@ -23,5 +23,7 @@ def best_of(model: Any) -> Any:
 
 def adjusted(estimator: Any, **settings: Any) -> Any:
     """An unfitted copy with those of the settings that it has."""
-    own = estimator.get_params()
-    return clone(estimator).set_params(**{key: settings[key] for key in settings.keys() & own})
+    parameters = estimator.get_params()
+    return clone(estimator).set_params(
+        **{key: settings[key] for key in settings.keys() & parameters}
+    )

@@ -83,7 +83,7 @@ def _score_panels(score: Score) -> list[Panel]:
         return [partial(_draw_values, score)]
     ranking, label = score.ranking(), quoted([score.target.labels[score.positive]])
     curves = [
-        partial(each, label, *ranking[:3]) for each in (_draw_roc, _draw_precision) if ranking
+        partial(draw, label, *ranking[:3]) for draw in (_draw_roc, _draw_precision) if ranking
     ]
     if len(ranking) > 3:
         curves.append(partial(_draw_calibration, label, ranking[0], ranking[1], ranking[3]))
@@ -120,7 +120,8 @@ def _draw_calibration(
         rows for rows in np.array_split(order[weights[order] > 0], _CALIBRATION_BINS) if len(rows)
     ]
     means = (
-        [np.average(each[own], weights=weights[own]) for own in bins] for each in (proba, truth)
+        [np.average(values[members], weights=weights[members]) for members in bins]
+        for values in (proba, truth)
     )
     axes = _axes(figure, f"calibration for {label}", "probability", "frequency")
     axes.plot(*means, marker="o")

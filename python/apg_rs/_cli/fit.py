@@ -116,8 +116,10 @@ def _warn_without_skill(evaluation: Evaluation, estimator: Any, has_groups: bool
         return
     others = [] if isinstance(estimator, AutoKernel) else ["--model auto", "apg tune"]
     advice = f"Try {' or '.join([*others, 'other columns'])}."
-    advice += " For known groups, try --split-by none." * has_groups
-    advice += " For a rare class, try --balanced." * bool(others and is_classifier(estimator))
+    if has_groups:
+        advice += " For known groups, try --split-by none."
+    if others and is_classifier(estimator):
+        advice += " For a rare class, try --balanced."
     warnings.warn(
         f"On the held-out rows, the model is no better than always answering the same. {advice}",
         stacklevel=1,

@@ -168,9 +168,9 @@ def _other_model(flags: FitFlags, rows: int) -> ModelName:
 
 
 def search(estimator: Any, grid: TuneFlags, seconds: float | None) -> apg_rs.KernelSearchCV:
-    own = estimator.get_params()
+    parameters = estimator.get_params()
     for flag, name, given in [("-C", "C", grid.costs), ("--alpha", "alpha", grid.alphas)]:
-        if given and name not in own:
+        if given and name not in parameters:
             raise ValueError(
                 f"{flag} does not apply to this model. Ridge has --alpha, and the SVMs -C."
             )

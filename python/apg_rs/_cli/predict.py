@@ -73,15 +73,15 @@ class _Predictor:
     needs_probabilities: bool
 
     def answer(
-        self, source: TableReader | LibsvmText, encoding_report: EncodingReport
+        self, source: TableReader | LibsvmText, report: EncodingReport
     ) -> Iterator[_Answers]:
         flags = self.flags
         if isinstance(source, LibsvmText):
-            batches = _libsvm_batches(source, self.model, flags, encoding_report)
+            batches = _libsvm_batches(source, self.model, flags, report)
         else:
-            batches = _table_batches(source, self.model, flags, self.notation, encoding_report)
+            batches = _table_batches(source, self.model, flags, self.notation, report)
         for model, encoded, cells, kept, is_answered in batches:
-            rows, truth = model._fitted.given(encoded), self._truth(cells, encoding_report)
+            rows, truth = model._fitted.given(encoded), self._truth(cells, report)
             is_ranked = truth is not None and _is_binary(model)
             cuts_scores = flags.threshold is not None and not _has_probabilities(model)
             scores: Any = None
@@ -102,18 +102,18 @@ class _Predictor:
             further.append(model._target.decode(model.estimator_.predict_interval(rows, coverage)))
         if self.flags.explain:
             expected = model.expected_value_
-            own = expected[answers] if np.ndim(expected) else np.full(len(answers), expected)
-            further += [own, model._shares(rows)]
+            base = expected[answers] if np.ndim(expected) else np.full(len(answers), expected)
+            further += [base, model._shares(rows)]
         return further
 
-    def _truth(self, cells: Cells | None, encoding_report: EncodingReport) -> Floats | None:
+    def _truth(self, cells: Cells | None, report: EncodingReport) -> Floats | None:
         if cells is None:
             return None
         target = self.model._target
-        truth = target.encode(cells, self.notation, encoding_report.rows - len(cells))
+        truth = target.encode(cells, self.notation, report.rows - len(cells))
         if isinstance(target, ClassTarget) and (truth < 0).any():
-            encoding_report.unseen[_TARGET] += int(np.sum(truth < 0))
-            encoding_report.add_examples(_TARGET, distinct(cells[truth < 0])[0])
+            report.unseen[_TARGET] += int(np.sum(truth < 0))
+            report.add_examples(_TARGET, distinct(cells[truth < 0])[0])
         return truth
 
 
@@ -186,7 +186,7 @@ def _run(flags: PredictFlags) -> None:
     is_wanted = flags.probabilities or flags.threshold is not None
     is_wanted |= bool(flags.plot) and _is_binary(model)
     predictor = _Predictor(model, flags, notation, is_wanted and _has_probabilities(model))
-    encoding_report, score = EncodingReport(), score_for(model._target)
+    report, score = EncodingReport(), score_for(model._target)
     remarks: list[str] = []
     if flags.threshold is not None:
         label = quoted(model._target.labels[1:])
@@ -195,7 +195,7 @@ def _run(flags: PredictFlags) -> None:
 
     source = _here if flags.scheduler is None else _on_cluster
     with (
-        source(flags, predictor, encoding_report, remarks) as batches,
+        source(flags, predictor, report, remarks) as batches,
         writers.writing(flags.out, headings, _stored(flags)) as writer,
     ):
         for kept, is_answered, answers, scores, proba, truth, further in batches:
@@ -203,8 +203,9 @@ def _run(flags: PredictFlags) -> None:
                 ranking = (scores if _is_binary(model) else None, proba)
                 classes = ranking if isinstance(model._target, ClassTarget) else ()
                 score.add(truth, np.ones(len(truth)), answers, *classes)
-            tables: Any = [scores] * flags.scores + [proba] * flags.probabilities + further
-            numbers = [own for table in tables for own in table.reshape(len(answers), -1).T]
+            asked = itertools.compress([scores, proba], [flags.scores, flags.probabilities])
+            tables: Any = [*asked, *further]
+            numbers = [column for table in tables for column in table.reshape(len(answers), -1).T]
             predictions = _as_written(model, answers), model._target.decode(answers)
             writer.write(writers.Lines(kept, *predictions, numbers, is_answered))
             if totals := int(np.sum(~is_answered)):
@@ -219,19 +220,19 @@ def _run(flags: PredictFlags) -> None:
 
     notices: list[str] = []
     with printing_notices(notices):
-        notices += [*remarks, *encoding_report.notices()]
-    unknown = encoding_report.unseen.pop(_TARGET, 0)
-    problems = list(encoding_report.warnings())
+        notices += [*remarks, *report.notices()]
+    unknown = report.unseen.pop(_TARGET, 0)
+    problems = list(report.warnings())
     if unknown:
         known = quoted(model._target.labels, 12)
         problems.append(
             f"The target has a label that the model lacks in {counted(unknown, 'row')}, such as "
-            f"{quoted(encoding_report.examples[_TARGET])}. It knows {known}."
+            f"{quoted(report.examples[_TARGET])}. It knows {known}."
         )
     for problem in problems:
         warnings.warn(problem, stacklevel=1)
     summary = {
-        "rows": encoding_report.rows,
+        "rows": report.rows,
         "score": score.summary(),
         "notices": notices + problems,
     }
@@ -244,23 +245,25 @@ def _run(flags: PredictFlags) -> None:
 
 @contextmanager
 def _here(
-    flags: PredictFlags, predictor: _Predictor, encoding_report: EncodingReport, remarks: list[str]
+    flags: PredictFlags, predictor: _Predictor, report: EncodingReport, remarks: list[str]
 ) -> Iterator[Iterator[_Answers]]:
     columns = predictor.model._columns
     wanted = columns.names if isinstance(columns, NamedColumns) else []
     with opened(flags, predictor.notation, wanted) as source:
-        yield predictor.answer(source, encoding_report)
+        yield predictor.answer(source, report)
     remarks += source.notices
 
 
 @contextmanager
 def _on_cluster(
-    flags: PredictFlags, predictor: _Predictor, encoding_report: EncodingReport, remarks: list[str]
+    flags: PredictFlags, predictor: _Predictor, report: EncodingReport, remarks: list[str]
 ) -> Iterator[Iterator[_Answers]]:
     def batches() -> Iterator[_Answers]:
-        for own, own_gaps in cluster.stream(_answer_file, cluster.files, cluster.share(predictor)):
-            encoding_report.add(own_gaps)
-            yield from own
+        for answers, file_report in cluster.stream(
+            _answer_file, cluster.files, cluster.share(predictor)
+        ):
+            report.add(file_report)
+            yield from answers
 
     with connect(str(flags.scheduler), flags.data) as cluster:
         yield batches()
@@ -268,9 +271,9 @@ def _on_cluster(
 
 def _answer_file(file: ParquetFile, predictor: _Predictor) -> tuple[list[_Answers], EncodingReport]:
     _use_threads(predictor.model, task_threads(None))
-    encoding_report = EncodingReport()
+    report = EncodingReport()
     with naming(file.path):
-        return list(predictor.answer(Parquet(file), encoding_report)), encoding_report
+        return list(predictor.answer(Parquet(file), report)), report
 
 
 def _use_threads(model: TableModel, threads: int | None) -> None:
@@ -291,7 +294,7 @@ def _spans(rows: int, model: TableModel, width: int) -> list[slice]:
 
 
 def _libsvm_batches(
-    source: LibsvmText, model: TableModel, flags: PredictFlags, encoding_report: EncodingReport
+    source: LibsvmText, model: TableModel, flags: PredictFlags, report: EncodingReport
 ) -> Iterator[_InputBatch]:
     if flags.keep:
         raise ValueError("LIBSVM's text has no named columns to keep.")
@@ -309,7 +312,7 @@ def _libsvm_batches(
         assert isinstance(model._columns, NumberedColumns)
         for span in _spans(len(labels), model, 0):
             truth = None if isinstance(model.estimator_, ClusterMixin) else labels[span]
-            rows = model._columns.encode(parsed[span], encoding_report)
+            rows = model._columns.encode(parsed[span], report)
             yield _InputBatch(model, rows, truth, [], np.ones(rows.shape[0], bool))
 
 
@@ -331,7 +334,7 @@ def _table_batches(
     model: TableModel,
     flags: PredictFlags,
     notation: Notation,
-    encoding_report: EncodingReport,
+    report: EncodingReport,
 ) -> Iterator[_InputBatch]:
     names = source.names
     truth = source.locate([flags.target]) if flags.target else []
@@ -341,31 +344,29 @@ def _table_batches(
     table = model._columns
     if isinstance(table, NumberedColumns):
         table = _by_position(
-            table, [name for at, name in enumerate(names) if at not in truth + kept], source.advice
+            table, [name for i, name in enumerate(names) if i not in truth + kept], source.advice
         )
-    places = source.locate(table.names)
+    indices = source.locate(table.names)
     is_text = [isinstance(column, CategoryColumn) for column in table.columns]
-    texts = list(itertools.compress(places, is_text))
-    numbers = list(itertools.compress(places, np.logical_not(is_text)))
+    texts = list(itertools.compress(indices, is_text))
+    numbers = list(itertools.compress(indices, np.logical_not(is_text)))
     order = np.argsort(np.argsort(is_text, kind="stable"))
     # A text file's first column may have a word such as Total, whether or not the model uses it.
     first = [] if isinstance(source, Parquet) else [0]
     batches = source.batches(numbers, [*texts, *kept, *truth, *first])
-    ends = list(itertools.accumulate(map(len, (places, kept, truth, first)), initial=0))
+    ends = list(itertools.accumulate(map(len, (indices, kept, truth, first)), initial=0))
     for batch, following in itertools.pairwise(itertools.chain(batches, [None])):
         assert batch is not None
         features, copied, targets, labels = (batch[a:b] for a, b in itertools.pairwise(ends))
         count = len(batch[0])
         answered = count - (0 if following else count_totals(features + labels))
         for span in _spans(answered, model, table.width):
-            rows = table.encode(
-                [features[at][:answered][span] for at in order], notation, encoding_report
-            )
-            own_truth = targets[0][:answered][span] if targets else None
+            rows = table.encode([features[i][:answered][span] for i in order], notation, report)
+            truth_cells = targets[0][:answered][span] if targets else None
             shown = slice(span.start, None if span.stop >= answered else span.stop)
             is_answered = np.arange(count)[shown] < answered
             yield _InputBatch(
-                model, rows, own_truth, [cells[shown] for cells in copied], is_answered
+                model, rows, truth_cells, [cells[shown] for cells in copied], is_answered
             )
 
 

@@ -18,7 +18,6 @@ from apg_rs._tables.encode.frames import Columns
 from apg_rs._tables.encode.inference import ColumnInference
 from apg_rs._tables.encode.layouts import NumberedColumns
 from apg_rs._tables.encode.learning import Encoding
-from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.encode.roles import Roles
 from apg_rs._tables.encode.split_columns import AUTO
 from apg_rs._tables.encode.targets import ClassTarget, Target, infer_target
@@ -41,8 +40,10 @@ def opened(
         flags.data,
     )
     with (
-        progress_bar("Reading", shows_progress() and (path.is_file() or path.is_dir())) as report,
-        open_data(path, dialect, notation, wanted, report) as source,
+        progress_bar(
+            "Reading", shows_progress() and (path.is_file() or path.is_dir())
+        ) as on_progress,
+        open_data(path, dialect, notation, wanted, on_progress) as source,
     ):
         yield source
 
@@ -57,12 +58,12 @@ def read(flags: FitFlags, notices: list[str]) -> tuple[Dataset, str]:
         raw = selection.read(source)
     notices += source.notices
     raw, _ = without_totals(raw, notices)
-    inference.nominal, encoding_report = source.nominal, EncodingReport()
+    inference.nominal = source.nominal
     cells = raw.get(selection.target or "")
     labelled = Labelled(selection.infer_target(source, inference, cells), cells)
     weights = selection.weights_in(inference.notation, raw)
-    data = Dataset.of(raw, labelled, weights, selection.roles, inference, encoding_report)
-    notices += encoding_report.notices()
+    data = Dataset.of(raw, labelled, weights, selection.roles, inference)
+    notices += inference.report.notices()
     return data, source.format
 
 
@@ -77,8 +78,8 @@ def read_on(cluster: Any, flags: FitFlags, notices: list[str]) -> tuple[Dataset,
         str(selection.target),
         partial(selection.weights_in, inference.notation),
     )
-    judge = partial(selection.infer_target, first, inference)
-    return remote.read(cluster, source, judge, selection.roles, inference), first.format
+    infer = partial(selection.infer_target, first, inference)
+    return remote.read(cluster, source, infer, selection.roles, inference), first.format
 
 
 def _inference(flags: FitFlags, notices: list[str]) -> ColumnInference:
@@ -108,31 +109,31 @@ class Selection:
 
     @classmethod
     def among(cls, source: TableReader, flags: FitFlags, notices: list[str]) -> Self:
-        def own(names: Sequence[str] | None) -> list[str]:
-            return [source.names[at] for at in source.locate(names or [])]
+        def spelled(names: Sequence[str] | None) -> list[str]:
+            return [source.names[i] for i in source.locate(names or [])]
 
         def split_column(name: str | None) -> str | None:
             if name not in source.names and (name or AUTO).casefold() in (AUTO, "none"):
                 return None if (name or AUTO).casefold() == "none" else AUTO
-            return own([str(name)])[0]
+            return spelled([str(name)])[0]
 
         if flags.task in _ANSWERS and flags.target:
             raise ValueError(f"--task {flags.task} has no target. To leave it out, set --ignore.")
         if flags.task not in _ANSWERS and not flags.target:
             raise ValueError(f"Set --target to one of the columns: {quoted(source.names)}.")
-        target, weights = (name and own([name])[0] for name in (flags.target, flags.weights))
+        target, weights = (name and spelled([name])[0] for name in (flags.target, flags.weights))
         split_by, time = map(split_column, (flags.split_by, flags.time))
         if target and target in (split_by, time):
             raise ValueError(f"Rows cannot be held out by the target itself, {target!r}.")
-        typed = [own(flags.categorical), own(flags.numeric)]
-        unused = {target, *own(flags.ignore)} | {weights}.difference(*typed)
+        typed = [spelled(flags.categorical), spelled(flags.numeric)]
+        unused = {target, *spelled(flags.ignore)} | {weights}.difference(*typed)
         is_index = "column 2" not in source.names and "column 1" in source.names
         if is_index and {"column 1"}.difference(unused, (split_by, time), *typed):
             notices.append("Left out column 'column 1', which has no name, like an index.")
             unused.add("column 1")
-        if not (features := own([name for name in source.names if name not in unused])):
+        if not (features := spelled([name for name in source.names if name not in unused])):
             raise ValueError("No column is left to learn from.")
-        categorical, numeric = ([name for name in each if name not in unused] for each in typed)
+        categorical, numeric = ([name for name in names if name not in unused] for names in typed)
         return cls(
             flags.task, target, weights, Roles(features, categorical, numeric, split_by, time)
         )

@@ -176,7 +176,7 @@ def _further_scores(score: Summary) -> Iterator[tuple[str, str]]:
         figures = "ROC AUC {roc_auc:.4f}, precision {precision:.2%}, recall {recall:.2%}"
         yield "", f"{figures.format(**score)} for {quoted([score['positive']])}"
     constants = {name: score[key] for name in _METRICS if (key := f"baseline_{name}") in score}
-    if figures := ", ".join(_METRICS[name].format(each) for name, each in constants.items()):
+    if figures := ", ".join(_METRICS[name].format(value) for name, value in constants.items()):
         yield "Baseline", f"{figures} by always answering the same"
 
 

@@ -22,7 +22,8 @@ _NUMBER = re.compile(r"-?[\d.]+(e-?\d+|%)?")
 def printable(text: str) -> str:
     """One line, with nothing in it that a terminal would act on."""
     return "".join(
-        each if each.isprintable() else repr(each)[1:-1] for each in " ".join(text.split("\n"))
+        character if character.isprintable() else repr(character)[1:-1]
+        for character in " ".join(text.split("\n"))
     )
 
 
@@ -98,10 +99,12 @@ def _plain_warnings() -> Iterator[None]:
 @contextmanager
 def _exiting_on_termination() -> Iterator[None]:
     """Unwind on these signals, so that no draft of an output or copy of the data is left behind."""
-    numbers = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGQUIT")]
+    numbers = [
+        number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT")
+    ]
     # Under nohup a hang-up is ignored, and stays so.
-    numbers = [each for each in numbers if signal.getsignal(each) is not signal.SIG_IGN]
-    previous = [signal.signal(each, lambda number, _: sys.exit(128 + number)) for each in numbers]
+    numbers = [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]
+    previous = [signal.signal(number, lambda got, _: sys.exit(128 + got)) for number in numbers]
     try:
         yield
     finally:

@@ -88,9 +88,9 @@ class ParquetWriter:
             kept = [pa.array(cells, pa.string()) for cells in rows.kept]
         else:
             kept = self._take(len(rows.is_answered)).columns
-        places = pa.array(rows.is_answered.cumsum() - 1, mask=~rows.is_answered)
+        indices = pa.array(rows.is_answered.cumsum() - 1, mask=~rows.is_answered)
         answers = [
-            pa.array(cells, pa.string() if cells.dtype == object else None).take(places)
+            pa.array(cells, pa.string() if cells.dtype == object else None).take(indices)
             for cells in (rows.typed, *rows.numbers)
         ]
         self._append(pa.Table.from_arrays([*kept, *answers], self._headings))

@@ -53,8 +53,8 @@ class AffinityPropagation(ClusterMixin, Estimator):
     max_iter : int, default=200
         The most sweeps on each level. All pairs get as many again if the damping has to rise.
     convergence_iter : int, default=15
-        The messages have converged when the exemplars stay for so many sweeps. On a graph, two rows
-        and one in a thousand may still change.
+        The messages have converged when the exemplars stay for this many sweeps. On a graph, two
+        rows and one in a thousand may still change.
     copy : bool, default=True
         Accepted as in scikit-learn, and without effect: the input is never changed.
     preference : float or array of shape (n_samples,), optional
@@ -67,7 +67,7 @@ class AffinityPropagation(ClusterMixin, Estimator):
     p : float, default=2.0
         The power of "minkowski".
     n_clusters : int, optional
-        Find exactly so many clusters, in place of giving a preference.
+        Find exactly this many clusters, in place of giving a preference.
     n_neighbors : int, optional
         The edges from each row. The default is all stored entries of a sparse table, all pairs of
         up to 4,096 rows without `n_clusters`, and otherwise 32. Above 12 columns and 20,000 rows
@@ -109,7 +109,7 @@ class AffinityPropagation(ClusterMixin, Estimator):
     _similarities: Similarities | None = None
     _parameter_rules: ClassVar = {
         "affinity": Rule(
-            "'precomputed' or a metric that NearestNeighbors computes itself, other than 'haversine'",
+            "'precomputed' or one of NearestNeighbors' fast metrics, other than 'haversine'",
             lambda value: (
                 isinstance(value, str)
                 and value != "haversine"
@@ -142,18 +142,7 @@ class AffinityPropagation(ClusterMixin, Estimator):
         n_jobs: int | None = None,
         verbose: int = False,
     ) -> None:
-        self.damping = damping
-        self.max_iter = max_iter
-        self.convergence_iter = convergence_iter
-        self.copy = copy
-        self.preference = preference
-        self.affinity = affinity
-        self.p = p
-        self.n_clusters = n_clusters
-        self.n_neighbors = n_neighbors
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -165,7 +154,7 @@ class AffinityPropagation(ClusterMixin, Estimator):
     def affinity_matrix_(self) -> Any:
         if (similarities := self._similarities) is None:
             raise AttributeError(
-                f"affinity_matrix_ is only available after a fit on up to {Options.ALL_PAIRS_ROWS} rows."
+                f"affinity_matrix_ needs a fit on up to {Options.ALL_PAIRS_ROWS} rows."
             )
         table = similarities.table(self._job)
         if similarities.metric:
@@ -186,10 +175,10 @@ class AffinityPropagation(ClusterMixin, Estimator):
         preference = self._preference(similarities, rng)
 
         preferences = np.full(count, preference * similarities.unit)
-        with progress_bar(type(self).__name__, self.verbose) as report:
+        with progress_bar(type(self).__name__, self.verbose) as on_progress:
             is_published = not (self.n_clusters or similarities.is_graph or neighbors < count - 1)
             exemplars, labels, similarity, found, status, sweeps = _core.affinity_propagation(
-                TimeBudget(self.n_jobs, None, report).part(0, 1),
+                TimeBudget(self.n_jobs, None, on_progress).part(0, 1),
                 to_core(metric.prepare(X) if metric else X),
                 metric,
                 weights,
@@ -204,8 +193,8 @@ class AffinityPropagation(ClusterMixin, Estimator):
         if not np.isfinite(similarity):
             raise ValueError("The similarities are not finite: X needs to be scaled.")
         self.preference_ = preference if found is None else found / similarities.unit
-        own = np.broadcast_to(self.preference_, count)[exemplars].sum()
-        self.net_similarity_ = float(similarity / similarities.unit + own)
+        total_preference = np.broadcast_to(self.preference_, count)[exemplars].sum()
+        self.net_similarity_ = float(similarity / similarities.unit + total_preference)
         self.converged_, self.n_iter_ = Status[status] is Status.CONVERGED, sweeps
         self.cluster_centers_indices_ = exemplars.astype(np.intp)
         if metric:
@@ -223,11 +212,11 @@ class AffinityPropagation(ClusterMixin, Estimator):
         """The cluster of each row's nearest exemplar."""
         check_is_fitted(self)
         rows = check_rows(self, X, for_core=False)
-        metric, work = Metric.named(self.affinity, self.p), self._job
+        metric, job = Metric.named(self.affinity, self.p), self._job
         if metric is None:
             raise ValueError("Predict method is not supported when affinity='precomputed'.")
-        search = NeighborIndex.build(self.cluster_centers_, metric, "auto", work)
-        return search.nearest(rows, 1, work)[1][:, 0]
+        search = NeighborIndex.build(self.cluster_centers_, metric, "auto", job)
+        return search.nearest(rows, 1, job)[1][:, 0]
 
     def _check_state(self) -> None:
         super()._check_state()

@@ -42,7 +42,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         How to choose the first centres, or those centres. A callable takes (X, n_clusters,
         random_state).
     n_init : "auto" or int, default="auto"
-        The best of so many starts is kept. "auto" is 10 for "random" and a callable, and else 1.
+        The best of this many starts is kept. "auto" is 10 for "random" and a callable, and else 1.
     max_iter : int, default=300
         The most iterations from each start.
     tol : float, default=1e-4
@@ -98,16 +98,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         algorithm: str = "lloyd",
         n_jobs: int | None = None,
     ) -> None:
-        self.n_clusters = n_clusters
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.verbose = verbose
-        self.random_state = random_state
-        self.copy_x = copy_x
-        self.algorithm = algorithm
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -128,15 +119,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         rows, weights = to_core(X), check_sample_weight(sample_weight, X.shape[0])
         tolerance, state = self.tol * _mean_variance(X), check_random_state(self.random_state)
         best, runs = None, self._count_runs()
-        with progress_bar(type(self).__name__, self.verbose) as report:
+        with progress_bar(type(self).__name__, self.verbose) as on_progress:
             for run in range(runs):
                 start = self._start(X, weights, state)
                 found = _core.kmeans(self._job, rows, weights, start, self.max_iter, tolerance)
                 # The same clusters in another order can differ by a rounding.
                 if best is None or found[2] < best[2] * (1 - 1e-12):
                     best = found
-                if report:
-                    report((run + 1) / runs)
+                if on_progress:
+                    on_progress((run + 1) / runs)
         assert best is not None
         centres, labels, self.inertia_, self.n_iter_ = best
         if not math.isfinite(self.inertia_):

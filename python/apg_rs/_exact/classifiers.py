@@ -143,24 +143,7 @@ class SVC(_Classifier):
         max_time: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.max_time = max_time
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     def _task(self, codes: Indices, weights: Floats) -> tuple[Task, Floats]:
         return Task(codes, len(self.classes_)), scale_bounds(self.C, weights)
@@ -261,24 +244,7 @@ class NuSVC(_Classifier):
         max_time: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.nu = nu
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.max_time = max_time
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     def _task(self, codes: Indices, weights: Floats) -> tuple[Task, Floats]:
         # Only the weights' ratios matter, and `tol` is meant for weights near one.

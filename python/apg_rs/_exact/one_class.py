@@ -97,19 +97,7 @@ class OneClassSVM(OutlierMixin, ExactSVM):
         max_time: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.nu = nu
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.max_time = max_time
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     def fit(self, X: Data, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X`. A weight of 2 counts a row twice, and `y` is ignored."""

@@ -112,20 +112,7 @@ class SVR(_Regressor):
         max_time: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.C = C
-        self.epsilon = epsilon
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.max_time = max_time
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     def _task(self, targets: Floats) -> Task:
         return Task(targets=targets, epsilon=self.epsilon)
@@ -212,20 +199,7 @@ class NuSVR(_Regressor):
         max_time: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.nu = nu
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.tol = tol
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.max_time = max_time
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     def _task(self, targets: Floats) -> Task:
         return Task(targets=targets, nu=self.nu)

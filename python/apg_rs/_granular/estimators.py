@@ -161,16 +161,7 @@ class APGSVC(KernelClassifier, _Granular):
         n_jobs: int | None = None,
         verbose: int = False,
     ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.gamma = gamma
-        self.solver = solver
-        self.class_weight = class_weight
-        self.max_granules = max_granules
-        self.max_time = max_time
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X` and their labels `y`. A weight of 2 counts a row twice."""
@@ -284,16 +275,7 @@ class APGSVR(KernelRegressor, _Granular):
         n_jobs: int | None = None,
         verbose: int = False,
     ) -> None:
-        self.C = C
-        self.epsilon = epsilon
-        self.kernel = kernel
-        self.gamma = gamma
-        self.solver = solver
-        self.max_granules = max_granules
-        self.max_time = max_time
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of `X` and their targets `y`. A weight of 2 counts a row twice."""

@@ -67,7 +67,7 @@ def _smoothed_curvature(from_hinge: Floats, width: float) -> Floats:
 
 @dataclass(frozen=True)
 class Classes:
-    """One output for two classes. More have one each, and a row's own is to lead every other."""
+    """One output for two classes. More have one each, and that of a row's class is to lead."""
 
     count: int
 
@@ -76,12 +76,12 @@ class Classes:
         return 1 if self.count == 2 else self.count
 
     def _margins(self, rows: TrainingSet, values: Floats) -> Floats:
-        """y · f, or the own output's lead over each other one, and infinity in its own place."""
+        """y · f, or the true class's lead over each other class, and infinity over itself."""
         if self.count == 2:
             return np.where(rows.codes[:, None] == 1, values, -values)
-        own = np.arange(len(values)), rows.codes
-        margins = values[own][:, None] - values
-        margins[own] = np.inf
+        true_class = np.arange(len(values)), rows.codes
+        margins = values[true_class][:, None] - values
+        margins[true_class] = np.inf
         return np.asarray(margins)
 
     def huber_width(self, rows: TrainingSet, values: Floats) -> float:
@@ -110,10 +110,10 @@ class Classes:
         shares *= rows.capped_weights[:, None] * expit(
             Options.NEARNESS_SHARPNESS * (1 - least).clip(-5)
         )
-        own = sp.csr_array(
+        membership = sp.csr_array(
             (np.ones(len(rows)), (rows.codes, np.arange(len(rows)))), shares.shape[::-1]
         )
-        rivals = own @ shares
+        rivals = membership @ shares
         rivals = (
             rivals / rivals.sum(axis=1, keepdims=True).clip(1e-300)
             + Options.MIN_RIVALRY / self.count

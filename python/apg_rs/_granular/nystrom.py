@@ -89,7 +89,9 @@ def _preconditioner(
     def precondition(gradient: Floats) -> Floats:
         gradient, untimed = _centred(gradient), job.without_deadline()
         pairs = zip(hessians, groups, strict=True)
-        return _centred(np.vstack([each.solve(untimed, gradient[group]) for each, group in pairs]))
+        return _centred(
+            np.vstack([hessian.solve(untimed, gradient[group]) for hessian, group in pairs])
+        )
 
     return precondition
 

@@ -1,4 +1,4 @@
-"""The samples on which the loops' rounds train, and the held-out rows that judge them."""
+"""The samples on which the rounds train, and the held-out rows that validate them."""
 
 from functools import cached_property
 from typing import NamedTuple

@@ -36,7 +36,7 @@ def fit_local_ridge(
     model = LocalRidgeModel(kernel, linear_map, tree, rows.X, Leaves(*leaves), values.shape[1])
 
     checked, left_out = np.flatnonzero(is_checked), np.empty((is_checked.sum(), values.shape[1]))
-    inside = np.concatenate([own[len(own) - count :] for own, count in lists])
+    inside = np.concatenate([listed[len(listed) - count :] for listed, count in lists])
     left_out[np.searchsorted(checked, inside)] = values
     if len(inside) < len(checked):
         is_outside = ~np.isin(checked, inside)

@@ -34,12 +34,14 @@ def fit_local(
     if size is None and parts.rows <= Options.ONE_GRANULE_ROWS:
         size = parts.rows
     elif size is None:
-        places, begin = (
+        indices, begin = (
             range(0, count, math.ceil(count / Options.MAX_TRIAL_PARTS)),
             Options.TRIAL_TIME_SHARE,
         )
-        attempt = partial(_try_part, trainer, sizing.trial_rows(parts.rows) // len(places))
-        trial = sizing.SizeTrial.pooled(list(parts.map(attempt, places, budget.within(0.0, begin))))
+        attempt = partial(_try_part, trainer, sizing.trial_rows(parts.rows) // len(indices))
+        trial = sizing.SizeTrial.pooled(
+            list(parts.map(attempt, indices, budget.within(0.0, begin)))
+        )
         size = min(sizing.choose_size(trial, parts.rows, budget.cycles), parts.largest_size)
 
     work = partial(_fit_part, trainer, size, None if factors is None else parts.rows)
@@ -48,7 +50,7 @@ def fit_local(
     model = LocalModel.grafted(parts.top, list(models))
     calibration = None
     if factors is not None:
-        held_out = HeldOutValues.joined(fold for own in folds for fold in own)
+        held_out = HeldOutValues.joined(fold for part_folds in folds for fold in part_folds)
         held_out = held_out._replace(weights=held_out.weights / factors[held_out.codes])
         calibration = held_out.calibration(model)
     return LocalFit(TrainedLeaves(model, sum(steps), Status.worst(statuses)), size, calibration)
@@ -72,12 +74,12 @@ def _fit_part(
     model_job, *fold_jobs = (rest.part(begin, end) for begin, end in pairwise(shares))
     trained, held_out = trainer.train(rows, partition, model_job), []
     for fold, job in zip(folds, fold_jobs, strict=True):
-        values, own = trainer.predict_held_out(rows, partition, fold, job)
+        values, fold_model = trainer.predict_held_out(rows, partition, fold, job)
         held_out.append(HeldOutValues(values, rows.codes[fold], rows.weights[fold]))
-        trained = trained._replace(status=trained.status.with_fold(own.status))
+        trained = trained._replace(status=trained.status.with_fold(fold_model.status))
     if calibrated_rows and not folds:
-        own_rows = rows.take(part.root.granules[0].members)
-        arrays = own_rows.X, own_rows.codes, own_rows.weights
+        members = rows.take(part.root.granules[0].members)
+        arrays = members.X, members.codes, members.weights
         held_out = [HeldOutValues.of(trained.model, *arrays, budget.untimed())]
     return trained, held_out
 

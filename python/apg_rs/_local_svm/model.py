@@ -49,7 +49,7 @@ class LocalModel(FittedModel):
         return max(1, self.n_classes * (self.n_classes - 1) // 2)
 
     def descend(self, X: Rows, job: Job) -> Indices:
-        """Each row's place among the leaves."""
+        """Each row's index among the leaves."""
         return self.packed(job).descend(job, to_core(X))
 
     def _outputs(self, X: Rows, job: Job, signs_only: bool) -> Floats:

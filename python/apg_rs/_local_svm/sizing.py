@@ -47,7 +47,9 @@ class SizeTrial(NamedTuple):
         """By how much the mean loss may grow."""
         if len(self.totals) == 1:
             return float(Options.TOLERATED_ERROR * self.sums[:, 0].sum() / self.totals[0])
-        rarest = min(each[each > 0].min() / each.sum() for each in (self.totals, self.counts))
+        rarest = min(
+            totals[totals > 0].min() / totals.sum() for totals in (self.totals, self.counts)
+        )
         return min(Options.TOLERATED_LABELS, Options.TOLERATED_RAREST * float(rarest))
 
     def gain(self) -> Gain:
@@ -88,14 +90,14 @@ def try_sizes(
     if not len(mixed := rng.permutation(np.flatnonzero(is_mixed))):
         return SizeTrial(np.empty((0, 3)), totals, counts, 0.0)
     drawn = mixed[sizes[mixed].cumsum() - sizes[mixed] < count]
-    large = large._replace(granules={nodes[at]: granules[at] for at in sorted(drawn)})
+    large = large._replace(granules={nodes[i]: granules[i] for i in sorted(drawn)})
     small = grow(rows, large, Options.SMALL_SIZE, rng, budget.untimed())
-    members = np.concatenate([granules[at].members for at in drawn])
+    members = np.concatenate([granules[i].members for i in drawn])
     splitter = splitter_for(rows.take(members), budget.untimed())
     if splitter is None or (split := splitter.hold_out(Options.VALIDATION_FRACTION, rng)) is None:
         return SizeTrial(np.empty((0, 3)), totals, counts, 0.0)
-    places = split.test
-    held_out, granule_of = members[places], np.repeat(np.arange(len(drawn)), sizes[drawn])[places]
+    indices = split.test
+    held_out, granule_of = members[indices], np.repeat(np.arange(len(drawn)), sizes[drawn])[indices]
 
     values, trained = trainer.predict_held_out(rows, small, held_out, budget.part(0.0, 0.4))
     other_values, other = trainer.predict_held_out(rows, large, held_out, budget.part(0.4, 1.0))
@@ -103,7 +105,9 @@ def try_sizes(
     shares = tested.capped_weights * (weights[mixed].sum() / tested.capped_weights.sum())
     small_losses, losses = shares * _losses(tested, np.array([values, other_values]))
     gains = small_losses - losses
-    sums = np.array([np.bincount(granule_of, each) for each in (losses, gains, gains**2)], float).T
+    sums = np.array(
+        [np.bincount(granule_of, terms) for terms in (losses, gains, gains**2)], float
+    ).T
     if rows.classes:
         # Even if no label changed, the next held-out row's might have.
         sums[0, 2] += shares.mean() ** 2

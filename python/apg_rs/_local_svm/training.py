@@ -40,8 +40,8 @@ class LeafTrainer(NamedTuple):
         )
         leaves, is_vector = Leaves(*arrays), np.zeros(len(rows), bool)
         is_vector[leaves.support] = True
-        places = is_vector.cumsum(dtype=np.uint32) - is_vector
-        leaves = leaves._replace(support=places[leaves.support])
+        indices = is_vector.cumsum(dtype=np.uint32) - is_vector
+        leaves = leaves._replace(support=indices[leaves.support])
         vectors = rows.X[np.flatnonzero(is_vector)]
         model = LocalModel(self.kernel, partition.tree, vectors, leaves, rows.classes)
         return TrainedLeaves(model, steps, Status[status])

@@ -65,12 +65,12 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         rows, codes = X[order], codes[order]
         unit = _standardise(rows)
         given = earlier if self.warm_start and earlier is not None else self.init
-        with one_blas_thread, progress_bar(type(self).__name__, self.verbose) as report:
+        with one_blas_thread, progress_bar(type(self).__name__, self.verbose) as on_progress:
             if isinstance(given, str):
                 start = self._named_start(given, rows, codes)
             else:
                 start = unit * self._given_start(given, rows.shape[1])
-            optimiser = Optimiser(self, rows, unit, report)
+            optimiser = Optimiser(self, rows, unit, on_progress)
             self.components_ = self._learn(optimiser, start, codes, isinstance(given, str)) / unit
         self.n_iter_ = optimiser.iterations
         # As in scikit-learn: these maps are usually stopped early, which does them no harm.
@@ -145,13 +145,13 @@ class Optimiser:
     """L-BFGS on the map, in one or more runs that share the estimator's `max_iter`."""
 
     def __init__(
-        self, owner: MetricLearner, rows: Floats, unit: float, report: OnProgress | None
+        self, owner: MetricLearner, rows: Floats, unit: float, on_progress: OnProgress | None
     ) -> None:
         self.rows, self.iterations, self.status = rows, 0, Status.CONVERGED
-        self._owner, self._unit, self._report = owner, unit, report
+        self._owner, self._unit, self._on_progress = owner, unit, on_progress
 
     def run(self, loss: Loss, start: Floats, most: int) -> Floats:
-        """The map after at most so many iterations."""
+        """The map after at most `most` iterations."""
 
         def evaluate(flat: Floats) -> tuple[float, Floats]:
             value, gradient = loss(self.rows @ flat.reshape(start.shape).T)
@@ -177,5 +177,5 @@ class Optimiser:
         self.iterations += 1
         if self._owner.callback:
             self._owner.callback(flat / self._unit, self.iterations)
-        if self._report:
-            self._report(self.iterations / self._owner.max_iter)
+        if self._on_progress:
+            self._on_progress(self.iterations / self._owner.max_iter)

@@ -84,37 +84,29 @@ class LMNN(MetricLearner):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.push_weight = push_weight
-        self.init = init
-        self.warm_start = warm_start
-        self.max_iter = max_iter
-        self.tol = tol
-        self.callback = callback
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     def _learn(
         self, optimiser: Optimiser, start: Floats, codes: Indices, may_scale: bool
     ) -> Floats:
-        rows, work, sizes = optimiser.rows, self._job, np.bincount(codes)
+        rows, job, sizes = optimiser.rows, self._job, np.bincount(codes)
         self._check_classes(sizes)
         edges = [0, *np.cumsum(sizes).tolist()]
-        targets = find_targets(rows, edges, min(self.n_neighbors, sizes.max() - 1), work)
+        targets = find_targets(rows, edges, min(self.n_neighbors, sizes.max() - 1), job)
         if may_scale:
             mapped = rows @ start.T
-            distance = np.mean([np.sum((mapped - mapped[own]) ** 2) for own in targets.T])
+            distance = np.mean(
+                [np.sum((mapped - mapped[neighbours]) ** 2) for neighbours in targets.T]
+            )
             start = start * np.sqrt(
                 Options.LMNN_FIRST_DISTANCE * len(rows) / distance if distance else 1.0
             )
 
-        loss = partial(_core.lmnn_loss, work, targets=targets, push=self.push_weight)
+        loss = partial(_core.lmnn_loss, job, targets=targets, push=self.push_weight)
         current, most, before = start, Options.LMNN_FIRST_ITERATIONS, -2
         # A run that stops at its first step has nothing to learn from its fresh impostors.
         while before + 1 < optimiser.iterations < self.max_iter:
-            before, impostors = optimiser.iterations, find_impostors(rows @ current.T, edges, work)
+            before, impostors = optimiser.iterations, find_impostors(rows @ current.T, edges, job)
             current = optimiser.run(partial(loss, impostors=impostors), current, most)
             most *= 2
         return current
@@ -133,24 +125,24 @@ class LMNN(MetricLearner):
             )
 
 
-def _nearest(rows: Floats, queries: Floats, k: int, work: _core.Job) -> tuple[Floats, Indices]:
-    search = NeighborIndex.build(rows, Metric("euclidean"), "auto", work)
-    return search.nearest(queries, min(k, len(rows)), work)
+def _nearest(rows: Floats, queries: Floats, k: int, job: _core.Job) -> tuple[Floats, Indices]:
+    search = NeighborIndex.build(rows, Metric("euclidean"), "auto", job)
+    return search.nearest(queries, min(k, len(rows)), job)
 
 
-def find_targets(rows: Floats, edges: list[int], k: int, work: _core.Job) -> Indices:
-    """For each row the `k` nearest others of its class, and its own number where there are none."""
-    own = np.arange(len(rows))[:, None]
-    targets = np.repeat(own, k + 1, axis=1)
+def find_targets(rows: Floats, edges: list[int], k: int, job: _core.Job) -> Indices:
+    """For each row the `k` nearest others of its class, and its own index where there are none."""
+    self_index = np.arange(len(rows))[:, None]
+    targets = np.repeat(self_index, k + 1, axis=1)
     for begin, end in pairwise(edges):
-        found = _nearest(rows[begin:end], rows[begin:end], k + 1, work)[1]
+        found = _nearest(rows[begin:end], rows[begin:end], k + 1, job)[1]
         targets[begin:end, : found.shape[1]] = begin + found
-    others_first = np.argsort(targets == own, axis=1, kind="stable")[:, :k]
+    others_first = np.argsort(targets == self_index, axis=1, kind="stable")[:, :k]
     return np.take_along_axis(targets, others_first, axis=1).astype(np.uint32)
 
 
-def find_impostors(rows: Floats, edges: list[int], work: _core.Job) -> Indices:
-    """For each row the nearest of other classes, and its own number where there are too few.
+def find_impostors(rows: Floats, edges: list[int], job: _core.Job) -> Indices:
+    """For each row the nearest of other classes, and its own index where there are too few.
 
     One half of the classes searches the other, and then each half is halved in turn.
     """
@@ -166,11 +158,11 @@ def find_impostors(rows: Floats, edges: list[int], work: _core.Job) -> Indices:
         middle = len(group) // 2
         groups += [group[: middle + 1], group[middle:]]
         halves = slice(group[0], group[middle]), slice(group[middle], group[-1])
-        for own, other in (halves, halves[::-1]):
-            new_distances, found = _nearest(rows[other], rows[own], Options.LMNN_IMPOSTORS, work)
-            both = np.hstack([distances[own], new_distances])
+        for half, other in (halves, halves[::-1]):
+            new_distances, found = _nearest(rows[other], rows[half], Options.LMNN_IMPOSTORS, job)
+            both = np.hstack([distances[half], new_distances])
             best = np.argsort(both, axis=1, kind="stable")[:, : Options.LMNN_IMPOSTORS]
-            distances[own] = np.take_along_axis(both, best, axis=1)
-            candidates = np.hstack([impostors[own], other.start + found])
-            impostors[own] = np.take_along_axis(candidates, best, axis=1)
+            distances[half] = np.take_along_axis(both, best, axis=1)
+            candidates = np.hstack([impostors[half], other.start + found])
+            impostors[half] = np.take_along_axis(candidates, best, axis=1)
     return impostors

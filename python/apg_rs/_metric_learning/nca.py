@@ -67,15 +67,7 @@ class NCA(MetricLearner):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self.n_components = n_components
-        self.init = init
-        self.warm_start = warm_start
-        self.max_iter = max_iter
-        self.tol = tol
-        self.callback = callback
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     def _learn(
         self, optimiser: Optimiser, start: Floats, codes: Indices, may_scale: bool
@@ -83,7 +75,7 @@ class NCA(MetricLearner):
         if may_scale:
             spread = np.sum((optimiser.rows @ start.T) ** 2) / len(codes)
             start = start * np.sqrt(Options.NCA_MAX_SPREAD / max(spread, Options.NCA_MAX_SPREAD))
-        sizes, work = np.bincount(codes).tolist(), self._job
+        sizes, job = np.bincount(codes).tolist(), self._job
         return optimiser.run(
-            lambda mapped: _core.nca_loss(work, mapped, sizes), start, self.max_iter
+            lambda mapped: _core.nca_loss(job, mapped, sizes), start, self.max_iter
         )

@@ -69,8 +69,8 @@ class DistanceTable:
                 f"{k} neighbors per samples are required, but some samples have only "
                 f"{lists.counts.min()}. Store more entries, or lower n_neighbors."
             )
-        places = (np.cumsum(lists.counts) - lists.counts)[:, None] + np.arange(k)
-        return lists.distances[places], lists.indices[places]
+        indices = (np.cumsum(lists.counts) - lists.counts)[:, None] + np.arange(k)
+        return lists.distances[indices], lists.indices[indices]
 
     def within(self, queries: Rows, radii: Floats, job: Job) -> NeighborLists:
         lists = self._select(queries, lambda _, part: radii[part])

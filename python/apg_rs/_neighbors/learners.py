@@ -33,14 +33,7 @@ class _Learner(MultiOutputMixin, Neighbors):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     def _check_rows_and_targets(self, X: Data, y: ArrayLike) -> Any:
         X, targets = self._check_training_input(X, y, multi_output=True)
@@ -140,7 +133,9 @@ class KNeighborsClassifier(ClassifierMixin, _Learner):
         labels = labels if self.outputs_2d_ else column_or_1d(labels, warn=True)
         check_classification_targets(labels)
         columns = labels.reshape(len(labels), -1).T
-        classes, codes = zip(*(np.unique(own, return_inverse=True) for own in columns), strict=True)
+        classes, codes = zip(
+            *(np.unique(column, return_inverse=True) for column in columns), strict=True
+        )
         self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
         self._codes = np.array(codes)
         self._index(X)
@@ -153,14 +148,16 @@ class KNeighborsClassifier(ClassifierMixin, _Learner):
         for classes, codes in self._outputs():
             parts = row_slices(len(indices), CHUNK_VALUES // len(classes))
             votes = (_votes(weights[part], codes[indices[part]], len(classes)) for part in parts)
-            columns.append(classes[np.concatenate([own.argmax(axis=1) for own in votes])])
+            columns.append(classes[np.concatenate([vote.argmax(axis=1) for vote in votes])])
         return np.column_stack(columns) if self.outputs_2d_ else columns[0]
 
     def predict_proba(self, X: Data | None) -> Floats | list[Floats]:
         """Each class's share of the vote. With several outputs, a list with an array for each."""
         weights, indices = self._weighted(X, self.n_neighbors)
-        votes = [_votes(weights, codes[indices], len(own)) for own, codes in self._outputs()]
-        shares = [own / own.sum(axis=1, keepdims=True) for own in votes]
+        votes = [
+            _votes(weights, codes[indices], len(classes)) for classes, codes in self._outputs()
+        ]
+        shares = [vote / vote.sum(axis=1, keepdims=True) for vote in votes]
         return shares if self.outputs_2d_ else shares[0]
 
     def leave_one_out_scores(self, max_neighbors: int) -> Floats:
@@ -172,11 +169,11 @@ class KNeighborsClassifier(ClassifierMixin, _Learner):
         is_right = np.ones(indices.shape, bool)
         for classes, codes in self._outputs():
             for part in row_slices(len(indices), CHUNK_VALUES // len(classes)):
-                own = codes[part]
-                votes, rows = np.zeros((len(own), len(classes))), np.arange(len(own))
+                true_codes = codes[part]
+                votes, rows = np.zeros((len(true_codes), len(classes))), np.arange(len(true_codes))
                 for k in range(max_neighbors):
                     votes[rows, codes[indices[part, k]]] += weights[part, k]
-                    is_right[part, k] &= votes.argmax(axis=1) == own
+                    is_right[part, k] &= votes.argmax(axis=1) == true_codes
         return np.asarray(is_right.mean(axis=0))
 
     def _outputs(self) -> Iterator[tuple[Labels, Indices]]:

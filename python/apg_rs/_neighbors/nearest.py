@@ -63,14 +63,7 @@ class NearestNeighbors(Neighbors):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_neighbors = n_neighbors
-        self.radius = radius
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     def fit(self, X: Data, y: object = None) -> Self:
         """Index a copy of the rows of `X`."""

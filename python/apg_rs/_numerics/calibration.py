@@ -50,7 +50,7 @@ class Calibration(Record):
     def fit(
         cls, values: Floats, codes: Indices, weights: Floats, n_classes: int, counts: Any = 1
     ) -> Self:
-        """Fit to rows' `values`: one output, or as from `class_pair_values`. Each stands for `counts`."""
+        """Fit to one output, or to `class_pair_values`. `counts` says how often each occurs."""
         outputs, positive = _class_pairs(codes, n_classes)
         n_outputs = n_classes * (n_classes - 1) // 2
         weights = (weights / weights.mean() if len(weights) else weights)[:, None] * counts
@@ -62,8 +62,8 @@ class Calibration(Record):
     @classmethod
     def fit_softmax(cls, values: Floats, codes: Indices, weights: Floats) -> Self:
         """Fit to rows' `values`, which are one for each class."""
-        count, own = values.shape[1], (np.arange(len(codes)), codes)
-        values, shares = values - values[own][:, None], weights / weights.sum()
+        count, true_class = values.shape[1], (np.arange(len(codes)), codes)
+        values, shares = values - values[true_class][:, None], weights / weights.sum()
         # Soft targets keep the slope finite when the classes are separated.
         doubt = 1 / (len(codes) + 2)
         totals = (1 - doubt) * np.bincount(codes, shares, count) + doubt / count
@@ -124,16 +124,18 @@ def class_pair_values(values: Floats, codes: Indices, n_classes: int) -> Floats:
 
 
 def least_margins(values: Floats, codes: Indices, n_classes: int) -> Floats:
-    """From `class_pair_values`, by how much each row's class wins the pair in which it does worst."""
+    """From `class_pair_values`, each row's margin in the pair where its class does worst."""
     is_positive = _class_pairs(codes, n_classes)[1]
     return np.asarray(np.where(is_positive, values, -values).min(axis=1))
 
 
 def _class_pairs(codes: Indices, n_classes: int) -> tuple[Indices, np.ndarray]:
     """The outputs of each row's pairs, and whether its class is their positive one."""
-    own, opponents = codes[:, None], np.arange(n_classes - 1)
-    others = opponents + (opponents >= own)
-    return pair_number(own, others, n_classes), pair_sign(n_classes) * (others - own) > 0
+    true_class, opponents = codes[:, None], np.arange(n_classes - 1)
+    others = opponents + (opponents >= true_class)
+    return pair_number(true_class, others, n_classes), pair_sign(n_classes) * (
+        others - true_class
+    ) > 0
 
 
 def _fit_sigmoids(
@@ -200,11 +202,11 @@ def pool(probabilities: Any, is_predicted: Any, n_classes: int) -> Any:
 
     The least change that does so takes the mean of the predicted class and all above that mean.
     """
-    own = np.sum(np.where(is_predicted, probabilities, 0.0), axis=1, keepdims=True)
+    predicted = np.sum(np.where(is_predicted, probabilities, 0.0), axis=1, keepdims=True)
     ranked = -np.sort(-probabilities, axis=1)
-    means = (np.cumsum(ranked, axis=1) + own) / np.arange(2.0, n_classes + 2)
+    means = (np.cumsum(ranked, axis=1) + predicted) / np.arange(2.0, n_classes + 2)
     level = np.max(means, axis=1, keepdims=True)
-    on_top = level * (1.0 + _KEPT_SHARE * (own + 1e-3))
+    on_top = level * (1.0 + _KEPT_SHARE * (predicted + 1e-3))
     return _normalised(np.where(is_predicted, on_top, np.minimum(probabilities, level)))
 
 

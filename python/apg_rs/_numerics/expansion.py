@@ -111,8 +111,8 @@ class KernelModel(ExpansionModel):
         if self.class_sizes is None:
             return sp.csr_array(self.coefficients)
         rows, columns = np.nonzero(self.coefficients)
-        own = np.repeat(np.arange(len(self.class_sizes)), self.class_sizes)[columns]
-        outputs = pair_number(own, rows + (rows >= own), len(self.class_sizes))
+        vector_class = np.repeat(np.arange(len(self.class_sizes)), self.class_sizes)[columns]
+        outputs = pair_number(vector_class, rows + (rows >= vector_class), len(self.class_sizes))
         shape = (len(self.intercepts), self.coefficients.shape[1])
         return sp.csr_array((self.coefficients[rows, columns], (outputs, columns)), shape=shape)
 
@@ -122,8 +122,10 @@ class KernelModel(ExpansionModel):
         if not sp.issparse(vectors):
             return self.weights @ vectors
         # SciPy's product takes memory for every column, so it gets only those in use.
-        used, places = np.unique(vectors.indices, return_inverse=True)
-        narrow = sp.csr_array((vectors.data, places, vectors.indptr), (vectors.shape[0], len(used)))
+        used, indices = np.unique(vectors.indices, return_inverse=True)
+        narrow = sp.csr_array(
+            (vectors.data, indices, vectors.indptr), (vectors.shape[0], len(used))
+        )
         sums = canonical(self.weights @ narrow)
         shape = (sums.shape[0], vectors.shape[1])
         return sp.csr_array((sums.data, used[sums.indices], sums.indptr), shape)

@@ -72,10 +72,10 @@ def mixing_degree(rows: TrainingSet, granules: list[Granule]) -> Floats:
     labels, targets = rows.task.labels, rows.task.targets
     if labels is not None:
         # Rows are counted, since a class of small weight must not be rounded away.
-        counts = [np.bincount(labels[each.rows], minlength=rows.classes) for each in granules]
+        counts = [np.bincount(labels[granule.rows], minlength=rows.classes) for granule in granules]
         return class_mixing(np.array(counts, np.float64))
     assert targets is not None
-    spans = np.array([np.ptp(targets[each.rows]) for each in granules])
+    spans = np.array([np.ptp(targets[granule.rows]) for granule in granules])
     excess = spans - 2 * rows.task.epsilon
     return np.asarray(np.divide(excess, spans, np.zeros(len(spans)), where=excess > 0))
 
@@ -112,16 +112,16 @@ def grow(
         if not len(nodes):
             break
         chosen = [granules[node] for node in nodes]
-        factors = np.array([split_factor(len(each.members), size) for each in chosen])
+        factors = np.array([split_factor(len(granule.members), size) for granule in chosen])
         parts = _find_parts(rows, chosen, factors, tree.n_nodes == 1, rng, job)
         least_halo = math.ceil(_MIN_HALO_SHARE * size)
         divided = _divide(rows, chosen, parts, _HALO_SHARE, least_halo, job)
 
         kept = np.flatnonzero([len(part.members) for part in divided])
         parents, above, level = nodes[parts.parents[kept]], level, {}
-        for node, (at, parent) in enumerate(zip(kept, parents.tolist(), strict=True), tree.n_nodes):
-            is_unbalanced = len(divided[at].members) > _UNBALANCED * len(granules[parent].members)
-            granules[node], level[node] = divided[at], (above[parent] + 1) * is_unbalanced
+        for node, (i, parent) in enumerate(zip(kept, parents.tolist(), strict=True), tree.n_nodes):
+            is_unbalanced = len(divided[i].members) > _UNBALANCED * len(granules[parent].members)
+            granules[node], level[node] = divided[i], above[parent] + 1 if is_unbalanced else 0
         for node in set(parents.tolist()):
             del granules[node]
         tree = Tree.joined([tree, Tree(parents, parts.centres[kept], parts.offsets[kept])])
@@ -142,10 +142,10 @@ def route(rows: TrainingSet, tree: Tree, widths: Floats, job: _core.Job) -> Part
     """Send rows down a tree that was grown on others. Each node's halo is as wide as `widths`."""
     granules = Partition.root(rows).granules
     for parent in np.unique(tree.parents).tolist():
-        places = np.flatnonzero(tree.parents == parent)
-        parts = Tree(np.zeros_like(places), tree.centres[places], tree.offsets[places])
+        indices = np.flatnonzero(tree.parents == parent)
+        parts = Tree(np.zeros_like(indices), tree.centres[indices], tree.offsets[indices])
         divided = _divide(rows, [granules.pop(parent)], parts, 0.0, len(rows), job)
-        for node, (members, halo, distances) in zip((places + 1).tolist(), divided, strict=True):
+        for node, (members, halo, distances) in zip((indices + 1).tolist(), divided, strict=True):
             # Any number of rows may tie at the edge, give or take a rounding.
             is_near = distances < 0.9999 * widths[node]
             granules[node] = Granule(members, halo[is_near], distances[is_near])
@@ -160,11 +160,11 @@ def _divide(
     least_halo: int,
     job: _core.Job,
 ) -> list[Granule]:
-    """The granule of each of `parts`, whose parents are places in `granules`."""
+    """The granule of each of `parts`, whose parents are indices in `granules`."""
     found = _core.divide_granules(
         job, rows.core_rows, granules, parts.for_core(), halo_share, least_halo
     )
-    return [Granule(*each) for each in found]
+    return [Granule(*arrays) for arrays in found]
 
 
 def _find_parts(
@@ -178,11 +178,11 @@ def _find_parts(
     """Even parts, from a sample: by affinity propagation at the root, and else by k-means."""
     wanted = np.maximum(_SAMPLE_ROWS_PER_PART * factors, _MIN_SAMPLE_ROWS)
     drawn = [
-        np.sort(rng.choice(each.members, min(count, len(each.members)), replace=False))
-        for each, count in zip(granules, wanted, strict=True)
+        np.sort(rng.choice(granule.members, min(count, len(granule.members)), replace=False))
+        for granule, count in zip(granules, wanted, strict=True)
     ]
     sample, seed = rows.take(np.concatenate(drawn)), draw_seed(rng)
-    membership = np.repeat(np.arange(len(drawn), dtype=np.uint32), [len(each) for each in drawn])
+    membership = np.repeat(np.arange(len(drawn), dtype=np.uint32), [len(rows) for rows in drawn])
     if is_root:
         centres = granulate(sample, int(factors[0]), seed, job)
         parents: Indices = np.zeros(centres.shape[0], np.uint32)

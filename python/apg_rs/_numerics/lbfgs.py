@@ -26,7 +26,7 @@ def minimise(
     calls: int,
     negligible: float = 0.0,
 ) -> tuple[Floats, Status]:
-    """The lowest point after at most so many `calls`, or when `objective` meets its deadline.
+    """The lowest point after at most `calls` evaluations, or when `objective` meets its deadline.
 
     It ends within `tolerance` of the value, or at a value below `negligible`, which counts as 0.
     """

@@ -128,10 +128,10 @@ def _selected(X: Rows, columns: Indices) -> Rows:
         return X
     if not sp.issparse(X):
         return np.take(X, columns, axis=1)
-    places = np.searchsorted(columns, X.indices).clip(max=len(columns) - 1)
-    is_kept = columns[places] == X.indices
+    indices = np.searchsorted(columns, X.indices).clip(max=len(columns) - 1)
+    is_kept = columns[indices] == X.indices
     starts = np.concatenate([[0], is_kept.cumsum()])[X.indptr]
-    return sp.csr_array((X.data[is_kept], places[is_kept], starts), (X.shape[0], len(columns)))
+    return sp.csr_array((X.data[is_kept], indices[is_kept], starts), (X.shape[0], len(columns)))
 
 
 def _inverse(matrix: Floats) -> Floats:

@@ -99,9 +99,9 @@ class FittedModel(Record, ABC):
         """What each output must exceed: 0, or the next number below if 0 itself counts."""
         if self.tie_order is None:
             return np.zeros(self.n_outputs)
-        places = np.argsort(self.tie_order)
-        positive, negative = np.triu_indices(len(places), 1) if self.paired_classes else ([1], [0])
-        return np.where(places[positive] > places[negative], np.nextafter(0.0, -1.0), 0.0)
+        indices = np.argsort(self.tie_order)
+        positive, negative = np.triu_indices(len(indices), 1) if self.paired_classes else ([1], [0])
+        return np.where(indices[positive] > indices[negative], np.nextafter(0.0, -1.0), 0.0)
 
     def votes(self, values: Any) -> Any:
         """How many of its pairs each class wins."""

@@ -1,6 +1,6 @@
 """Priority sampling: Duffield, Lund and Thorup, JACM 54(6), 2007.
 
-Each row's priority is its weight over a uniform number, and a sample is the rows of highest priority.
+A row's priority is its weight over a uniform number, and a sample is the rows of highest priority.
 So smaller samples are the first rows of larger ones, and chunks of rows can be ranked apart.
 """
 

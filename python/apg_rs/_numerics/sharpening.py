@@ -56,7 +56,7 @@ class Sharpening(Record):
             by_x = sharpening.power * by_logs * derivatives
             terms = -by_x / sharpening.softness, -by_x * x, by_logs * powers, by_logs * is_second
             total = (precision * from_prior**2).sum() / 2 - (targets * logs).sum()
-            return total, [each.sum() for each in terms] + precision * from_prior
+            return total, [term.sum() for term in terms] + precision * from_prior
 
         return made(
             minimize(loss, _PRIOR_MEAN, method="L-BFGS-B", jac=True, bounds=_LIMITS, tol=1e-5).x

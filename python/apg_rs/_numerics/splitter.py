@@ -88,7 +88,7 @@ class Splitter:
         return fold_of[self._unit_of]
 
     def splits(self, parts: int, count: int, rng: np.random.Generator) -> list[Split]:
-        """Up to `count` splits, each of which tests another of so many `parts` of the rows.
+        """Up to `count` splits, each of which tests another 1 / `parts` of the rows.
 
         With a time the tests are the latest stretches, and only earlier rows train for each.
         """
@@ -148,7 +148,7 @@ class Splitter:
         if len(moments) < 2:
             return []
         later_shares = 1 - sizes.cumsum()[:-1] / sizes.sum()
-        nearest = [np.abs(later_shares - share * at).argmin() for at in range(1, count + 1)]
+        nearest = [np.abs(later_shares - share * i).argmin() for i in range(1, count + 1)]
         starts = np.unique(moments[1:][nearest])[::-1]
         turns, splits = self._shuffled_units(rng) % LASTING_GROUP_FOLDS, []
         for number, (start, end) in enumerate(zip(starts, [np.inf, *starts], strict=False)):

@@ -76,16 +76,18 @@ def _solve_by_qr(X: Rows, system: RidgeSystem) -> RidgeSolution:
     factor, sides = triangle[:, :width], triangle[:, width:]
     directions, status = np.empty((len(system.alphas), width)), Status.CONVERGED
     for alpha in np.unique(system.alphas):
-        own = system.alphas == alpha
+        is_group = system.alphas == alpha
         if alpha > 0:
             # Unlike singular values, this is accurate for each column at its own scale.
             basis, damped = np.linalg.qr(np.vstack([factor, np.sqrt(alpha) * np.eye(width)]))
-            solved = scipy.linalg.solve_triangular(damped, basis[: len(sides)].T @ sides[:, own])
+            solved = scipy.linalg.solve_triangular(
+                damped, basis[: len(sides)].T @ sides[:, is_group]
+            )
         else:
             cutoff = width * np.finfo(float).eps
-            solved, _, rank, _ = np.linalg.lstsq(factor, sides[:, own], cutoff)
+            solved, _, rank, _ = np.linalg.lstsq(factor, sides[:, is_group], cutoff)
             status = status if rank == min(factor.shape) else Status.SINGULAR
-        directions[own] = solved.T
+        directions[is_group] = solved.T
     return RidgeSolution(directions, status)
 
 

@@ -116,16 +116,7 @@ class KernelRidge(MultiOutputMixin, KernelRegressor):
         n_jobs: int | None = None,
         verbose: int = False,
     ) -> None:
-        self.alpha = alpha
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.kernel_params = kernel_params
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -227,7 +218,7 @@ class KernelRidge(MultiOutputMixin, KernelRegressor):
             settings = {"degree": self.degree, "coef0": self.coef0}
             if self.gamma is not None:
                 settings["gamma"] = Rbf.resolve_gamma(self.gamma, lambda: Moments.of(training))
-        given = (each.astype(np.float64, copy=False) for each in (rows, others))
+        given = (matrix.astype(np.float64, copy=False) for matrix in (rows, others))
         values = pairwise_kernels(*given, self.kernel, filter_params=True, **settings)
         matrix: Floats = check_array(values, order="C", input_name="the kernel's result")
         return matrix

@@ -42,20 +42,20 @@ def solve_by_products(
 ) -> RidgeSolution:
     solve = _linear if kernel.is_linear else _any_kernel
     groups, parts = list(system.groups(Options.SHARED_ALPHA_RATIO)), []
-    for at, (outputs, own) in enumerate(groups):
+    for i, (outputs, group) in enumerate(groups):
         # With targets of the size of 1, products stay within float32's range.
-        sizes = np.abs(own.targets).max(axis=1, keepdims=True).clip(np.finfo(float).tiny)
-        own = replace(own, targets=own.targets / sizes)
-        share_budget = budget.within(at / len(groups), (at + 1) / len(groups))
+        sizes = np.abs(group.targets).max(axis=1, keepdims=True).clip(np.finfo(float).tiny)
+        group = replace(group, targets=group.targets / sizes)
+        share_budget = budget.within(i / len(groups), (i + 1) / len(groups))
         found, safe = (
-            solve(X, kernel, own, share_budget),
-            Options.SAFE_NOISE * np.median(own.weights),
+            solve(X, kernel, group, share_budget),
+            Options.SAFE_NOISE * np.median(group.weights),
         )
-        if found.status is Status.IMPRECISE and own.alphas.min() < safe:
+        if found.status is Status.IMPRECISE and group.alphas.min() < safe:
             # Conjugate gradients diverge on a singular system. Some noise leads near least squares.
-            raised = replace(own, alphas=own.alphas.clip(safe))
+            raised = replace(group, alphas=group.alphas.clip(safe))
             other = solve(X, kernel, raised, share_budget)
-            added = (raised.alphas - own.alphas)[:, None] / own.weights * other.solutions
+            added = (raised.alphas - group.alphas)[:, None] / group.weights * other.solutions
             is_closer = _sizes(other.residuals + added) < _sizes(found.residuals)
             found.solutions[is_closer] = other.solutions[is_closer]
             found = found._replace(iterations=found.iterations + other.iterations)
@@ -104,8 +104,8 @@ def _any_kernel(X: Rows, kernel: Kernel, system: RidgeSystem, budget: TimeBudget
 def _linear(X: Rows, kernel: Kernel, system: RidgeSystem, budget: TimeBudget) -> _Iterate:
     """K = XXᵀ is two products with the rows, and its diagonal is the preconditioner."""
     if sp.issparse(X):
-        used, places = np.unique(X.indices, return_inverse=True)
-        X = sp.csr_array((X.data, places, X.indptr), (X.shape[0], max(len(used), 1)))
+        used, indices = np.unique(X.indices, return_inverse=True)
+        X = sp.csr_array((X.data, indices, X.indptr), (X.shape[0], max(len(used), 1)))
     X = X.astype(np.float64, copy=False)
     diagonal = row_norms(X, squared=True) + _typical_noise(system)
     diagonal[diagonal == 0] = 1.0
@@ -139,7 +139,7 @@ def _verified(
 def _conjugate_gradients(
     system: RidgeSystem,
     precondition: Operator,
-    report: OnProgress,
+    on_progress: OnProgress,
     multiply: Operator,
     start: _Iterate,
     limits: Floats,
@@ -162,12 +162,12 @@ def _conjugate_gradients(
         solutions, residuals = solutions + steps * directions, residuals - steps * images
 
         is_better = (sizes := _sizes(residuals)) < least[active]
-        own = active[is_better]
-        best[own], best_residuals[own] = solutions[is_better], residuals[is_better]
-        least[own] = sizes[is_better]
+        improved = active[is_better]
+        best[improved], best_residuals[improved] = solutions[is_better], residuals[is_better]
+        least[improved] = sizes[is_better]
         has_halved = least <= milestones / 2
         milestones[has_halved], reached[has_halved] = least[has_halved], iterations
-        report(min(1.0, math.log(min(1.0, max(least.max(), 1e-300))) / math.log(limits.min())))
+        on_progress(min(1.0, math.log(min(1.0, max(least.max(), 1e-300))) / math.log(limits.min())))
 
         goes_on = (
             is_sound[:, 0]
@@ -175,7 +175,7 @@ def _conjugate_gradients(
             & (iterations < reached[active] + Options.PATIENCE)
         )
         active, solutions, residuals, directions, energies = (
-            each[goes_on] for each in (active, solutions, residuals, directions, energies)
+            array[goes_on] for array in (active, solutions, residuals, directions, energies)
         )
     status = Status.OUT_OF_STEPS if len(active) else Status.IMPRECISE
     return _Iterate(

@@ -22,11 +22,13 @@ class RidgeSystem:
     max_iter: int = 1000
 
     def groups(self, ratio: float) -> Iterator[tuple[Indices, "RidgeSystem"]]:
-        """Outputs whose alphas differ by at most this `ratio`, and their own system."""
+        """Outputs whose alphas differ by at most this `ratio`, and the system of those."""
         left = np.argsort(self.alphas, kind="stable")
         while len(left):
-            own, left = np.split(left, [np.sum(self.alphas[left] / ratio <= self.alphas[left[0]])])
-            yield own, replace(self, targets=self.targets[own], alphas=self.alphas[own])
+            group, left = np.split(
+                left, [np.sum(self.alphas[left] / ratio <= self.alphas[left[0]])]
+            )
+            yield group, replace(self, targets=self.targets[group], alphas=self.alphas[group])
 
 
 class RidgeSolution(NamedTuple):

@@ -33,13 +33,13 @@ class ClassCounts(NamedTuple):
     @classmethod
     def pooled(cls, parts: list[Self]) -> Self:
         """That of all chunks, which must leave something to learn."""
-        classes, places = None, np.zeros(len(parts), np.intp)
-        if own := [part.classes for part in parts if part.classes is not None]:
-            classes, codes = distinct_labels(np.concatenate(own))
+        classes, indices = None, np.zeros(len(parts), np.intp)
+        if chunk_classes := [part.classes for part in parts if part.classes is not None]:
+            classes, codes = distinct_labels(np.concatenate(chunk_classes))
             check_classes(classes)
-            places = codes.astype(np.intp)
-        counts = np.bincount(places, np.concatenate([part.counts for part in parts]))
-        totals = np.bincount(places, np.concatenate([part.totals for part in parts]))
+            indices = codes.astype(np.intp)
+        counts = np.bincount(indices, np.concatenate([part.counts for part in parts]))
+        totals = np.bincount(indices, np.concatenate([part.totals for part in parts]))
         require_weight(totals.astype(np.float64))
         return cls(classes, counts.astype(np.int64), totals.astype(np.float64))
 
@@ -55,7 +55,7 @@ class ChunkSettings(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """Checked rows. `y` has their targets, or their places among the chunk's own `classes`."""
+    """Checked rows. `y` has their targets, or their indices among the chunk's own `classes`."""
 
     X: Rows
     y: Any

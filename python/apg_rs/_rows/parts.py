@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 
 
 class RandomStream(IntEnum):
-    """Each stage has separate random numbers, so that leaving one out does not change the others."""
+    """Each stage has separate random numbers, so that leaving one out changes no other."""
 
     COARSE, FINAL, TRIAL, FOLDS = range(4)
 
@@ -60,9 +60,9 @@ class Parts(Protocol):
         """The largest granule that a part can hold."""
 
     def map(
-        self, work: Callable[[Part, TimeBudget], Result], places: Sequence[int], budget: TimeBudget
+        self, work: Callable[[Part, TimeBudget], Result], indices: Sequence[int], budget: TimeBudget
     ) -> Iterator[Result]:
-        """The results for the parts at these places, which share the time."""
+        """The results for the parts at these indices, which share the time."""
 
 
 class OnePart:
@@ -74,6 +74,6 @@ class OnePart:
         self.rows = self.largest_size = int(np.count_nonzero(rows.weights))
 
     def map(
-        self, work: Callable[[Part, TimeBudget], Result], places: Sequence[int], budget: TimeBudget
+        self, work: Callable[[Part, TimeBudget], Result], indices: Sequence[int], budget: TimeBudget
     ) -> Iterator[Result]:
         yield work(self._part, budget)

@@ -73,7 +73,7 @@ class Labelled(NamedTuple):
             what = "a value" if self.cells is None else "a target"
             yield f"Left out {counted(lacking, 'row')} without {what}."
         if self.classes and isinstance(self.target, ClassTarget) and (sizes == 1).any():
-            lone = [self.target.labels[at] for at in np.flatnonzero(sizes == 1)]
+            lone = [self.target.labels[i] for i in np.flatnonzero(sizes == 1)]
             yield f"A class of the target has only one row: {quoted(lone, 6)}."
 
 
@@ -92,7 +92,6 @@ class Dataset:
         weights: Floats | None,
         roles: Roles,
         inference: ColumnInference,
-        encoding_report: EncodingReport,
         *,
         is_sample: bool = False,
     ) -> Self:
@@ -105,9 +104,9 @@ class Dataset:
         raw = raw if is_known.all() else take_rows(raw, is_known)
         if labelled.cells is None:
             roles = roles._replace(split_by=None, time=None)
-        judged, structure = infer_table(raw, roles, inference)
+        inferred, structure = infer_table(raw, roles, inference)
         outputs = 0 if is_sample or labelled.cells is None else target_outputs(labelled.classes)
-        encoding = Encoding.of(raw, judged, outputs, inference, encoding_report)
+        encoding = Encoding.of(raw, inferred, outputs, inference)
         used = {name: raw[name] for name in encoding.columns.names}
         table = TrainingTable(used, inference, encoding, y, 0, np.ones(len(y)), structure)
         return cls._finished(table, labelled, is_known, weights, is_sample)

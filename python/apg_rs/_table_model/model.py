@@ -42,7 +42,6 @@ from apg_rs._tables.encode.frames import (
 from apg_rs._tables.encode.inference import ColumnInference
 from apg_rs._tables.encode.layouts import Layout, NamedColumns, NumberedColumns
 from apg_rs._tables.encode.learning import Encoding
-from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.encode.roles import Roles
 from apg_rs._tables.encode.targets import ClassTarget, Target, ValueTarget, infer_target
 from apg_rs._tables.encode.wild import without_totals
@@ -75,7 +74,7 @@ def _estimator_has(method: str) -> Callable[["TableModel"], bool]:
 class TableModel(Estimator):
     """Any estimator as a model of raw tables, with a held-out score beside a baseline.
 
-    `fit` judges and encodes the columns, scores the estimator on rows that it has not seen, and
+    `fit` infers and encodes the columns, scores the estimator on rows that it has not seen, and
     then fits it to all. Whatever is learned from the target is learned inside that split. This is
     what `apg fit` makes, and what `load` returns for it.
 
@@ -160,17 +159,7 @@ class TableModel(Estimator):
         contamination: float | None = None,
         random_state: Seed = 0,
     ) -> None:
-        self.estimator = estimator
-        self.features = features
-        self.split_by = split_by
-        self.time = time
-        self.categorical = categorical
-        self.numeric = numeric
-        self.missing = missing
-        self.scale = scale
-        self.holdout = holdout
-        self.contamination = contamination
-        self.random_state = random_state
+        self._set_parameters(locals())
 
     @classmethod
     def _around(cls, estimator: Any, first_index: int | None = None) -> Self:
@@ -179,7 +168,9 @@ class TableModel(Estimator):
             raise ValueError(f"A {type(estimator).__name__} makes no predictions.")
         pipeline = best_of(estimator)
         encoders = ("transformers_", "categories_", "source_columns_")
-        if isinstance(pipeline, Pipeline) and any(hasattr(pipeline[0], each) for each in encoders):
+        if isinstance(pipeline, Pipeline) and any(
+            hasattr(pipeline[0], encoder) for encoder in encoders
+        ):
             raise ValueError(
                 "A pipeline that encodes its own columns can predict only in Python. "
                 "For the command line, make the model with apg fit."
@@ -253,7 +244,7 @@ class TableModel(Estimator):
             return Dataset.of_matrix(encoding, labelled, weights, inference)
         roles = Roles(self.features, *map(self._setting, Roles._fields[1:]))
         roles = roles.of_array(list(raw)) if is_numeric_array(X) else roles
-        return Dataset.of(raw, labelled, weights, roles, inference, EncodingReport())
+        return Dataset.of(raw, labelled, weights, roles, inference)
 
     def _infer_target(
         self, y: Any, name: str, rows: tuple[int, int], inference: ColumnInference
@@ -314,7 +305,7 @@ class TableModel(Estimator):
                 classes = target.classes.tolist() if isinstance(target, ClassTarget) else []
                 if unknown := [label for label in weights if label not in classes]:
                     raise ValueError(f"class_weight has {unknown}, and the classes are {classes}.")
-                numbered[name] = {at: weights.get(each, 1.0) for at, each in enumerate(classes)}
+                numbered[name] = {i: weights.get(label, 1.0) for i, label in enumerate(classes)}
         return clone(estimator).set_params(**numbered)
 
     def _fit_without_target(self, estimator: Any, data: Dataset, seed: int) -> None:
@@ -343,7 +334,7 @@ class TableModel(Estimator):
         return self
 
     def _state(self) -> State:
-        """An estimator that is also the fitted one is stored once, as are an auto model's columns."""
+        """An estimator that is also the fitted one is stored once, like an auto model's columns."""
         state = super()._state() | ({"columns": None} if self._fitted.encodes_itself else {})
         if self.estimator is self.estimator_:
             del state["estimator"]
@@ -454,7 +445,7 @@ class TableModel(Estimator):
         return float(measure(truth, answers, sample_weight=sample_weight))
 
     def _answers(self, rows: Rows) -> Any:
-        """For rows from `_encode`, each one's place among the labels, or its scaled value."""
+        """For rows from `_encode`, each one's index among the labels, or its scaled value."""
         predicted = self.estimator_.predict(rows)
         if isinstance(self._target, ValueTarget):
             return self._target.bounded(predicted)
@@ -468,12 +459,12 @@ class TableModel(Estimator):
         )
 
     def _owners(self) -> Indices:
-        """For each of the estimator's columns, the place of the table's column behind it."""
+        """For each of the estimator's columns, the index of the table's column behind it."""
         if not self._fitted.encodes_itself:
             return self._columns.owners
-        places = {name: place for place, name in enumerate(self._columns.names)}
+        indices = {name: index for index, name in enumerate(self._columns.names)}
         # A column that the estimator leaves out has no effect to credit.
-        return np.array([places.get(name, 0) for name in input_names(self.estimator_)])
+        return np.array([indices.get(name, 0) for name in input_names(self.estimator_)])
 
 
 def _column(table: Data, name: str) -> tuple[str, Any]:

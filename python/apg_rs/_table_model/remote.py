@@ -64,13 +64,13 @@ class RemoteDataset(Dataset):
 
         def sides(keys: Any, times: Floats, y: Labels, block_id: tuple[int]) -> Indices:
             strata = y if classes else np.zeros(len(y), np.intp)
-            own = np.random.default_rng([seed, *block_id])
-            return rule.sides(strata, keys if is_keyed else None, times, seed, own)
+            block_rng = np.random.default_rng([seed, *block_id])
+            return rule.sides(strata, keys if is_keyed else None, times, seed, block_rng)
 
         classes = self.table.classes
         side = self.keys.map_blocks(sides, self.times, self.rows.y, meta=np.empty(0, np.int8))
         train, test = (
-            Batch(*(None if each is None else each[side == wanted] for each in self.rows))
+            Batch(*(None if row is None else row[side == wanted] for row in self.rows))
             for wanted in (SplitRule.TRAIN, SplitRule.TEST)
         )
         sample, _ = self.at_hand().hold_out(share, rng) or (self, None)
@@ -84,7 +84,7 @@ class RemoteDataset(Dataset):
 
     def pieces(self, arrays: Sequence[Any]) -> Iterator[Sequence[Any]]:
         keep = self.cluster.scheduler.keep
-        handles = (keep(list(each.to_delayed().ravel())) for each in arrays)
+        handles = (keep(list(array.to_delayed().ravel())) for array in arrays)
         return self.cluster.stream(_together, *handles)
 
     def at_hand(self) -> Dataset:
@@ -119,39 +119,39 @@ class _Encoded(NamedTuple):
 def read(
     cluster: Cluster,
     source: Source,
-    judge_target: Callable[[Cells], Target],
+    infer_target: Callable[[Cells], Target],
     roles: Roles,
     inference: ColumnInference,
 ) -> RemoteDataset:
     files, notation = cluster.files, inference.notation
     handles = cluster.keep(partial(_read, source), files)
     sample, labels = _sample(cluster, source.target, handles, inference.notices)
-    labelled = Labelled(judge_target(labels), sample[source.target])
+    labelled = Labelled(infer_target(labels), sample[source.target])
     weights = source.weights(sample)
-    here = Dataset.of(sample, labelled, weights, roles, inference, EncodingReport(), is_sample=True)
+    here = Dataset.of(sample, labelled, weights, roles, inference, is_sample=True)
     columns, (split_by, time, *_) = here.table.encoding.columns, here.table.structure
     assert isinstance(columns, NamedColumns)
     clock = time_column(time, sample[time], notation) if time else None
     encoder = _Encoder(source, columns, here.target, notation, here.weight_unit, split_by, clock)
 
-    parts, encoding_report = (
+    parts, report = (
         cluster.keep(partial(_encode, encoder), files, handles),
         EncodingReport(),
     )
     facts = cluster.scheduler.each(operator.attrgetter("rows_read", "gaps", "class_sizes"), parts)
     rows, tallies, sizes = zip(*facts, strict=True)
     cluster.scheduler.release(handles)
-    for own in tallies:
-        encoding_report.add(own)
+    for part_report in tallies:
+        report.add(part_report)
     inference.notices += [
         *labelled.notices(sum(rows), np.sum(sizes, axis=0)),
-        *encoding_report.notices(),
+        *report.notices(),
     ]
 
-    like, lengths = _encode(encoder, files[0], sample), [int(own.sum()) for own in sizes]
+    like, lengths = _encode(encoder, files[0], sample), [int(size.sum()) for size in sizes]
     X, y, weights, keys, times = (
-        None if own is None else cluster.joined(parts, name, lengths, own)
-        for name, own in zip(_Encoded._fields, like[:5], strict=False)
+        None if example is None else cluster.joined(parts, name, lengths, example)
+        for name, example in zip(_Encoded._fields, like[:5], strict=False)
     )
     arrays = Batch(X, y, weights), keys, times, sum(lengths)
     return RemoteDataset(here.table, here.target, here.weight_unit, cluster, *arrays)
@@ -166,12 +166,12 @@ def _sample(
     cluster: Cluster, target: str, handles: list[Any], notices: list[str]
 ) -> tuple[Columns, Cells]:
     """Rows from every file, and their targets together with any class that they lack."""
-    each = cluster.scheduler.each
-    rows, width = sum(each(count_rows, handles)), each(len, handles[:1])[0]
+    run = cluster.scheduler.each
+    rows, width = sum(run(count_rows, handles)), run(len, handles[:1])[0]
     share = max(_MIN_SAMPLE_ROWS, _SAMPLE_CELLS // width) / max(rows, 1)
-    found = each(partial(_draw, target, share), handles, list(range(len(handles))))
+    found = run(partial(_draw, target, share), handles, list(range(len(handles))))
     drawn, labels = zip(*found, strict=True)
-    sample = {name: np.concatenate([own[name] for own in drawn]) for name in drawn[0]}
+    sample = {name: np.concatenate([part[name] for part in drawn]) for name in drawn[0]}
     if len(targets := sample[target]) < rows:
         notices.append(f"The columns were judged on {len(targets):,} of the {rows:,} rows.")
     lacking = sorted(set().union(*labels).difference(distinct(targets)[0]))[:_ENOUGH_LABELS]
@@ -185,11 +185,11 @@ def _draw(target: str, share: float, raw: Columns, seed: int) -> tuple[Columns, 
 
 def _encode(encoder: _Encoder, file: ParquetFile, raw: Columns) -> _Encoded:
     source, columns, target, notation, weight_unit, split_by, time = encoder
-    encoding_report, labelled = EncodingReport(), Labelled(target, raw[source.target])
+    report, labelled = EncodingReport(), Labelled(target, raw[source.target])
     with naming(file.path):
         is_known, y = labelled.known(raw, notation)
         known = take_rows(raw, is_known)
-        X = columns.encode([known[name] for name in columns.names], notation, encoding_report)
+        X = columns.encode([known[name] for name in columns.names], notation, report)
         weights = source.weights(known)
         times = (
             time.read(known[time.name], notation, EncodingReport())[:, 0] if time else np.nan * y
@@ -197,9 +197,7 @@ def _encode(encoder: _Encoder, file: ParquetFile, raw: Columns) -> _Encoded:
     keys = group_keys(known[split_by], row_keys(X), notation) if split_by else row_keys(X)
     weights = None if weights is None else checked(weights) / (weight_unit or 1.0)
     sizes = labelled.class_sizes(y)
-    return _Encoded(
-        X, scaled(y, target), weights, keys, times, count_rows(raw), encoding_report, sizes
-    )
+    return _Encoded(X, scaled(y, target), weights, keys, times, count_rows(raw), report, sizes)
 
 
 def _together(*arrays: Any) -> Sequence[Any]:

@@ -73,7 +73,7 @@ class ClassScore:
             self._log_loss = (self._log_loss or 0.0) - float(weights[rows] @ np.log(of_truth))
         if values is not None:
             columns = [truth, weights, values, *([] if proba is None else [proba[:, 1]])]
-            self._sample.add(*(each[rows] for each in columns))
+            self._sample.add(*(column[rows] for column in columns))
 
     @property
     def positive(self) -> int:
@@ -86,7 +86,7 @@ class ClassScore:
             return []
         truth, weights, scores, *proba = self._sample.columns
         if not self.positive:
-            scores, proba = -scores, [1 - each for each in proba]
+            scores, proba = -scores, [1 - column for column in proba]
         return [truth == self.positive, weights, scores, *proba] if np.ptp(truth) else []
 
     def summary(self) -> dict[str, Any] | None:
@@ -105,12 +105,12 @@ class ClassScore:
             summary["log_loss"] = round(self._log_loss / float(totals[:-1].sum()), 10)
             summary["baseline_log_loss"] = float(entropy(totals[:-1]))
         if ranking := self.ranking():
-            (truth, weights, scores, *_), at = ranking, self.positive
+            (truth, weights, scores, *_), i = ranking, self.positive
             summary |= {
-                "positive": self.target.labels[at],
+                "positive": self.target.labels[i],
                 "roc_auc": float(roc_auc_score(truth, scores, sample_weight=weights)),
-                "precision": float(right[at] / self.confusion[:, at].sum()) if right[at] else 0.0,
-                "recall": float(right[at] / totals[at]),
+                "precision": float(right[i] / self.confusion[:, i].sum()) if right[i] else 0.0,
+                "recall": float(right[i] / totals[i]),
             }
         return summary
 
@@ -139,7 +139,7 @@ class ValueScore:
         self._rows, self._sums, self._origin = 0, np.zeros(5), math.nan
 
     def add(self, truth: Floats, weights: Floats, answers: Floats) -> None:
-        truth, weights, answers = (each[~np.isnan(truth)] for each in (truth, weights, answers))
+        truth, weights, answers = (column[~np.isnan(truth)] for column in (truth, weights, answers))
         if len(truth):
             # Measured from one of them, the targets' variance loses nothing to an offset.
             self._origin = self._origin if self._rows else truth[0]

@@ -75,7 +75,8 @@ class Notation:
         swapped = Notation(decimal_comma=not self.decimal_comma)
         if self.number(text) is None and swapped.number(text) is not None:
             mark, verb = ("point", "leave out") if self.decimal_comma else ("comma", "set")
-            return f"If the {mark} is the decimal mark, {verb} `decimal_comma`. Remove thousands marks."
+            advice = f"If the {mark} is the decimal mark, {verb} `decimal_comma`."
+            return f"{advice} Remove thousands marks."
         return (
             "Write finite, plain numbers, or set `missing` if that marks a missing value, or fit "
             "with `categorical` (for a target, `a classifier`)."
@@ -90,15 +91,15 @@ def numeric_markers(missing: Iterable[str]) -> list[float]:
 
 
 def distinct(cells: Cells) -> tuple[list[str], Indices]:
-    """The different cells as trimmed text, in order of appearance, and each cell's place there."""
+    """The different cells as trimmed text, in order of appearance, and each cell's index there."""
     values = (cells if cells.dtype == object else np.ma.array(cells, mask=np.isnan(cells))).tolist()
     try:
         different = dict.fromkeys(values)
     except TypeError:
         different = dict.fromkeys(values := list(map(_text, values)))
-    places: dict[str, int] = {}
-    place_of = {each: places.setdefault(_text(each), len(places)) for each in different}
-    return list(places), np.fromiter(map(place_of.__getitem__, values), np.intp, len(values))
+    indices: dict[str, int] = {}
+    index_of = {value: indices.setdefault(_text(value), len(indices)) for value in different}
+    return list(indices), np.fromiter(map(index_of.__getitem__, values), np.intp, len(values))
 
 
 def tally(cells: Cells) -> Counter[str]:
@@ -144,7 +145,7 @@ def as_cells(column: Any) -> Cells:
     if array.dtype.kind == "f" or (array.dtype.kind in "iu" and _fit_floats(array)):
         return array.astype(np.float64, copy=False)
     if array.dtype == object and isinstance(next(filter(_text, array), None), timedelta):
-        return np.array([each if _text(each) else None for each in array], "m8[us]")
+        return np.array([cell if _text(cell) else None for cell in array], "m8[us]")
     if array.dtype.kind == "m":
         return array
     return (array.astype("M8[us]") if array.dtype == _NANOSECONDS else array).astype(object)
@@ -191,34 +192,34 @@ class Vocabulary:
     """Finds a word as it is written or else loosely, where that leaves no doubt."""
 
     def __init__(self, words: Sequence[str]) -> None:
-        self._words, self._exact = words, _places(words)
+        self._words, self._exact = words, _unique_indices(words)
 
     @cached_property
     def _loose(self) -> dict[str, int]:
-        return _places([normalise_word(word) for word in self._words])
+        return _unique_indices([normalise_word(word) for word in self._words])
 
     def find(self, word: str) -> int:
-        """The word's place, or -1."""
+        """The word's index, or -1."""
         return (
             self._exact[word] if word in self._exact else self._loose.get(normalise_word(word), -1)
         )
 
 
-def _places(words: Sequence[str]) -> dict[str, int]:
+def _unique_indices(words: Sequence[str]) -> dict[str, int]:
     counts = Counter(words)
-    return {word: place for place, word in enumerate(words) if counts[word] == 1}
+    return {word: index for index, word in enumerate(words) if counts[word] == 1}
 
 
 def locate(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
-    """The places of the `wanted` columns among `names`."""
-    places = list(map(Vocabulary(names).find, wanted))
-    lacking = [name for name, place in zip(wanted, places, strict=True) if place < 0]
+    """The indices of the `wanted` columns among `names`."""
+    indices = list(map(Vocabulary(names).find, wanted))
+    lacking = [name for name, index in zip(wanted, indices, strict=True) if index < 0]
     known = set(map(normalise_word, names)) if lacking else ()
     if repeated := [name for name in lacking if normalise_word(name) in known]:
         raise ValueError(f"More than one column is named {quoted(repeated[:1])}.")
     if lacking:
         raise ValueError(f"There is no column {quoted(lacking)}. Those found are {quoted(names)}.")
-    return places
+    return indices
 
 
 def quoted(words: Iterable[str], most: int = _MAX_LISTED_WORDS) -> str:
@@ -226,8 +227,8 @@ def quoted(words: Iterable[str], most: int = _MAX_LISTED_WORDS) -> str:
     words = list(words)
     rest = f" and {len(words) - most:,} more" if len(words) > most else ""
     short = (
-        each[:_MAX_SHOWN_CHARACTERS] + "..." if len(str(each)) > _MAX_SHOWN_CHARACTERS else each
-        for each in words[:most]
+        word[:_MAX_SHOWN_CHARACTERS] + "..." if len(str(word)) > _MAX_SHOWN_CHARACTERS else word
+        for word in words[:most]
     )
     return ", ".join(map(repr, short)) + rest
 

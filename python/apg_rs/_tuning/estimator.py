@@ -121,7 +121,7 @@ class KernelSearchCV(MetaEstimatorMixin, Estimator):
     best_estimator_ : estimator
         With `refit`, the same model as a fresh fit with `best_params_`.
     best_index_ : int
-        Its place in `cv_results_`.
+        Its index in `cv_results_`.
     cv_results_ : dict of arrays
         For each candidate: "params", "rank_test_score", "param_C" and the like; the last
         rung that it reached, "iter"; and there its training rows, "n_resources", its
@@ -155,16 +155,7 @@ class KernelSearchCV(MetaEstimatorMixin, Estimator):
         random_state: Seed = None,
         verbose: int = False,
     ) -> None:
-        self.estimator = estimator
-        self.Cs = Cs
-        self.alphas = alphas
-        self.gammas = gammas
-        self.cv = cv
-        self.scoring = scoring
-        self.refit = refit
-        self.max_time = max_time
-        self.random_state = random_state
-        self.verbose = verbose
+        self._set_parameters(locals())
 
     @property
     def _estimator(self) -> Any:
@@ -213,10 +204,12 @@ class KernelSearchCV(MetaEstimatorMixin, Estimator):
         if estimator.get_params().get("probability") and not _needs_probabilities(self.scoring):
             estimator.set_params(probability=False)
         scorer, rng = check_scoring(estimator, self.scoring), generator(self.random_state)
-        own = rows if front is None else X
-        search = Halving(estimator, front, self._candidates(rows), own, y, weights, scorer, rng)
-        with progress_bar(type(self).__name__, self.verbose) as report:
-            results = search.run(folds, TimeBudget(1, self.max_time, report))
+        given_rows = rows if front is None else X
+        search = Halving(
+            estimator, front, self._candidates(rows), given_rows, y, weights, scorer, rng
+        )
+        with progress_bar(type(self).__name__, self.verbose) as on_progress:
+            results = search.run(folds, TimeBudget(1, self.max_time, on_progress))
         best = int(results["rank_test_score"].argmin())
         if np.isnan(results["mean_test_score"][best]):
             if not _has_rare_class(estimator, y, len(folds)):
@@ -242,18 +235,22 @@ class KernelSearchCV(MetaEstimatorMixin, Estimator):
         if self.refit:
             steps = [*(front.steps if front else ()), (name, self.best_estimator_)]
             self.best_estimator_ = clone(self.estimator).set_params(steps=steps)
-        renamed = {key.replace("param_", f"param_{name}__"): each for key, each in results.items()}
-        candidates = [{f"{name}__{k}": v for k, v in each.items()} for each in results["params"]]
+        renamed = {
+            key.replace("param_", f"param_{name}__"): values for key, values in results.items()
+        }
+        candidates = [
+            {f"{name}__{k}": v for k, v in result.items()} for result in results["params"]
+        ]
         return renamed | {"params": candidates}
 
     def _candidates(self, rows: Rows) -> list[dict[str, float]]:
         """The smoothest come first, and win ties."""
         is_ridge = isinstance(self._svm, KernelRidge)
         grids = [("Cs", self.Cs), ("alphas", self.alphas)]
-        (own, given), (other, unused) = reversed(grids) if is_ridge else grids
+        (wanted, given), (other, unused) = reversed(grids) if is_ridge else grids
         if unused is not None:
             name = type(self._svm).__name__
-            raise InvalidParameterError(f"{name} is tuned over {own}, and not over {other}.")
+            raise InvalidParameterError(f"{name} is tuned over {wanted}, and not over {other}.")
         parameter, default = ("alpha", Options.ALPHAS) if is_ridge else ("C", Options.CS)
         axes: dict[str, Any] = {parameter: default if given is None else given}
         choice = self._svm.get_params().get("kernel")
@@ -267,7 +264,9 @@ class KernelSearchCV(MetaEstimatorMixin, Estimator):
                 )
         values = [np.unique(np.asarray(axis, np.float64)).tolist() for axis in axes.values()]
         values[0].sort(reverse=is_ridge)
-        return [dict(zip(axes, each, strict=True)) for each in itertools.product(*values)]
+        return [
+            dict(zip(axes, combination, strict=True)) for combination in itertools.product(*values)
+        ]
 
     def _check_state(self) -> None:
         super()._check_state()

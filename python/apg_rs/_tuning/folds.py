@@ -46,7 +46,7 @@ def split(
         return factors * np.bincount(codes[rows], weights[rows], len(classes)) > 0
 
     trained = np.array([present(train) for train, _ in folds])
-    usable = [fold for fold, own in zip(folds, trained, strict=True) if own.sum() > 1]
+    usable = [fold for fold, has_class in zip(folds, trained, strict=True) if has_class.sum() > 1]
     if not usable:
         raise ValueError("No fold of cv has rows of two classes to train on.")
     if lacking := classes[present(numbers) & ~trained.all(axis=0)][:10].tolist():

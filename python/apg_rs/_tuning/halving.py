@@ -95,12 +95,14 @@ class Halving:
                 number += 1
                 alive = np.sort(ranking[: rungs[number].candidates])
             else:
-                is_near = np.abs(self._places - self._places[ranking[0]]).max(axis=1) <= 1
+                is_near = (
+                    np.abs(self._grid_indices - self._grid_indices[ranking[0]]).max(axis=1) <= 1
+                )
                 alive = np.flatnonzero(is_near & (reached < last))
         return {
             "params": self.candidates,
             **{
-                f"param_{name}": np.array([each[name] for each in self.candidates])
+                f"param_{name}": np.array([candidate[name] for candidate in self.candidates])
                 for name in self.candidates[0]
             },
             "mean_test_score": means,
@@ -119,17 +121,17 @@ class Halving:
         for number, fold in enumerate(folds):
             if number and budget.remaining() < budget.elapsed() / number:
                 return scores[:number]
-            for done, (place, score) in enumerate(self._scores(alive, fold, budget), 1):
-                scores[number, place] = score
+            for done, (index, score) in enumerate(self._scores(alive, fold, budget), 1):
+                scores[number, index] = score
                 budget.report((number * len(alive) + done) / scores.size)
                 if budget.remaining(Options.MAX_OVERRUN) < 0 and done < len(alive):
                     return scores[: max(number, 1)]
         return scores
 
     @cached_property
-    def _places(self) -> Indices:
-        """Each candidate's place in the grid, along C or alpha and then along any gamma."""
-        axes = np.array([list(each.values()) for each in self.candidates]).T
+    def _grid_indices(self) -> Indices:
+        """Each candidate's index in the grid, along C or alpha and then along any gamma."""
+        axes = np.array([list(candidate.values()) for candidate in self.candidates]).T
         return np.column_stack([np.unique(axis, return_inverse=True)[1] for axis in axes])
 
     @cached_property
@@ -148,14 +150,16 @@ class Halving:
         if share >= 1:
             return rows
         rows = self.rng.permutation(rows if self.weights is None else rows[self.weights[rows] > 0])
-        classes = (rows[strata[rows] == each] for each in np.unique(strata[rows]))
-        drawn = [own[: max(Options.RARE_CLASS_ROWS, round(share * len(own)))] for own in classes]
+        classes = (rows[strata[rows] == stratum] for stratum in np.unique(strata[rows]))
+        drawn = [
+            label[: max(Options.RARE_CLASS_ROWS, round(share * len(label)))] for label in classes
+        ]
         return np.sort(np.concatenate(drawn))
 
     def _scores(
         self, alive: Indices, fold: Split, budget: TimeBudget
     ) -> Iterator[tuple[int, float]]:
-        """Each candidate's place in `alive` and its score. Each fit starts from the last."""
+        """Each candidate's index in `alive` and its score. Each fit starts from the last."""
         train, test = fold
         # Without weight a class changes nothing, but the parameters and the scorer can name it.
         X, y, weights = self._take(train, self._lacking(train))
@@ -163,14 +167,14 @@ class Halving:
         X = X if front is None else front.fit_transform(X, y)
         scored, model = self._take(test, front=front), self._for_ranking()
         longest = model.get_params().get("max_time") or math.inf
-        for done, place in enumerate(_snake(self._places[alive])):
+        for done, index in enumerate(_snake(self._grid_indices[alive])):
             if budget.seconds < math.inf and "max_time" in model.get_params():
                 seconds = max(budget.remaining() / (len(alive) - done), Options.MIN_FIT_SECONDS)
                 model.max_time = min(longest, seconds)
             # A candidate that does not converge is judged by what it reached.
             with without_convergence_warnings():
-                model.set_params(**self.candidates[alive[place]]).fit(X, y, **weights)
-            yield place, self._score(model, front, test, *scored)
+                model.set_params(**self.candidates[alive[index]]).fit(X, y, **weights)
+            yield index, self._score(model, front, test, *scored)
 
     def _score(
         self, model: Any, front: Any, test: Indices, X: Rows, y: Labels, weights: dict[str, Floats]
@@ -218,7 +222,7 @@ class Halving:
         return adjusted(self.estimator, tol=tol, warm_start=True, verbose=False)
 
 
-def _snake(places: Indices) -> list[int]:
+def _snake(indices: Indices) -> list[int]:
     """An order in which each candidate is near the last: up along C, and down at the next gamma."""
-    Cs, rows = places[:, 0], np.unique(places[:, 1:].sum(axis=1), return_inverse=True)[1]
+    Cs, rows = indices[:, 0], np.unique(indices[:, 1:].sum(axis=1), return_inverse=True)[1]
     return list(np.lexsort((np.where(rows % 2, -Cs, Cs), rows)))

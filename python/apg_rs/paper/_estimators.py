@@ -45,14 +45,7 @@ class PublishedSVM(KernelClassifier, GranularEstimator):
         random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.C = C
-        self.gamma = gamma
-        self.para = para
-        self.delta = delta
-        self.n_granules = n_granules
-        self.by_class = by_class
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+        self._set_parameters(locals())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

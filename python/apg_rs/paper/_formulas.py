@@ -61,11 +61,11 @@ def density(now: LevelMeasures, first: LevelMeasures) -> Floats:
     Parts have fewer members than their parent in nearly as wide a ball. So D falls from level to
     level, and the splitting ends by itself.
     """
-    own, at_first = (
+    densities, at_first = (
         np.divide(size, radius, out=np.zeros_like(radius), where=radius > 0)
         for size, radius, _, _ in (now, first)
     )
-    return np.asarray(own / (own + _typical(at_first)))
+    return np.asarray(densities / (densities + _typical(at_first)))
 
 
 def _typical(values: Floats) -> float:

@@ -98,9 +98,9 @@ def each_class(granulate: Granulate) -> Granulate:
         centres: list[Rows] = []
         for code, share in enumerate([count - positive, positive]):
             members = np.flatnonzero(rows.codes == code)
-            own = granulate(rows.take(members), share, kernel, seed, job)
-            membership[members] = own.granules.membership + sum(c.shape[0] for c in centres)
-            centres.append(own.centres)
+            found = granulate(rows.take(members), share, kernel, seed, job)
+            membership[members] = found.granules.membership + sum(c.shape[0] for c in centres)
+            centres.append(found.centres)
         return Granulation.by_majority(rows, stack(centres), membership)
 
     return apart

@@ -53,26 +53,28 @@ def history(
         raise ValueError(f"Only granular models have a history, and not {type(svm).__name__}.")
     if (X is None) != (y is None):
         raise ValueError("To score the rounds, pass both X and y.")
-    series: dict[str, list[Any]] = {"centres": [each["granules"] for each in svm.history_]}
+    series: dict[str, list[Any]] = {"centres": [entry["granules"] for entry in svm.history_]}
     if y is not None:
-        rows, work = sample(svm, X, y), svm._job
-        if None in (models := [each.get("model") for each in svm.history_]):
+        rows, job = sample(svm, X, y), svm._job
+        if None in (models := [entry.get("model") for entry in svm.history_]):
             raise ValueError("A model file holds only the last round's model. Leave out X and y.")
         if rows.task.targets is None:
-            answers = (each.classify(rows.X, work, break_ties=True) for each in models)
-            series["accuracy (%)"] = [100 * np.mean(own == rows.codes) for own in answers]
+            answers = (model.classify(rows.X, job, break_ties=True) for model in models)
+            series["accuracy (%)"] = [100 * np.mean(answer == rows.codes) for answer in answers]
         else:
-            errors = (each.evaluate(rows.X, work)[:, 0] - rows.task.targets for each in models)
-            series["RMSE"] = [np.sqrt(np.mean(own**2)) for own in errors]
-    seconds = np.cumsum([each["seconds"] for each in svm.history_])
-    stages = np.array([each["stage"] for each in svm.history_])
+            errors = (model.evaluate(rows.X, job)[:, 0] - rows.task.targets for model in models)
+            series["RMSE"] = [np.sqrt(np.mean(error**2)) for error in errors]
+    seconds = np.cumsum([entry["seconds"] for entry in svm.history_])
+    stages = np.array([entry["stage"] for entry in svm.history_])
     figure = canvas(figure, 4.8 * len(series), 3.6)
     panels = figure.subplots(1, len(series), squeeze=False)[0]
     for axes, (name, values) in zip(panels, series.items(), strict=True):
         axes.plot(seconds, values, color="0.7", zorder=1)
         for stage in dict.fromkeys(stages.tolist()):
-            own = stages == stage
-            axes.scatter(seconds[own], np.array(values)[own], marker=_MARKERS[stage], label=stage)
+            is_stage = stages == stage
+            axes.scatter(
+                seconds[is_stage], np.array(values)[is_stage], marker=_MARKERS[stage], label=stage
+            )
         axes.set(xlabel="seconds", ylabel=name, xlim=0)
         axes.grid(alpha=0.3)
     panels[0].set_ylim(bottom=0)
@@ -105,7 +107,7 @@ def importances(model: Any, *, figure: Any = None) -> Any:
     figure = canvas(figure, 5.6, 1.2 + 0.24 * len(shown))
     axes = figure.add_subplot(xlabel="importance (%)")
     axes.barh(range(len(shown)), 100 * shares[shown])
-    labels = [_short(names[at]) for at in shown]
+    labels = [_short(names[i]) for i in shown]
     axes.set_yticks(range(len(shown)), labels, parse_math=False)
     return figure
 
@@ -129,7 +131,7 @@ def tuning(search: Any, *, figure: Any = None) -> Any:
     """
     check_is_fitted(search)
     search = last_step(search)
-    results = {re.sub("_.*__", "_", key): each for key, each in search.cv_results_.items()}
+    results = {re.sub("_.*__", "_", key): values for key, values in search.cv_results_.items()}
     scores, rungs = results["mean_test_score"], results["iter"]
     penalty = "C" if "param_C" in results else "alpha"
     Cs, across = np.unique(results[f"param_{penalty}"], return_inverse=True)
@@ -147,8 +149,8 @@ def tuning(search: Any, *, figure: Any = None) -> Any:
         for column, row, score in zip(across, up, scores, strict=True):
             colour = "black" if score > (low + high) / 2 else "white"
             axes.text(column, row, f"{score:.3f}", ha="center", va="center", size=7, c=colour)
-    axes.set_xticks(range(len(Cs)), [f"{each:.4g}" for each in Cs])
-    axes.set_yticks(range(len(gammas)), [f"{each:.3g}" if each else "" for each in gammas])
+    axes.set_xticks(range(len(Cs)), [f"{c:.4g}" for c in Cs])
+    axes.set_yticks(range(len(gammas)), [f"{gamma:.3g}" if gamma else "" for gamma in gammas])
     axes.set(xlabel=penalty, ylabel="gamma" if gammas.any() else "")
     note = "; smaller squares had fewer rows" if rungs.max() else ""
     axes.set_title(f"Cross-validated score{note}", fontsize=10)
@@ -203,5 +205,5 @@ def confusion(
 
 
 def _short(name: str) -> str:
-    name = "".join(each if each.isprintable() else " " for each in name)
+    name = "".join(character if character.isprintable() else " " for character in name)
     return name if len(name) <= _MAX_NAME_LENGTH else f"{name[: _MAX_NAME_LENGTH - 1]}…"

@@ -72,34 +72,34 @@ def granules(model: Any, X: Data, y: ArrayLike, *, figure: Any = None) -> Any:
     'mixing degree'
     """
     svm, X = svm_of(model, X)
-    rows, work = sample(svm, X, y), svm._job
+    rows, job = sample(svm, X, y), svm._job
     is_local = isinstance(svm._model, LocalModel) and svm.n_granules_ > 1
     only = [{"stage": "local" if is_local else "exact", "model": svm._model}]
     rounds: Any = svm.history_ if isinstance(svm, GranularEstimator) else only
     # A model file holds only the last round's model.
-    first = next(number for number, each in enumerate(rounds) if "model" in each)
+    first = next(number for number, entry in enumerate(rounds) if "model" in entry)
     count = min(len(rounds) - first, _MAX_PANELS)
     shown = np.linspace(len(rounds) - 1, first, count).round().astype(int)
     down = math.ceil(len(shown) / _PANELS_ACROSS)
     across = math.ceil(len(shown) / down)
     figure = canvas(figure, 3.7 * across + 1, 3.3 * down + 0.6)
     plane, panels = _Plane(rows.X), []
-    for place, number in enumerate(shown[::-1], 1):
-        axes = figure.add_subplot(down, across, place, xticks=[], yticks=[])
-        stage, own = rounds[number]["stage"], rounds[number]["model"]
+    for index, number in enumerate(shown[::-1], 1):
+        axes = figure.add_subplot(down, across, index, xticks=[], yticks=[])
+        stage, round_model = rounds[number]["stage"], rounds[number]["model"]
         _draw_rows(axes, plane, rows)
-        count = own.vectors.shape[0]
+        count = round_model.vectors.shape[0]
         if stage == "exact":
-            places = plane.project(own.vectors)[:_DOTS].T
-            axes.scatter(*places, s=14, facecolors="none", edgecolors="0.25", linewidths=0.4)
+            points = plane.project(round_model.vectors)[:_DOTS].T
+            axes.scatter(*points, s=14, facecolors="none", edgecolors="0.25", linewidths=0.4)
             axes.set_title(f"Exact SVM: {count:,} support vectors", fontsize=10)
         elif stage == "local":
-            _draw_cells(axes, plane, rows, svm, work)
+            _draw_cells(axes, plane, rows, svm, job)
             axes.set_title(f"Local SVM, granules: {svm.n_granules_:,}", fontsize=10)
         else:
-            _draw_granules(axes, plane, rows, svm, number, work)
+            _draw_granules(axes, plane, rows, svm, number, job)
             axes.set_title(f"Round {number + 1}: {count:,} granules, {_STAGES[stage]}", fontsize=10)
-        _draw_lines(axes, plane, rows, own, work)
+        _draw_lines(axes, plane, rows, round_model, job)
         axes.set(xlim=plane.edges[0], ylim=plane.edges[1])
         panels.append(axes)
     if rounds[0]["stage"] != "exact":
@@ -120,8 +120,8 @@ class _Plane:
         if min(X.shape) > 2:
             with np.errstate(invalid="ignore"):
                 self._pca = PCA(2, random_state=0).fit(X)
-        self.places = self.project(X)
-        low, high = np.quantile(self.places, [0.001, 0.999], axis=0)
+        self.points = self.project(X)
+        low, high = np.quantile(self.points, [0.001, 0.999], axis=0)
         room = np.where(high > low, 0.06 * (high - low), 1.0)
         self.edges = np.column_stack([low - room, high + room])
         self.grid = np.meshgrid(*np.linspace(low - room, high + room, _GRID).T, indexing="ij")
@@ -137,7 +137,7 @@ class _Plane:
         width = _GRID / min(40, 2 * len(values) ** (1 / 3))
 
         def blurred(weights: Floats | None) -> Floats:
-            sums = np.histogramdd(self.places, _GRID, self.edges.tolist(), weights=weights)[0]
+            sums = np.histogramdd(self.points, _GRID, self.edges.tolist(), weights=weights)[0]
             return np.asarray(gaussian_filter(sums, width, mode="constant"))
 
         density = blurred(None)
@@ -150,36 +150,36 @@ def _draw_rows(axes: Any, plane: _Plane, rows: TrainingSet) -> None:
     else:
         colours = colormaps["winter"](Normalize()(rows.task.targets[:_DOTS]))
     size = np.clip(6000 / len(colours), 3, 14)
-    axes.scatter(*plane.places[:_DOTS].T, s=size, c=colours, alpha=0.55, linewidths=0)
+    axes.scatter(*plane.points[:_DOTS].T, s=size, c=colours, alpha=0.55, linewidths=0)
 
 
 def _draw_granules(
-    axes: Any, plane: _Plane, rows: TrainingSet, svm: Any, number: int, work: Job
+    axes: Any, plane: _Plane, rows: TrainingSet, svm: Any, number: int, job: Job
 ) -> None:
     model = svm.history_[number]["model"]
-    members = replace(rows, X=model.embed(rows.X)).assign(model.embed(model.vectors), work)
+    members = replace(rows, X=model.embed(rows.X)).assign(model.embed(model.vectors), job)
     if isinstance(svm, PublishedSVM):
         mixing = svm.levels_[number].mixing_degree
     else:
         goal = Classes(rows.classes) if rows.classes else Values(svm.epsilon)
-        mixing = goal.mixing_degree(rows, rows.evaluate(model, work), members)
+        mixing = goal.mixing_degree(rows, rows.evaluate(model, job), members)
     _draw_discs(axes, plane, members.membership, plane.project(model.vectors), mixing)
 
 
-def _draw_cells(axes: Any, plane: _Plane, rows: TrainingSet, svm: Any, work: Job) -> None:
+def _draw_cells(axes: Any, plane: _Plane, rows: TrainingSet, svm: Any, job: Job) -> None:
     """A granule that none of the rows fall in counts as pure."""
-    leaves, membership = np.unique(svm._model.descend(rows.X, work), return_inverse=True)
+    leaves, membership = np.unique(svm._model.descend(rows.X, job), return_inverse=True)
     members = np.split(np.argsort(membership), np.bincount(membership).cumsum()[:-1])
     rows = replace(rows, task=rows.task._replace(epsilon=0.0 if rows.classes else svm.epsilon))
     mixing = np.zeros(svm.n_granules_)
     mixing[leaves] = mixing_degree(rows, list(map(Granule.of, members)))
     if rows.X.shape[1] != 2:
-        centres = np.array([plane.places[own].mean(axis=0) for own in members])
+        centres = np.array([plane.points[member].mean(axis=0) for member in members])
         _draw_discs(axes, plane, membership, centres, mixing[leaves])
         return
     lines = [np.linspace(low, high, _PIXELS) for low, high in plane.edges]
     pixels = np.stack(np.meshgrid(*lines), axis=-1)
-    cells = svm._model.descend(pixels.reshape(-1, 2), work).reshape(_PIXELS, _PIXELS)
+    cells = svm._model.descend(pixels.reshape(-1, 2), job).reshape(_PIXELS, _PIXELS)
     image = _MIXING.to_rgba(mixing[cells], alpha=0.3)
     image[maximum_filter(cells, 2) != minimum_filter(cells, 2)] = (0.3, 0.3, 0.3, 1.0)
     axes.imshow(image, origin="lower", extent=plane.edges.ravel(), aspect="auto", zorder=0)
@@ -189,7 +189,7 @@ def _draw_discs(
     axes: Any, plane: _Plane, membership: Indices, centres: Floats, mixing: Floats
 ) -> None:
     sides, count = np.ptp(plane.edges, axis=1), len(centres)
-    squared = (((plane.places - centres[membership]) / sides) ** 2).sum(axis=1)
+    squared = (((plane.points - centres[membership]) / sides) ** 2).sum(axis=1)
     sizes = np.bincount(membership, minlength=count)
     radii = np.sqrt(np.bincount(membership, squared, count) / sizes.clip(1))
     order = np.argsort(mixing, kind="stable")
@@ -210,13 +210,13 @@ def _draw_discs(
     axes.add_collection(discs)
 
 
-def _draw_lines(axes: Any, plane: _Plane, rows: TrainingSet, model: FittedModel, work: Job) -> None:
+def _draw_lines(axes: Any, plane: _Plane, rows: TrainingSet, model: FittedModel, job: Job) -> None:
     if rows.X.shape[1] == 2:
-        points = np.column_stack([each.ravel() for each in plane.grid])
-        leads = _leads(model, model.evaluate(points, work), rows.classes)
+        points = np.column_stack([coordinates.ravel() for coordinates in plane.grid])
+        leads = _leads(model, model.evaluate(points, job), rows.classes)
         fields = [lead.reshape(_GRID, _GRID) for lead in leads]
     else:
-        fields = list(map(plane.average, _leads(model, rows.evaluate(model, work), rows.classes)))
+        fields = list(map(plane.average, _leads(model, rows.evaluate(model, job), rows.classes)))
     for field in fields:
         if rows.classes:
             style = {"levels": [0, 1], "linestyles": ["solid", "dashed"], "linewidths": [1.3, 0.7]}
@@ -230,10 +230,10 @@ def _leads(model: FittedModel, values: Floats, classes: int) -> list[Floats]:
     if classes <= 2:
         return [values[:, 0], -values[:, 0]] if classes else [values[:, 0]]
     if not model.paired_classes:
-        rivals = (np.delete(values, own, axis=1).max(axis=1) for own in range(classes))
-        return [own - rival for own, rival in zip(values.T, rivals, strict=True)]
+        rivals = (np.delete(values, code, axis=1).max(axis=1) for code in range(classes))
+        return [output - rival for output, rival in zip(values.T, rivals, strict=True)]
     first, second = np.triu_indices(classes, 1)
     return [
-        np.hstack([values[:, first == own], -values[:, second == own]]).min(axis=1)
-        for own in range(classes)
+        np.hstack([values[:, first == code], -values[:, second == code]]).min(axis=1)
+        for code in range(classes)
     ]

@@ -24,13 +24,13 @@ def reordered(
     new_classes = np.argsort(order)[old_classes]
     columns = np.argsort(new_classes, kind="stable")
     # For each new row and vector: the vector's class and its opponent, by new and old number.
-    own, rows = new_classes[columns], np.arange(count - 1)[:, None]
-    other = rows + (rows >= own)
-    old_own, old_other = order[own], order[other]
-    coefficients = model.coefficients[old_other - (old_other > old_own), columns]
-    coefficients *= np.where((own < other) == (old_own < old_other), 1.0, -1.0)
+    vector_class, rows = new_classes[columns], np.arange(count - 1)[:, None]
+    other = rows + (rows >= vector_class)
+    old_class, old_other = order[vector_class], order[other]
+    coefficients = model.coefficients[old_other - (old_other > old_class), columns]
+    coefficients *= np.where((vector_class < other) == (old_class < old_other), 1.0, -1.0)
 
-    first, second = (order[each] for each in np.triu_indices(count, 1))
+    first, second = (order[classes] for classes in np.triu_indices(count, 1))
     outputs, signs = pair_number(first, second, count), np.where(first < second, 1.0, -1.0)
     model = replace(
         model,

@@ -34,7 +34,7 @@ _KERNELS = {kind.libsvm_name: kind for kind in KERNELS.values() if kind.libsvm_n
 def read_libsvm(content: bytearray, n_features: int | None) -> tuple[Any, int]:
     """The estimator of a model file, and the index of its first column."""
     lines = content.decode().splitlines()
-    end = next((at for at, line in enumerate(lines) if line.strip() == "SV"), None)
+    end = next((i for i, line in enumerate(lines) if line.strip() == "SV"), None)
     require(end is not None, "it is cut short, before the line 'SV'")
     # Nothing else shows a cut inside the last vector.
     require(content.endswith((b"\n", b"\r")), "it is cut short, or its last line has no line end")

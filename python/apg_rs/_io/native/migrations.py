@@ -54,9 +54,9 @@ def _table_model(
     model = TableModel(estimator, scale=columns.is_scaled)
     if labels is not None:
         values = np.unique(labels)
-        places = target.encode(as_cells(values), Notation())
-        require(sorted(places) == list(range(len(target.labels))), "the labels do not fit")
-        target = replace(target, values=values[np.argsort(places)])
+        indices = target.encode(as_cells(values), Notation())
+        require(sorted(indices) == list(range(len(target.labels))), "the labels do not fit")
+        target = replace(target, values=values[np.argsort(indices)])
     model._keep(FittedTable(columns, estimator), target, report)._check_state()
     return model._pin_columns()
 

@@ -58,7 +58,7 @@ class Flattener:
             case slice():
                 return {"slice": self.flatten([value.start, value.stop, value.step], where)}
             case type() | np.ufunc() if value in NAMED.values():
-                return {"named": next(name for name, each in NAMED.items() if each is value)}
+                return {"named": next(name for name, named in NAMED.items() if named is value)}
             case _ if nw.dependencies.is_pandas_index(value) or nw.dependencies.is_pandas_series(
                 value
             ):
@@ -75,9 +75,9 @@ class Flattener:
                 f"classes, arrays, plain data and these of scikit-learn: {_STEP_NAMES}."
             )
         is_template = isinstance(value, BaseEstimator) and not _is_fitted(value)
-        own = parameters_of(value) if is_template else schema.KINDS[name].state(value)
+        fields = parameters_of(value) if is_template else schema.KINDS[name].state(value)
         state = {}
-        for key, item in own.items():
+        for key, item in fields.items():
             is_splitter = key == "cv" and not isinstance(item, int | np.integer | None)
             if key in _DISPENSABLE and (callable(item) or is_splitter):
                 warnings.warn(

@@ -38,9 +38,9 @@ class SklearnStep(NamedTuple):
         return is_at(self.home, cls)
 
     def state(self, step: Any) -> State:
-        own = vars(step)
-        found = {name: own[name] for name in (*self.attributes.split(), *_INPUTS) if name in own}
-        output = own.get("_sklearn_output_config", {}).get("transform")
+        fitted, names = vars(step), (*self.attributes.split(), *_INPUTS)
+        found = {name: fitted[name] for name in names if name in fitted}
+        output = fitted.get("_sklearn_output_config", {}).get("transform")
         return {"parameters": parameters_of(step), "output": output} | found | self.facts(step)
 
     def unfitted(self, parameters: State) -> Any:
@@ -94,10 +94,10 @@ def _rows(count: int, state: State) -> np.ndarray:
 
 def _fit_with(step: Any, X: Any, y: Any = None, **changes: Any) -> None:
     """Fit under other parameters, and then put its own back."""
-    own = {name: vars(step)[name] for name in changes}
+    original = {name: vars(step)[name] for name in changes}
     vars(step).update(changes)
     step.fit(X, y)
-    vars(step).update(own)
+    vars(step).update(original)
 
 
 def _scaler(step: Any, state: State) -> None:
@@ -160,27 +160,29 @@ def _encoder(step: Any, state: State) -> None:
     require(
         isinstance(categories, list)
         and len(categories) == len(frequent) == state["n_features_in_"]
-        and all(is_array(each, 1, "biufOUSM") for each in categories),
+        and all(is_array(category, 1, "biufOUSM") for category in categories),
         "categories_ has the wrong form",
     )
     require(np.dtype(step.dtype).kind in "biuf", "an encoder's dtype is not of numbers")
     count = max(map(len, frequent))
     require(count * len(frequent) <= _MAX_DUMMY_VALUES, "a step's size is out of range")
-    given = [each.astype(object) for each in categories]
+    given = [category.astype(object) for category in categories]
     rows = np.column_stack([np.resize(a[b], count) for a, b in zip(given, frequent, strict=True)])
     is_pooling = step.min_frequency is not None or step.max_categories is not None
     _fit_with(
-        step, rows, categories=given, max_categories=None, min_frequency=is_pooling * 1 or None
+        step, rows, categories=given, max_categories=None, min_frequency=1 if is_pooling else None
     )
 
 
 def _encoder_facts(encoder: Any) -> State:
     rare = getattr(encoder, "infrequent_categories_", [None] * len(encoder.categories_))
     frequent = []
-    for own, pooled in zip(encoder.categories_, rare, strict=True):
+    for categories, pooled in zip(encoder.categories_, rare, strict=True):
         # NaN is in no set, but its text is.
         texts = set() if pooled is None else set(map(repr, pooled.tolist()))
-        frequent.append(np.flatnonzero([repr(each) not in texts for each in own.tolist()]))
+        frequent.append(
+            np.flatnonzero([repr(category) not in texts for category in categories.tolist()])
+        )
     if not all(map(len, frequent)):
         raise ValueError(
             f"{type(encoder).__name__} cannot be saved: all categories of one column are "
@@ -196,25 +198,27 @@ def _is_transformer(step: Any) -> bool:
 def _are_columns(columns: Any) -> bool:
     """Whether they are names, or else numbers, in a form that scikit-learn takes."""
     if isinstance(columns, slice):
-        columns = [each for each in (columns.start, columns.stop) if each is not None]
-    own = list(columns) if isinstance(columns, list | tuple | np.ndarray) else [columns]
-    return any(all(isinstance(each, kind) for each in own) for kind in (str, Integral | np.bool_))
+        columns = [end for end in (columns.start, columns.stop) if end is not None]
+    items = list(columns) if isinstance(columns, list | tuple | np.ndarray) else [columns]
+    return any(
+        all(isinstance(column, kind) for column in items) for kind in (str, Integral | np.bool_)
+    )
 
 
 def _columns(step: Any, state: State) -> None:
     """Every transformer passes its columns through."""
-    fitted, places = state["transformers_"], state["places"]
-    for name, own, columns in fitted:
+    fitted, indices = state["transformers_"], state["places"]
+    for name, transformer, columns in fitted:
         require(_are_columns(columns), f"{name!r} has no columns")
-        is_idle = own in _WORDS or not places[name]
-        require(is_idle or _is_transformer(own), f"{name!r} is no transformer")
-    passing = [(name, "passthrough", places[name]) for name, _, _ in step.transformers]
+        is_idle = transformer in _WORDS or not indices[name]
+        require(is_idle or _is_transformer(transformer), f"{name!r} is no transformer")
+    passing = [(name, "passthrough", indices[name]) for name, _, _ in step.transformers]
     remainder = "drop" if step.remainder == "drop" else "passthrough"
     _fit_with(
         step, _rows(1, state), transformers=passing, remainder=remainder, n_jobs=None, verbose=False
     )
     require(
-        [each[0] for each in fitted] == [each[0] for each in step.transformers_]
+        [entry[0] for entry in fitted] == [transformer[0] for transformer in step.transformers_]
         and isinstance(state["output_indices_"], dict),
         "the fitted transformers are not those listed",
     )
@@ -224,15 +228,20 @@ def _columns_facts(step: Any) -> State:
     def plain(columns: Any) -> Any:
         return columns.data if isinstance(columns, UserList) else columns
 
-    places = {name: list(map(int, own)) for name, own in step._transformer_to_input_indices.items()}
-    fitted = [(name, own, plain(columns)) for name, own, columns in step.transformers_]
-    return {"places": places, "transformers_": fitted}
+    indices = {
+        name: list(map(int, indices))
+        for name, indices in step._transformer_to_input_indices.items()
+    }
+    fitted = [
+        (name, transformer, plain(columns)) for name, transformer, columns in step.transformers_
+    ]
+    return {"places": indices, "transformers_": fitted}
 
 
 def _target(step: Any, state: State) -> None:
     require(is_regressor(state["regressor_"]), "its regressor is of another kind")
     require(hasattr(state["transformer_"], "inverse_transform"), "the target cannot be restored")
-    y = np.zeros((1, 1)[: 1 + bool(state["has_columns"])])
+    y = np.zeros((1, 1) if state["has_columns"] else 1)
     nothing = dict.fromkeys(("regressor", "transformer", "func", "inverse_func"))
     _fit_with(step, np.zeros((1, 1)), y, **nothing)
 
@@ -240,7 +249,7 @@ def _target(step: Any, state: State) -> None:
 def _function(step: Any, state: State) -> None:
     functions = (step.func, step.inverse_func)
     require(
-        all(each is None or isinstance(each, np.ufunc) for each in functions),
+        all(function is None or isinstance(function, np.ufunc) for function in functions),
         "a function is not one of NumPy's",
     )
     require(not (step.kw_args or step.inv_kw_args), "a function has arguments")
@@ -249,7 +258,11 @@ def _function(step: Any, state: State) -> None:
 
 
 def _pipeline(step: Any, state: State) -> None:
-    steps = [own for _, own in step.steps if own is not None and own != "passthrough"]
+    steps = [
+        transformer
+        for _, transformer in step.steps
+        if transformer is not None and transformer != "passthrough"
+    ]
     require(
         isinstance(step.steps, list)
         and steps
@@ -306,7 +319,7 @@ _STEPS = [
 STEPS = {f"sklearn.{step.home.partition(':')[2]}": step for step in _STEPS}
 
 #: The functions and the types that a parameter can be, by their names in a file.
-NAMED: dict[str, Any] = {each.__name__: each for each in (bool, int, float, str, object)} | {
+NAMED: dict[str, Any] = {kind.__name__: kind for kind in (bool, int, float, str, object)} | {
     f"numpy.{name}": getattr(np, name)
     for name in (
         *("exp", "expm1", "log", "log1p", "sqrt", "square", "sinh", "arcsinh"),

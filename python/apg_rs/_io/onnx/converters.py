@@ -68,7 +68,8 @@ def _set_shapes(operator: Any) -> None:
         has_pairs = model.decision_function_shape == "ovo"
         types = [labels([rows]), floats([rows, None if has_pairs else len(model.classes_)])]
     else:
-        types = [Int64TensorType([rows, 1])] * is_outlier_detector(model) + [floats([rows, count])]
+        types = [Int64TensorType([rows, 1])] if is_outlier_detector(model) else []
+        types.append(floats([rows, count]))
     for output, kind in zip(operator.outputs, types, strict=False):
         output.type = kind
 
@@ -80,7 +81,9 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     graph = Graph(container.target_opset, scope.get_unique_variable_name)
     floats = np.float64 if _float_type(operator) is DoubleTensorType else np.float32
     kind = np.float64 if isinstance(operator.inputs[0].type, Int64TensorType) else floats
-    parts: Any = [Tensor(graph, Name(each.full_name)).astype(kind) for each in operator.inputs]
+    parts: Any = [
+        Tensor(graph, Name(variable.full_name)).astype(kind) for variable in operator.inputs
+    ]
     rows = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
     found = answers(model._export(), rows, kind)
     if is_classifier(model):
@@ -101,7 +104,9 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         content = list(constant.string_data) or constant
         container.add_initializer(constant.name, constant.data_type, list(constant.dims), content)
     for node in graph.nodes:
-        attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        attributes = {
+            attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute
+        }
         name = scope.get_unique_operator_name(node.op_type)
         container.add_node(
             node.op_type, list(node.input), list(node.output), name=name, **attributes

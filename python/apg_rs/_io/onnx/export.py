@@ -140,8 +140,8 @@ class _Pairs:
         return factor * distances
 
     def squared_lengths(self) -> Any:
-        own = np.sum(self.rows * self.rows, axis=1, keepdims=True)
-        return own + row_norms(self.vectors, squared=True)
+        row_lengths = np.sum(self.rows * self.rows, axis=1, keepdims=True)
+        return row_lengths + row_norms(self.vectors, squared=True)
 
     def given(self) -> Any:
         return np.take(self.rows, self.vectors.astype(np.int64), axis=1)

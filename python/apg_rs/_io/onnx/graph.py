@@ -69,7 +69,10 @@ class Graph:
     def outputs_of(self, kind: str, *operands: Any, outputs: int, **attributes: Any) -> list[Name]:
         if self.opset < 13 and kind in _ONCE_ATTRIBUTES:
             attributes[_ONCE_ATTRIBUTES[kind]], operands = operands[1], operands[:1]
-        inputs = [each if isinstance(each, Name) else self._constant(each) for each in operands]
+        inputs = [
+            operand if isinstance(operand, Name) else self._constant(operand)
+            for operand in operands
+        ]
         results = [self._name(f"{kind}_{len(self._names)}") for _ in range(outputs)]
         self.nodes.append(helper.make_node(kind, inputs, results, **attributes))
         return results

@@ -54,19 +54,19 @@ def write(file: BinaryIO, pipeline: Any) -> None:
             )
     first = _in_order(pipeline)[0]
     names, columns = input_names(first), _made_up(pipeline, first.n_features_in_)
-    numbers = [own[:, None] for own in columns.values() if own.dtype.kind == "f"]
-    floats = np.float64 if any(need_float64(own)[0] for own in numbers) else np.float32
-    given = {names[at]: _for_graph(columns[at], floats)[:, None] for at in sorted(columns)}
+    numbers = [values[:, None] for values in columns.values() if values.dtype.kind == "f"]
+    floats = np.float64 if any(need_float64(number)[0] for number in numbers) else np.float32
+    given = {names[i]: _for_graph(columns[i], floats)[:, None] for i in sorted(columns)}
     if not (isinstance(first, ColumnTransformer) and has_input_names(first)):
         whole = [given.get(name, np.zeros((_ROWS, 1), floats)) for name in names]
-        kinds = {each.dtype for each in whole}
+        kinds = {column.dtype for column in whole}
         given = {"X": np.hstack(whole).astype(kinds.pop() if len(kinds) == 1 else floats)}
     if taken := [name for name in given if name in _OUTPUTS]:
         raise ValueError(f"The column {taken[0]!r} has the name of a graph's output. Rename it.")
     try:
         with warnings.catch_warnings(action="ignore"):
             content = _converted(pipeline, given).SerializeToString()
-            table = pd.DataFrame({name: columns.get(at, 0) for at, name in enumerate(names)})
+            table = pd.DataFrame({name: columns.get(i, 0) for i, name in enumerate(names)})
             found, wanted = _run(content, given), _answers(pipeline, table)
     except Exception as error:
         # Neither skl2onnx nor onnxruntime has a common type for its errors.
@@ -80,8 +80,8 @@ def write(file: BinaryIO, pipeline: Any) -> None:
 
 def _all_steps(step: Any) -> Iterator[Any]:
     if isinstance(step, Pipeline | ColumnTransformer):
-        for _, own, *_ in step.steps if isinstance(step, Pipeline) else step.transformers_:
-            yield from _all_steps(own)
+        for _, child, *_ in step.steps if isinstance(step, Pipeline) else step.transformers_:
+            yield from _all_steps(child)
     elif isinstance(step, BaseEstimator):
         yield step
 
@@ -89,18 +89,18 @@ def _all_steps(step: Any) -> Iterator[Any]:
 def _in_order(step: Any) -> list[Any]:
     """The steps that rows pass one after another."""
     if isinstance(step, Pipeline):
-        return [each for _, own in step.steps for each in _in_order(own)]
+        return [leaf for _, child in step.steps for leaf in _in_order(child)]
     if (best := best_of(step)) is not step:
         return _in_order(best)
     return [step] if isinstance(step, BaseEstimator) else []
 
 
 def _branches(columns: Any) -> Iterator[tuple[str, Any, list[int]]]:
-    """The name, the step and the columns' places, for each that takes part."""
+    """The name, the step and the columns' indices, for each that takes part."""
     for name, step, _ in columns.transformers_:
-        places = columns._transformer_to_input_indices[name]
-        if step != "drop" and len(places):
-            yield name, step, list(map(int, places))
+        indices = columns._transformer_to_input_indices[name]
+        if step != "drop" and len(indices):
+            yield name, step, list(map(int, indices))
 
 
 def _made_up(step: Any, width: int) -> dict[int, np.ndarray]:
@@ -108,38 +108,38 @@ def _made_up(step: Any, width: int) -> dict[int, np.ndarray]:
     steps, rng = _in_order(step) or [FunctionTransformer()], np.random.default_rng(0)
     if isinstance(steps[0], ColumnTransformer):
         first, found = steps[0], dict[int, np.ndarray]()
-        outputs = max(own.stop for own in first.output_indices_.values())
+        outputs = max(span.stop for span in first.output_indices_.values())
         centres, spreads = _location_and_spread(steps[1:], outputs)
-        for name, own, places in _branches(first):
-            branch = _made_up(own, len(places))
-            if own == "passthrough" or isinstance(own, FunctionTransformer | SimpleImputer):
+        for name, child, indices in _branches(first):
+            branch = _made_up(child, len(indices))
+            if child == "passthrough" or isinstance(child, FunctionTransformer | SimpleImputer):
                 # Such columns reach the next step as they are, and only that knows their size.
-                own_outputs = range(outputs)[first.output_indices_[name]]
-                for at, output in zip(branch, own_outputs, strict=False):
-                    if branch[at].dtype.kind == "f":
-                        branch[at] = centres[output] + spreads[output] * branch[at]
-            found |= {places[at]: values for at, values in branch.items()}
+                branch_outputs = range(outputs)[first.output_indices_[name]]
+                for i, output in zip(branch, branch_outputs, strict=False):
+                    if branch[i].dtype.kind == "f":
+                        branch[i] = centres[output] + spreads[output] * branch[i]
+            found |= {indices[i]: values for i, values in branch.items()}
         return found
     imputer = steps.pop(0) if isinstance(steps[0], SimpleImputer) else None
     encoder = steps[0] if steps and isinstance(steps[0], OneHotEncoder | OrdinalEncoder) else None
     if encoder and len(categories := encoder.categories_) >= width:
         takes_unseen = encoder.handle_unknown != "error"
         columns = [
-            rng.choice(_with_unseen(own) if takes_unseen else own, _ROWS)
-            for own in categories[:width]
+            rng.choice(_with_unseen(category) if takes_unseen else category, _ROWS)
+            for category in categories[:width]
         ]
     else:
         centres, spreads = _location_and_spread(steps, width)
         columns = list((centres + spreads * rng.normal(size=(_ROWS, width))).T)
-    for own in columns:
-        if imputer is not None and own.dtype.kind in "fO":
-            own[rng.random(_ROWS) < 0.25] = imputer.missing_values
+    for child in columns:
+        if imputer is not None and child.dtype.kind in "fO":
+            child[rng.random(_ROWS) < 0.25] = imputer.missing_values
     return dict(enumerate(columns))
 
 
 def _with_unseen(categories: np.ndarray) -> np.ndarray:
     """With a tenth more, of a category that is not among them."""
-    is_text = any(isinstance(each, str) for each in categories.tolist())
+    is_text = any(isinstance(category, str) for category in categories.tolist())
     unseen = "\N{REPLACEMENT CHARACTER}" if is_text else np.nanmax(categories.astype(float)) + 1
     more = np.full(len(categories) // 10 + 1, unseen, object if is_text else categories.dtype)
     return np.concatenate([categories, more])
@@ -147,14 +147,14 @@ def _with_unseen(categories: np.ndarray) -> np.ndarray:
 
 def _location_and_spread(steps: list[Any], width: int) -> tuple[Any, Any]:
     """Of the first columns that the first of `steps` was fitted to, as far as it tells."""
-    own = vars(steps[0]) if steps else {}
-    centres, spreads = own.get("mean_", own.get("center_")), own.get("scale_")
-    held = [own["_model"].vectors if "_model" in own else None]
-    held += [own["_search"].rows if "_search" in own else None]
-    held += [own.get("quantiles_"), own.get("cluster_centers_")]
-    if "data_min_" in own:
-        centres, spreads = own["data_min_"] + own["data_range_"] / 2, own["data_range_"] / 4
-    for rows in (each for each in held if isinstance(each, np.ndarray) and len(each)):
+    state = vars(steps[0]) if steps else {}
+    centres, spreads = state.get("mean_", state.get("center_")), state.get("scale_")
+    held = [state["_model"].vectors if "_model" in state else None]
+    held += [state["_search"].rows if "_search" in state else None]
+    held += [state.get("quantiles_"), state.get("cluster_centers_")]
+    if "data_min_" in state:
+        centres, spreads = state["data_min_"] + state["data_range_"] / 2, state["data_range_"] / 4
+    for rows in (rows for rows in held if isinstance(rows, np.ndarray) and len(rows)):
         centres, spreads = rows.mean(axis=0), rows.std(axis=0)
     centres, spreads = 0.0 if centres is None else centres, 1.0 if spreads is None else spreads
     return np.resize(centres, width), np.resize(spreads, width)
@@ -162,20 +162,22 @@ def _location_and_spread(steps: list[Any], width: int) -> tuple[Any, Any]:
 
 def _for_graph(values: np.ndarray, floats: type = np.float32) -> np.ndarray:
     """In a graph, a missing string is the empty one."""
-    if any(isinstance(each, str) for each in values.tolist()):
-        return np.array([each if isinstance(each, str) else "" for each in values.tolist()], object)
+    if any(isinstance(value, str) for value in values.tolist()):
+        return np.array(
+            [value if isinstance(value, str) else "" for value in values.tolist()], object
+        )
     return values.astype(np.int64 if values.dtype.kind in "biu" else floats)
 
 
 def _converted(pipeline: Any, given: dict[str, np.ndarray]) -> Any:
     """The graph of a copy that is put in the terms that skl2onnx knows."""
     pipeline = Pipeline(
-        [(f"step{at}", each) for at, each in enumerate(_in_order(deepcopy(pipeline)))]
+        [(f"step{i}", leaf) for i, leaf in enumerate(_in_order(deepcopy(pipeline)))]
     )
     if isinstance(first := pipeline[0], ColumnTransformer):
         names = input_names(first) if has_input_names(first) else range(first.n_features_in_)
         first.transformers_ = [
-            (name, step, [names[at] for at in places]) for name, step, places in _branches(first)
+            (name, step, [names[i] for i in indices]) for name, step, indices in _branches(first)
         ]
     for step in _all_steps(pipeline):
         if isinstance(step, SimpleImputer) and step.statistics_.dtype == object:
@@ -187,7 +189,10 @@ def _converted(pipeline: Any, given: dict[str, np.ndarray]) -> Any:
     graph = convert_sklearn(
         pipeline,
         "Pipeline",
-        [(name, _TYPES[own.dtype.name]([None, own.shape[1]])) for name, own in given.items()],
+        [
+            (name, _TYPES[values.dtype.name]([None, values.shape[1]]))
+            for name, values in given.items()
+        ],
         options={id(pipeline[-1]): options},
         target_opset={"": OPSET, "ai.onnx.ml": ML_OPSET},
     )
@@ -203,7 +208,7 @@ def _run(content: bytes, given: dict[str, np.ndarray]) -> np.ndarray:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-    inputs = zip((each.name for each in session.get_inputs()), given.values(), strict=True)
+    inputs = zip((port.name for port in session.get_inputs()), given.values(), strict=True)
     return np.reshape(session.run(None, dict(inputs))[-1], (_ROWS, -1))
 
 

@@ -21,11 +21,11 @@ def opset_for(table: Layout | None) -> int:
 def encoded(graph: Graph, table: NamedColumns, is_rounded: Mask | None = None) -> Any:
     """`is_rounded` marks the features that need float64, where no scaling of them shows that."""
     if is_rounded is None:
-        is_rounded, (places, arguments) = np.zeros(table.width, bool), table.scaling
-        is_rounded[places] = need_float64(typical(*arguments[-2:]))
+        is_rounded, (indices, arguments) = np.zeros(table.width, bool), table.scaling
+        is_rounded[indices] = need_float64(typical(*arguments[-2:]))
     names = []
-    for at, column in enumerate(table.columns):
-        is_wide = isinstance(column, DateColumn) or is_rounded[table.owners == at].any()
+    for i, column in enumerate(table.columns):
+        is_wide = isinstance(column, DateColumn) or is_rounded[table.owners == i].any()
         dtype = (
             object if isinstance(column, CategoryColumn) else np.float64 if is_wide else np.float32
         )
@@ -45,14 +45,16 @@ def encoded(graph: Graph, table: NamedColumns, is_rounded: Mask | None = None) -
 
 
 def _categories(column: CategoryColumn, cells: Any, missing: list[str]) -> Any:
-    places = {category: place for place, category in enumerate(column.categories)}
-    if "" in places:
-        places |= dict.fromkeys([*MISSING, *missing], places[""])
+    indices = {category: index for index, category in enumerate(column.categories)}
+    if "" in indices:
+        indices |= dict.fromkeys([*MISSING, *missing], indices[""])
     for category in column.categories:
         forms = category, category.replace(" ", "_"), category.replace("_", " ")
         cases = str, str.lower, str.upper, str.title, str.capitalize
         spellings = [case(form) for form in forms for case in cases]
-        places = {each: column.find(each) for each in spellings if column.find(each) >= 0} | places
+        indices = {
+            spelling: column.find(spelling) for spelling in spellings if column.find(spelling) >= 0
+        } | indices
     # Split nowhere, a string is trimmed. Where all are blank, that leaves nothing at all.
     words = node("StringSplit", cells, maxsplit=0, outputs=2)
     blanks = node("Expand", np.array([[[""]]], object), node("Shape", np.expand_dims(cells, 2)))
@@ -60,8 +62,8 @@ def _categories(column: CategoryColumn, cells: Any, missing: list[str]) -> Any:
         "LabelEncoder",
         node("Gather", node("Concat", words, blanks, axis=2), 0, axis=2),
         domain="ai.onnx.ml",
-        keys_strings=list(places),
-        values_int64s=list(places.values()),
+        keys_strings=list(indices),
+        values_int64s=list(indices.values()),
         default_int64=len(column.categories),
     )
     return node("Gather", column.table, node("Gather", codes, 0, axis=1))

@@ -40,8 +40,8 @@ class Tensor(NDArrayOperatorsMixin):
 
 def node(kind: str, *operands: Any, **attributes: Any) -> Tensor:
     """ONNX's operator of this name, on at least one tensor and any constants."""
-    graph = next(each.graph for each in operands if isinstance(each, Tensor))
-    inputs = [each.name if isinstance(each, Tensor) else each for each in operands]
+    graph = next(operand.graph for operand in operands if isinstance(operand, Tensor))
+    inputs = [operand.name if isinstance(operand, Tensor) else operand for operand in operands]
     return Tensor(graph, graph.node(kind, *inputs, **attributes))
 
 
@@ -87,7 +87,7 @@ def in_blocks(
     most: int,
     body: Callable[[Any], dict[str, tuple[Any, DTypeLike, int]]],
 ) -> dict[str, Any]:
-    """What `body` gives, a block of at most so many rows at a time, so that memory stays level.
+    """What `body` gives, a block of at most `most` rows at a time, so that memory stays level.
 
     It names each result, with its type and its columns, or 0 for none. The blocks are equal, and
     the last is padded.
@@ -102,14 +102,16 @@ def in_blocks(
 
     def traced(block: Name) -> list[tuple[Name, DTypeLike, list[int]]]:
         results.update(body(Tensor(rows.graph, block)))
-        return [(value.name, kind, [own] * bool(own)) for value, kind, own in results.values()]
+        return [(value.name, kind, [n] if n else []) for value, kind, n in results.values()]
 
     found = [
         Tensor(rows.graph, name) for name in rows.graph.scan(stacked.name, kind, width, traced)
     ]
     return {
-        name: node("Slice", node("Reshape", own, [-1, columns] if columns else [-1]), [0], count)
-        for (name, (_, _, columns)), own in zip(results.items(), found, strict=True)
+        name: node(
+            "Slice", node("Reshape", stacked_values, [-1, columns] if columns else [-1]), [0], count
+        )
+        for (name, (_, _, columns)), stacked_values in zip(results.items(), found, strict=True)
     }
 
 
@@ -160,7 +162,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.sort: _sort,
     np.split: _split,
     np.sum: lambda x, axis, keepdims: node("ReduceSum", x, [axis], keepdims=keepdims),
-    np.take: lambda x, places, axis: node("Gather", x, places, axis=axis),
+    np.take: lambda x, indices, axis: node("Gather", x, indices, axis=axis),
     np.transpose: lambda x, axes: node("Transpose", x, perm=axes),
     np.where: lambda *operands: node("Where", *operands),
 }

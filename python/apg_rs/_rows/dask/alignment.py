@@ -34,7 +34,7 @@ class _Blocks(NamedTuple):
 
 def aligned(scheduler: Scheduler, X: Data, y: Any, weights: Any) -> list[tuple[Delayed, Any, Any]]:
     """Each chunk of `X` that has rows, with their part of `y` and of `weights`."""
-    columns = [each for each in (y, weights) if each is not None and not np.isscalar(each)]
+    columns = [column for column in (y, weights) if column is not None and not np.isscalar(column)]
     shuffles = _shuffles(X)
     if any(_shuffles(column) != shuffles for column in columns):
         raise ValueError(
@@ -48,7 +48,7 @@ def aligned(scheduler: Scheduler, X: Data, y: Any, weights: Any) -> list[tuple[D
     (blocks, edges), *others = _measured(scheduler, lazy, chunks)
     # Without any rows, one empty chunk is left to be refused like an empty array.
     filled = np.flatnonzero(np.diff(edges)).tolist() or [0]
-    spans = [(edges[at], edges[at + 1]) for at in filled]
+    spans = [(edges[i], edges[i + 1]) for i in filled]
 
     def cut(column: Any, check_length: Any) -> list[Any]:
         if column is None or np.isscalar(column):
@@ -57,16 +57,16 @@ def aligned(scheduler: Scheduler, X: Data, y: Any, weights: Any) -> list[tuple[D
             column = np.asarray(column)
             check_length(len(column))
             return [dask.delayed(column[start:end], traverse=False) for start, end in spans]
-        own = others.pop(0)
-        check_length(int(own.edges[-1]))
-        if np.array_equal(own.edges, edges):
-            return [dask.delayed(np.asarray)(own.blocks[at]) for at in filled]
-        return [_between(*own, *span) for span in spans]
+        column_blocks = others.pop(0)
+        check_length(int(column_blocks.edges[-1]))
+        if np.array_equal(column_blocks.edges, edges):
+            return [dask.delayed(np.asarray)(column_blocks.blocks[i]) for i in filled]
+        return [_between(*column_blocks, *span) for span in spans]
 
     rows = int(edges[-1])
     targets = cut(y, lambda length: check_consistent_length(range(rows), range(length)))
     shares = cut(weights, lambda length: check_weight_shape((length,), rows))
-    return list(zip([blocks[at] for at in filled], targets, shares, strict=True))
+    return list(zip([blocks[i] for i in filled], targets, shares, strict=True))
 
 
 def _shuffles(data: Data) -> set[Any]:
@@ -78,7 +78,8 @@ def _shuffles(data: Data) -> set[Any]:
 def _in_one_graph(collections: list[Data], is_shuffled: bool) -> list[list[Delayed]]:
     """The chunks of each collection, over the same tasks for all that they have in common."""
     if not is_shuffled and all(
-        is_frame(each) and each.npartitions == collections[0].npartitions for each in collections
+        is_frame(collection) and collection.npartitions == collections[0].npartitions
+        for collection in collections
     ):
         # Optimised as one frame, they read only their own columns from a file.
         together = collections[0].map_partitions(
@@ -89,13 +90,16 @@ def _in_one_graph(collections: list[Data], is_shuffled: bool) -> list[list[Delay
             align_dataframes=False,
         )
         blocks = together.to_delayed()
-        return [[block[at] for block in blocks] for at in range(len(collections))]
-    collections = [each if is_frame(each) else in_whole_rows(each) for each in collections]
+        return [[block[i] for block in blocks] for i in range(len(collections))]
+    collections = [
+        collection if is_frame(collection) else in_whole_rows(collection)
+        for collection in collections
+    ]
     return [
-        each.to_delayed(optimize_graph=False)
-        if is_frame(each)
-        else list(each.to_delayed(optimize_graph=False).flat)
-        for each in collections
+        collection.to_delayed(optimize_graph=False)
+        if is_frame(collection)
+        else list(collection.to_delayed(optimize_graph=False).flat)
+        for collection in collections
     ]
 
 
@@ -107,13 +111,17 @@ def _measured(
     scheduler: Scheduler, collections: list[Data], blocks: list[list[Delayed]]
 ) -> list[_Blocks]:
     """Sizes that are not known take one pass to count."""
-    sizes = [[math.nan] if is_frame(each) else each.chunks[0] for each in collections]
-    unknown = [at for at, own in enumerate(sizes) if np.isnan(own).any()]
-    uncounted = [blocks[at] for at in unknown]
+    sizes = [
+        [math.nan] if is_frame(collection) else collection.chunks[0] for collection in collections
+    ]
+    unknown = [i for i, lengths in enumerate(sizes) if np.isnan(lengths).any()]
+    uncounted = [blocks[i] for i in unknown]
     counted = scheduler.compute(list(map(dask.delayed(_length), chain(*uncounted))))
-    for at, own in zip(unknown, _regrouped(counted, uncounted), strict=True):
-        sizes[at] = own
-    return [_Blocks(own, np.cumsum([0, *size])) for own, size in zip(blocks, sizes, strict=True)]
+    for i, lengths in zip(unknown, _regrouped(counted, uncounted), strict=True):
+        sizes[i] = lengths
+    return [
+        _Blocks(chunks, np.cumsum([0, *size])) for chunks, size in zip(blocks, sizes, strict=True)
+    ]
 
 
 def _regrouped(items: list[Any], like: list[list[Any]]) -> list[list[Any]]:

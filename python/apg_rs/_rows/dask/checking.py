@@ -28,7 +28,7 @@ def check_in_place(
     """Check each chunk in a task. Leaving the block frees the chunks, and cancels all work."""
     with closing(active_scheduler()) as scheduler:
         check = dask.delayed(partial(_check, clone(estimator)))
-        chunks = scheduler.keep([check(*each) for each in aligned(scheduler, X, y, weights)])
+        chunks = scheduler.keep([check(*chunk) for chunk in aligned(scheduler, X, y, weights)])
         parts, widths, values = zip(*scheduler.each(_describe, chunks), strict=True)
         if len(set(widths)) > 1:
             raise ValueError(f"The chunks of X have from {min(widths)} to {max(widths)} columns.")

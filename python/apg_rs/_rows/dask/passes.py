@@ -62,8 +62,8 @@ class OnDask:
         stream.advance(len(self))
         offsets = list(accumulate(self.sizes[:-1], initial=0))
         tally: Counter[int] = Counter()
-        for own in self.scheduler.each(sampler.tally, self.chunks, offsets):
-            tally.update(dict(own.tolist()))
+        for band_counts in self.scheduler.each(sampler.tally, self.chunks, offsets):
+            tally.update(dict(band_counts.tolist()))
         bands = sorted(tally, reverse=True)
         reached = np.cumsum([tally[band] for band in bands])
 
@@ -99,7 +99,7 @@ def _moments(chunk: Chunk) -> Moments:
 
 @dataclass(frozen=True, eq=False)
 class _PrioritySampler:
-    """A row's priority comes from its place in one random stream, so no priority is stored."""
+    """A row's priority comes from its index in one random stream, so no priority is stored."""
 
     settings: ChunkSettings
     boosts: Floats

@@ -100,7 +100,7 @@ class _Local(Scheduler):
     def run_once(self, tasks: list[Delayed]) -> list[Delayed]:
         """The values wait on disk, where Dask's local shuffle puts all rows too."""
         folder = self._folders.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
-        paths = [Path(folder, str(at)) for at in range(len(tasks))]
+        paths = [Path(folder, str(i)) for i in range(len(tasks))]
         self._gather(self._map(joblib.dump, tasks, paths))
         return self._map(joblib.load, paths)
 

@@ -51,7 +51,7 @@ class ShuffledParts:
 
         cut = partial(_cut, rows.settings, rows.budget.threads)
         shared = dask.delayed((top.tree, halo_widths(top)), traverse=False)
-        frames = [dask.delayed(cut)(at, *each, shared) for at, each in enumerate(_slices(rows))]
+        frames = [dask.delayed(cut)(i, *span, shared) for i, span in enumerate(_slices(rows))]
         count = len(top.granules)
         pieces = dd.from_delayed(frames, meta=_frame({}, 0), verify_meta=False)
         by_part = pieces.set_index("part", divisions=[*range(count), count])
@@ -59,13 +59,13 @@ class ShuffledParts:
         self._scheduler.release(rows.chunks)
 
     def map(
-        self, work: Callable[[Part, TimeBudget], Result], places: Sequence[int], budget: TimeBudget
+        self, work: Callable[[Part, TimeBudget], Result], indices: Sequence[int], budget: TimeBudget
     ) -> Iterator[Result]:
-        seconds = budget.remaining() * min(1.0, self._scheduler.threads() / len(places))
+        seconds = budget.remaining() * min(1.0, self._scheduler.threads() / len(indices))
         task = partial(_work_on, work, self._seed, budget.threads, seconds)
-        results = self._scheduler.stream(task, [self._parts[at] for at in places], list(places))
+        results = self._scheduler.stream(task, [self._parts[i] for i in indices], list(indices))
         for done, result in enumerate(results, 1):
-            budget.report(done / len(places))
+            budget.report(done / len(indices))
             yield result
 
 
@@ -73,7 +73,7 @@ def _slices(rows: OnDask) -> Iterator[tuple[Any, int, int]]:
     """A chunk, and a first and a last row in it."""
     for chunk, size in zip(rows.chunks, rows.sizes, strict=True):
         count = min(math.ceil(size * rows.values_per_row / _SLICE_VALUES), _MAX_SLICES)
-        for start, end in pairwise(size * at // count for at in range(count + 1)):
+        for start, end in pairwise(size * i // count for i in range(count + 1)):
             yield chunk, start, end
 
 
@@ -86,14 +86,19 @@ def _grow_top(rows: OnDask, size: int, seed: int) -> Partition:
     if size == len(rows):
         return root
     return grow(
-        sample, root, _SAMPLE_ROWS, rng, rows.budget.untimed(), lambda _, each: np.ones(len(each))
+        sample,
+        root,
+        _SAMPLE_ROWS,
+        rng,
+        rows.budget.untimed(),
+        lambda _, granules: np.ones(len(granules)),
     )
 
 
 def _draw(
     settings: ChunkSettings, seed: int, share: float, chunk: Chunk, start: int
 ) -> TrainingSet:
-    """A row's random draw is at its place in one stream, however the rows are chunked."""
+    """A row's random draw is at its index in one stream, however the rows are chunked."""
     rows, stream = chunk.with_settings(settings), np.random.PCG64(seed).advance(start)
     return rows.take(np.flatnonzero(np.random.Generator(stream).random(len(rows)) < share))
 
@@ -116,13 +121,13 @@ def _cut(
 ) -> pd.DataFrame:
     rows, pieces = chunk.with_settings(settings).take(slice(start, end)), {}
     partition = route(rows, *top, task_job(threads))
-    for place, leaf in enumerate(partition.tree.leaves.tolist()):
+    for index, leaf in enumerate(partition.tree.leaves.tolist()):
         granule = partition.granules[leaf]
         # The first chunk sends even an empty piece, so that no part is without one.
-        if len(own := granule.rows) or number == 0:
-            inside, order = np.full(len(granule.members), np.nan, np.float32), np.argsort(own)
+        if len(listed := granule.rows) or number == 0:
+            inside, order = np.full(len(granule.members), np.nan, np.float32), np.argsort(listed)
             distances = np.concatenate([inside, granule.distances])
-            pieces[place] = pickle.dumps(_Piece(rows.take(own[order]), distances[order]))
+            pieces[index] = pickle.dumps(_Piece(rows.take(listed[order]), distances[order]))
     return _frame(pieces, number)
 
 
@@ -137,15 +142,15 @@ def _work_on(
     threads: int,
     seconds: float,
     pieces: pd.DataFrame,
-    place: int,
+    index: int,
 ) -> Any:
     budget = task_time(threads, seconds)
-    return work(_joined(pieces, (seed, place)), budget)
+    return work(_joined(pieces, (seed, index)), budget)
 
 
 def _joined(frame: pd.DataFrame, seed: tuple[int, int]) -> Part:
     """The rows are in their first order, in whatever order the shuffle brought the pieces."""
-    pieces = [pickle.loads(frame["piece"].iloc[at]) for at in np.argsort(frame["chunk"].to_numpy())]
+    pieces = [pickle.loads(frame["piece"].iloc[i]) for i in np.argsort(frame["chunk"].to_numpy())]
     rows = TrainingSet.joined([piece.rows for piece in pieces])
     distances = np.concatenate([piece.distances for piece in pieces])
     numbers, is_member = np.arange(len(rows), dtype=np.uint32), np.isnan(distances)

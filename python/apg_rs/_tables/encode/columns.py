@@ -53,10 +53,10 @@ class NumberColumn(Record):
 
     @property
     def features(self) -> list[str]:
-        return [self.name, f"{self.name}_missing"][: 1 + self.marks_missing]
+        return [self.name, f"{self.name}_missing"] if self.marks_missing else [self.name]
 
-    def read(self, cells: Cells, notation: Notation, encoding_report: EncodingReport) -> Floats:
-        return notation.numbers(cells, self.name, encoding_report.rows)[:, None]
+    def read(self, cells: Cells, notation: Notation, report: EncodingReport) -> Floats:
+        return notation.numbers(cells, self.name, report.rows)[:, None]
 
     def spread(self, values: Any) -> list[Any]:
         return [values, np.isnan(values).astype(np.float64)] if self.marks_missing else [values]
@@ -79,8 +79,8 @@ class CategoryColumn(Record):
     @property
     def features(self) -> list[str]:
         if self.means is None:
-            return [f"{self.name}_{each or 'missing'}" for each in self.categories]
-        return [f"{self.name}_target{at}" for at in range(self.means.shape[1])]
+            return [f"{self.name}_{category or 'missing'}" for category in self.categories]
+        return [f"{self.name}_target{i}" for i in range(self.means.shape[1])]
 
     @cached_property
     def table(self) -> Floats:
@@ -92,23 +92,21 @@ class CategoryColumn(Record):
         return Vocabulary(self.categories)
 
     def find(self, text: str) -> int:
-        """Its category's place, or -1."""
+        """Its category's index, or -1."""
         return self._vocabulary.find(text)
 
-    def read(self, cells: Cells, notation: Notation, encoding_report: EncodingReport) -> Indices:
+    def read(self, cells: Cells, notation: Notation, report: EncodingReport) -> Indices:
         texts, codes = distinct(cells)
         texts = ["" if notation.is_missing(text) else text for text in texts]
         found = list(map(self.find, texts))
-        places: Indices = np.array(found, np.intp)[codes]
+        indices: Indices = np.array(found, np.intp)[codes]
         if -1 in found:
-            encoding_report.unseen[self.name] += int(np.sum(places < 0))
-            encoding_report.add_examples(
-                self.name, [texts[at] for at, each in enumerate(found) if each < 0]
-            )
-        return places
+            report.unseen[self.name] += int(np.sum(indices < 0))
+            report.add_examples(self.name, [texts[i] for i, index in enumerate(found) if index < 0])
+        return indices
 
-    def spread(self, places: Any) -> list[Any]:
-        return [self.table.take(places, axis=0)]
+    def spread(self, indices: Any) -> list[Any]:
+        return [self.table.take(indices, axis=0)]
 
 
 @dataclass
@@ -133,14 +131,14 @@ class DateColumn(Record):
         waves = [f"{self.name}_{cycle}_{wave}" for cycle in self.cycles for wave in ("sin", "cos")]
         return self.trend.features + waves
 
-    def read(self, cells: Cells, notation: Notation, encoding_report: EncodingReport) -> Floats:
+    def read(self, cells: Cells, notation: Notation, report: EncodingReport) -> Floats:
         texts, codes = distinct(cells)
         values = [np.nan if notation.is_missing(t) else seconds(t, self.spelling) for t in texts]
         if None in values:
             stray = values.index(None)
             raise ValueError(
                 f"Column {self.name!r} holds dates like {self.spelling or '%Y-%m-%d'}, but row "
-                f"{encoding_report.rows + np.argmax(codes == stray) + 1:,} has {quoted([texts[stray]])}."
+                f"{report.rows + np.argmax(codes == stray) + 1:,} has {quoted([texts[stray]])}."
             )
         return np.array(values, np.float64)[codes, None]
 
@@ -154,17 +152,17 @@ class DateColumn(Record):
 
 @dataclass
 class VectorColumn(Record):
-    """Lists of a fixed length. Each place is a number of its own."""
+    """Lists of a fixed length. Each element is a separate number."""
 
     name: str
     numbers: list[NumberColumn]
 
     @property
     def features(self) -> list[str]:
-        marker = [f"{self.name}_missing"] * self.numbers[0].marks_missing
-        return [f"{self.name}_{at}" for at in range(len(self.numbers))] + marker
+        marker = [f"{self.name}_missing"] if self.numbers[0].marks_missing else []
+        return [f"{self.name}_{i}" for i in range(len(self.numbers))] + marker
 
-    def read(self, cells: Cells, notation: Notation, encoding_report: EncodingReport) -> Floats:
+    def read(self, cells: Cells, notation: Notation, report: EncodingReport) -> Floats:
         rows, length = vectors(cells, notation), len(self.numbers)
         if rows is None or rows.shape[1] not in (0, length) or np.isinf(rows).any():
             raise ValueError(f"Column {self.name!r} must hold lists of {length} finite numbers.")

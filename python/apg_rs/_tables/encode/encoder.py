@@ -25,7 +25,6 @@ from apg_rs._tables.encode.learning import (
     infer_columns,
     target_outputs,
 )
-from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.encode.split_columns import Structure
 from apg_rs._tables.encode.targets import infer_target
 from apg_rs._tables.encode.training import TrainingTable
@@ -38,7 +37,7 @@ class TableEncoder(TransformerMixin, Estimator):
 
     Numbers are standardised, with heavy tails shrunk and a mark where they are missing. Categories
     get a column each or, past 40, a cross-fitted target encoding. Dates become a trend and cycles,
-    and lists of numbers a column for each place. The rest is left out, with a warning.
+    and lists of numbers a column for each element. The rest is left out, with a warning.
 
     Parameters
     ----------
@@ -89,13 +88,7 @@ class TableEncoder(TransformerMixin, Estimator):
         target_type: str = "auto",
         random_state: Seed = 0,
     ) -> None:
-        self.categorical = categorical
-        self.numeric = numeric
-        self.missing = missing
-        self.decimal_comma = decimal_comma
-        self.scale = scale
-        self.target_type = target_type
-        self.random_state = random_state
+        self._set_parameters(locals())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -103,7 +96,7 @@ class TableEncoder(TransformerMixin, Estimator):
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Judge the columns. Without `y`, a column keeps its 100 most frequent categories."""
+        """Infer the kinds. Without `y`, a column keeps its 100 most frequent categories."""
         self.fit_transform(X, y)
         return self
 
@@ -113,15 +106,13 @@ class TableEncoder(TransformerMixin, Estimator):
         raw, nominal = read_columns(X)
         notation = Notation(tuple(self.missing or ()), self.decimal_comma)
         inference = ColumnInference(notation, self.scale, [], nominal)
-        judged = infer_columns(raw, Kinds(self.categorical or (), self.numeric or ()), inference)
-        if y is None or not any(map(has_many_categories, judged)):
-            encoding = Encoding.of(raw, judged, 0, inference, EncodingReport())
+        inferred = infer_columns(raw, Kinds(self.categorical or (), self.numeric or ()), inference)
+        if y is None or not any(map(has_many_categories, inferred)):
+            encoding = Encoding.of(raw, inferred, 0, inference)
             columns, rows = encoding.columns, encoding.X
         else:
             y, classes, labelled = self._targets(y, count_rows(raw), inference)
-            encoding = Encoding.of(
-                raw, judged, target_outputs(classes), inference, EncodingReport()
-            )
+            encoding = Encoding.of(raw, inferred, target_outputs(classes), inference)
             table = TrainingTable({}, inference, encoding, y, classes, np.ones(len(y)), Structure())
             columns, rows = table.encode(generator(self.random_state), labelled)
         assert isinstance(columns, NamedColumns)
@@ -164,7 +155,7 @@ class TableEncoder(TransformerMixin, Estimator):
         """Each output's name, which starts with its column's."""
         check_is_fitted(self)
         names, seen = [], Counter[str]()
-        for name in (each for own in self._columns.columns for each in own.features):
+        for name in (feature for column in self._columns.columns for feature in column.features):
             names.append(f"{name}__{seen[name]}" if seen[name] else name)
             seen[name] += 1
         return np.array(names, object)

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Container
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -68,6 +68,7 @@ class ColumnInference:
     warns_of_identifiers: bool = True
     #: Whether there are also notices of what is too ordinary for a warning.
     is_verbose: bool = False
+    report: EncodingReport = field(default_factory=EncodingReport)
 
     def column(self, name: str, cells: Cells) -> Column | None:
         """None for a column that is left out."""
@@ -88,7 +89,7 @@ class ColumnInference:
     def _infer(self, name: str, cells: Cells) -> Column:
         if cells.dtype == object or name in self.nominal:
             if (rows := vectors(cells, self.notation)) is not None and rows.shape[1]:
-                return VectorColumn(name, [self.numbers(name, each) for each in rows.T])
+                return VectorColumn(name, [self.numbers(name, column) for column in rows.T])
             counts = self._categories(cells)
             present = {text: count for text, count in counts.items() if text}
             if present and (name in self.nominal or not self.are_numbers(present)):
@@ -145,7 +146,7 @@ class ColumnInference:
         numbers, codes, total = 0, [], sum(counts.values())
         for text, count in counts.items():
             is_dressed = len(counts) > _FEW_VALUES and _DRESSED_NUMBER.fullmatch(text)
-            if is_dressed or any(each.number(text) is not None for each in notations):
+            if is_dressed or any(notation.number(text) is not None for notation in notations):
                 numbers += count
             elif _CODE.match(text):
                 codes.append(count)
@@ -189,7 +190,9 @@ class ColumnInference:
         moments = column.read(cells, self.notation, EncodingReport())[:, 0]
         known = moments[~np.isnan(moments)]
         periods = dates.PERIODS.items()
-        cycles = [key for key, each in periods if np.ptp(known) > each / 2 and np.ptp(known % each)]
+        cycles = [
+            key for key, period in periods if np.ptp(known) > period / 2 and np.ptp(known % period)
+        ]
         trend = replace(self, scales=True).numbers(column.name, moments)
         return replace(column, trend=trend, cycles=cycles)
 
@@ -227,8 +230,8 @@ def _tails(numbers: Floats, median: float, deviation: float) -> tuple[float, flo
     if len(different := np.unique(numbers)) > _FEW_VALUES:
         # A frequent code such as -9999 would pass for the bulk, and leave the rest no room.
         middle = float(np.median(different))
-        if unit > _CODE_SPREAD_RATIO * (own := _robust_deviation(different, middle)):
-            return middle - _HEAVY_TAIL_START * own, middle + _HEAVY_TAIL_START * own, own
+        if unit > _CODE_SPREAD_RATIO * (spread := _robust_deviation(different, middle)):
+            return middle - _HEAVY_TAIL_START * spread, middle + _HEAVY_TAIL_START * spread, spread
     if deviation <= _HEAVY_TAIL_DEVIATION * unit:
         return median - _LIGHT_TAIL_START * unit, median + _LIGHT_TAIL_START * unit, unit
     least, lower, upper = np.quantile(numbers, [0.05, 0.25, 0.75]).tolist()

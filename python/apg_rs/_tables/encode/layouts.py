@@ -46,8 +46,10 @@ class NamedColumns(Record):
 
     @property
     def is_scaled(self) -> bool:
-        numbers = (each for each in self.columns if isinstance(each, NumberColumn))
-        return any((each.centre, each.scale, each.high) != (0, 1, np.inf) for each in numbers)
+        numbers = (column for column in self.columns if isinstance(column, NumberColumn))
+        return any(
+            (number.centre, number.scale, number.high) != (0, 1, np.inf) for number in numbers
+        )
 
     @cached_property
     def starts(self) -> list[int]:
@@ -66,13 +68,13 @@ class NamedColumns(Record):
     @cached_property
     def scaling(self) -> tuple[Indices, Floats]:
         """The features that are to be rescaled, and for them the further arguments of `rescale`."""
-        own = [
-            (start + at, *number.scaling)
+        scalings = [
+            (start + i, *number.scaling)
             for start, column in zip(self.starts, self.columns, strict=False)
-            for at, number in enumerate(column.numbers)
+            for i, number in enumerate(column.numbers)
         ]
-        places, *arguments = np.array(own, np.float64).reshape(-1, 7).T
-        return places.astype(np.intp), np.array(arguments)
+        indices, *arguments = np.array(scalings, np.float64).reshape(-1, 7).T
+        return indices.astype(np.intp), np.array(arguments)
 
     def notation(self, missing: Sequence[str] = (), **others: bool) -> Notation:
         return Notation((*self.missing, *missing), counts_seconds=self.counts_seconds, **others)
@@ -81,53 +83,47 @@ class NamedColumns(Record):
         """The cells of each column. A dict has whole columns, or else one record."""
         if (keys := column_names(table)) is None:
             raise TypeError(f"Pass a data frame, or dicts, with the columns {self.names}.")
-        keys = [keys[place] for place in locate(self.names, list(map(str, keys)))]
+        keys = [keys[index] for index in locate(self.names, list(map(str, keys)))]
         if isinstance(table, dict):
             first = table[keys[0]]
             is_cell = isinstance(first, str) or not isinstance(first, Sized)
             if not is_cell and isinstance(self.columns[0], VectorColumn):
-                is_cell = any(isinstance(each, Real) for each in first)
+                is_cell = any(isinstance(cell, Real) for cell in first)
             table = [table] if is_cell else table
         return list(map(as_cells, get_columns(table, keys)))
 
     def transform(self, table: Any, decimal_comma: bool = False) -> Floats:
-        encoding_report = EncodingReport()
-        rows = self.encode(
-            self.select(table), self.notation(decimal_comma=decimal_comma), encoding_report
-        )
-        for message in encoding_report.warnings():
+        report = EncodingReport()
+        rows = self.encode(self.select(table), self.notation(decimal_comma=decimal_comma), report)
+        for message in report.warnings():
             warnings.warn(message, stacklevel=4)
         return rows
 
-    def encode(
-        self, table: Sequence[Cells], notation: Notation, encoding_report: EncodingReport
-    ) -> Floats:
+    def encode(self, table: Sequence[Cells], notation: Notation, report: EncodingReport) -> Floats:
         """`table` has the cells of each column, in this order."""
         blocks = []
         for column, cells in zip(self.columns, table, strict=True):
             if len(cells) != (count := len(table[0])):
                 raise ValueError(f"Column {column.name!r} has {len(cells)} rows, not {count}.")
-            blocks += column.spread(column.read(cells, notation, encoding_report))
-        rows, (places, arguments) = np.concatenate(blocks, axis=1), self.scaling
-        for part in row_slices(len(rows), CACHED_VALUES // (len(places) + 1)):
-            numbers = rows[part, places]
+            blocks += column.spread(column.read(cells, notation, report))
+        rows, (indices, arguments) = np.concatenate(blocks, axis=1), self.scaling
+        for part in row_slices(len(rows), CACHED_VALUES // (len(indices) + 1)):
+            numbers = rows[part, indices]
             if (is_missing := np.isnan(numbers)).any():
-                self._count_missing(is_missing, encoding_report.rows + part.start, encoding_report)
+                self._count_missing(is_missing, report.rows + part.start, report)
             with np.errstate(over="ignore"):
-                rows[part, places] = rescale(numbers, *arguments)
-        encoding_report.rows += len(rows)
+                rows[part, indices] = rescale(numbers, *arguments)
+        report.rows += len(rows)
         return rows
 
-    def _count_missing(
-        self, is_missing: Any, rows_before: int, encoding_report: EncodingReport
-    ) -> None:
-        places, (fills, *_) = self.scaling
-        for at in np.flatnonzero(is_missing.any(axis=0)):
-            name = self.columns[bisect(self.starts, places[at]) - 1].name
-            if np.isnan(fills[at]):
-                row = rows_before + is_missing[:, at].argmax() + 1
+    def _count_missing(self, is_missing: Any, rows_before: int, report: EncodingReport) -> None:
+        indices, (fills, *_) = self.scaling
+        for i in np.flatnonzero(is_missing.any(axis=0)):
+            name = self.columns[bisect(self.starts, indices[i]) - 1].name
+            if np.isnan(fills[i]):
+                row = rows_before + is_missing[:, i].argmax() + 1
                 raise ValueError(f"Row {row:,} lacks {name!r}, which this model cannot fill.")
-            encoding_report.filled[name] += int(is_missing[:, at].sum())
+            report.filled[name] += int(is_missing[:, i].sum())
 
     def libsvm_index(self) -> int:
         """The index of the first column in LIBSVM's text, if the columns go there unchanged."""
@@ -184,7 +180,7 @@ class NumberedColumns(Record):
 
     @property
     def names(self) -> list[str]:
-        return [str(self.start + at) for at in range(self.width)]
+        return [str(self.start + i) for i in range(self.width)]
 
     @property
     def owners(self) -> Indices:
@@ -196,13 +192,11 @@ class NumberedColumns(Record):
             raise ValueError(f"X has {rows.shape[1]} columns, and the model {self.width}.")
         return self.scale(rows)
 
-    def encode(self, parsed: Rows, encoding_report: EncodingReport) -> Rows:
+    def encode(self, parsed: Rows, report: EncodingReport) -> Rows:
         """`parsed` has index i in column i."""
         rows = columns_from(parsed, self.start, self.width)
-        encoding_report.unknown_indices += int(
-            np.count_nonzero(parsed.data) - np.count_nonzero(rows.data)
-        )
-        encoding_report.rows += rows.shape[0]
+        report.unknown_indices += int(np.count_nonzero(parsed.data) - np.count_nonzero(rows.data))
+        report.rows += rows.shape[0]
         return self.scale(rows)
 
     def scale(self, rows: Rows) -> Rows:

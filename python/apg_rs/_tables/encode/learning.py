@@ -1,7 +1,7 @@
 """Learning a table's encoding, in two steps.
 
-The columns are judged and scaled once, without the target. What is learned from the target is left
-open, so that each split can learn it from its own training rows.
+The columns' kinds and scales are inferred once, without the target. What is learned from the target
+is left open, so that each split can learn it from its own training rows.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,6 @@ from apg_rs._tables.encode.columns import CategoryColumn, Column
 from apg_rs._tables.encode.frames import Columns, count_rows
 from apg_rs._tables.encode.inference import ColumnInference
 from apg_rs._tables.encode.layouts import Layout, NamedColumns, NumberedColumns
-from apg_rs._tables.encode.report import EncodingReport
 
 #: Past this many, categories are target-encoded.
 MAX_ONE_HOT = 40
@@ -42,10 +41,10 @@ class Kinds(NamedTuple):
 def infer_columns(raw: Columns, kinds: Kinds, inference: ColumnInference) -> list[Column]:
     """Those that are of use."""
     names = list(raw)
-    judges: dict[int, Any] = dict.fromkeys(locate(kinds.categorical, names), inference.categories)
-    judges |= dict.fromkeys(locate(kinds.numeric, names), inference.numbers)
-    judged = (judges.get(at, inference.column)(name, raw[name]) for at, name in enumerate(names))
-    return list(filter(None, judged))
+    forced: dict[int, Any] = dict.fromkeys(locate(kinds.categorical, names), inference.categories)
+    forced |= dict.fromkeys(locate(kinds.numeric, names), inference.numbers)
+    inferred = (forced.get(i, inference.column)(name, raw[name]) for i, name in enumerate(names))
+    return list(filter(None, inferred))
 
 
 def has_many_categories(column: Column) -> bool:
@@ -68,15 +67,10 @@ class Encoding:
 
     @classmethod
     def of(
-        cls,
-        raw: Columns,
-        judged: list[Column],
-        outputs: int,
-        inference: ColumnInference,
-        encoding_report: EncodingReport,
+        cls, raw: Columns, inferred: list[Column], outputs: int, inference: ColumnInference
     ) -> Self:
         """`outputs` is 0 if there is no target to encode by."""
-        if not judged:
+        if not inferred:
             cause = ": the table has only one sample" if count_rows(raw) == 1 else ""
             raise ValueError(f"No column is left to learn from{cause}.")
 
@@ -88,9 +82,9 @@ class Encoding:
                 return replace(column, means=np.outer(np.arange(count + 1.0), np.ones(outputs)))
             return inference.most_frequent(column.name, raw[column.name], MAX_CATEGORIES)
 
-        columns = NamedColumns(list(map(planned, judged)), list(inference.notation.missing), True)
+        columns = NamedColumns(list(map(planned, inferred)), list(inference.notation.missing), True)
         cells = [raw[name] for name in columns.names]
-        return cls(columns, columns.encode(cells, inference.notation, encoding_report))
+        return cls(columns, columns.encode(cells, inference.notation, inference.report))
 
     @property
     def uses_targets(self) -> bool:
@@ -109,9 +103,9 @@ class Encoding:
             return self
         assert isinstance(self.columns, NamedColumns)
         columns, copies = list(self.columns.columns), np.ones(self.X.shape[1], np.intp)
-        for at, (column, block) in blocks.items():
+        for i, (column, block) in blocks.items():
             means = np.pad(column.table, ((0, 0), (0, IDENTITIES)), "edge")
-            columns[at], copies[block.start] = replace(column, means=means), 1 + IDENTITIES
+            columns[i], copies[block.start] = replace(column, means=means), 1 + IDENTITIES
         X = np.repeat(self.X, copies, axis=1)
         return type(self)(replace(self.columns, columns=columns), X, IDENTITIES)
 
@@ -131,37 +125,37 @@ class Encoding:
         fold_of[fold_of == NO_FOLD] = 0
         y, weights = y[train], weights[train] / weights[train].mean()
         columns, X = list(self.columns.columns), self.X.copy()
-        for at, (column, block) in blocks.items():
+        for i, (column, block) in blocks.items():
             codes = self.X[:, block.start].astype(np.intp)
             outputs = block.stop - block.start - self.identities
-            targets = [y] if outputs == 1 else (y == each for each in range(outputs))
+            targets = [y] if outputs == 1 else (y == output for output in range(outputs))
             count = len(column.categories) + 1
             found = [_smoothed_means(codes[train], count, t, weights, fold_of) for t in targets]
-            means, crossed = (np.column_stack(each) for each in zip(*found, strict=True))
+            means, crossed = (np.column_stack(arrays) for arrays in zip(*found, strict=True))
             # All outputs together count as much as one number.
             centre, scale = crossed.mean(axis=0), np.sqrt(crossed.var(axis=0).sum()) or 1.0
             table = (means - centre) / scale
             if self.identities:
                 table = np.hstack([table, _identities(codes, count)])
-            columns[at], X[:, block] = replace(column, means=table), table[codes]
+            columns[i], X[:, block] = replace(column, means=table), table[codes]
             X[train, block.start : block.start + outputs] = (crossed - centre) / scale
         return replace(self.columns, columns=columns), X
 
     def under(self, learned: Layout) -> Rows:
         """The rows as new rows, under what `learn` found on others."""
         X = self.X.copy() if self.uses_targets else self.X
-        for at, (_, block) in self._target_encoded().items():
+        for i, (_, block) in self._target_encoded().items():
             assert isinstance(learned, NamedColumns)
-            X[:, block] = learned.columns[at].spread(X[:, block.start].astype(np.intp))[0]
+            X[:, block] = learned.columns[i].spread(X[:, block.start].astype(np.intp))[0]
         return X
 
     def _target_encoded(self) -> dict[int, tuple[CategoryColumn, slice]]:
-        """By its place, each such column and its features."""
+        """By its index, each such column and its features."""
         if isinstance(self.columns, NumberedColumns):
             return {}
         return {
-            at: (column, slice(*self.columns.starts[at : at + 2]))
-            for at, column in enumerate(self.columns.columns)
+            i: (column, slice(*self.columns.starts[i : i + 2]))
+            for i, column in enumerate(self.columns.columns)
             if isinstance(column, CategoryColumn) and column.means is not None
         }
 
@@ -179,8 +173,8 @@ def _smoothed_means(
     """Each category's departure from the mean, and each row's by the other folds alone."""
     cells, shape = fold_of * count + codes, (CROSS_FITTING_FOLDS, count)
     sums, sizes = (
-        np.bincount(cells, each, shape[0] * count).reshape(shape)
-        for each in (weights * target, weights)
+        np.bincount(cells, values, shape[0] * count).reshape(shape)
+        for values in (weights * target, weights)
     )
 
     def departures(folds: Any) -> Floats:

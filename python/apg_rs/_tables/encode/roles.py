@@ -52,7 +52,7 @@ def infer_table(
     notation = inference.notation
     inference = replace(inference, warns_of_identifiers=roles.split_by == AUTO)
     features = _spelled(raw, list(raw) if roles.features is None else roles.features)
-    categorical, numeric = (_spelled(raw, each or ()) for each in roles[1:3])
+    categorical, numeric = (_spelled(raw, role or ()) for role in roles[1:3])
     split_by, time = (
         name if name in (AUTO, None) else _spelled(raw, [name])[0] for name in roles[3:]
     )
@@ -68,17 +68,17 @@ def infer_table(
                 )
     if time and time != AUTO and isinstance(time_column(time, raw[time], notation), NumberColumn):
         # It might otherwise be left out as serial numbers.
-        numeric += [time] * (time not in categorical)
+        numeric += [] if time in categorical else [time]
 
-    def judged(names: list[str]) -> list[Column]:
+    def inferred(names: list[str]) -> list[Column]:
         kinds = Kinds(
-            *([name for name in each if name in names] for each in (categorical, numeric))
+            *([name for name in listed if name in names] for listed in (categorical, numeric))
         )
         return infer_columns({name: raw[name] for name in names}, kinds, inference)
 
     untyped = [name for name in features if name not in (*categorical, *numeric, time)]
     identifiers = find_groups(raw, untyped, notation) if split_by == AUTO else {}
-    columns = judged([name for name in features if name not in identifiers])
+    columns = inferred([name for name in features if name not in identifiers])
 
     if time == AUTO:
         others = [column for column in columns if column.name != split_by]
@@ -87,24 +87,24 @@ def infer_table(
         times = read_time(time, raw[time], notation) if time else None
 
     if split_by == AUTO:
-        known = [name for name, each in identifiers.items() if is_category(name, each, times)]
+        known = [name for name, groups in identifiers.items() if is_category(name, groups, times)]
         columns += [inference.categories(name, raw[name]) for name in known]
-        identifiers = {name: each for name, each in identifiers.items() if name not in known}
+        identifiers = {name: groups for name, groups in identifiers.items() if name not in known}
         if split_by := choose_groups(identifiers):
             _say_groups_are_left_out(split_by, inference, is_last=not columns)
-        columns += judged([name for name in identifiers if name != split_by])
+        columns += inferred([name for name in identifiers if name != split_by])
     groups = group_numbers(raw[split_by], notation) if split_by else None
     if groups is not None and not groups.any():
         raise ValueError(f"`split_by` needs at least two groups, and column {split_by!r} has one.")
-    places = {name: place for place, name in enumerate(features)}
-    columns.sort(key=lambda column: places[column.name])
+    indices = {name: index for index, name in enumerate(features)}
+    columns.sort(key=lambda column: indices[column.name])
     return columns, Structure(split_by, time, groups, times)
 
 
 def _spelled(raw: Columns, wanted: Sequence[str]) -> list[str]:
     """The names as the table has them."""
     names = list(raw)
-    return [names[place] for place in locate(wanted, names)]
+    return [names[index] for index in locate(wanted, names)]
 
 
 def _say_groups_are_left_out(name: str, inference: ColumnInference, *, is_last: bool) -> None:

@@ -154,7 +154,7 @@ def find_time(raw: Columns, columns: list[Column], notation: Notation) -> tuple[
             and (is_sorted or np.ptp(known) <= MAX_UNSORTED_YEARS * PERIODS["year"])
         ):
             found.append(((is_sorted, np.median(known)), (column.name, times)))
-    return max(found, key=lambda each: each[0])[1] if found else None
+    return max(found, key=lambda candidate: candidate[0])[1] if found else None
 
 
 def time_column(name: str, cells: Cells, notation: Notation) -> DateColumn | NumberColumn | None:

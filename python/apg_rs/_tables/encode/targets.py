@@ -61,13 +61,13 @@ class ClassTarget(Record):
         """With these values for the labels, sorted as scikit-learn sorts classes."""
         if len(set(map(type, values))) > 1 or len(set(values)) < len(values):
             values = self.labels
-        own = np.array(values, object if isinstance(values[0], str) else None)
-        order = np.argsort(own, kind="stable")
-        labels = [self.labels[at] for at in order]
-        is_text = own.dtype == object and not isinstance(values[0], str)
-        if is_text or own[order].tolist() == labels:
+        array = np.array(values, object if isinstance(values[0], str) else None)
+        order = np.argsort(array, kind="stable")
+        labels = [self.labels[i] for i in order]
+        is_text = array.dtype == object and not isinstance(values[0], str)
+        if is_text or array[order].tolist() == labels:
             return replace(self, labels=sorted(labels), values=None)
-        return replace(self, labels=labels, values=own[order])
+        return replace(self, labels=labels, values=array[order])
 
     def as_in_text(self, notation: Notation) -> Self:
         """Typed as a reader of CSV would: booleans and numbers, unless written like 007."""
@@ -96,7 +96,7 @@ class ClassTarget(Record):
         words = Vocabulary(self.labels)
         numbers = Vocabulary([str(notation.number(label)) for label in self.labels])
 
-        def place(text: str) -> float:
+        def class_of(text: str) -> float:
             is_mark = notation.is_missing(text) if self.is_numeric else text in notation.missing
             if is_mark or not text or (text == "?" and text not in self.labels):
                 return np.nan
@@ -105,7 +105,7 @@ class ClassTarget(Record):
                 return found
             return numbers.find(str(number)) if self.is_numeric else -1
 
-        return np.array([place(text) for text in texts], np.float64)[codes]
+        return np.array([class_of(text) for text in texts], np.float64)[codes]
 
     def decode(self, classes: Indices) -> Labels:
         return self.classes[classes]
@@ -183,7 +183,7 @@ def infer_target(
     is_code = any(map(_CODE.match, present))
     is_numeric, count = None not in numbers.values(), len(set(numbers.values()))
     if has_classes is None and is_numeric:
-        are_whole = all(each is not None and each.is_integer() for each in numbers.values())
+        are_whole = all(number is not None and number.is_integer() for number in numbers.values())
         has_classes = is_code or count == 2 or (are_whole and count <= _MAX_LIKELY_CLASSES)
         if (
             are_whole
@@ -211,7 +211,7 @@ def infer_target(
         }
         labels = [spellings[key] for key in sorted(spellings)]
     else:
-        marks = {"", *notation.missing, *"?" * (name in inference.nominal)}
+        marks = {"", *notation.missing, "?" if name in inference.nominal else ""}
         labels = sorted(written.keys() - marks)
         inference.note_variants(name, labels)
         for mark in sorted(set(labels).intersection(MISSING)):

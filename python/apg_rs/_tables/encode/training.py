@@ -30,7 +30,7 @@ MAX_JOINED_SHARE = 0.5
 class TrainingTable:
     """`y` has each row's value or, with `classes`, its class's number."""
 
-    #: The cells of the columns that are used, and how they were judged. A sparse matrix has none.
+    #: The cells of the columns that are used, and how they were inferred. A sparse matrix has none.
     raw: Columns
     inference: ColumnInference
     encoding: Encoding
@@ -48,10 +48,9 @@ class TrainingTable:
         y: Any,
         classes: int,
         weights: Floats,
-        encoding_report: EncodingReport,
     ) -> Self:
-        judged, structure = infer_table(raw, roles, inference)
-        encoding = Encoding.of(raw, judged, target_outputs(classes), inference, encoding_report)
+        inferred, structure = infer_table(raw, roles, inference)
+        encoding = Encoding.of(raw, inferred, target_outputs(classes), inference)
         used = {name: raw[name] for name in encoding.columns.names}
         return cls(used, inference, encoding, y, classes, weights, structure)
 
@@ -77,12 +76,10 @@ class TrainingTable:
         if not isinstance(columns, NamedColumns):
             return table
         kinds = Kinds(columns.names_of(CategoryColumn), columns.names_of(NumberColumn))
-        inference = replace(self.inference, notices=[])
-        judged = infer_columns(table.raw, kinds, inference)
+        inference = replace(self.inference, notices=[], report=EncodingReport())
+        inferred = infer_columns(table.raw, kinds, inference)
         outputs = target_outputs(self.classes)
-        return replace(
-            table, encoding=Encoding.of(table.raw, judged, outputs, inference, EncodingReport())
-        )
+        return replace(table, encoding=Encoding.of(table.raw, inferred, outputs, inference))
 
     def encode(self, rng: np.random.Generator, train: Indices | None = None) -> tuple[Layout, Rows]:
         """The columns and all rows, by the targets of the rows `train` alone."""
@@ -120,7 +117,7 @@ class TrainingTable:
     @cached_property
     def records(self) -> EqualRows:
         """The rows that are equal in their group and their time too."""
-        further = [np.nan_to_num(each) for each in self.structure[2:] if each is not None]
+        further = [np.nan_to_num(column) for column in self.structure[2:] if column is not None]
         if not further:
             return self._equal_in_columns
         X, owners = np.column_stack([self.encoding.X, *further]), self.encoding.columns.owners

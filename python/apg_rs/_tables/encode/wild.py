@@ -53,7 +53,7 @@ def wild_values(targets: Floats) -> list[float]:
         for low, high in cuts[:-1]:
             ordinary = values[low : len(values) - high]
             outer = [*range(low), *range(len(values) - high, len(values))]
-            slips = [at for at in outer if not _is_code(values[at], counts[at], total, ordinary)]
+            slips = [i for i in outer if not _is_code(values[i], counts[i], total, ordinary)]
             if counts[slips].sum() <= most_slips and all(
                 _is_slip(values[s], ordinary) for s in slips
             ):
@@ -115,7 +115,8 @@ def count_totals(columns: Iterable[Cells]) -> int:
 def without_totals(raw: Columns, notices: list[str]) -> tuple[Columns, int]:
     """Also returns how many rows are left."""
     kept = count_rows(raw) - (count := count_totals(raw.values()))
-    notices += [totals_notice(count)] * bool(count)
+    if count:
+        notices.append(totals_notice(count))
     return {name: cells[:kept] for name, cells in raw.items()}, kept
 
 
@@ -128,7 +129,9 @@ def _sums_up(row: list[Any], body: list[Cells]) -> bool:
     pairs = list(zip(row, body, strict=True))
     numbers = [(cell, above[np.isfinite(above)]) for cell, above in pairs if _has_numbers(above)]
     with np.errstate(over="ignore", invalid="ignore"):
-        if any(names_summary(cell) and cell.strip() not in distinct(own)[0] for cell, own in pairs):
+        if any(
+            names_summary(cell) and cell.strip() not in distinct(above)[0] for cell, above in pairs
+        ):
             return 2 * sum(_could_sum_up(*pair) for pair in numbers) >= max(len(numbers), 1)
         given = [(cell, above) for cell, above in numbers if not np.isnan(cell)]
         are_sums = all(_is_sum(*pair) for pair in given)

@@ -60,10 +60,10 @@ class Delimited(TableReader):
         dialect: Dialect,
         notation: Notation,
         wanted: Sequence[str],
-        report: OnProgress | None,
+        on_progress: OnProgress | None,
     ) -> None:
         self._pieces, self._scratch, self._notation = pieces, scratch, notation
-        self._head, self._report = next(pieces), report
+        self._head, self._on_progress = next(pieces), on_progress
         self._marks = pa.array([*MISSING, *notation.missing])
         if ARFF.match(self._head):
             self.format, header = "ARFF", arff_header(self._head)
@@ -102,7 +102,7 @@ class Delimited(TableReader):
             return under(mark)
         guesses = list(readable(self._sniff(dialect.skip)))
         guesses = guesses or list(readable(DELIMITERS.values())) or [under(",")]
-        best = max(guesses, key=lambda each: (found(each), len(each.names) > 1))
+        best = max(guesses, key=lambda header: (found(header), len(header.names) > 1))
         if dialect.no_header and len(best.names) > 1:
             is_aligned = best.delimiter == "\t" and _ALIGNED.match(self._head)
             return under(" ") if is_aligned else best
@@ -147,15 +147,15 @@ class Delimited(TableReader):
         """Rows of only empty cells keep their places, except at the end."""
         lines, done, blank = self._copy(), 0, 0
         for batch in self._read(lines):
-            cells = [self._numbers(batch[at]) for at in columns]
-            cells += [as_text(batch[at]) for at in texts]
+            cells = [self._numbers(batch[i]) for i in columns]
+            cells += [as_text(batch[i]) for i in texts]
             if end := _filled_length(batch):
                 if blank:
                     yield [np.full(blank, None) for _ in cells]
-                yield [each[:end] for each in cells]
+                yield [cell[:end] for cell in cells]
             blank, done = len(batch) - end + (0 if end else blank), done + len(batch)
-            if self._report:
-                self._report(done / lines)
+            if self._on_progress:
+                self._on_progress(done / lines)
         if blank:
             self.notices.append(f"Skipped {counted(blank, 'row')} of only empty cells at the end.")
 
@@ -164,7 +164,7 @@ class Delimited(TableReader):
         given: dict[str, Any] = {"delimiter": header.delimiter, "quote": header.quote}
         given["escape"] = header.escape
         given |= {"path": glob.escape(str(self._scratch)), "limit": _MAX_ROW_BYTES}
-        given["columns"] = {f"c{at}": "VARCHAR" for at in range(len(self.names))}
+        given["columns"] = {f"c{i}": "VARCHAR" for i in range(len(self.names))}
         with connect() as database:
             try:
                 yield from stream(database.sql(f"FROM {_READ}", params=given | {"rejects": False}))

@@ -60,7 +60,7 @@ class LibsvmText:
             lines = piece.removesuffix("\n").split("\n")
             rows, _ = svmlight.parse(lines, first_line)
             words = (line.partition("#")[0].split(None, 1) for line in lines)
-            yield rows, np.array([each[0] for each in words if each], object)
+            yield rows, np.array([word[0] for word in words if word], object)
             first_line += len(lines)
 
 
@@ -70,11 +70,11 @@ def open_data(
     dialect: Dialect,
     notation: Notation,
     wanted: Sequence[str],
-    report: OnProgress | None,
+    on_progress: OnProgress | None,
 ) -> Iterator[TableReader | LibsvmText]:
     """The file, which can be read once. The `wanted` columns show where a table's header is."""
     if str(path) != "-" and path.is_dir():
-        yield Parquet(path, report)
+        yield Parquet(path, on_progress)
         return
     with ExitStack() as stack:
         file: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
@@ -85,11 +85,13 @@ def open_data(
         if start.startswith(b"PAR1"):
             if not path.is_file():
                 raise ValueError("Parquet must come from a file, and not from a pipe.")
-            yield Parquet(path, report)
+            yield Parquet(path, on_progress)
             return
-        unpack = next((each for key, each in _DECOMPRESSORS.items() if start.startswith(key)), None)
+        unpack = next(
+            (opener for key, opener in _DECOMPRESSORS.items() if start.startswith(key)), None
+        )
         text = _decoded(unpack(file) if unpack else file, dialect.encoding)
-        pieces = _pieces(stack.enter_context(text), report and _by_position(file, report))
+        pieces = _pieces(stack.enter_context(text), on_progress and _by_position(file, on_progress))
         head = next(pieces, "").removeprefix("\ufeff")
         if not head.strip():
             raise ValueError(f"{str(path)!r} is empty.")
@@ -101,7 +103,7 @@ def open_data(
             # After an error, Windows cannot delete the copy while DuckDB still has it open.
             folder = TemporaryDirectory(prefix="apg-", ignore_cleanup_errors=True)
             scratch = Path(stack.enter_context(folder), "rows.csv")
-            yield Delimited(pieces, scratch, dialect, notation, wanted, report)
+            yield Delimited(pieces, scratch, dialect, notation, wanted, on_progress)
 
 
 def _decoded(file: Any, encoding: str) -> TextIO:
@@ -111,8 +113,8 @@ def _decoded(file: Any, encoding: str) -> TextIO:
         raise ValueError(f"`encoding` is {encoding!r}, which is not a text encoding.") from None
 
 
-def _by_position(file: Any, report: OnProgress) -> Callable[[], None]:
-    return lambda: report(file.tell() / os.fstat(file.fileno()).st_size)
+def _by_position(file: Any, on_progress: OnProgress) -> Callable[[], None]:
+    return lambda: on_progress(file.tell() / os.fstat(file.fileno()).st_size)
 
 
 def _pieces(text: TextIO, on_piece: Callable[[], None] | None) -> Iterator[str]:

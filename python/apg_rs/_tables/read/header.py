@@ -61,15 +61,15 @@ def find_header(
     else:
         first = next((row for row in rows if not is_comment(row)), rows[0])
     titles = counted(rows.index(first), "line")
-    notices = [f"Skipped {titles} above the table."] * (first is not rows[0])
+    notices = [] if first is rows[0] else [f"Skipped {titles} above the table."]
     if not has_names:
-        return Header(delimiter, [str(at + 1) for at in range(width)], first.start, notices)
+        return Header(delimiter, [str(i + 1) for i in range(width)], first.start, notices)
     names = list(map(_unquoted, first.cells))
     # R's write.table gives no heading to its row names, which are quoted or count from 1.
     has_row_names = re.match(f'"|1{re.escape(delimiter)}', head.split("\n", first.end)[-1])
     if len(names) == len(rows[-1].cells) - 1 and has_row_names and rows[-1].cells[-1]:
         names.insert(0, "")
-    names = [name or f"column {at}" for at, name in enumerate(names, 1)]
+    names = [name or f"column {i}" for i, name in enumerate(names, 1)]
     return Header(delimiter, names, first.end, notices)
 
 
@@ -90,7 +90,7 @@ def _rows(head: str, delimiter: str, skip: int) -> list[_Row]:
 def doubts(header: Header, wanted: Sequence[str], notation: Notation) -> list[str]:
     """A notice if the header may be a row of data, and an error if nothing says that it is not."""
     numbers = [notation.number(name) for name in header.names]
-    known = [each for each in numbers if each is not None]
+    known = [number for number in numbers if number is not None]
     are_numbers = all(notation.number(name) is not None for name in wanted)
     is_likely = 2 * len(known) >= len(numbers) or (wanted and are_numbers)
     if not is_likely or (len(wanted) > 1 and set(wanted) <= set(header.names)):
@@ -100,7 +100,7 @@ def doubts(header: Header, wanted: Sequence[str], notation: Notation) -> list[st
         "`no_header`, which names the columns 1, 2, 3 and so on. If not, set `skip` 0."
     )
     # Years or wavelengths are likely names.
-    are_whole = len(set(known)) == len(known) and all(each.is_integer() for each in known)
+    are_whole = len(set(known)) == len(known) and all(number.is_integer() for number in known)
     if are_numbers and not are_whole and known != sorted(set(known)):
         raise ValueError(doubt)
     return [doubt]

@@ -36,7 +36,7 @@ def parquet_parts(path: Path, notices: list[str] | None = None) -> list[ParquetF
     """A file, or all that pandas reads in a folder. part.9 comes before part.10."""
 
     def in_order(file: Path) -> list[tuple[list[str], str]]:
-        return [([word.zfill(20) for word in re.split(r"(\d+)", at)], at) for at in file.parts]
+        return [([word.zfill(20) for word in re.split(r"(\d+)", i)], i) for i in file.parts]
 
     def keys(file: Path) -> dict[str, str | None]:
         pairs = (unquote(name).split("=", 1) for name in file.relative_to(path).parent.parts)
@@ -81,12 +81,12 @@ class Parquet(TableReader):
 
     format = "Parquet"
 
-    def __init__(self, source: Path | ParquetFile, report: OnProgress | None = None) -> None:
+    def __init__(self, source: Path | ParquetFile, on_progress: OnProgress | None = None) -> None:
         self.notices: list[str] = []
         self._parts = (
             [source] if isinstance(source, ParquetFile) else parquet_parts(source, self.notices)
         )
-        first, self._report = self._parts[0], report
+        first, self._on_progress = self._parts[0], on_progress
         with naming(first.path):
             self._schema = pa.parquet.read_schema(first.path)
         stored = [name.strip() for name in self._schema.names]
@@ -99,20 +99,22 @@ class Parquet(TableReader):
             for key in (key for key in part.keys if key not in table.column_names):
                 cell = pa.scalar(part.keys[key], pa.string())
                 table = table.append_column(key, pa.repeat(cell, len(table)))
-            places = locate(wanted, [name.strip() for name in table.column_names])
-            return pa.table([table[at] for at in places], list(map(str, range(len(places)))))
+            indices = locate(wanted, [name.strip() for name in table.column_names])
+            return pa.table([table[i] for i in indices], list(map(str, range(len(indices)))))
 
-        empty = (select(own, pa.parquet.read_schema(own.path).empty_table()) for own in self._parts)
-        schema = pa.unify_schemas([each.schema for each in empty], promote_options="permissive")
+        empty = (
+            select(part, pa.parquet.read_schema(part.path).empty_table()) for part in self._parts
+        )
+        schema = pa.unify_schemas([table.schema for table in empty], promote_options="permissive")
         for part in self._parts:
             with naming(part.path), pa.parquet.ParquetFile(part.path) as opened:
                 for batch in opened.iter_batches():
                     yield select(part, pa.table(batch)).cast(schema)
 
     def values_of(self, name: str, texts: list[str]) -> list[Any] | None:
-        if (place := self.names.index(name)) >= len(self._schema):
+        if (index := self.names.index(name)) >= len(self._schema):
             return None
-        kind = self._schema.field(place).type
+        kind = self._schema.field(index).type
         kind = kind.value_type if pa.types.is_dictionary(kind) else kind
         try:
             return list(pa.array(texts).cast(kind).to_numpy(zero_copy_only=False))
@@ -121,7 +123,7 @@ class Parquet(TableReader):
             return texts
 
     def batches(self, columns: Sequence[int], texts: Sequence[int]) -> Iterator[list[Cells]]:
-        wanted = [self.names[at] for at in (*columns, *texts)]
+        wanted = [self.names[i] for i in (*columns, *texts)]
         with connect() as database:
             for done, (file, keys) in enumerate(self._parts):
                 with naming(file), pa.parquet.ParquetFile(file) as opened:
@@ -129,7 +131,7 @@ class Parquet(TableReader):
                     schema, rows, seen = opened.schema_arrow, opened.metadata.num_rows, 0
                     names = [name.strip() for name in schema.names]
                     keys = {key: cell for key, cell in keys.items() if key not in names}
-                    places = locate(wanted, [*names, *keys])
+                    indices = locate(wanted, [*names, *keys])
                     path = glob.escape(str(file.absolute()))
                     table = database.read_parquet(path, hive_partitioning=False)
                     for key, cell in keys.items():
@@ -137,19 +139,19 @@ class Parquet(TableReader):
                         table = table.select(duckdb.StarExpression(), constant)
                         schema = schema.append(pa.field(key, pa.string()))
                     types = list(map(str, table.types))
-                    casts = [_cast(at, types[at]) for at in places[: len(columns)]]
-                    casts += [_cast(at, "") for at in places[len(columns) :]]
+                    casts = [_cast(i, types[i]) for i in indices[: len(columns)]]
+                    casts += [_cast(i, "") for i in indices[len(columns) :]]
                     for batch in stream(table.select(", ".join(casts))):
-                        own = zip(batch.columns, places, strict=True)
-                        yield [_cells(column, schema.field(at).type) for column, at in own]
+                        pairs = zip(batch.columns, indices, strict=True)
+                        yield [_cells(column, schema.field(i).type) for column, i in pairs]
                         seen += len(batch)
-                        if self._report:
-                            self._report((done + seen / rows) / len(self._parts))
+                        if self._on_progress:
+                            self._on_progress((done + seen / rows) / len(self._parts))
 
 
-def _cast(place: int, kind: str) -> str:
+def _cast(index: int, kind: str) -> str:
     casts = (cast for pattern, cast in _CASTS.items() if re.fullmatch(pattern, kind))
-    return next(casts, "{}::VARCHAR").format(f"#{place + 1}")
+    return next(casts, "{}::VARCHAR").format(f"#{index + 1}")
 
 
 def _cells(column: pa.Array, stored: pa.DataType) -> Cells:
