@@ -35,8 +35,8 @@ def judged(fit: Callable[[], Any], data: Split, is_regression: bool) -> Result:
         seconds, model = best_time(fit, 1)
         answers = model.predict(data.X_test).ravel()
         if not is_regression:
-            odds = model.predict_proba(data.X_test) if hasattr(model, "predict_proba") else None
-            loss = np.nan if odds is None else log_loss(data.y_test, odds)
+            proba = model.predict_proba(data.X_test) if hasattr(model, "predict_proba") else None
+            loss = np.nan if proba is None else log_loss(data.y_test, proba)
             return Result(100 * float(np.mean(answers != data.y_test)), seconds, loss)
         inside = np.nan
         if hasattr(model, "predict_interval"):

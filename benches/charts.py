@@ -61,7 +61,7 @@ def _overview(table: Table) -> Figure:
         style = {"color": _OURS if method.startswith("apg_rs") else _PEERS, "marker": marker}
         style |= {"markersize": 5} if len(points) > 1 else {"markersize": 10, "linestyle": ""}
         axes.plot(_column(points, "seconds"), _column(points, "accuracy"), label=method, **style)
-    title = "Forest cover, 465,000 rows. Along a line, an SVM gets more of them."
+    title = "Forest cover, 465,000 rows. Each line is one SVM on growing subsets."
     _label(axes, title, "seconds to fit")
     figure.legend(loc="outside right center", frameon=False)
     return figure

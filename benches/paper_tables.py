@@ -67,7 +67,7 @@ def _accuracy(runs: list[Trial]) -> str:
 
 
 def _verdict(own: list[Trial], rival: list[Trial], errors: float) -> int:
-    """1 if `own` leads by over so many standard errors of the paired runs, -1 if it so trails."""
+    """1 if `own` leads by over this many standard errors of the paired runs, -1 if it so trails."""
     leads = np.subtract(*([one.accuracy for one in runs] for runs in (own, rival)))
     lead, error = round(leads.mean(), 9), leads.std(ddof=1) / np.sqrt(len(leads))
     return int(np.sign(lead)) if abs(lead) > errors * error else 0

@@ -31,7 +31,7 @@ BASELINES = ("GSVM", "DGSVM", "HGSVM")
 _C, _GAMMA = (0.3, 3, 30, 300), (1 / 16, 1 / 4, 1, 4, 16)
 #: Fewer training points want other values, so each method then tries these multiples of the best.
 _OWN_C, _OWN_GAMMA = (1, 10, 100), (1 / 4, 1)
-#: Tuning cross-validates on at most so many of the training rows.
+#: Tuning cross-validates on at most this many of the training rows.
 _FOLDS, _TUNING_ROWS = 3, 6000
 
 

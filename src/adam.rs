@@ -65,7 +65,7 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// For so many `steps`, from now on.
+    /// For a descent of `steps` steps, from now on.
     pub fn new(steps: usize, deadline: Option<Instant>) -> Self {
         let started = Instant::now();
         Self { steps, started, allowed: deadline.map(|end| end.saturating_duration_since(started)) }

@@ -19,7 +19,7 @@ impl<E> Default for Jagged<E> {
 }
 
 impl<E> Jagged<E> {
-    /// No lists, and room for so many items: a refusal of memory is an error.
+    /// No lists, and room for this many items: a refusal of memory is an error.
     pub fn with_room(items: usize) -> Result<Self> {
         let mut lists = Self::default();
         reserve(&mut lists.items, items)?;

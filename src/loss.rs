@@ -31,7 +31,7 @@ pub struct Loss<'a> {
 }
 
 impl Loss<'_> {
-    /// Whether there is a target and a bound for each of `rows`, which suit so many `outputs`.
+    /// Whether there is a target and a bound for each of `rows`, which suit the number of `outputs`.
     pub(crate) fn fits(&self, rows: usize, outputs: usize) -> bool {
         self.bounds.len() == rows
             && outputs > 0

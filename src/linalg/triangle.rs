@@ -15,7 +15,7 @@ use crate::pairwise::bare::{Streamed, products};
 use crate::pairwise::strip::{Strip, VECTORS, load_strip, store_strip};
 use crate::simd::{Aligned, Isa, lanes, load, splat, unroll};
 
-/// So many values of each of two panels stay in the first-level cache together.
+/// This many values of each of two panels stay in the first-level cache together.
 const CACHED_VALUES: usize = 3072;
 /// Adding and subtracting this rounds to 0 all values whose products could be subnormal.
 const FLUSH: f32 = 1e-8;

@@ -11,7 +11,7 @@ use crate::{Control, Jagged, Result};
 
 /// The most rows that descend together.
 const DESCENDING_ROWS: usize = 8192;
-/// Up to so many rows are scored without a thread pool.
+/// Up to this many rows are scored without a thread pool.
 const FEW_ROWS: usize = 16;
 
 /// The nodes under the root, which is node 0. Place i in each list is for node i + 1.
@@ -40,7 +40,7 @@ enum Node {
 }
 
 impl Router {
-    /// For rows of so many `columns`.
+    /// For rows of the width `columns`.
     pub fn new(tree: Tree, columns: usize, control: &Control) -> Result<Self> {
         let Tree { parents, centres, offsets } = tree;
         ensure!(
@@ -76,7 +76,7 @@ impl Router {
         self.leaves
     }
 
-    /// Whether so many rows are scored without a thread pool.
+    /// Whether this many rows are scored without a thread pool.
     pub fn is_serial(rows: usize) -> bool {
         rows <= FEW_ROWS
     }

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::{Matrix, Storage};
 use crate::simd::{Isa, vectorize};
 
-/// So many scattered rows are touched before any is added, so that their cache misses overlap.
+/// This many scattered rows are touched before any is added, so that their cache misses overlap.
 const BATCH: usize = 64;
 
 /// A float64 matrix that owns its values.

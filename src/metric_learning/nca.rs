@@ -35,7 +35,7 @@ const TASK_ROWS: usize = 256;
 const LEAST_EXPONENT: f64 = -200.0;
 /// A term under 2 to this power of its row's largest is negligible.
 const NEGLIGIBLE_EXPONENT: f64 = -60.0;
-/// A row of w is sparse if all but one term in so many are negligible.
+/// A row of w is sparse if all but one term in this many are negligible.
 const SPARSE_SHARE: usize = 5;
 
 /// The loss and its gradient. The rows of `mapped` are grouped into classes of `class_sizes`.

@@ -28,7 +28,7 @@ impl Neighbor {
 /// Which rows a search is for.
 #[derive(Clone, Copy, Debug)]
 pub enum Want<'a> {
-    /// So many of the nearest.
+    /// This many of the nearest.
     Nearest(usize),
     /// All up to and including a distance, of which there is one for each row of the queries.
     Within(&'a [f64]),

@@ -27,7 +27,7 @@ const TRIAL_NEIGHBORS: usize = 10;
 /// A row in a tree's leaf costs this many times one in the tile kernel, or in a plain scan.
 const COST_OVER_TILES: f64 = 10.0;
 const COST_OVER_SCAN: f64 = 2.0;
-/// Settling the rows that pass one query's screen costs as much as so many values in a tree's leaves.
+/// Settling the rows that pass one query's screen costs as much as this many values in a tree's leaves.
 const SETTLING_VALUES: f64 = 32_000.0;
 
 #[derive(Debug)]

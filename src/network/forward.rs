@@ -98,7 +98,7 @@ impl<T: Real> Network<T> {
         &self.parameters
     }
 
-    /// About how many multiply-adds a call takes for so many rows.
+    /// About how many multiply-adds a call takes for this many rows.
     pub fn cost(&self, rows: usize) -> f64 {
         rows.next_multiple_of(width::<T>()) as f64 * self.parameters.len() as f64
     }
@@ -129,7 +129,7 @@ impl<T: Real> Network<T> {
         Ok(values)
     }
 
-    /// Whether [`evaluate`](Self::evaluate) needs a thread pool for so many rows.
+    /// Whether [`evaluate`](Self::evaluate) needs a thread pool for this many rows.
     pub fn needs_pool(rows: usize) -> bool {
         rows > CHUNK
     }

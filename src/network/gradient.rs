@@ -52,7 +52,7 @@ struct Backward<T> {
 }
 
 impl<'a, T: Real> Gradient<'a, T> {
-    /// For batches of so many rows, which must fill whole panels.
+    /// For batches of this many rows, which must fill whole panels.
     pub fn new(
         network: &Network<T>,
         matrix: Matrix<'a>,

@@ -14,7 +14,7 @@ const MIDPOINT_DEPTH: usize = 96;
 /// A box of rows, which are adjacent once they are partitioned.
 #[derive(Debug)]
 pub enum Cell {
-    /// So many rows: few, or any number of equal ones.
+    /// This many rows: few, or any number of equal ones.
     Leaf(usize),
     /// Two boxes, the first with the lower values in `column`.
     Split {

@@ -134,7 +134,7 @@ impl<T: Real> Panels<T> {
     /// Calls `visit(place in rows, packed row, value)` for each value at or above the streamed
     /// row's threshold, which starts at −∞ and becomes what `visit` returns. Serial.
     ///
-    /// It ends with the stripe that has the first so many `packed` rows.
+    /// It ends with the stripe that has the first `packed` rows.
     pub fn screen(
         &self,
         points: &Points<T>,

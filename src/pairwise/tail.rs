@@ -10,7 +10,7 @@ use crate::{Jagged, Result};
 
 /// Columns that are looked up together.
 const LOOKUPS: usize = 32;
-/// With so many buckets for each entry, few columns share one.
+/// With this many buckets for each entry, few columns share one.
 const BUCKETS_PER_ENTRY: usize = 4;
 
 /// The entries, sorted into buckets by their column. Its size follows the entries, not the width.

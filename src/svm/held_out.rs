@@ -22,7 +22,7 @@ use crate::simd::Real;
 use crate::task::{Pair, Task, opponent};
 use crate::{Control, Result, Status};
 
-/// For each class, a fold keeps so many rows beyond the margin for each support vector, and at least so many.
+/// For each class, a fold keeps this many rows beyond the margin for each support vector, and at least this many.
 const NEAR_PER_VECTOR: usize = 2;
 const LEAST_NEAR: usize = 128;
 
@@ -33,7 +33,7 @@ pub struct Folds<'a> {
     pub of_row: &'a [u32],
     /// The number of folds.
     pub count: usize,
-    /// A pair of classes goes through only as many folds as hold out so many support vectors of each.
+    /// A pair of classes stops taking folds once it has held out this many support vectors of each.
     pub vectors: usize,
 }
 

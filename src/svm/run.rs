@@ -12,7 +12,7 @@ use crate::matrix::spread_sample;
 use crate::simd::Real;
 use crate::{Control, Error, Result, Status};
 
-/// Without `max_steps`, a problem gets the larger of these: some seconds' worth, or so many a row.
+/// Without `max_steps`, a problem gets the larger of these: some seconds' worth, or this many a row.
 const LEAST_STEP_LIMIT: u64 = 20_000_000;
 const STEP_LIMIT_PER_VARIABLE: u64 = 1000;
 /// The most steps for coming closer than `tol` itself. Tiny targets under an ordinary C pose the

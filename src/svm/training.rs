@@ -23,9 +23,9 @@ use crate::{Control, Result};
 const SKIPPED_SHARE_OF_TOL: f64 = 0.01;
 /// Smaller problems are solved in no time in float64, and more exactly.
 const LEAST_FLOAT32_ROWS: usize = 512;
-/// The whole matrix of so many rows takes 25 MB in float32.
+/// The whole matrix of this many rows takes 25 MB in float32.
 const MOST_STORED_ROWS: usize = 2500;
-/// Rounding rows to integers repays its corrections from so many on, at this share of the cost.
+/// Rounding rows to integers repays its corrections from this many on, at this share of the cost.
 const LEAST_ROUNDED_ROWS: usize = 4096;
 const ROUNDED_SHARE: f64 = 0.35;
 

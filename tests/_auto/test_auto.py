@@ -34,6 +34,7 @@ def candidates(model):
     return {each["name"]: each for each in model.report_["candidates"]}
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("rows", [1200, 6500])
 def test_a_ridge_across_the_columns_is_found_among_useless_ones(rows):
     def truth(X):
@@ -59,6 +60,7 @@ def test_step_functions_follow_jumps():
     assert found["step functions"]["rmse"] < 0.95 * found["scales"]["rmse"]
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_skewed_target_is_fitted_in_logarithms_without_bias(sign):
     X, new = normal(1500, 6), normal(4000, 6, 1)
@@ -68,6 +70,7 @@ def test_a_skewed_target_is_fitted_in_logarithms_without_bias(sign):
     assert model.predict(new).mean() == pytest.approx(wanted.mean(), rel=0.03)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("rows", [1500, 6500])
 def test_probabilities_are_near_the_true_ones(rows):
     X, new = normal(rows, 5), normal(3000, 5, 1)
@@ -102,6 +105,7 @@ def test_weights_say_which_rows_count():
     )
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("rows", [1500, 8000])
 def test_intervals_cover_and_follow_a_column_that_only_the_noise_depends_on(rows):
     X, new = normal(rows, 4), normal(6000, 4, 1)
@@ -139,6 +143,7 @@ def test_shares_and_importances_are_by_the_tables_own_columns():
     assert_array_equal(model.explain(table[7:8]), shares[7:8])
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(("classes", "columns"), [(2, 3), (4, 3), (2, 60)])
 def test_shares_add_up_to_the_probability(classes, columns):
     X = normal(300, columns)
@@ -152,6 +157,7 @@ def test_shares_add_up_to_the_probability(classes, columns):
     assert np.abs(shares).mean(axis=0).argmax() == 1
 
 
+@pytest.mark.sampled(1)
 @KINDS
 def test_every_kind_of_table_gives_the_same_model_and_it_can_be_saved(kind, tmp_path):
     table, y = visits(200), np.arange(200) % 45 // 15
@@ -183,6 +189,7 @@ def test_time_to_spare_changes_nothing():
     assert_array_equal(free.predict_interval(X[:99]), timed.predict_interval(X[:99]))
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(("rows", "columns"), [(200, 30), (1500, 10), (6500, 10)])
 def test_pure_noise_gives_about_the_constant(rows, columns):
     X, y, new = normal(rows, columns), noise(rows), normal(2000, columns, 1)
@@ -245,6 +252,7 @@ def coverage_of(model, X, y):
     return np.mean((lower <= y) & (y <= upper))
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(("rows", "shops"), [(3000, 60), (7000, 60), (7000, 500)])
 def test_many_categories_score_on_new_rows_as_the_report_says(rows, shops):
     shop, x = np.random.default_rng(0).integers(shops, size=rows + 3000), noise(rows + 3000, 1)
@@ -267,6 +275,7 @@ def test_a_target_encoding_does_not_give_held_out_labels_away():
     assert model.report_["accuracy"] < 0.54
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("useless", [0, 2])
 def test_intervals_cover_where_columns_have_few_values(useless):
     X = np.hstack([np.random.default_rng(0).integers(4, size=(5000, 2)), normal(5000, useless)])

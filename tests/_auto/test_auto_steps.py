@@ -88,7 +88,7 @@ def test_sharpening_recovers_the_probabilities(rng, shape):
     estimates = rng.dirichlet([0.5] * 3, 20_000)
     true = estimates if shape == "frequencies" else softmax(8 * estimates, axis=1)
     codes = (rng.random((20_000, 1)) > true.cumsum(axis=1)).sum(axis=1)
-    found = Sharpening.fit(estimates, codes, np.ones(20_000), np.inf)
+    found = Sharpening.fit(estimates, codes, np.ones(20_000), 20_000, 1.0)
     assert np.abs(found.probabilities(estimates) - true).mean() < 0.01
 
 

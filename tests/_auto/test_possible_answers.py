@@ -21,6 +21,7 @@ def normal(rows, columns, seed=0):
     return rng.normal(size=(rows, columns)), rng
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("effect", [lambda x: np.sin(2 * x), lambda x: 3 * np.tanh(2 * x)])
 def test_a_bounded_effect_stays_bounded_outside_the_range(effect):
     X, rng = normal(1400, 6)
@@ -72,6 +73,7 @@ def test_a_new_code_in_a_column_of_noise_changes_little():
     assert np.mean((low <= y[1400:]) & (y[1400:] <= high)) > 0.83
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("kind", ["sales", "prices", "counts"])
 def test_a_target_that_is_never_negative_gets_no_negative_answer(kind):
     X, rng = normal(1200, 3)
@@ -82,6 +84,7 @@ def test_a_target_that_is_never_negative_gets_no_negative_answer(kind):
     assert auto.predict_interval(X[800:]).min() >= 0
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("make", MAKERS)
 @pytest.mark.parametrize("wild", [[9999], [9999, -9999, 9999], [-200] * 90, [5432.1]])
 def test_wild_targets_are_left_out_and_named(make, wild):
@@ -101,6 +104,7 @@ def test_a_heavy_tail_has_no_wild_value(seed):
         assert wild_values(tail) == []
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("model", ["auto", "exact"])
 def test_a_row_of_totals_is_not_learned_from_and_gets_no_answer(model):
     X, rng = normal(200, 2)
@@ -129,6 +133,7 @@ def test_a_rare_flag_that_decides_much_is_important():
     assert model.feature_importances_ == pytest.approx([0.5, 0, 0.5], abs=0.2)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("make", [AutoKernelRegressor, apg_rs.AutoKernelClassifier])
 def test_the_threads_change_no_bit_on_many_rows(make):
     X, rng = normal(6500, 3)

@@ -69,6 +69,7 @@ def test_a_request_too_large_is_refused(name):
     assert exit_code(TOO_LARGE[name], *noisy(99_000), megabytes=300) == REFUSED
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", ORDINARY)
 def test_ordinary_work_is_refused_until_it_fits(name):
     X, y = noisy(1_000_000, 3)

@@ -55,6 +55,7 @@ def test_threadpool_limits_hold_while_they_last():
     assert printed(script) == "1 True"
 
 
+@pytest.mark.sampled(1)
 @two_cores
 @pytest.mark.parametrize(("n_jobs", "threads"), [(None, 1), (2, 2)])
 def test_a_later_affinity_holds(n_jobs, threads):
@@ -146,6 +147,7 @@ def test_memory_follows_the_entries_and_not_the_width():
     assert printed(script).splitlines() == [wasteful]
 
 
+@pytest.mark.sampled(1)
 @linux_only
 @pytest.mark.parametrize("megabytes", [5, 60, 150, 400])
 def test_threads_that_memory_cannot_hold_are_a_memory_error(megabytes):
@@ -173,6 +175,7 @@ def container():
     return wrapper
 
 
+@pytest.mark.sampled(1)
 @linux_only
 @pytest.mark.parametrize(
     "work",

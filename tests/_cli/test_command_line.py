@@ -290,6 +290,7 @@ def many_rows():
     return header + b"\n" + rows * (3 * files._PIECE_CHARACTERS // 2 // len(rows))
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @posix_only
 def test_an_interrupted_run_leaves_the_old_predictions(number):

@@ -59,6 +59,7 @@ def fit(data, *flags, target="kind", out="model.apg"):
     return json.loads(apg("fit", *arguments).stdout)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("target", ["kind", "crop"])
 def test_a_folder_gives_the_model_of_one_file(where, target):
     store(frame := table())
@@ -188,6 +189,7 @@ def test_weights_on_a_cluster_give_the_model_of_one_file(remote):
     assert np.mean(found == one) > 0.98 > 0.9 > np.mean(found == plain)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("column", ["patient_id", "day"])
 def test_a_cluster_holds_out_whole_groups_or_the_latest_rows(remote, column):
     """Coin flips, each on six like rows."""

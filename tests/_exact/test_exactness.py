@@ -53,6 +53,7 @@ def check_against_scikit_learn(name, X, target, weights=None, **parameters):
     np.testing.assert_allclose(values, getattr(theirs, score)(given), rtol=0.01, atol=0.03)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("rows", [150, 1300])
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("name", PROBLEMS)
@@ -83,6 +84,7 @@ def shapes():
     }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("shape", shapes())
 @pytest.mark.parametrize(
     ("name", "kernel"), [*((name, "rbf") for name in PROBLEMS), *(("SVC", k) for k in OUR_OWN)]
@@ -181,6 +183,7 @@ def test_any_small_problem_is_solved(name, rows, gamma, digits, seed):
     assert dual(model, X, y)[1] <= 3e-3
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("shape", shapes())
 @pytest.mark.parametrize("kernel", ["rbf", *OUR_OWN])
 def test_a_row_scores_the_same_alone_and_labels_are_exact_signs(kernel, shape):

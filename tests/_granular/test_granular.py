@@ -103,6 +103,7 @@ def test_the_public_coefficients_are_one_row_for_each_class(kernel, classes):
     np.testing.assert_array_equal(model.predict_proba(X).argmax(axis=1), model.predict(X))
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("classes", [10, 11, 15])
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 def test_classes_in_a_row_are_told_apart_as_by_the_exact_model(kernel, classes):
@@ -129,6 +130,7 @@ def test_centres_that_move_beat_twice_as_many_that_stay(monkeypatch):
     assert moved > APGSVC(max_granules=64, random_state=0).fit(X, y).score(*test) + 0.02
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("share", [0.01, 0.1])
 def test_far_rows_do_not_take_the_centres(share):
     X = noisy(16_000, 8)[0]
@@ -248,6 +250,7 @@ def test_sparse_rows_keep_sparse_centres():
     assert model.score(X.tocsr(), y) > 0.99
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("dtype", "order"), [(np.float32, "C"), (np.int16, "C"), (np.float64, "F")]
 )
@@ -279,6 +282,7 @@ def test_a_hard_refit_converges_or_warns():
         model.set_params(C=1e9).fit(X, y)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("options", [{"gamma": "learn"}, {"max_granules": 64, "C": 100}])
 @pytest.mark.parametrize(("rows", "copies"), [(150, 1), (600, 1), (200, 6)])
 def test_few_coin_flips_get_even_probabilities(options, rows, copies):
@@ -305,6 +309,7 @@ def test_heavy_rows_count_in_full(options):
     assert ours == pytest.approx(theirs, abs=0.02)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.skipif(not (DATA / "tables").is_dir(), reason="the published files are not here")
 def test_the_seed_does_not_decide_the_size():
     data = raw_table("flights")

@@ -95,6 +95,7 @@ def assert_as_svm_predict(model, folder, classes, zero_based=False, name="model"
         np.testing.assert_allclose(model.predict_proba(X[TEST])[same], theirs[same], atol=0.005)
 
 
+@pytest.mark.sampled
 @needs_libsvm
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize(("model", "classes"), MODELS, ids=repr)

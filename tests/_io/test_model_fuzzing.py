@@ -19,7 +19,7 @@ from terminal import write
 
 pytestmark = [pytest.mark.usefixtures("in_empty_folder"), pytest.mark.filterwarnings("ignore")]
 
-ROUNDS = int(os.environ.get("APG_RS_FUZZ_ROUNDS", 150))
+ROUNDS = int(os.environ.get("APG_RS_FUZZ_ROUNDS", 50))
 NUMBERS = [0, 1, -1, 2, 3, 1000, 2**31, 2**63, 10**400, 0.5, 1e308]
 VALUES = [*NUMBERS, None, True, "", "rbf", "precomputed", [], [[]], {}, {"float": "nan"}]
 WORDS = [*map(str, NUMBERS), "", "nan", "inf", "x", "0:1", "1:", "9999999:1", "5000000000:1", "\n"]

@@ -115,6 +115,7 @@ def test_float64_rows_keep_their_digits():
     )
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("order", ["apg_rs, skl2onnx", "skl2onnx, apg_rs"])
 def test_nothing_has_to_be_registered(order):
     script = (
@@ -219,6 +220,7 @@ def test_any_number_of_rows_passes_through_the_blocks(rows, monkeypatch):
     assert_allclose(found["probabilities"], model.predict_proba(NEW)[:rows], atol=2e-6)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("options", [{}, {"probability": True}, {"kernel": "linear"}])
 def test_a_hundred_classes_take_little_room(options):
     y = np.arange(600) % 100

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from apg_rs._base.budget import CYCLES_PER_SECOND
 from apg_rs._base.resources import new_job
 from apg_rs._base.status import Status
 from apg_rs._base.task import Task
@@ -108,15 +109,15 @@ def test_the_mixing_degree_is_zero_only_where_no_svm_is_needed():
 def test_the_rule_for_the_size(gain, error, rows, cycles, seconds, expected):
     """The gain and its error are in percent of the labels."""
     trial = SizeTrial(np.array([[10, gain, error**2]]), *EVEN, cycles)
-    assert choose_size(trial, rows, seconds) == expected
+    assert choose_size(trial, rows, CYCLES_PER_SECOND * seconds) == expected
 
 
 def test_granules_that_disagree_widen_the_error():
     agreeing, opposed = (
         SizeTrial(np.array([[5, 1, 0.01], [5, other, 0.01]]), *EVEN, 1) for other in (1, -1)
     )
-    assert agreeing.gain() == pytest.approx((0.02, math.sqrt(0.02) / 100))
-    assert opposed.gain() == pytest.approx((0, 0.02))
+    assert agreeing.gain()[:2] == pytest.approx((0.02, math.sqrt(0.02) / 100))
+    assert opposed.gain()[:2] == pytest.approx((0, 0.02))
 
 
 def test_the_tolerance_is_less_with_a_rare_class_and_relative_for_regression():
@@ -128,8 +129,8 @@ def test_the_tolerance_is_less_with_a_rare_class_and_relative_for_regression():
 
 def test_a_trial_that_ran_out_of_time_proves_nothing():
     trial = SizeTrial(np.array([[10, 9, 0.01]]), *EVEN, 0.0)
-    assert choose_size(trial, 10**6, 3) == 10**6
-    assert choose_size(trial._replace(status=Status.OUT_OF_TIME), 10**6, 3) == 1000
+    assert choose_size(trial, 10**6, 6e9) == 10**6
+    assert choose_size(trial._replace(status=Status.OUT_OF_TIME), 10**6, 6e9) == 1000
 
 
 def test_rows_that_tie_at_a_halos_edge_do_not_flood_it():

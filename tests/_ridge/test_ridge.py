@@ -90,6 +90,7 @@ def test_small_problems_equal_scikit_learns(options, columns):
         assert_allclose(ours.predict(X + 0.1), theirs.predict(X + 0.1), atol=1e-8)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("shape", shapes())
 @pytest.mark.parametrize("kernel", BOUNDED)
 def test_iterations_solve_the_equations_to_tol(kernel, shape, by_products):

@@ -67,6 +67,7 @@ def assert_alike(model, expected):
     np.testing.assert_allclose(*values, atol=2e-3)
 
 
+@pytest.mark.sampled(1)
 def test_uneven_and_empty_chunks_sorted_by_class(anywhere):
     X, target = curved(ROWS)
     X, target = X[np.argsort(target)], np.sort(target)
@@ -79,6 +80,7 @@ def test_uneven_and_empty_chunks_sorted_by_class(anywhere):
     np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=2e-3)
 
 
+@pytest.mark.sampled(1)
 def test_regression_on_more_chunks_than_one_task_adds_up(anywhere):
     X, y = curved(ROWS)
     model = regressor().fit(da.from_array(X, (300, 3)), da.from_array(y, 300))
@@ -98,6 +100,7 @@ def test_targets_that_are_chunked_differently_are_aligned(client, form):
     assert_alike(classifier().fit(chunked(X), other), classifier().fit(X, y))
 
 
+@pytest.mark.sampled(1)
 def test_a_filtered_frame_from_parquet(anywhere, tmp_path):
     X, target = curved(ROWS)
     table = pd.DataFrame(X, columns=list("abcd")).assign(y=np.where(target > 0, "yes", "no"))
@@ -429,6 +432,7 @@ REORDERINGS = {
 }
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", REORDERINGS)
 def test_rows_keep_their_labels_though_each_run_reorders_them(anywhere, name):
     table, columns = quadrants(), ["a", "b"]

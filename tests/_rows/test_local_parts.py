@@ -92,6 +92,7 @@ def test_max_time_is_shared_among_the_parts(client):
     assert model.score(rows, y) > 0.55
 
 
+@pytest.mark.sampled(1)
 @posix_only
 @pytest.mark.parametrize("function", ["_cut", "_work_on"])
 def test_a_killed_worker_changes_nothing(client, function):

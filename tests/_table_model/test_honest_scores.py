@@ -62,6 +62,7 @@ def coverage(model, X, y):
 KINDS = ["copies", "many copies", "groups", "dates", "groups and dates", "categories"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("kind", KINDS)
 def test_coin_flips_show_no_skill_in_any_score_probability_or_interval(kind, seed):
@@ -84,6 +85,7 @@ def test_without_the_split_those_coin_flips_would_seem_predictable(kind):
     assert classifier(split_by=None, time=None).fit(X, y > 0).report_["accuracy"] > 0.9
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("kind", ["copies", "groups", "categories"])
 @pytest.mark.parametrize("command", [["fit"], ["tune", "-C", "30", "--gamma", "0.05,2"]])
 def test_the_commands_report_no_skill_on_coin_flips(kind, command):
@@ -132,6 +134,7 @@ def test_the_encoder_serves_an_svm_as_well_as_scikit_learns():
     assert ours > theirs - 0.02
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("copies", [2, 12, 100])
 def test_any_number_of_copies_gives_the_model_of_each_row_once(copies):
     rng = np.random.default_rng(0)
@@ -141,6 +144,7 @@ def test_any_number_of_copies_gives_the_model_of_each_row_once(copies):
     assert_allclose(often.predict_interval(new), once.predict_interval(new), atol=1e-3)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("kind", ["classes", "values"])
 def test_a_row_of_weight_three_is_three_rows(kind):
     rng = np.random.default_rng(0)
@@ -183,6 +187,7 @@ def test_negatives_that_stand_for_a_hundred_give_the_true_mean_probability():
     assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.012)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("levels", [3, 4])
 def test_weights_on_rows_of_few_values_do_not_put_a_row_on_both_sides(levels):
     rng = np.random.default_rng(0)
@@ -193,6 +198,7 @@ def test_weights_on_rows_of_few_values_do_not_put_a_row_on_both_sides(levels):
     assert log_loss(y[800:], model.predict_proba(X[800:])) < 0.72
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("total", [0.01, 200, 10**7])
 @pytest.mark.parametrize(
     "estimator",
@@ -214,6 +220,7 @@ def test_counts_as_weights_give_the_cells_frequencies(total, estimator):
     assert abs(model.predict_proba(cells)[:, 1] - shares).mean() < (0.1 if estimator else 0.02)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.skipif(not (DATA / "shift").is_dir(), reason="the published files are not here")
 @pytest.mark.parametrize("name", ["demand", "chicago", "parkinsons", "wages"])
 def test_the_report_and_the_intervals_hold_on_published_tables(name):

@@ -121,6 +121,7 @@ def test_the_target_may_be_a_column_with_gaps(make):
     assert np.mean(model.predict(X) == TARGETS["bits"]) > 0.8
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", ["words", "values"])
 def test_the_default_is_the_auto_model_of_the_raw_table(name):
     y, kind = TARGETS[name], AutoKernelClassifier if name == "words" else AutoKernelRegressor

@@ -118,6 +118,7 @@ def test_a_column_that_cannot_split_the_rows_is_refused(make, cells, option, cau
             make(**{option: "by"}).fit(X, Y > 0)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("cells", "option"),
     [
@@ -136,6 +137,7 @@ def test_awkward_groups_and_times_give_a_usable_model(cells, option):
     assert np.mean((lower <= Y) & (upper >= Y)) > 0.8
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("estimator", [None, "svm"])
 def test_a_class_that_only_the_latest_rows_have_is_scored_as_missed_and_then_learned(estimator):
 

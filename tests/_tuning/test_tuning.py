@@ -33,6 +33,7 @@ def assert_alike(ours, theirs):
     assert ours.best_params_ == theirs.best_params_
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     ("name", "edges", "scoring", "layout"),
     [
@@ -141,6 +142,7 @@ def test_a_failed_search_leaves_no_old_answer():
 SCORINGS = [None, "balanced_accuracy", "f1_macro", "neg_log_loss", "roc_auc_ovr"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("scoring", SCORINGS)
 @pytest.mark.parametrize("class_weight", [None, "balanced", {"rare": 5}])
 @pytest.mark.parametrize(("others", "rare_rows"), [("ab", 1), ("ab", 3), ("aa", 1), ("aa", 2)])

@@ -45,10 +45,18 @@ MAKERS = {
 }
 
 
+#: Each of these shares nearly all its code with another, so only --all multiplies checks by them.
+SIBLINGS = {"NuSVC", "NuSVR", "OneClassSVM", "LocalSVR", "APGSVC", "GSVM", "DGSVM", "HGSVM"}
+SIBLINGS |= {"KNeighborsRegressor", "NearestNeighbors", "LMNN", "AutoKernelRegressor"}
+
+
 def each(*names, where=lambda model: True):
     """Parametrizes a test's `make` over these estimators, or over all that suit it."""
     chosen = [name for name in names or MAKERS if where(MAKERS[name]())]
-    return pytest.mark.parametrize("make", [MAKERS[name] for name in chosen], ids=chosen)
+    later = set() if names else SIBLINGS
+    marks = {name: pytest.mark.exhaustive if name in later else () for name in chosen}
+    cases = [pytest.param(MAKERS[name], id=name, marks=marks[name]) for name in chosen]
+    return pytest.mark.parametrize("make", cases)
 
 
 def takes_labels(model):

@@ -28,6 +28,7 @@ def test_a_cloned_pipeline_equals_its_steps(make):
     assert_array_equal(outputs(pipeline[-1], scaled), outputs(fit(make(), scaled, VALUES), scaled))
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("model", "grid"),
     [
@@ -59,6 +60,7 @@ def test_bagging(make):
     assert model.score(X, y) > make().fit(X, y).score(X, y) - 0.1
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("library", [pd, pl])
 @each()
 def test_data_frames_keep_their_names(make, library):

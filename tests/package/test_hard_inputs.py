@@ -31,6 +31,7 @@ def stage_of(model):
     return model.history_[-1]["stage"] if hasattr(model, "history_") else "exact"
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("make", [SVC, APGSVC])
 def test_unscaled_data_finishes_or_warns(make):
     X, y = noisy(60)
@@ -222,6 +223,7 @@ def test_the_callers_arrays_may_change_after_the_fit(make):
     np.testing.assert_array_equal(outputs(model, queries), expected)
 
 
+@pytest.mark.sampled
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("distinct", [1, 2])
 @each()

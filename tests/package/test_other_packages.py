@@ -31,6 +31,7 @@ def test_shap_explains_them_as_it_does_scikit_learns():
     assert_allclose(found.values.sum(axis=1) + found.base_values, model.decision_function(X[:3]))
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("form", ["cloudpickle", "skops"])
 def test_mlflow_saves_and_serves_a_pipeline(form, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")

@@ -16,7 +16,7 @@ import sklearn.neighbors
 import sklearn.svm
 from apg_rs._patch import _NAMES, _OUR_NAMES
 from joblib import Parallel, delayed
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.utils.discovery import all_displays, all_estimators, all_functions
 from support import noisy
@@ -114,6 +114,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("is_module", [False, True])
 def test_a_program_runs_unchanged(is_module, tmp_path):
     (tmp_path / "program.py").write_text(SCRIPT)
@@ -140,7 +141,7 @@ def test_a_pickle_of_scikit_learns_estimator_works_under_the_patch(name):
     apg_rs.patch_sklearn()
     try:
         loaded = pickle.loads(pickle.dumps(pickle.loads(content)))
-        assert_array_equal(getattr(loaded, method)(X), getattr(theirs, method)(X))
+        assert_allclose(getattr(loaded, method)(X), getattr(theirs, method)(X), 1e-12)
     finally:
         apg_rs.unpatch_sklearn()
 

@@ -31,6 +31,7 @@ def fitted_outputs(make, n_jobs, columns=4):
     return model.predict_proba(X) if hasattr(model, "predict_proba") else outputs(model, X)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("columns", [4, 140])
 @each()
 def test_any_number_of_threads_gives_the_same_bits(make, columns):
@@ -82,6 +83,8 @@ def test_fits_from_many_python_threads_do_not_wait_for_one_another():
 
 def test_thread_limits_are_respected(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    # OpenMP has read the variable when it was loaded.
+    monkeypatch.setattr("apg_rs._base.resources._openmp", list)
     assert thread_count(None) == thread_count(-1) == joblib.cpu_count()
     assert thread_count(-2) == max(1, joblib.cpu_count() - 1)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")

@@ -9,7 +9,7 @@ import sys
 import apg_rs
 import pytest
 from apg_rs._cli import app
-from catalogue import PUBLIC
+from catalogue import PUBLIC, SIBLINGS
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from typer.testing import CliRunner
 
@@ -46,13 +46,26 @@ def expected_failures(estimator):
     return failures
 
 
-@pytest.mark.filterwarnings(
+ONE_OF_EACH_KIND = [model for model in ESTIMATORS if type(model).__name__ not in SIBLINGS]
+ONE_OF_EACH_KIND = list({type(model): model for model in ONE_OF_EACH_KIND}.values())
+OTHERS = [model for model in ESTIMATORS if model not in ONE_OF_EACH_KIND]
+quietly = pytest.mark.filterwarnings(
     "ignore:preference is ignored",
     "ignore:Number of distinct clusters",
     "ignore:A class of the target has only one row",
 )
-@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
+
+
+@quietly
+@parametrize_with_checks(ONE_OF_EACH_KIND, expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@quietly
+@pytest.mark.exhaustive
+@parametrize_with_checks(OTHERS, expected_failed_checks=expected_failures)
+def test_estimator_checks_of_the_others(estimator, check):
     check(estimator)
 
 

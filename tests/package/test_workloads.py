@@ -8,6 +8,7 @@ pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the benchmark data is
 
 
 # The accuracies are those of scikit-learn's SVC.
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("name", "accuracy"), [("ijcnn1", 0.9870), ("cod_rna", 0.9585), ("a9a", 0.8509)]
 )

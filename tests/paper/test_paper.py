@@ -19,7 +19,7 @@ METHODS = [paper.APG_SVM, paper.GSVM, paper.DGSVM, paper.HGSVM]
 
 
 def measures(size, radius, mixing_degree, distance):
-    return formulas.Measures(*map(np.array, (size, radius, mixing_degree, distance)))
+    return formulas.LevelMeasures(*map(np.array, (size, radius, mixing_degree, distance)))
 
 
 @pytest.fixture(scope="module")

@@ -112,7 +112,7 @@ class _Encoded(NamedTuple):
     keys: Any
     times: Floats
     rows_read: int
-    encoding_report: EncodingReport
+    report: EncodingReport
     class_sizes: Indices
 
 
@@ -138,7 +138,7 @@ def read(
         cluster.keep(partial(_encode, encoder), files, handles),
         EncodingReport(),
     )
-    facts = cluster.scheduler.each(operator.attrgetter("rows_read", "gaps", "class_sizes"), parts)
+    facts = cluster.scheduler.each(operator.attrgetter("rows_read", "report", "class_sizes"), parts)
     rows, tallies, sizes = zip(*facts, strict=True)
     cluster.scheduler.release(handles)
     for part_report in tallies:
@@ -173,7 +173,7 @@ def _sample(
     drawn, labels = zip(*found, strict=True)
     sample = {name: np.concatenate([part[name] for part in drawn]) for name in drawn[0]}
     if len(targets := sample[target]) < rows:
-        notices.append(f"The columns were judged on {len(targets):,} of the {rows:,} rows.")
+        notices.append(f"The columns were inferred from {len(targets):,} of the {rows:,} rows.")
     lacking = sorted(set().union(*labels).difference(distinct(targets)[0]))[:_ENOUGH_LABELS]
     return sample, np.concatenate([targets, np.array(lacking, object)])
 

@@ -123,7 +123,7 @@ impl<'a> Costs<'a> {
 
     /// For each of `rows`, its links to the `k` cheapest of `among`, the cheapest first.
     ///
-    /// `among` ascends. A list is shorter if the row has no similarity with so many.
+    /// `among` ascends. A list is shorter if the row has no similarity with this many.
     pub fn nearest(
         &self,
         among: &[u32],

@@ -25,7 +25,7 @@ struct Part<'a> {
 }
 
 impl KMeans<'_> {
-    /// The rows of up to `k` seeds, each the best of so many `trials`. `uniform` draws from [0, 1).
+    /// The rows of up to `k` seeds, each the best of `trials`. `uniform` draws from [0, 1).
     ///
     /// There are fewer if every row with weight repeats one of them.
     pub fn seed(

@@ -25,7 +25,7 @@ const SCORED_ROWS: usize = 256;
 /// Each task takes the memory for the largest leaf, so there are at most about this many.
 const TASKS: usize = 64;
 
-/// Fits a ridge to each list of rows, of which so many of the last are each left out in turn.
+/// Fits a ridge to each list of rows, of which this many of the last are each left out in turn.
 ///
 /// Also returns the outputs on those rows, list after list.
 pub fn fit_ridges(

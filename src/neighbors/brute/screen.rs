@@ -15,7 +15,7 @@ use crate::{Control, Jagged, Result};
 
 /// A query's candidates are all settled once this many wait, which bounds their memory.
 const MAX_WAITING: usize = 4096;
-/// If one row in so many is wanted, most rows that are settled early would be displaced.
+/// If one row in this many is wanted, most rows that are settled early would be displaced.
 const LARGE_SHARE: usize = 16;
 
 #[derive(Debug)]

@@ -14,7 +14,7 @@ pub(super) const PASSING_COST: f64 = 25.0;
 /// A screen replaces another if it costs less than this share of it.
 pub(super) const WORTHWHILE: f64 = 0.7;
 
-/// Floats or integers, for screening `rows` that stand for rows of so many `columns`.
+/// Floats or integers, for screening `rows` that stand for rows of this many `columns`.
 pub(super) fn cheapest_encoding(
     rows: Matrix,
     columns: usize,

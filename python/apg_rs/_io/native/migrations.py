@@ -12,6 +12,7 @@ from apg_rs._base.record import check_record, require
 from apg_rs._exact.classifiers import SVC, NuSVC
 from apg_rs._granular.estimators import APGSVC
 from apg_rs._io.libsvm.class_order import sort_classes
+from apg_rs._kernel_machine.classifiers import KernelClassifier
 from apg_rs._numerics.calibration import are_even
 from apg_rs._numerics.tree import Leaves
 from apg_rs._table_model.fitting import FittedTable
@@ -23,7 +24,7 @@ def upgrade(model: Any, version: int) -> None:
     """Change `model`, which was read from a file of this format, in place."""
     # A search and a table's model each hold their fitted estimator.
     estimator = model.estimator_ if isinstance(model, TableModel) else best_of(model)
-    if version < 2 and isinstance(estimator, SVC | NuSVC | APGSVC):
+    if version < 2 and isinstance(estimator, KernelClassifier):
         _from_format_1(estimator)
     if version < 3 and isinstance(estimator, APGSVC):
         # They were stored for each pair of up to ten classes.
