@@ -163,3 +163,13 @@ def test_score_takes_booleans_or_a_frame_and_warns_of_other_labels():
     assert model.score(X, y.to_frame()) == model.score(X, y > 0) == model.score(X, y) > 0.8
     with pytest.warns(UserWarning, match="none of '0', '1' in 200 rows"):
         model.score(X, y + 5)
+
+
+def test_a_lazy_frame_is_refused_since_its_rows_have_no_order():
+    with pytest.raises(TypeError, match="lazy LazyFrame. Collect"):
+        TableModel(SVC()).fit(pl.from_pandas(FRAME).lazy(), "kind")
+
+
+def test_a_pipeline_gets_the_target():
+    model = TableModel(make_pipeline(LogisticRegression())).fit(X, TARGETS["words"])
+    assert model.score(X, TARGETS["words"]) > 0.8

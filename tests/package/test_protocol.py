@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import apg_rs
+import numpy as np
 import pytest
 from apg_rs._cli import app
 from catalogue import PUBLIC, SIBLINGS
@@ -87,3 +88,16 @@ def test_the_docstring_in_the_source_lists_the_parameters(kind):
     section = re.split(r"^\w+\n-+$", written.partition("Parameters\n")[2], flags=re.MULTILINE)[0]
     entries = re.findall(r"^\**(\w[\w, ]*?)(?: :.*)?$", section, re.MULTILINE)
     assert sorted(", ".join(entries).split(", ")) == sorted(inspect.signature(kind).parameters)
+
+
+def test_a_subclass_keeps_its_own_attributes_and_properties():
+    class Centred(apg_rs.SVC):
+        C = property(lambda self: self._cost, lambda self, value: setattr(self, "_cost", value))
+
+        def fit(self, X, y):
+            self.mean_ = X.mean(axis=0)
+            return super().fit(X - self.mean_, y)
+
+    X = np.arange(8.0)[:, None]
+    model = Centred(C=3).fit(X, X[:, 0] > 3).fit(X + 1, X[:, 0] > 3)
+    assert (model.mean_.tolist(), model.get_params()["C"]) == ([4.5], 3)

@@ -38,7 +38,7 @@ class StepFunctions(Record):
         ):
             return None
         edges = [found[column] for column in kept]
-        return cls(np.array(kept), edges, [np.zeros(len(edge) + 1) for edge in edges])
+        return cls(np.array(kept), edges, [np.zeros(len(found[column]) + 1) for column in kept])
 
     def fitted(
         self, rows: TrainingSet, splitter: Splitter, train: Indices, rng: np.random.Generator
@@ -79,7 +79,7 @@ class StepFunctions(Record):
         return [np.searchsorted(edges, X[:, column]) for column, edges in pairs]
 
     def _backfit(self, indices: list[Indices], targets: Floats, weights: Floats) -> list[Floats]:
-        heights, residuals = [np.zeros_like(height) for height in self.heights], weights * targets
+        heights, residuals = list(map(np.zeros_like, self.heights)), weights * targets
         sizes = [
             np.bincount(step_of, weights, len(step_heights))
             for step_of, step_heights in zip(indices, heights, strict=True)

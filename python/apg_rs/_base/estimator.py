@@ -94,20 +94,24 @@ class Persistent:
 class Estimator(Persistent, BaseEstimator):
     #: The attribute that a fit sets last.
     _fitted_attribute: ClassVar[str]
+    #: Those that only some fits set, besides `feature_names_in_`.
+    _optional_attributes: ClassVar[tuple[str, ...]] = ()
     max_time: float | None = None
     verbose: int = False
 
     def _set_parameters(self, arguments: State) -> None:
         """Store the `locals()` of `__init__` unchanged, as scikit-learn requires."""
-        self.__dict__.update({name: arguments[name] for name in arguments if name != "self"})
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted_attribute in vars(self)
 
     def _start_fit(self) -> None:
-        """A fit that fails or is interrupted must leave no part of the last one behind."""
+        """A fit that fails or is interrupted leaves the estimator unfitted."""
         self._check_parameters()
-        for name in [*filter(FITTED_NAME.fullmatch, vars(self)), self._fitted_attribute]:
+        for name in (self._fitted_attribute, "feature_names_in_", *self._optional_attributes):
             self.__dict__.pop(name, None)
 
     @contextmanager

@@ -59,6 +59,7 @@ _DATA_HELP = (
     "CSV, TSV, ARFF, LIBSVM's text, or a file or folder of Parquet. Text may be compressed, or - "
     "for standard input."
 )
+_TARGET_HELP = "The column to predict."
 _OUT_HELP = "The model's file. A name in .onnx or .libsvm exports it."
 
 
@@ -75,7 +76,9 @@ class DataFlags:
         "One more mark of a missing value. Repeatable.", metavar="TEXT"
     )
     decimal_comma: bool = switch("Numbers are written like 1,5.")
-    encoding: str = flag("Such as cp1252. The default is UTF-8.", default="utf-8", metavar="NAME")
+    encoding: str = flag(
+        "The text's, such as cp1252. The default is UTF-8.", default="utf-8", metavar="NAME"
+    )
     no_header: bool = switch("Name the columns 1, 2, 3 and so on.")
     delimiter: str | None = flag(
         "What separates cells, or tab or space. By default guessed.", metavar="CHARACTER"
@@ -93,7 +96,7 @@ class DataFlags:
 
 @dataclass(frozen=True, kw_only=True)
 class FitFlags(DataFlags):
-    target: str | None = column("The column to predict.", "--target", "-t")
+    target: str | None = column(_TARGET_HELP, "--target", "-t")
     out: Path | None = flag(_OUT_HELP, "--out", "-o", default=MISSING, metavar="MODEL")
     task: TaskName | None = flag(
         "By default the target decides. outliers and clusters need no target."
@@ -148,6 +151,7 @@ class FitFlags(DataFlags):
 class TuneFlags(FitFlags):
     omitted: ClassVar = {*"cost alpha gamma neighbors outlier_share clusters scheduler".split()}  # noqa: SIM905
 
+    target: str | None = column(_TARGET_HELP, "--target", "-t")
     out: Path | None = flag(_OUT_HELP, "--out", "-o", metavar="MODEL")
     costs: str | None = flag("Such as 1,10,100.", "-C", "--cost", metavar="LIST")
     alphas: str | None = flag("For ridge, such as 0.01,0.1.", "--alpha", metavar="LIST")
@@ -201,9 +205,12 @@ _WORDS = {name: flag_name(name) for name in FitFlags.__dataclass_fields__} | {
     "a regressor": "--task regression",
 }
 
+_QUOTED_OR_NAMED = re.compile(r"(?<!\w)'[^']*'|`(?P<name>[\w= ]+)`")
+
 
 def with_flags(message: str) -> str:
-    return re.sub(r"`([\w= ]+)`", lambda found: _WORDS.get(found[1], found[0]), message)
+    """What the message quotes is the user's own text, and stays."""
+    return _QUOTED_OR_NAMED.sub(lambda found: _WORDS.get(found["name"], found[0]), message)
 
 
 def taking_flags(run: Callable[[Any], None]) -> Callable[..., None]:

@@ -20,6 +20,7 @@ from apg_rs._table_model.model import TableModel
 from apg_rs._tables.cells import counted, quoted
 from apg_rs._tables.encode.columns import CategoryColumn, DateColumn, NumberColumn, VectorColumn
 from apg_rs._tables.encode.layouts import NamedColumns
+from apg_rs._tables.encode.split_columns import Structure
 from apg_rs._tables.encode.targets import ClassTarget
 
 Summary = dict[str, Any]
@@ -51,7 +52,7 @@ def printing_notices(notices: list[str]) -> Iterator[None]:
 def describe(model: Any) -> Summary:
     if not isinstance(model, TableModel):
         summary: Summary = {"model": _describe_estimator(best_of(model))}
-        if isinstance(model, BaseEstimator) and is_classifier(model):
+        if hasattr(model, "classes_"):
             summary["classes"] = model.classes_.tolist()
         return summary
     target, table = model._target, model._columns
@@ -104,7 +105,7 @@ def _describe_estimator(estimator: Any) -> Summary:
 
 def show(summary: Summary, as_json: bool, *, err: bool = False) -> None:
     if "split" in summary:
-        summary["split"] = with_flags(summary["split"])
+        summary["split"] = with_flags(Structure(summary["split_by"], summary["time"]).in_words())
     if "notices" in summary:
         summary["notices"] = list(map(with_flags, summary["notices"]))
     if as_json:

@@ -106,6 +106,7 @@ class AffinityPropagation(ClusterMixin, Estimator):
     """
 
     _fitted_attribute = "labels_"
+    _optional_attributes = ("cluster_centers_",)
     _similarities: Similarities | None = None
     _parameter_rules: ClassVar = {
         "affinity": Rule(

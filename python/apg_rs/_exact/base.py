@@ -36,6 +36,8 @@ class ExactSVM(KernelEstimator):
     _previous: tuple[tuple[int, int], int, Multipliers] | None = None
     #: Of the last problem, if its multipliers were kept with their sums.
     _fingerprint: object = None
+    #: Only an imported LIBSVM file has these.
+    _optional_attributes = ("probA_", "prob_density_marks_")
 
     def _check_training_input(self, X: Data, y: ArrayLike | None) -> tuple[Rows, Any]:
         """The rows, or the kernel matrix if the kernel is not the core's, and `y`."""

@@ -36,6 +36,7 @@ class _Granular(GranularEstimator):
     max_granules: int | None
     random_state: Seed
 
+    _optional_attributes = ("components_", "gammas_")
     _parameter_rules: ClassVar = {
         "C": POSITIVE,
         "gamma": one_of("learn").otherwise(RULES["gamma"]),

@@ -55,7 +55,7 @@ class SizeTrial(NamedTuple):
     def gain(self) -> Gain:
         """By how much large granules lower the mean loss.
 
-        Granules may differ by more than their rows' variance explains, and the larger counts.
+        The standard error takes the larger of the variances within and between granules.
         """
         gains, within = self.sums[:, 1], self.sums[:, 2].sum()
         between = len(gains) * gains.var(ddof=1) if len(gains) > 1 else 0.0

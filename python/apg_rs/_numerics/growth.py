@@ -139,7 +139,7 @@ def halo_widths(partition: Partition) -> Floats:
 
 
 def route(rows: TrainingSet, tree: Tree, widths: Floats, job: _core.Job) -> Partition:
-    """Send rows down a tree that was grown on others. Each node's halo is as wide as `widths`."""
+    """Assign rows to an existing tree. A node's halo has the rows within `widths[node]` of it."""
     granules = Partition.root(rows).granules
     for parent in np.unique(tree.parents).tolist():
         indices = np.flatnonzero(tree.parents == parent)

@@ -167,9 +167,9 @@ class TableModel(Estimator):
         if not hasattr(estimator, "predict"):
             raise ValueError(f"A {type(estimator).__name__} makes no predictions.")
         pipeline = best_of(estimator)
-        encoders = ("transformers_", "categories_", "source_columns_")
+        marks = ("transformers_", "categories_", "source_columns_")
         if isinstance(pipeline, Pipeline) and any(
-            hasattr(pipeline[0], encoder) for encoder in encoders
+            hasattr(pipeline[0], attribute) for attribute in marks
         ):
             raise ValueError(
                 "A pipeline that encodes its own columns can predict only in Python. "
@@ -197,7 +197,9 @@ class TableModel(Estimator):
         tags = super().__sklearn_tags__() if estimator is None else deepcopy(get_tags(estimator))
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         tags.input_tags.sparse = estimator is None or tags.input_tags.sparse
-        tags.target_tags.required |= estimator is None
+        # A pipeline does not say that its last step needs a target.
+        is_supervised = tags.estimator_type in ("classifier", "regressor")
+        tags.target_tags.required |= estimator is None or is_supervised
         tags.target_tags.multi_output = False
         if tags.classifier_tags:
             tags.classifier_tags.multi_label = False

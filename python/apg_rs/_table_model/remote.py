@@ -37,7 +37,7 @@ class Source(NamedTuple):
 
     read: Callable[[ParquetFile], Columns]
     target: str
-    #: Gets a sheet's weights, if there are any.
+    #: Gets a table's weights, if there are any.
     weights: Callable[[Columns], Floats | None]
 
 
@@ -70,7 +70,7 @@ class RemoteDataset(Dataset):
         classes = self.table.classes
         side = self.keys.map_blocks(sides, self.times, self.rows.y, meta=np.empty(0, np.int8))
         train, test = (
-            Batch(*(None if row is None else row[side == wanted] for row in self.rows))
+            Batch(*(None if array is None else array[side == wanted] for array in self.rows))
             for wanted in (SplitRule.TRAIN, SplitRule.TEST)
         )
         sample, _ = self.at_hand().hold_out(share, rng) or (self, None)

@@ -105,12 +105,13 @@ class ClassScore:
             summary["log_loss"] = round(self._log_loss / float(totals[:-1].sum()), 10)
             summary["baseline_log_loss"] = float(entropy(totals[:-1]))
         if ranking := self.ranking():
-            (truth, weights, scores, *_), i = ranking, self.positive
+            (truth, weights, scores, *_), positive = ranking, self.positive
+            found, answered = right[positive], self.confusion[:, positive].sum()
             summary |= {
-                "positive": self.target.labels[i],
+                "positive": self.target.labels[positive],
                 "roc_auc": float(roc_auc_score(truth, scores, sample_weight=weights)),
-                "precision": float(right[i] / self.confusion[:, i].sum()) if right[i] else 0.0,
-                "recall": float(right[i] / totals[i]),
+                "precision": float(found / answered) if found else 0.0,
+                "recall": float(found / totals[positive]),
             }
         return summary
 

@@ -130,8 +130,9 @@ def as_series(column: Any) -> "nw.Series[Any] | None":
 
 def as_cells(column: Any) -> Cells:
     """A column of a data frame, or any sequence. The rows of a matrix are a cell each."""
-    series = as_series(column)
-    if series is not None and series.implementation.is_pyarrow() and series.dtype == nw.Categorical:
+    pyarrow = nw.dependencies.get_pyarrow()
+    is_arrow = pyarrow and isinstance(column, pyarrow.Array | pyarrow.ChunkedArray)
+    if is_arrow and pyarrow.types.is_dictionary(column.type):
         # NumPy would get some category for each of Arrow's nulls.
         column = column.cast(column.type.value_type)
     if np.ma.isMaskedArray(column) and column.ndim == 1:

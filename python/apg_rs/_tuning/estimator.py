@@ -139,6 +139,7 @@ class KernelSearchCV(MetaEstimatorMixin, Estimator):
     """
 
     _fitted_attribute = "best_params_"
+    _optional_attributes = ("best_estimator_",)
     _parameter_rules: ClassVar = {"Cs": _GRID, "alphas": _GRID, "gammas": _GRID, "refit": BOOLEAN}
 
     def __init__(
@@ -239,7 +240,8 @@ class KernelSearchCV(MetaEstimatorMixin, Estimator):
             key.replace("param_", f"param_{name}__"): values for key, values in results.items()
         }
         candidates = [
-            {f"{name}__{k}": v for k, v in result.items()} for result in results["params"]
+            {f"{name}__{key}": value for key, value in params.items()}
+            for params in results["params"]
         ]
         return renamed | {"params": candidates}
 

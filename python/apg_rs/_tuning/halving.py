@@ -150,9 +150,10 @@ class Halving:
         if share >= 1:
             return rows
         rows = self.rng.permutation(rows if self.weights is None else rows[self.weights[rows] > 0])
-        classes = (rows[strata[rows] == stratum] for stratum in np.unique(strata[rows]))
+        by_class = (rows[strata[rows] == stratum] for stratum in np.unique(strata[rows]))
         drawn = [
-            label[: max(Options.RARE_CLASS_ROWS, round(share * len(label)))] for label in classes
+            members[: max(Options.RARE_CLASS_ROWS, round(share * len(members)))]
+            for members in by_class
         ]
         return np.sort(np.concatenate(drawn))
 

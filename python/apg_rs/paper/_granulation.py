@@ -106,7 +106,7 @@ def each_class(granulate: Granulate) -> Granulate:
     return apart
 
 
-def among_parts(
+def reassign_to_parts(
     rows: TrainingSet, old: Granulation, centres: Rows, parents: Indices
 ) -> Granulation:
     """The granules after a split: each row goes to the nearest part of its old granule.
@@ -115,13 +115,13 @@ def among_parts(
     """
     _, firsts, counts = np.unique(parents, return_index=True, return_counts=True)
     first, count = firsts[old.granules.membership], counts[old.granules.membership]
-    membership, least = first.copy(), np.full(len(rows), np.inf)
+    membership, nearest_squared = first.copy(), np.full(len(rows), np.inf)
     for part in range(counts.max()):
-        able = np.flatnonzero(count > max(part, 1))
-        squared = _squared(rows.X[able], centres[first[able] + part])
-        is_nearer = squared < least[able]
-        nearer = able[is_nearer]
-        membership[nearer], least[nearer] = first[nearer] + part, squared[is_nearer]
+        has_part = np.flatnonzero(count > max(part, 1))
+        squared = _squared(rows.X[has_part], centres[first[has_part] + part])
+        is_nearer = squared < nearest_squared[has_part]
+        nearer = has_part[is_nearer]
+        membership[nearer], nearest_squared[nearer] = first[nearer] + part, squared[is_nearer]
     new = Granulation.by_majority(rows, centres, membership.astype(np.uint32))
     return new._replace(codes=np.where(counts[parents] == 1, old.codes[parents], new.codes))
 

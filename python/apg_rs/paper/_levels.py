@@ -25,7 +25,7 @@ from apg_rs._numerics.expansion import KernelModel
 from apg_rs._numerics.smo import Problem
 from apg_rs._numerics.training_set import Assignment, TrainingSet
 from apg_rs.paper._formulas import LevelMeasures, feature_radius
-from apg_rs.paper._granulation import Granulate, Granulation, among_parts
+from apg_rs.paper._granulation import Granulate, Granulation, reassign_to_parts
 
 
 @dataclass(eq=False)
@@ -162,4 +162,4 @@ def _split(
     parts, parents = rows.split(old.granules, np.ones(len(rows)), counts, seed, job)
     whole = np.setdiff1d(np.arange(old.granules.number), parents)
     centres, parents = stack([old.centres[whole], parts]), np.concatenate([whole, parents])
-    return among_parts(rows, old, centres, parents), np.bincount(parents)
+    return reassign_to_parts(rows, old, centres, parents), np.bincount(parents)

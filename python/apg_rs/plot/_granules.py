@@ -174,7 +174,7 @@ def _draw_cells(axes: Any, plane: _Plane, rows: TrainingSet, svm: Any, job: Job)
     mixing = np.zeros(svm.n_granules_)
     mixing[leaves] = mixing_degree(rows, list(map(Granule.of, members)))
     if rows.X.shape[1] != 2:
-        centres = np.array([plane.points[member].mean(axis=0) for member in members])
+        centres = np.array([plane.points[indices].mean(axis=0) for indices in members])
         _draw_discs(axes, plane, membership, centres, mixing[leaves])
         return
     lines = [np.linspace(low, high, _PIXELS) for low, high in plane.edges]

@@ -55,7 +55,7 @@ def write(file: BinaryIO, pipeline: Any) -> None:
     first = _in_order(pipeline)[0]
     names, columns = input_names(first), _made_up(pipeline, first.n_features_in_)
     numbers = [values[:, None] for values in columns.values() if values.dtype.kind == "f"]
-    floats = np.float64 if any(need_float64(number)[0] for number in numbers) else np.float32
+    floats = np.float64 if any(need_float64(values)[0] for values in numbers) else np.float32
     given = {names[i]: _for_graph(columns[i], floats)[:, None] for i in sorted(columns)}
     if not (isinstance(first, ColumnTransformer) and has_input_names(first)):
         whole = [given.get(name, np.zeros((_ROWS, 1), floats)) for name in names]
@@ -131,9 +131,9 @@ def _made_up(step: Any, width: int) -> dict[int, np.ndarray]:
     else:
         centres, spreads = _location_and_spread(steps, width)
         columns = list((centres + spreads * rng.normal(size=(_ROWS, width))).T)
-    for child in columns:
-        if imputer is not None and child.dtype.kind in "fO":
-            child[rng.random(_ROWS) < 0.25] = imputer.missing_values
+    for column in columns:
+        if imputer is not None and column.dtype.kind in "fO":
+            column[rng.random(_ROWS) < 0.25] = imputer.missing_values
     return dict(enumerate(columns))
 
 

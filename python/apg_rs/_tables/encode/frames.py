@@ -14,22 +14,27 @@ from apg_rs._tables.cells import Cells, as_cells, as_series, locate
 
 #: The cells of each column, by its name.
 Columns = dict[str, Cells]
+_LAZY_FRAMES = (
+    nw.dependencies.is_polars_lazyframe,
+    nw.dependencies.is_dask_dataframe,
+    nw.dependencies.is_duckdb_relation,
+)
 
 
 def column_names(X: Any) -> list[Any] | None:
     """Those of a data frame, a dict or a list of dicts, and None for an array."""
     if isinstance(X, list) and X and isinstance(X[0], dict):
         return list(dict.fromkeys(key for record in X for key in record))
-    # SciPy's DOK matrix is a dict too. pandas allows a name twice, which narwhals does not.
-    if (isinstance(X, dict) and not sp.issparse(X)) or nw.dependencies.is_pandas_dataframe(X):
+    # SciPy's DOK matrix is a dict too.
+    if isinstance(X, dict) and not sp.issparse(X):
         return list(X)
-    return None if (frame := _as_frame(X)) is None else frame.columns
+    if _is_arrow(X):
+        return list(X.column_names)
+    return list(X.columns) if _is_frame(X) else None
 
 
 def get_columns(X: Any, keys: Sequence[Any]) -> list[Any]:
     """Some of `column_names`, each in the type that `X` holds it in."""
-    if (frame := _as_frame(X)) is not None:
-        return [frame.get_column(key).to_native() for key in keys]
     return [[record.get(key) for record in X] if isinstance(X, list) else X[key] for key in keys]
 
 
@@ -68,32 +73,32 @@ def is_numeric_array(X: Any) -> bool:
 
 
 def count_rows(X: Any) -> int:
-    if isinstance(X, dict):
-        return len(next(iter(X.values()), ()))
-    return len(X if (frame := _as_frame(X)) is None else frame)
+    return len(next(iter(X.values()), ()) if isinstance(X, dict) else X)
 
 
 def take_rows(X: Any, rows: Indices | Mask) -> Any:
     """In the form of `X`."""
     if isinstance(X, dict):
         return {key: _safe_indexing(column, rows) for key, column in X.items()}
-    return _safe_indexing(X, rows) if (frame := _as_frame(X)) is None else frame[rows].to_native()
+    return X.take(np.arange(len(X))[rows]) if _is_arrow(X) else _safe_indexing(X, rows)
 
 
-def _as_frame(X: Any) -> Any:
-    """narwhals's view of `X`, if that is a data frame."""
-    if isinstance(X, np.ndarray | list | dict):
-        return None
-    if (pyarrow := nw.dependencies.get_pyarrow()) and isinstance(X, pyarrow.RecordBatch):
-        X = pyarrow.table(X)
-    if nw.dependencies.is_pandas_dataframe(X) and not X.columns.is_unique:
-        X = X.loc[:, ~X.columns.duplicated()]
-    frame = nw.from_native(X, pass_through=True)
-    frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
-    return frame if isinstance(frame, nw.DataFrame) else None
+def _is_frame(X: Any) -> bool:
+    """A lazy one is refused: its rows may come in another order each time, and y's do not."""
+    if nw.dependencies.is_pandas_like_dataframe(X) or nw.dependencies.is_polars_dataframe(X):
+        return True
+    if any(is_lazy(X) for is_lazy in _LAZY_FRAMES):
+        raise TypeError(f"X is a lazy {type(X).__name__}. Collect or compute it first.")
+    return False
+
+
+def _is_arrow(X: Any) -> bool:
+    pyarrow = nw.dependencies.get_pyarrow()
+    return bool(pyarrow and isinstance(X, pyarrow.Table | pyarrow.RecordBatch))
 
 
 def _is_nominal(column: Any) -> bool:
     if (series := as_series(column)) is not None:
         return series.dtype in (nw.Categorical, nw.Enum)
-    return bool((pandas := nw.dependencies.get_pandas()) and isinstance(column, pandas.Categorical))
+    pandas = nw.dependencies.get_pandas()
+    return bool(pandas and isinstance(column, pandas.Categorical | pandas.CategoricalIndex))

@@ -118,7 +118,10 @@ def is_category(name: str, groups: Indices, times: Floats | None) -> bool:
 
 
 def choose_groups(found: dict[str, Indices]) -> str | None:
-    """An individual, or else the finest. Then the widest that holds its groups whole, if small."""
+    """The column with the most groups, preferring one that is named like an individual.
+
+    If coarser columns hold each of its groups whole, and have small groups too, the coarsest wins.
+    """
     order = sorted(found, key=lambda name: -found[name].max())
     if not (order := [name for name in order if _INDIVIDUAL.fullmatch(name)] or order):
         return None

@@ -36,7 +36,9 @@ def parquet_parts(path: Path, notices: list[str] | None = None) -> list[ParquetF
     """A file, or all that pandas reads in a folder. part.9 comes before part.10."""
 
     def in_order(file: Path) -> list[tuple[list[str], str]]:
-        return [([word.zfill(20) for word in re.split(r"(\d+)", i)], i) for i in file.parts]
+        return [
+            ([word.zfill(20) for word in re.split(r"(\d+)", part)], part) for part in file.parts
+        ]
 
     def keys(file: Path) -> dict[str, str | None]:
         pairs = (unquote(name).split("=", 1) for name in file.relative_to(path).parent.parts)
