@@ -307,7 +307,7 @@ def test_an_interrupted_run_leaves_the_old_predictions(number):
             assert process.poll() is None
             time.sleep(0.01)
         process.send_signal(number)
-        assert process.wait() == 128 + number
+        assert process.wait(60) == 128 + number
         assert process.stderr.read().strip() == b""
     assert sorted(os.listdir()) == ["a", "data.csv", "model.apg"]
     assert Path("a").read_text() == "a"

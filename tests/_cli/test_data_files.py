@@ -57,6 +57,7 @@ def fit_refusal(content, *flags):
 
 FORMS = {
     "semicolons": text_of(TABLE, delimiter=";"),
+    "decimal commas": GERMAN,
     "tabs": text_of(TABLE, delimiter="\t"),
     "bars": text_of(TABLE, delimiter="|"),
     "byte-order mark": f"\ufeff{CLEAN}",
@@ -109,7 +110,6 @@ def test_a_form_gives_the_clean_files_result(form, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "flags"),
     [
-        (GERMAN, "--decimal-comma"),
         (text_of(TABLE, delimiter="~"), "--delimiter ~"),
         ("a line\n" * 60 + CLEAN, "--skip 60"),
         (CLEAN.encode("cp1252"), "--encoding cp1252"),
@@ -237,12 +237,6 @@ def test_dates_that_may_have_the_day_or_the_month_first_are_not_guessed():
         (CLEAN + "1,clay,2,fern,extra\n", "Line 82 has more than the 4 cells"),
         (f"Title\n{CLEAN}1,clay\n{BODY}", "Line 83 has fewer than the 4 cells"),
         (CLEAN + '1,"clay,2,fern\n' + BODY, "Line 82 has a quote that is not closed"),
-        (with_cell("height", 70, "tall"), "'height' holds numbers, but row 71 has 'tall'"),
-        (with_cell("height", 70, "1_000"), "row 71 has '1_000'"),
-        (with_cell("height", 70, "1,234.5"), "row 71 has '1,234.5'"),
-        (with_cell("height", 70, "inf"), "row 71 has 'inf'"),
-        (TABLE | {"height": [f"${each}" for each in TABLE["height"]]}, "holds numbers"),
-        (TABLE | {"height": [f"{each} cm" for each in TABLE["height"]]}, "holds numbers"),
         (TABLE | {"kind": ["fern"] * 80}, "only one class"),
         (TABLE | {"kind": [""] * 80}, "No row has a value"),
         (
@@ -262,6 +256,13 @@ def test_dates_that_may_have_the_day_or_the_month_first_are_not_guessed():
 def test_a_faulty_table_is_refused_with_the_cause(content, cause, monkeypatch):
     monkeypatch.setattr(files, "_PIECE_CHARACTERS", 900)
     assert cause in fit_refusal(content)
+
+
+@pytest.mark.parametrize("word", ["tall", "1_000", "inf"])
+def test_a_word_among_numbers_is_refused_by_a_model_that_saw_none(word):
+    fit(TABLE)
+    error = refusal("predict", "model.apg", write(with_cell("height", 70, word)))
+    assert f"'height' holds numbers, but row 71 has {word!r}" in error
 
 
 def test_a_column_that_predict_lacks_is_named_with_those_found():

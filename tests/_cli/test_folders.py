@@ -118,7 +118,6 @@ def test_the_index_that_dask_writes_is_left_out():
     [
         (lambda file: file.write_bytes(file.read_bytes()[:-9]), "5.parquet': The Parquet file is"),
         (lambda file: table(9).drop(columns="soil").to_parquet(file), "5.parquet': There is no"),
-        (lambda file: table(9).assign(height=np.inf).to_parquet(file), "'inf'"),
     ],
 )
 def test_a_bad_file_is_one_line(where, spoil, cause):

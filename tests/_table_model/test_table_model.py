@@ -66,7 +66,7 @@ def test_one_record_or_several():
 def test_a_model_of_format_1_counts_durations_as_they_are_stored():
     stay = pd.to_timedelta(X["height"], "h").dt.as_unit("us")
     model = model_of(TARGETS["values"])
-    model._columns.counts_seconds = False
+    model._columns.counts_seconds, model._columns.columns[0].format = False, None
     assert_array_equal(
         model.predict(X.assign(height=stay)), model.predict(X.assign(height=stay.astype("int64")))
     )
@@ -166,7 +166,7 @@ def test_score_takes_booleans_or_a_frame_and_warns_of_other_labels():
 
 
 def test_a_lazy_frame_is_refused_since_its_rows_have_no_order():
-    with pytest.raises(TypeError, match="lazy LazyFrame. Collect"):
+    with pytest.raises(TypeError, match="is a lazy LazyFrame"):
         TableModel(SVC()).fit(pl.from_pandas(FRAME).lazy(), "kind")
 
 

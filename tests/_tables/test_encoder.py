@@ -185,8 +185,8 @@ def test_long_codes_stay_apart_and_names_stay_unique():
 
 def test_a_stray_among_dates_is_named():
     table = {"x": Y, "day": ["0000-00-00", *map(str, TABLE["arrived"][1:])]}
-    with pytest.warns(UserWarning, match="would be dates, but for '0000-00-00'"):
-        TableEncoder().fit(table)
+    with pytest.warns(UserWarning, match="'0000-00-00' among its dates"):
+        assert "day_missing" in TableEncoder().fit(table).get_feature_names_out()
 
 
 @pytest.mark.parametrize("share", [0.3, 0.6])
@@ -210,11 +210,6 @@ def test_a_gap_may_be_a_marker_in_float32_or_a_mask(cells, tmp_path):
     assert_allclose(
         onnxruntime.InferenceSession(tmp_path / "encoder.onnx").run(None, given)[0], expected
     )
-
-
-def test_years_of_two_digits_are_remarked_on():
-    with pytest.warns(UserWarning, match="1969 to 2068"):
-        TableEncoder().fit({"born": ["15-Mar-55", "15-Mar-68", "15-Mar-70"]})
 
 
 def test_a_column_of_years_is_exported_without_a_warning(tmp_path):

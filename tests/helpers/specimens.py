@@ -5,6 +5,7 @@ Run as a script, this adds the files that `tests/models` lacks. It never replace
 
 import json
 import sys
+import warnings
 from contextlib import chdir
 from functools import cache
 from pathlib import Path
@@ -73,6 +74,15 @@ def of_plants(estimator, y, **options):
     table = terminal.without(terminal.plants(len(y)), "crop", "kind")
     table |= {"bed": np.arange(len(y)) // 3} if options else {}
     return apg_rs.TableModel(estimator, **options).fit(table, y)
+
+
+def typed_encoder():
+    """Of free text, and of words among numbers."""
+    table = terminal.visits(90)
+    table["age"] = ["3+", *(f"${age}" for age in table["age"][1:])]
+    table["doctor"] = [f"seen by {name} in bed {at}" for at, name in enumerate(table["doctor"])]
+    with warnings.catch_warnings(action="ignore"):
+        return apg_rs.TableEncoder().fit(table, np.arange(90) % 2)
 
 
 def from_libsvm():
@@ -162,6 +172,7 @@ MAKERS = {
     "table-outliers": lambda: by_command("fit", "--task", "outliers", target=None),
     "table-auto": lambda: by_command("fit", "--model", "auto", "--holdout", "0"),
     "TableEncoder": lambda: apg_rs.TableEncoder().fit(terminal.visits(90), np.arange(90) % 3),
+    "TableEncoder-typed": typed_encoder,
     "TableModel": lambda: of_plants(apg_rs.SVC(probability=True, **SEEDED), SIGNS),
     "TableModel-auto": lambda: of_plants(None, VALUES, split_by="bed"),
     "table-libsvm": lambda: by_command("fit", target="label"),

@@ -42,7 +42,7 @@ from apg_rs._base.status import Status
 from apg_rs._base.task import Task
 from apg_rs._base.types import Data, Floats, Indices, Labels, Seed, Singles
 from apg_rs._numerics.sharpening import Sharpening
-from apg_rs._tables.cells import Notation, counted
+from apg_rs._tables.cells import counted
 from apg_rs._tables.encode.encoder import TableEncoder
 from apg_rs._tables.encode.frames import (
     column_names,
@@ -53,12 +53,13 @@ from apg_rs._tables.encode.frames import (
     take_rows,
 )
 from apg_rs._tables.encode.inference import ColumnInference
-from apg_rs._tables.encode.learning import target_outputs
+from apg_rs._tables.encode.learning import Kinds, target_outputs
 from apg_rs._tables.encode.roles import Roles
 from apg_rs._tables.encode.split_columns import Structure
 from apg_rs._tables.encode.targets import ValueTarget
 from apg_rs._tables.encode.training import TrainingTable
 from apg_rs._tables.encode.wild import totals_notice
+from apg_rs._tables.notation import Notation
 
 _COVERAGE = number("a number above 0 and below 1", lambda value: 0 < value < 1)
 
@@ -74,6 +75,7 @@ class AutoKernel(Estimator):
     time: str | None
     categorical: Sequence[str] | None
     numeric: Sequence[str] | None
+    text: Sequence[str] | None
     missing: Sequence[str] | None
     random_state: Seed
 
@@ -164,7 +166,9 @@ class AutoKernel(Estimator):
             ).take(rows)
         raw, nominal = read_columns(X if len(rows) == count_rows(X) else take_rows(X, rows))
         inference = ColumnInference(Notation(tuple(self.missing or ())), True, [], nominal)
-        roles = Roles(None, self.categorical, self.numeric, self.split_by, self.time)
+        roles = Roles(
+            None, Kinds.of(self.categorical, self.numeric, self.text), self.split_by, self.time
+        )
         roles = roles.of_array(list(raw)) if is_numeric_array(X) else roles
         return TrainingTable.of(raw, roles, inference, y[rows], classes, weights[rows])
 
@@ -277,6 +281,8 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
         is none.
     categorical, numeric : list of str, optional
         Columns to use as that kind, whatever they look like.
+    text : list of str, optional
+        The columns of free text, and no others. By default they are found.
     missing : list of str, optional
         Further marks of a missing value, besides such as "", "NA" and "?".
     max_time : float, optional
@@ -327,6 +333,7 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
         time: str | None = "auto",
         categorical: Sequence[str] | None = None,
         numeric: Sequence[str] | None = None,
+        text: Sequence[str] | None = None,
         missing: Sequence[str] | None = None,
         max_time: float | None = None,
         class_weight: dict[Any, float] | str | None = None,
@@ -414,6 +421,8 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
         is none.
     categorical, numeric : list of str, optional
         Columns to use as that kind, whatever they look like.
+    text : list of str, optional
+        The columns of free text, and no others. By default they are found.
     missing : list of str, optional
         Further marks of a missing value, besides such as "", "NA" and "?".
     max_time : float, optional
@@ -463,6 +472,7 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
         time: str | None = "auto",
         categorical: Sequence[str] | None = None,
         numeric: Sequence[str] | None = None,
+        text: Sequence[str] | None = None,
         missing: Sequence[str] | None = None,
         max_time: float | None = None,
         random_state: Seed = None,

@@ -79,6 +79,7 @@ RULES = {
     ),
     "nu": number("a number above 0 and at most 1", lambda value: 0 < value <= 1),
     "numeric": WORDS,
+    "text": WORDS,
     "probability": Rule(BOOLEAN.description, BOOLEAN.otherwise(one_of("deprecated")).accepts),
     "random_state": NONE.otherwise(
         number("an integer from 0 to 2**32 - 1", lambda value: 0 <= value < 2**32, Integral)

@@ -26,6 +26,7 @@ from apg_rs._ridge.estimator import KernelRidge
 from apg_rs._table_model.dataset import Dataset
 from apg_rs._table_model.fitting import needs_calibration
 from apg_rs._table_model.model import MAX_HOLDOUT, Evaluation, TableModel
+from apg_rs._tables.encode.layouts import NamedColumns
 from apg_rs._tables.encode.targets import ClassTarget, ValueTarget
 
 
@@ -134,7 +135,10 @@ def _check_format(format: str, estimator: Any, data: Dataset) -> None:
         raise ValueError(f"{name} cannot be exported. Save it under a name such as model.apg.")
     if format != "apg":
         estimator._check_exportable()
+    columns = data.table.encoding.columns
+    if format == "onnx" and isinstance(columns, NamedColumns):
+        columns.check_for_onnx()
     if format == "libsvm":
-        data.table.encoding.columns.libsvm_index()
+        columns.libsvm_index()
         if isinstance(data.target, ClassTarget):
             whole_numbers(np.array(data.target.labels))

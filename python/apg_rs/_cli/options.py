@@ -56,8 +56,8 @@ def switch(help: str, *names: str) -> Any:
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file: ours, or LIBSVM's.")]
 _DATA_HELP = (
-    "CSV, TSV, ARFF, LIBSVM's text, or a file or folder of Parquet. Text may be compressed, or - "
-    "for standard input."
+    "CSV, TSV, an Excel workbook, ARFF, LIBSVM's text, or a file or folder of Parquet. Text may be "
+    "compressed, or - for standard input."
 )
 _TARGET_HELP = "The column to predict."
 _OUT_HELP = "The model's file. A name in .onnx or .libsvm exports it."
@@ -75,7 +75,9 @@ class DataFlags:
     missing: list[str] | None = flag(
         "One more mark of a missing value. Repeatable.", metavar="TEXT"
     )
-    decimal_comma: bool = switch("Numbers are written like 1,5.")
+    decimal_comma: bool = switch(
+        "Read 1,250 as 1.25, and 1.250 as 1250, where no other cell tells."
+    )
     encoding: str = flag(
         "The text's, such as cp1252. The default is UTF-8.", default="utf-8", metavar="NAME"
     )
@@ -86,6 +88,7 @@ class DataFlags:
     skip: int | None = flag(
         "The lines above the table. By default guessed.", metavar="LINES", min=0
     )
+    sheet: str | None = flag("Of a workbook with several.", metavar="NAME")
     threads: int | None = flag("The default is all cores.", min=1, max=4096)
     scheduler: str | None = flag(
         "Work on this Dask cluster, whose workers read the Parquet.", metavar="ADDRESS"
@@ -135,6 +138,7 @@ class FitFlags(DataFlags):
     ignore: list[str] | None = column("Leave it out. Repeatable.")
     categorical: list[str] | None = column("Use it, as categories. Repeatable.")
     numeric: list[str] | None = column("Use it, as numbers. Repeatable.")
+    text: list[str] | None = column("Use it, and no other, as free text. Repeatable.")
     weights: str | None = column("How much each row counts.")
     split_by: str | None = column(
         "Hold out whole groups of rows that share its value. By default a repeated identifier, "

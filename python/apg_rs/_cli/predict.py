@@ -25,12 +25,13 @@ from apg_rs._kernel_machine.classifiers import PairwiseClassifier
 from apg_rs._rows.worker import task_threads
 from apg_rs._table_model.model import TableModel
 from apg_rs._table_model.scores import decision_values, score_for
-from apg_rs._tables.cells import Cells, Notation, Vocabulary, counted, distinct, quoted
-from apg_rs._tables.encode.columns import CategoryColumn
+from apg_rs._tables.cells import Cells, Vocabulary, counted, distinct, quoted
+from apg_rs._tables.encode.columns import CategoryColumn, TextColumn
 from apg_rs._tables.encode.layouts import NamedColumns, NumberedColumns
 from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.encode.targets import ClassTarget, ValueTarget
 from apg_rs._tables.encode.wild import count_totals
+from apg_rs._tables.notation import Notation
 from apg_rs._tables.read.files import LibsvmText
 from apg_rs._tables.read.parquet import Parquet, ParquetFile, is_parquet, naming
 from apg_rs._tables.read.reader import TableReader
@@ -75,13 +76,14 @@ class _Predictor:
     def answer(
         self, source: TableReader | LibsvmText, report: EncodingReport
     ) -> Iterator[_Answers]:
-        flags = self.flags
+        flags, notation = self.flags, self.notation
         if isinstance(source, LibsvmText):
             batches = _libsvm_batches(source, self.model, flags, report)
         else:
-            batches = _table_batches(source, self.model, flags, self.notation, report)
+            notation = source.notation(notation)
+            batches = _table_batches(source, self.model, flags, notation, report)
         for model, encoded, cells, kept, is_answered in batches:
-            rows, truth = model._fitted.given(encoded), self._truth(cells, report)
+            rows, truth = model._fitted.given(encoded), self._truth(cells, notation, report)
             is_ranked = truth is not None and _is_binary(model)
             cuts_scores = flags.threshold is not None and not _has_probabilities(model)
             scores: Any = None
@@ -106,11 +108,13 @@ class _Predictor:
             further += [base, model._shares(rows)]
         return further
 
-    def _truth(self, cells: Cells | None, report: EncodingReport) -> Floats | None:
+    def _truth(
+        self, cells: Cells | None, notation: Notation, report: EncodingReport
+    ) -> Floats | None:
         if cells is None:
             return None
         target = self.model._target
-        truth = target.encode(cells, self.notation, report.rows - len(cells))
+        truth = target.encode(cells, notation, report.rows - len(cells))
         if isinstance(target, ClassTarget) and (truth < 0).any():
             report.unseen[_TARGET] += int(np.sum(truth < 0))
             report.add_examples(_TARGET, distinct(cells[truth < 0])[0])
@@ -347,7 +351,7 @@ def _table_batches(
             table, [name for i, name in enumerate(names) if i not in truth + kept], source.advice
         )
     indices = source.locate(table.names)
-    is_text = [isinstance(column, CategoryColumn) for column in table.columns]
+    is_text = [isinstance(column, CategoryColumn | TextColumn) for column in table.columns]
     texts = list(itertools.compress(indices, is_text))
     numbers = list(itertools.compress(indices, np.logical_not(is_text)))
     order = np.argsort(np.argsort(is_text, kind="stable"))

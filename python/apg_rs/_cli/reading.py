@@ -13,19 +13,19 @@ from apg_rs._base.types import Floats
 from apg_rs._cli.options import DataFlags, FitFlags, TaskName
 from apg_rs._cli.terminal import shows_progress
 from apg_rs._table_model.dataset import CLUSTERS, OUTLIERS, Dataset, Labelled
-from apg_rs._tables.cells import Cells, Notation, quoted
+from apg_rs._tables.cells import Cells, quoted
 from apg_rs._tables.encode.frames import Columns
 from apg_rs._tables.encode.inference import ColumnInference
 from apg_rs._tables.encode.layouts import NumberedColumns
-from apg_rs._tables.encode.learning import Encoding
+from apg_rs._tables.encode.learning import Encoding, Kinds
 from apg_rs._tables.encode.roles import Roles
 from apg_rs._tables.encode.split_columns import AUTO
 from apg_rs._tables.encode.targets import ClassTarget, Target, infer_target
 from apg_rs._tables.encode.wild import without_totals
-from apg_rs._tables.read.delimited import Dialect
+from apg_rs._tables.notation import Notation
 from apg_rs._tables.read.files import LibsvmText, open_data
 from apg_rs._tables.read.parquet import Parquet, ParquetFile
-from apg_rs._tables.read.reader import TableReader
+from apg_rs._tables.read.reader import Dialect, TableReader
 
 #: What the tasks without a target answer.
 _ANSWERS: dict[TaskName | None, Target] = {TaskName.outliers: OUTLIERS, TaskName.clusters: CLUSTERS}
@@ -35,10 +35,8 @@ _ANSWERS: dict[TaskName | None, Target] = {TaskName.outliers: OUTLIERS, TaskName
 def opened(
     flags: DataFlags, notation: Notation, wanted: list[str]
 ) -> Iterator[TableReader | LibsvmText]:
-    dialect, path = (
-        Dialect(flags.encoding, flags.no_header, flags.delimiter, flags.skip),
-        flags.data,
-    )
+    path = flags.data
+    dialect = Dialect(flags.encoding, flags.no_header, flags.delimiter, flags.skip, flags.sheet)
     with (
         progress_bar(
             "Reading", shows_progress() and (path.is_file() or path.is_dir())
@@ -58,7 +56,7 @@ def read(flags: FitFlags, notices: list[str]) -> tuple[Dataset, str]:
         raw = selection.read(source)
     notices += source.notices
     raw, _ = without_totals(raw, notices)
-    inference.nominal = source.nominal
+    inference.nominal, inference.notation = source.nominal, source.notation(inference.notation)
     cells = raw.get(selection.target or "")
     labelled = Labelled(selection.infer_target(source, inference, cells), cells)
     weights = selection.weights_in(inference.notation, raw)
@@ -72,7 +70,7 @@ def read_on(cluster: Any, flags: FitFlags, notices: list[str]) -> tuple[Dataset,
     from apg_rs._table_model import remote
 
     inference, first = _inference(flags, notices), Parquet(cluster.files[0])
-    selection = Selection.among(first, flags, notices)
+    inference.nominal, selection = first.nominal, Selection.among(first, flags, notices)
     source = remote.Source(
         selection.read_file,
         str(selection.target),
@@ -83,13 +81,13 @@ def read_on(cluster: Any, flags: FitFlags, notices: list[str]) -> tuple[Dataset,
 
 
 def _inference(flags: FitFlags, notices: list[str]) -> ColumnInference:
-    notation = Notation(tuple(flags.missing or ()), flags.decimal_comma)
+    notation = Notation(tuple(flags.missing or ()), flags.decimal_comma or None)
     return ColumnInference(notation, not flags.no_scale, notices, is_verbose=True)
 
 
 def _read_libsvm(source: LibsvmText, flags: FitFlags, inference: ColumnInference) -> Dataset:
-    named = flags.ignore, flags.categorical, flags.numeric, flags.weights, flags.split_by
-    if any(named) or flags.time:
+    named = flags.ignore, flags.categorical, flags.numeric, flags.text, flags.weights
+    if any(named) or flags.split_by or flags.time:
         raise ValueError("LIBSVM's text has no named columns to ignore or to give a type or role.")
     parts, labels = zip(*source.batches(), strict=True)
     encoding = Encoding(*NumberedColumns.learn(parts, inference.scales))
@@ -125,26 +123,25 @@ class Selection:
         split_by, time = map(split_column, (flags.split_by, flags.time))
         if target and target in (split_by, time):
             raise ValueError(f"Rows cannot be held out by the target itself, {target!r}.")
-        typed = [spelled(flags.categorical), spelled(flags.numeric)]
-        unused = {target, *spelled(flags.ignore)} | {weights}.difference(*typed)
+        kinds = Kinds.of(flags.categorical, flags.numeric, flags.text or None).map(spelled)
+        unused = {target, *spelled(flags.ignore)} | {weights} - kinds.names
         is_index = "column 2" not in source.names and "column 1" in source.names
-        if is_index and {"column 1"}.difference(unused, (split_by, time), *typed):
+        if is_index and {"column 1"}.difference(unused, (split_by, time), kinds.names):
             notices.append("Left out column 'column 1', which has no name, like an index.")
             unused.add("column 1")
         if not (features := spelled([name for name in source.names if name not in unused])):
             raise ValueError("No column is left to learn from.")
-        categorical, numeric = ([name for name in names if name not in unused] for names in typed)
-        return cls(
-            flags.task, target, weights, Roles(features, categorical, numeric, split_by, time)
-        )
+        kinds = kinds.map(lambda names: [name for name in names if name not in unused])
+        return cls(flags.task, target, weights, Roles(features, kinds, split_by, time))
 
     def read(self, source: TableReader) -> Columns:
-        features, categorical, _, split_by, time = self.roles
+        features, kinds, split_by, time = self.roles
         split_by, time = (None if name == AUTO else name for name in (split_by, time))
-        wanted = (*(categorical or ()), *source.nominal, split_by, self.target)
+        wanted = (*kinds.categorical, *(kinds.text or ()), *source.nominal, split_by, self.target)
         texts = [name for name in dict.fromkeys(wanted) if name]
         wanted = (*(features or ()), time, self.weights)
-        others = [name for name in dict.fromkeys(wanted) if name and name not in texts]
+        taken = {None, *texts}
+        others = [str(name) for name in dict.fromkeys(wanted) if name not in taken]
         batches = list(source.batches(source.locate(others), source.locate(texts)))
         parts = zip(*batches or [[np.empty(0)] * len(others + texts)], strict=True)
         return dict(zip(others + texts, map(np.concatenate, parts), strict=True))

@@ -18,7 +18,13 @@ from apg_rs._cli.options import with_flags
 from apg_rs._cli.terminal import printable, say
 from apg_rs._table_model.model import TableModel
 from apg_rs._tables.cells import counted, quoted
-from apg_rs._tables.encode.columns import CategoryColumn, DateColumn, NumberColumn, VectorColumn
+from apg_rs._tables.encode.columns import (
+    CategoryColumn,
+    DateColumn,
+    NumberColumn,
+    TextColumn,
+    VectorColumn,
+)
 from apg_rs._tables.encode.layouts import NamedColumns
 from apg_rs._tables.encode.split_columns import Structure
 from apg_rs._tables.encode.targets import ClassTarget
@@ -62,7 +68,7 @@ def describe(model: Any) -> Summary:
             "numbers": table.names_of(NumberColumn),
             "categories": table.names_of(CategoryColumn),
         }
-        kinds = {"dates": DateColumn, "vectors": VectorColumn}
+        kinds = {"dates": DateColumn, "text": TextColumn, "vectors": VectorColumn}
         columns |= {key: names for key, kind in kinds.items() if (names := table.names_of(kind))}
     else:
         columns = {"indices": [table.start, table.start + table.width - 1]}
@@ -187,6 +193,6 @@ def _column_lines(columns: Summary) -> Iterator[tuple[str, str]]:
         yield "Numbers", "indices {} to {} ({})".format(*columns["indices"], scaling)
     if columns.get("numbers"):
         yield "Numbers", f"{quoted(columns['numbers'], _LISTED)} ({scaling})"
-    for kind in ("categories", "dates", "vectors"):
+    for kind in ("categories", "dates", "text", "vectors"):
         if columns.get(kind):
             yield kind.title(), quoted(columns[kind], _LISTED)

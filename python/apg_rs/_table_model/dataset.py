@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from apg_rs._base.types import Floats, Indices, Labels, Mask, Rows
-from apg_rs._tables.cells import Cells, Notation, counted, distinct, quoted
+from apg_rs._tables.cells import Cells, counted, distinct, quoted
 from apg_rs._tables.encode.frames import Columns, count_rows, take_rows
 from apg_rs._tables.encode.inference import ColumnInference
 from apg_rs._tables.encode.layouts import Layout, NumberedColumns
@@ -17,6 +17,7 @@ from apg_rs._tables.encode.roles import Roles, infer_table
 from apg_rs._tables.encode.split_columns import Structure
 from apg_rs._tables.encode.targets import ClassTarget, Target, ValueTarget
 from apg_rs._tables.encode.training import TrainingTable
+from apg_rs._tables.notation import Notation
 
 #: What the tasks without a target answer.
 OUTLIERS = ClassTarget("", ["-1", "1"], True, np.array([-1, 1]))

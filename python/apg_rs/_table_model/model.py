@@ -29,8 +29,8 @@ from apg_rs._table_model import fitting
 from apg_rs._table_model.dataset import CLUSTERS, OUTLIERS, Dataset, Labelled
 from apg_rs._table_model.fitting import FittedTable
 from apg_rs._table_model.scores import Score
-from apg_rs._tables.cells import Notation, counted, locate, quoted, target_cells
-from apg_rs._tables.encode.columns import CategoryColumn, NumberColumn
+from apg_rs._tables.cells import counted, locate, quoted, target_cells
+from apg_rs._tables.encode.columns import CategoryColumn, NumberColumn, TextColumn
 from apg_rs._tables.encode.frames import (
     column_names,
     count_rows,
@@ -41,10 +41,11 @@ from apg_rs._tables.encode.frames import (
 )
 from apg_rs._tables.encode.inference import ColumnInference
 from apg_rs._tables.encode.layouts import Layout, NamedColumns, NumberedColumns
-from apg_rs._tables.encode.learning import Encoding
+from apg_rs._tables.encode.learning import Encoding, Kinds
 from apg_rs._tables.encode.roles import Roles
 from apg_rs._tables.encode.targets import ClassTarget, Target, ValueTarget, infer_target
 from apg_rs._tables.encode.wild import without_totals
+from apg_rs._tables.notation import Notation
 from apg_rs._tuning.estimator import KernelSearchCV
 
 MAX_HOLDOUT = 0.9
@@ -56,6 +57,7 @@ _SHARED = {
     "time": "auto",
     "categorical": None,
     "numeric": None,
+    "text": None,
     "missing": None,
 }
 
@@ -97,6 +99,8 @@ class TableModel(Estimator):
         of event dates, and None says that there is none.
     categorical, numeric : list of str, optional
         Columns to use as that kind, whatever they look like.
+    text : list of str, optional
+        The columns of free text, and no others. By default they are found.
     missing : list of str, optional
         Further marks of a missing value, besides such as "", "NA" and "?".
     scale : bool, default=True
@@ -153,6 +157,7 @@ class TableModel(Estimator):
         time: str | None = "auto",
         categorical: Sequence[str] | None = None,
         numeric: Sequence[str] | None = None,
+        text: Sequence[str] | None = None,
         missing: Sequence[str] | None = None,
         scale: bool = True,
         holdout: float = 0.2,
@@ -244,7 +249,8 @@ class TableModel(Estimator):
             rows = canonical(sp.csr_array(check_array(X, accept_sparse="csr", dtype=np.float64)))
             encoding = Encoding(*NumberedColumns.of(rows, None, scales))
             return Dataset.of_matrix(encoding, labelled, weights, inference)
-        roles = Roles(self.features, *map(self._setting, Roles._fields[1:]))
+        kinds = Kinds.of(*map(self._setting, Kinds._fields))
+        roles = Roles(self.features, kinds, self._setting("split_by"), self._setting("time"))
         roles = roles.of_array(list(raw)) if is_numeric_array(X) else roles
         return Dataset.of(raw, labelled, weights, roles, inference)
 
@@ -372,7 +378,8 @@ class TableModel(Estimator):
         self.split_by, self.time = self.report_.get("split_by"), self.report_.get("time")
         if isinstance(columns := self._columns, NamedColumns):
             self.features, self.missing = columns.names, columns.missing
-            self.categorical, self.numeric = map(columns.names_of, (CategoryColumn, NumberColumn))
+            kinds = CategoryColumn, NumberColumn, TextColumn
+            self.categorical, self.numeric, self.text = map(columns.names_of, kinds)
         return self
 
     @property

@@ -15,7 +15,7 @@ from apg_rs._numerics.copies import row_keys
 from apg_rs._numerics.splitter import SplitRule
 from apg_rs._rows.dask.cluster import Cluster
 from apg_rs._table_model.dataset import Batch, Dataset, Labelled, checked, scaled
-from apg_rs._tables.cells import Cells, Notation, distinct
+from apg_rs._tables.cells import Cells, distinct
 from apg_rs._tables.encode.columns import DateColumn, NumberColumn
 from apg_rs._tables.encode.frames import Columns, count_rows, take_rows
 from apg_rs._tables.encode.inference import ColumnInference
@@ -24,6 +24,7 @@ from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.encode.roles import Roles
 from apg_rs._tables.encode.split_columns import group_keys, time_column
 from apg_rs._tables.encode.targets import Target
+from apg_rs._tables.notation import Notation
 from apg_rs._tables.read.parquet import ParquetFile, naming
 
 _SAMPLE_CELLS = 1 << 22
@@ -131,7 +132,9 @@ def read(
     here = Dataset.of(sample, labelled, weights, roles, inference, is_sample=True)
     columns, (split_by, time, *_) = here.table.encoding.columns, here.table.structure
     assert isinstance(columns, NamedColumns)
-    clock = time_column(time, sample[time], notation) if time else None
+    clock = time_column(time, sample[time], inference) if time else None
+    # The sample may have missed a word among a column's numbers.
+    notation = replace(notation, is_strict=False)
     encoder = _Encoder(source, columns, here.target, notation, here.weight_unit, split_by, clock)
 
     parts, report = (

@@ -1,11 +1,9 @@
-"""What the cells of a table mean: numbers, missing values, and words that are the same word."""
+"""A table's cells as text, and words that are the same word."""
 
 import math
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -14,80 +12,19 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from apg_rs._base.types import Floats, Indices, Mask
+from apg_rs._base.types import Indices
+from apg_rs._tables.numbers import PLAIN_NUMBER
 
 #: One column: float64 or timedelta64 with NaN for a gap, or objects such as strings and None.
 Cells: TypeAlias = NDArray[Any]
 
-#: What programs write for a missing value. In a target of text these are class names.
-MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "?")
 
-_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE)
 #: float64 tells whole numbers apart up to this length.
 _EXACT_DIGITS = 15
 _MAX_LISTED_WORDS = 30
 _MAX_SHOWN_CHARACTERS = 60
+_TRUTHS = {"false": "0", "true": "1"}
 _NANOSECONDS = np.dtype("M8[ns]")
-_SWAPPED_MARKS = str.maketrans(",.", ".,")
-
-
-@dataclass(frozen=True)
-class Notation:
-    """How a file writes its numbers, and what it writes for a missing value besides `MISSING`."""
-
-    missing: tuple[str, ...] = ()
-    decimal_comma: bool = False
-    #: Models of format 1 count a duration in whichever unit it is stored.
-    counts_seconds: bool = True
-
-    def is_missing(self, text: str) -> bool:
-        return text in MISSING or text in self.missing
-
-    def number(self, text: str) -> float | None:
-        """NaN for a missing value, and None for text that is not a number."""
-        if self.is_missing(text):
-            return math.nan
-        text = (text.translate(_SWAPPED_MARKS) if self.decimal_comma else text).replace("−", "-")
-        return float(text) if _NUMBER.fullmatch(text) else None
-
-    def numbers(self, cells: Cells, name: str, rows_before: int = 0) -> Floats:
-        """Finite numbers, and NaN where one is missing. Anything else is an error."""
-
-        def refuse(is_stray: Mask, text: str) -> ValueError:
-            where = f"row {rows_before + is_stray.argmax() + 1:,} has {quoted([text])}"
-            return ValueError(f"Column {name!r} holds numbers, but {where}. {self._advice(text)}")
-
-        if cells.dtype == object:
-            texts, codes = distinct(cells)
-            values = [self.number(text) for text in texts]
-            if None in values:
-                raise refuse(codes == values.index(None), texts[values.index(None)])
-            cells = np.array(values, np.float64)[codes]
-        elif cells.dtype.kind == "m":
-            cells = cells / np.array(1, "m8[s]" if self.counts_seconds else cells.dtype)
-        if markers := numeric_markers(self.missing):
-            cells = np.where(np.isin(cells, markers), np.nan, cells)
-        if np.count_nonzero(is_infinite := np.isinf(cells)):
-            raise refuse(is_infinite, str(cells[is_infinite][0]))
-        return cells
-
-    def _advice(self, text: str) -> str:
-        swapped = Notation(decimal_comma=not self.decimal_comma)
-        if self.number(text) is None and swapped.number(text) is not None:
-            mark, verb = ("point", "leave out") if self.decimal_comma else ("comma", "set")
-            advice = f"If the {mark} is the decimal mark, {verb} `decimal_comma`."
-            return f"{advice} Remove thousands marks."
-        return (
-            "Write finite, plain numbers, or set `missing` if that marks a missing value, or fit "
-            "with `categorical` (for a target, `a classifier`)."
-        )
-
-
-def numeric_markers(missing: Iterable[str]) -> list[float]:
-    """The numbers that mark a gap, also as a column of float32 holds them."""
-    markers = np.array([float(text) for text in missing if _NUMBER.fullmatch(text)])
-    with np.errstate(over="ignore"):
-        return sorted({*markers.tolist(), *markers.astype(np.float32).tolist()})
 
 
 def distinct(cells: Cells) -> tuple[list[str], Indices]:
@@ -96,9 +33,9 @@ def distinct(cells: Cells) -> tuple[list[str], Indices]:
     try:
         different = dict.fromkeys(values)
     except TypeError:
-        different = dict.fromkeys(values := list(map(_text, values)))
+        different = dict.fromkeys(values := list(map(text_of, values)))
     indices: dict[str, int] = {}
-    index_of = {value: indices.setdefault(_text(value), len(indices)) for value in different}
+    index_of = {value: indices.setdefault(text_of(value), len(indices)) for value in different}
     return list(indices), np.fromiter(map(index_of.__getitem__, values), np.intp, len(values))
 
 
@@ -107,15 +44,22 @@ def tally(cells: Cells) -> Counter[str]:
     return Counter(dict(zip(texts, np.bincount(codes).tolist(), strict=True)))
 
 
-def _text(cell: Any) -> str:
+def text_of(cell: Any) -> str:
     if isinstance(cell, str):
-        return cell.strip()
+        return cell.strip() if cell.isascii() else _composed(cell)
     if isinstance(cell, np.ndarray):
         return str(cell.tolist())
+    if type(cell) is timedelta and not cell.days:
+        return f"0 days, {cell}"
     # pandas marks a gap with NaN, NaT or NA, which do not equal themselves.
     if cell is None or str(cell == cell) != "True":
         return ""
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def _composed(text: str) -> str:
+    """With accents composed, and with plain spaces."""
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
 def as_series(column: Any) -> "nw.Series[Any] | None":
@@ -145,10 +89,14 @@ def as_cells(column: Any) -> Cells:
         return np.fromiter(array, object)
     if array.dtype.kind == "f" or (array.dtype.kind in "iu" and _fit_floats(array)):
         return array.astype(np.float64, copy=False)
-    if array.dtype == object and isinstance(next(filter(_text, array), None), timedelta):
-        return np.array([cell if _text(cell) else None for cell in array], "m8[us]")
+    if array.dtype == object and isinstance(next(filter(text_of, array), None), timedelta):
+        return np.array([cell if text_of(cell) else None for cell in array], "m8[us]")
     if array.dtype.kind == "m":
         return array
+    if array.dtype.kind == "M" and (series := as_series(column)) is not None:
+        # NumPy would get zoned times in UTC.
+        is_zoned = isinstance(series.dtype, nw.Datetime) and series.dtype.time_zone
+        array = np.array(series.to_list(), object) if is_zoned else array
     return (array.astype("M8[us]") if array.dtype == _NANOSECONDS else array).astype(object)
 
 
@@ -162,31 +110,16 @@ def target_cells(y: Any) -> Cells:
     return as_cells(np.asarray(y)[:, 0] if is_matrix else y)
 
 
-def vectors(cells: Cells, notation: Notation) -> Floats | None:
-    """A row for each cell, if all are missing or lists of as many numbers, perhaps as text."""
-    found = {}
-    for row, cell in enumerate(cells.tolist()):
-        if isinstance(cell, list | tuple | np.ndarray):
-            found[row] = cell
-        elif (text := _text(cell)).startswith("[") and text.endswith("]"):
-            found[row] = text[1:-1].replace(",", " ").replace("NULL", "nan").split()
-        elif not notation.is_missing(text):
-            return None
-    try:
-        values = np.array(list(found.values()), np.float64, ndmin=2)
-        rows = np.full((len(cells), values.shape[1]), np.nan)
-        rows[list(found)] = values
-    except (TypeError, ValueError):
-        return None
-    return rows
-
-
 def normalise_word(word: str) -> str:
     """What is left of a word without its case, padding, quotes and way of writing a number."""
     word = unicodedata.normalize("NFKC", word).casefold().strip().strip("'\"")
-    if _NUMBER.fullmatch(word) and not (word.isdigit() and len(word) > _EXACT_DIGITS):
-        return repr(float(word))
-    return " ".join(word.replace("_", " ").split())
+    word = _TRUTHS.get(word, word)
+    if not PLAIN_NUMBER.fullmatch(word) or (word.isdigit() and len(word) > _EXACT_DIGITS):
+        return " ".join(word.replace("_", " ").split())
+    number = float(word)
+    # 0.1 from a column of float32 is 0.10000000149.
+    is_single = math.isfinite(number) and number % 1 and float(np.float32(number)) == number
+    return repr(float(str(np.float32(number))) if is_single else number)
 
 
 class Vocabulary:

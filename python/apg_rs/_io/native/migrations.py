@@ -17,7 +17,8 @@ from apg_rs._numerics.calibration import are_even
 from apg_rs._numerics.tree import Leaves
 from apg_rs._table_model.fitting import FittedTable
 from apg_rs._table_model.model import TableModel
-from apg_rs._tables.cells import Notation, as_cells
+from apg_rs._tables.cells import as_cells
+from apg_rs._tables.notation import Notation
 
 
 def upgrade(model: Any, version: int) -> None:

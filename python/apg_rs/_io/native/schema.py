@@ -31,9 +31,17 @@ from apg_rs._numerics.expansion import KernelModel
 from apg_rs._numerics.linear_map import LinearMap
 from apg_rs._numerics.sharpening import Sharpening
 from apg_rs._numerics.tree import Leaves, Tree
-from apg_rs._tables.encode.columns import CategoryColumn, DateColumn, NumberColumn, VectorColumn
+from apg_rs._tables.encode.columns import (
+    CategoryColumn,
+    DateColumn,
+    NumberColumn,
+    TextColumn,
+    VectorColumn,
+)
 from apg_rs._tables.encode.layouts import NamedColumns, NumberedColumns
 from apg_rs._tables.encode.targets import ClassTarget, ValueTarget
+from apg_rs._tables.encode.terms import Terms
+from apg_rs._tables.numbers import NumberFormat
 from apg_rs.paper._levels import Level
 
 
@@ -127,10 +135,13 @@ _RECORDS = {
     "member": Member,
     "named_columns": NamedColumns,
     "number_column": NumberColumn,
+    "number_format": NumberFormat,
     "numbered_columns": NumberedColumns,
     "sharpening": Sharpening,
     "sklearn.column_selector": make_column_selector,
     "step_functions": StepFunctions,
+    "terms": Terms,
+    "text_column": TextColumn,
     "value_target": ValueTarget,
     "vector_column": VectorColumn,
 }

@@ -8,9 +8,9 @@ from apg_rs._base.types import Mask
 from apg_rs._io.onnx.graph import OPSET, STRING_OPSET, Graph
 from apg_rs._io.onnx.precision import need_float64, typical
 from apg_rs._io.onnx.tensor import Tensor, node
-from apg_rs._tables.cells import MISSING, numeric_markers
 from apg_rs._tables.encode.columns import CategoryColumn, DateColumn, NumberColumn, rescale
 from apg_rs._tables.encode.layouts import Layout, NamedColumns
+from apg_rs._tables.notation import MISSING, SPREADSHEET_ERRORS, numeric_markers, without
 
 
 def opset_for(table: Layout | None) -> int:
@@ -20,6 +20,7 @@ def opset_for(table: Layout | None) -> int:
 
 def encoded(graph: Graph, table: NamedColumns, is_rounded: Mask | None = None) -> Any:
     """`is_rounded` marks the features that need float64, where no scaling of them shows that."""
+    table.check_for_onnx()
     if is_rounded is None:
         is_rounded, (indices, arguments) = np.zeros(table.width, bool), table.scaling
         is_rounded[indices] = need_float64(typical(*arguments[-2:]))
@@ -36,9 +37,9 @@ def encoded(graph: Graph, table: NamedColumns, is_rounded: Mask | None = None) -
             blocks.append(_categories(column, Tensor(graph, name), table.missing))
         else:
             values: Any = Tensor(graph, name).astype(np.float64)
-            for marker in () if isinstance(column, DateColumn) else numeric_markers(table.missing):
-                values = np.where(values == marker, np.nan, values)
-            blocks += column.spread(values)
+            markers = [] if isinstance(column, DateColumn) else numeric_markers(table.missing)
+            codes = column.codes if isinstance(column, NumberColumn) else []
+            blocks += column.spread(without(values, markers + codes))
     arguments = np.repeat(np.array(NumberColumn("").scaling)[:, None], table.width, axis=1)
     arguments[:, table.scaling[0]] = table.scaling[1]
     return rescale(np.concatenate(blocks, axis=1), *arguments)
@@ -47,7 +48,7 @@ def encoded(graph: Graph, table: NamedColumns, is_rounded: Mask | None = None) -
 def _categories(column: CategoryColumn, cells: Any, missing: list[str]) -> Any:
     indices = {category: index for index, category in enumerate(column.categories)}
     if "" in indices:
-        indices |= dict.fromkeys([*MISSING, *missing], indices[""])
+        indices = dict.fromkeys([*MISSING, *SPREADSHEET_ERRORS, *missing], indices[""]) | indices
     for category in column.categories:
         forms = category, category.replace(" ", "_"), category.replace("_", " ")
         cases = str, str.lower, str.upper, str.title, str.capitalize

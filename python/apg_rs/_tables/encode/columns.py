@@ -11,13 +11,22 @@ from typing import Any, ClassVar
 import numpy as np
 
 from apg_rs._base.record import Matrix, Record, require
+from apg_rs._base.slices import row_slices
 from apg_rs._base.types import Floats, Indices
-from apg_rs._tables.cells import Cells, Notation, Vocabulary, distinct, quoted, vectors
-from apg_rs._tables.encode.dates import PERIODS, SPELLINGS, seconds
+from apg_rs._tables.cells import Cells, Vocabulary, distinct, quoted
+from apg_rs._tables.encode import dates
+from apg_rs._tables.encode.dates import PERIODS
 from apg_rs._tables.encode.report import EncodingReport
+from apg_rs._tables.encode.terms import Bags, Terms, tokenise
+from apg_rs._tables.encode.text import DIRECTIONS
+from apg_rs._tables.notation import MISSING, Notation, without
+from apg_rs._tables.numbers import NumberFormat, amount_in
 
 #: A logarithm past this shrinks once more, so that even 1e300 is only 26 units out.
 _LARGE_LOG = 5.0
+#: The seconds by which summer time differs.
+SEASON_SHIFT = 3600
+_DOCUMENTS_AT_ONCE = 1 << 14
 
 
 def rescale(x: Any, fill: Any, low: Any, high: Any, unit: Any, centre: Any, scale: Any) -> Any:
@@ -31,7 +40,7 @@ def rescale(x: Any, fill: Any, low: Any, high: Any, unit: Any, centre: Any, scal
 
 @dataclass
 class NumberColumn(Record):
-    """A number to `rescale`, and perhaps a feature that is 1 where it is missing."""
+    """A number to `rescale`, and features of 0 or 1 for a gap and for each word, if it has any."""
 
     name: str
     fill: float = math.nan
@@ -41,6 +50,12 @@ class NumberColumn(Record):
     high: float = math.inf
     unit: float = 1.0
     marks_missing: bool = False
+    #: None where the training rows were not seen as cells.
+    format: NumberFormat | None = None
+    #: Those among the numbers, such as "3+" or "none".
+    words: list[str] = field(default_factory=list)
+    #: The numbers, such as -999, that count as missing.
+    codes: list[float] = field(default_factory=list)
 
     @property
     def numbers(self) -> list["NumberColumn"]:
@@ -53,13 +68,42 @@ class NumberColumn(Record):
 
     @property
     def features(self) -> list[str]:
-        return [self.name, f"{self.name}_missing"] if self.marks_missing else [self.name]
+        marks = ["missing"] * self.marks_missing + self.words
+        return [self.name, *(f"{self.name}_{mark}" for mark in marks)]
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.words)
 
     def read(self, cells: Cells, notation: Notation, report: EncodingReport) -> Floats:
-        return notation.numbers(cells, self.name, report.rows)[:, None]
+        """Each row's number and, if the column has words, the index of its word or -1."""
+        is_open = self.format is None and cells.dtype.kind == "m"
+        reading = notation.read(cells, None if is_open else self.format or NumberFormat())
+        values = without(reading.values, self.codes)
+        if not (self.words or reading.words):
+            return np.asarray(values[:, None])
+        if notation.is_strict and not self.words:
+            raise reading.refusal(self.name, report.rows)
+        found = np.array([*map(self._vocabulary.find, reading.words), -1])
+        report.add_unseen(self.name, reading.words, found[:-1] < 0, reading.word_of)
+        stand_ins = np.array([*map(self._stand_in, self.words), np.nan])
+        indices = found[reading.word_of]
+        values = np.where(indices < 0, values, stand_ins[indices])
+        return np.column_stack([values, indices] if self.words else [values])
+
+    def _stand_in(self, word: str) -> float:
+        """The number that a word such as ">20" or "3+" is bounded by, or else the median."""
+        amount = amount_in(word.strip("<>=≤≥~+ "))
+        if amount and self.format and self.format.takes(amount.unit):
+            value = amount.value(self.format.decimal_comma)
+            return value if math.isfinite(value) else self.fill
+        return self.fill
 
     def spread(self, values: Any) -> list[Any]:
-        return [values, np.isnan(values).astype(np.float64)] if self.marks_missing else [values]
+        words = [values[:, 1:] == np.arange(len(self.words))] if self.words else []
+        values = values[:, :1] if self.words else values
+        marks = [np.isnan(values).astype(np.float64)] if self.marks_missing else []
+        return [values, *marks, *words]
 
 
 @dataclass
@@ -91,19 +135,23 @@ class CategoryColumn(Record):
     def _vocabulary(self) -> Vocabulary:
         return Vocabulary(self.categories)
 
+    @cached_property
+    def _marks(self) -> set[str]:
+        """Those of a missing value that are categories here, as NA is for Namibia."""
+        return set(MISSING).intersection(self.categories)
+
     def find(self, text: str) -> int:
         """Its category's index, or -1."""
         return self._vocabulary.find(text)
 
     def read(self, cells: Cells, notation: Notation, report: EncodingReport) -> Indices:
         texts, codes = distinct(cells)
-        texts = ["" if notation.is_missing(text) else text for text in texts]
-        found = list(map(self.find, texts))
-        indices: Indices = np.array(found, np.intp)[codes]
-        if -1 in found:
-            report.unseen[self.name] += int(np.sum(indices < 0))
-            report.add_examples(self.name, [texts[i] for i, index in enumerate(found) if index < 0])
-        return indices
+        texts = [
+            "" if notation.is_missing(text) and text not in self._marks else text for text in texts
+        ]
+        found = np.array(list(map(self.find, texts)), np.intp)
+        report.add_unseen(self.name, texts, found < 0, codes)
+        return found[codes]
 
     def spread(self, indices: Any) -> list[Any]:
         return [self.table.take(indices, axis=0)]
@@ -117,9 +165,18 @@ class DateColumn(Record):
     spelling: str
     trend: NumberColumn = field(default_factory=lambda: NumberColumn(""))
     cycles: list[str] = field(default_factory=list)
+    #: The latest that a year of two digits may be.
+    last_year: int = dates.USUAL_LAST_YEAR
+    #: Those among the dates, such as "unknown". They count as missing.
+    words: list[str] = field(default_factory=list)
+    #: The offsets from UTC of the one zone that the training rows were in, or none if they were in
+    #: several or had none. Models before format 3 have None, and count all times in UTC.
+    offsets: list[float] | None = None
 
     def check(self) -> None:
-        is_known = self.spelling in SPELLINGS and PERIODS.keys() >= set(self.cycles)
+        spellings = dates.ISO, dates.CLOCK, *dates.SPELLINGS, *dates.NUMERIC_SPELLINGS
+        is_known = dates.day_spelling(self.spelling) in spellings and 100 < self.last_year < 9999
+        is_known &= PERIODS.keys() >= set(self.cycles)
         require(is_known, "a date has an unknown spelling or cycle, perhaps of a newer apg_rs")
 
     @property
@@ -133,14 +190,46 @@ class DateColumn(Record):
 
     def read(self, cells: Cells, notation: Notation, report: EncodingReport) -> Floats:
         texts, codes = distinct(cells)
-        values = [np.nan if notation.is_missing(t) else seconds(t, self.spelling) for t in texts]
-        if None in values:
-            stray = values.index(None)
+        written = {text: dates.split(text) for text in texts if not notation.is_missing(text)}
+        starts = self._starts(list(dict.fromkeys(day for day, *_ in written.values())))
+        moments = {
+            text: start + seconds + self._shift(offset)
+            for text, (day, seconds, offset) in written.items()
+            if (start := starts[day]) is not None
+        }
+        strays = written.keys() - moments.keys() - set(self.words)
+        is_stray = np.array([text in strays for text in texts], bool)
+        if strays and notation.is_strict and not self.words:
+            row = int(np.argmax(is_stray[codes]))
             raise ValueError(
-                f"Column {self.name!r} holds dates like {self.spelling or '%Y-%m-%d'}, but row "
-                f"{report.rows + np.argmax(codes == stray) + 1:,} has {quoted([texts[stray]])}."
+                f"Column {self.name!r} holds dates, but row {report.rows + row + 1:,} has "
+                f"{quoted([texts[codes[row]]])}, which is none, or may have the day or the month "
+                "first. Write them like 2024-01-31."
             )
-        return np.array(values, np.float64)[codes, None]
+        report.add_unseen(self.name, texts, is_stray, codes)
+        return np.array([moments.get(text, np.nan) for text in texts], np.float64)[codes, None]
+
+    def _starts(self, days: list[str]) -> dict[str, float | None]:
+        """In the training rows' spelling, unless another reads more and leaves no doubt."""
+
+        def under(spelling: str) -> dict[str, float | None]:
+            return {day: dates.day_start(day, spelling, self.last_year) for day in days}
+
+        own = under(dates.day_spelling(self.spelling))
+        if not (failures := list(own.values()).count(None)):
+            return own
+        others = dates.best_spellings(days, dates.SPELLINGS + dates.NUMERIC_SPELLINGS)
+        other = under(others[0]) if len(others) == 1 and others != [dates.CLOCK] else own
+        return other if list(other.values()).count(None) < failures else own
+
+    def _shift(self, offset: float | None) -> float:
+        """From a cell's clock to that of the training rows' zone, if the cell is in another."""
+        if offset is None or self.offsets is None:
+            return -(offset or 0.0)
+        if not self.offsets or offset in self.offsets:
+            return 0.0
+        is_other_season = offset and abs(offset - self.offsets[0]) <= SEASON_SHIFT
+        return 0.0 if is_other_season else self.offsets[0] - offset
 
     def spread(self, values: Any) -> list[Any]:
         if not self.cycles:
@@ -163,7 +252,7 @@ class VectorColumn(Record):
         return [f"{self.name}_{i}" for i in range(len(self.numbers))] + marker
 
     def read(self, cells: Cells, notation: Notation, report: EncodingReport) -> Floats:
-        rows, length = vectors(cells, notation), len(self.numbers)
+        rows, length = notation.vectors(cells), len(self.numbers)
         if rows is None or rows.shape[1] not in (0, length) or np.isinf(rows).any():
             raise ValueError(f"Column {self.name!r} must hold lists of {length} finite numbers.")
         return rows if rows.shape[1] else np.full((len(rows), length), np.nan)
@@ -172,4 +261,45 @@ class VectorColumn(Record):
         return [values, *self.numbers[0].spread(np.take(values, [0], axis=1))[1:]]
 
 
-Column = NumberColumn | CategoryColumn | DateColumn | VectorColumn
+@dataclass(eq=False)
+class TextColumn(Record):
+    """Free text, as a few linear functions of its terms: the main directions, then any answers."""
+
+    name: str
+    terms: Terms = field(default_factory=Terms.none)
+    #: A row for each term, and a last one that is added to each document.
+    weights: Matrix = field(default_factory=lambda: np.zeros((1, DIRECTIONS), np.float32))
+    numbers: ClassVar[list[NumberColumn]] = []
+
+    def check(self) -> None:
+        rows, width = self.weights.shape
+        require(
+            rows == len(self.terms.hashes) + 1 and width >= DIRECTIONS,
+            "the text's weights do not fit its terms",
+        )
+
+    @property
+    def features(self) -> list[str]:
+        answers = [f"{self.name}_target{i}" for i in range(self.weights.shape[1] - DIRECTIONS)]
+        return [f"{self.name}_topic{i}" for i in range(DIRECTIONS)] + answers
+
+    def read(self, cells: Cells, notation: Notation, report: EncodingReport) -> Floats:
+        texts, codes = documents_in(cells, notation)
+        parts = (texts[part] for part in row_slices(len(texts), _DOCUMENTS_AT_ONCE))
+        return np.vstack([self.of_bags(self.terms.bags(tokenise(part))) for part in parts])[codes]
+
+    def of_bags(self, bags: Bags) -> Floats:
+        weights = np.asarray(self.weights, np.float32)
+        return np.asarray(bags.times(weights[:-1]) + weights[-1], np.float64)
+
+    def spread(self, values: Any) -> list[Any]:
+        return [values]
+
+
+def documents_in(cells: Cells, notation: Notation) -> tuple[list[str], Indices]:
+    """The different texts, and each row's index among them. A missing one is empty."""
+    texts, codes = distinct(cells)
+    return ["" if notation.is_missing(text) else text for text in texts], codes
+
+
+Column = NumberColumn | CategoryColumn | DateColumn | VectorColumn | TextColumn

@@ -14,20 +14,21 @@ from apg_rs._base.inputs import has_input_names
 from apg_rs._base.parameters import BOOLEAN, generator, one_of
 from apg_rs._base.record import require
 from apg_rs._base.types import Floats, Indices, Labels, Seed
-from apg_rs._tables.cells import Notation, target_cells
+from apg_rs._tables.cells import target_cells
 from apg_rs._tables.encode.frames import column_names, count_rows, name_array_columns, read_columns
 from apg_rs._tables.encode.inference import ColumnInference
 from apg_rs._tables.encode.layouts import NamedColumns
 from apg_rs._tables.encode.learning import (
     Encoding,
     Kinds,
-    has_many_categories,
     infer_columns,
+    may_use_targets,
     target_outputs,
 )
 from apg_rs._tables.encode.split_columns import Structure
 from apg_rs._tables.encode.targets import infer_target
 from apg_rs._tables.encode.training import TrainingTable
+from apg_rs._tables.notation import Notation
 
 _HAS_CLASSES = {"auto": None, "classes": True, "values": False}
 
@@ -37,16 +38,19 @@ class TableEncoder(TransformerMixin, Estimator):
 
     Numbers are standardised, with heavy tails shrunk and a mark where they are missing. Categories
     get a column each or, past 40, a cross-fitted target encoding. Dates become a trend and cycles,
-    and lists of numbers a column for each element. The rest is left out, with a warning.
+    and lists of numbers a column for each element. Free text becomes its main directions, and a
+    cross-fitted linear model's answer. The rest is left out, with a warning.
 
     Parameters
     ----------
     categorical, numeric : list of str, optional
         Columns to use as that kind, whatever they look like.
+    text : list of str, optional
+        The columns of free text, and no others. By default they are found.
     missing : list of str, optional
         Further marks of a missing value, besides such as "", "NA" and "?".
     decimal_comma : bool, default=False
-        Whether numbers that come as text are written like 1,5.
+        Whether 1,250 is 1.25, in a column of text whose other cells do not tell.
     scale : bool, default=True
         False leaves numbers as they are.
     target_type : {"auto", "classes", "values"}, default="auto"
@@ -82,6 +86,7 @@ class TableEncoder(TransformerMixin, Estimator):
         *,
         categorical: Sequence[str] | None = None,
         numeric: Sequence[str] | None = None,
+        text: Sequence[str] | None = None,
         missing: Sequence[str] | None = None,
         decimal_comma: bool = False,
         scale: bool = True,
@@ -104,10 +109,12 @@ class TableEncoder(TransformerMixin, Estimator):
         """Unlike in `transform`, a row's target encoding owes nothing to its own target."""
         self._start_fit()
         raw, nominal = read_columns(X)
-        notation = Notation(tuple(self.missing or ()), self.decimal_comma)
+        notation = Notation(tuple(self.missing or ()), self.decimal_comma or None)
         inference = ColumnInference(notation, self.scale, [], nominal)
-        inferred = infer_columns(raw, Kinds(self.categorical or (), self.numeric or ()), inference)
-        if y is None or not any(map(has_many_categories, inferred)):
+        inferred = infer_columns(
+            raw, Kinds.of(self.categorical, self.numeric, self.text), inference
+        )
+        if y is None or not any(map(may_use_targets, inferred)):
             encoding = Encoding.of(raw, inferred, 0, inference)
             columns, rows = encoding.columns, encoding.X
         else:

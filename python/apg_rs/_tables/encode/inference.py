@@ -1,4 +1,4 @@
-"""Deciding what each column is: numbers, categories, dates, vectors, or nothing of use."""
+"""Deciding what each column is: numbers, categories, dates, text, vectors, or nothing of use."""
 
 import re
 import warnings
@@ -9,46 +9,46 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from apg_rs._base.types import Floats
-from apg_rs._tables.cells import Cells, Notation, counted, normalise_word, quoted, tally, vectors
+from apg_rs._tables.cells import Cells, counted, distinct, normalise_word, quoted, tally
 from apg_rs._tables.encode import dates
 from apg_rs._tables.encode.columns import (
+    SEASON_SHIFT,
     CategoryColumn,
     Column,
     DateColumn,
     NumberColumn,
+    TextColumn,
     VectorColumn,
     rescale,
 )
 from apg_rs._tables.encode.report import EncodingReport
+from apg_rs._tables.encode.scaling import FEW_VALUES, centre_and_scale, codes_among, tails
+from apg_rs._tables.encode.terms import is_phrase
+from apg_rs._tables.notation import Notation, Reading, without
+from apg_rs._tables.numbers import NumberFormat, amount_in
 
-#: Past this many, values that seldom repeat are free text.
+#: Past this many categories, a column is target-encoded, and words among numbers are merged.
+MAX_ONE_HOT = 40
+#: Past this many, values that seldom repeat are no categories.
 _MANY_VALUES = 100
 #: A column with this share of different values, and more than a few, names rows.
 _IDENTIFYING_SHARE = 0.9
-_FEW_VALUES = 10
-#: In robust standard deviations: the plain one from which tails count as heavy.
-_HEAVY_TAIL_DEVIATION = 3
-_HEAVY_TAIL_START = 3
-_LIGHT_TAIL_START = 1e6
-#: Repeated values are codes if they widen the spread of the different values by this factor.
-_CODE_SPREAD_RATIO = 30
-#: If one quartile is this much farther from the median than the other, all is a tail.
-_SKEWED_QUARTILE_RATIO = 2
-#: Of a normal distribution lie within this many standard deviations.
-_THREE_QUARTERS = 1.15
+#: Free text has several words in at least this share of its different values.
+_PHRASE_SHARE = 0.3
+#: Numbers may be in a minority of the rows, if they have this many times the words' variety.
+_NUMBERS_PER_WORD = 3
 #: With this share of cells like AB 1234, those that are only digits are codes too.
 _CODE_SHARE = 0.05
-_CODE = re.compile(r"(?=.*\d).*?[^\W\d_]")
+#: Of a column's different values, at most this share are no dates.
+_STRAY_DATE_SHARE = 0.2
+_YEARS = (1700, 2200)
+#: Marks of a missing value that are also words. Beside empty cells, they are categories.
+_WORD_MARKS = ("NA", "na", "N/A", "n/a")
+_CODE = re.compile(r"(?=.{,40}\d).{,40}?[^\W\d_]")
 _IDENTIFYING_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|row)$|^unnamed)|[a-z]I[dD]$")
+_DATE_NAME = re.compile(r"(?i:(^|[\W_]|birth)(date(time)?|datum|fecha|dob)($|[\W_]))|[a-z]Date$")
 #: What pandas and Dask call an index without a name.
 _FRAME_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0|")
-#: Categories are remarked on if more than this share of them look like numbers.
-_NUMERIC_LOOK = 0.3
-#: A number with a currency, a unit, brackets or separators.
-_DRESSED_NUMBER = re.compile(
-    r"[-+−(<>~$€£¥\s]*\d+([.,'\s]\d{3})*([.,]\d+)?(e[-+]?\d+)?\s?([^\W\d_]{1,4}|[-)%$€£¥°].?)?",
-    re.IGNORECASE,
-)
 
 
 class _UnusableColumn(Exception):
@@ -66,9 +66,13 @@ class ColumnInference:
     nominal: Container[str] = ()
     #: False once the user has said which column has the groups, or that none has.
     warns_of_identifiers: bool = True
+    #: False once the user has said which columns have free text.
+    finds_text: bool = True
     #: Whether there are also notices of what is too ordinary for a warning.
     is_verbose: bool = False
     report: EncodingReport = field(default_factory=EncodingReport)
+    #: Why each column is, that is left out.
+    left_out: dict[str, str] = field(default_factory=dict)
 
     def column(self, name: str, cells: Cells) -> Column | None:
         """None for a column that is left out."""
@@ -77,7 +81,8 @@ class ColumnInference:
                 raise _UnusableColumn("is a data frame's index")
             column = self._infer(name, cells)
         except _UnusableColumn as reason:
-            self.notices.append(f"Left out column {quoted([name])}, which {reason}.")
+            self.left_out[name] = f"Left out column {quoted([name])}, which {reason}."
+            self.notices.append(self.left_out[name])
             return None
         if self.warns_of_identifiers and _IDENTIFYING_NAME.search(name):
             self.notices.append(
@@ -88,38 +93,104 @@ class ColumnInference:
 
     def _infer(self, name: str, cells: Cells) -> Column:
         if cells.dtype == object or name in self.nominal:
-            if (rows := vectors(cells, self.notation)) is not None and rows.shape[1]:
-                return VectorColumn(name, [self.numbers(name, column) for column in rows.T])
+            if (rows := self.notation.vectors(cells)) is not None and rows.shape[1]:
+                return self._vectors(name, rows)
             counts = self._categories(cells)
             present = {text: count for text, count in counts.items() if text}
             if present and (name in self.nominal or not self.are_numbers(present)):
-                return self._infer_text(name, cells, counts)
-        numbers = self.notation.numbers(cells, name)
-        known = numbers[~np.isnan(numbers)]
-        if not len(known) or (len(known) == len(numbers) and known.min() == known.max()):
-            raise _UnusableColumn("has only one value" if len(known) else "is empty")
-        if len(known) > _FEW_VALUES and _are_serial_numbers(name, known):
-            advice = "To use it, set `numeric`"
-            raise _UnusableColumn(f"looks like an identifier. {advice}")
-        return self.numbers(name, numbers)
+                return self._infer_words(name, cells, counts)
+        if self.scales and _DATE_NAME.search(name) and (column := self.dates(name, cells)):
+            self.notices.append(
+                f"Column {name!r} has numbers that count as dates. If they are none, set `numeric`."
+            )
+            return self._with_cycles(column, cells)
+        reading = self.notation.read(cells)
+        known = reading.values[~np.isnan(reading.values)]
+        if not (len(known) or reading.words):
+            raise _UnusableColumn("is empty")
+        if len(known) == len(cells) and known.min() == known.max():
+            raise _UnusableColumn("has only one value")
+        if len(known) > FEW_VALUES and _are_serial_numbers(name, known):
+            raise _UnusableColumn("looks like an identifier. To use it, set `numeric`")
+        return self._numbers(name, reading)
 
-    def numbers(self, name: str, cells: Cells) -> NumberColumn:
-        numbers = self.notation.numbers(cells, name)
-        known = numbers[~np.isnan(numbers)]
-        fill = float(np.median(known)) if len(known) else 0.0
-        # Unscaled columns stay one feature each, as LIBSVM's format needs.
-        marks = len(known) < len(numbers) and (self.scales or not (known != fill).any())
-        column = NumberColumn(name, fill, marks_missing=marks)
-        if not self.scales:
-            return column
-        column.low, column.high, column.unit = _tails(known, fill, self.standard(known)[1])
-        with np.errstate(over="ignore"):
-            column.centre, column.scale = self.standard(rescale(known, *column.scaling))
+    def again(self, column: Column, cells: Cells) -> Column:
+        """The same kind of column, with its scales and categories learned from other rows."""
+        match column:
+            case NumberColumn():
+                values = self.notation.read(cells, column.format).values
+                return self._scaled(column, values, column.marks_missing and bool(column.words))
+            case CategoryColumn():
+                return self.categories(column.name, cells)
+            case DateColumn():
+                return self._with_cycles(column, cells)
+            case VectorColumn():
+                return self._vectors(column.name, column.read(cells, self.notation, self.report))
         return column
 
-    def standard(self, numbers: Floats) -> tuple[float, float]:
-        """The centre and the scale."""
-        return centre_and_scale(numbers[~np.isnan(numbers)]) if self.scales else (0.0, 1.0)
+    def are_numbers(self, counts: dict[str, int]) -> bool:
+        """Whether the cells are meant as numbers. A few words like 1st and 2nd are not."""
+        amounts = list(map(amount_in, counts))
+        format = NumberFormat.of(amounts, counts.values(), comma=False)
+        numbers, codes, total = [], [], sum(counts.values())
+        for amount, (text, count) in zip(amounts, counts.items(), strict=True):
+            is_word = not amount or (amount.has_letters and len(counts) <= FEW_VALUES)
+            if amount and not is_word and format.takes(amount.unit):
+                numbers.append(count)
+            elif _CODE.match(text):
+                codes.append(count)
+        is_varied = len(numbers) > max(FEW_VALUES, _NUMBERS_PER_WORD * (len(counts) - len(numbers)))
+        are_codes = len(codes) > 1 and sum(codes) >= _CODE_SHARE * total
+        return (2 * sum(numbers) > total or is_varied) and not are_codes
+
+    def numbers(self, name: str, cells: Cells) -> NumberColumn:
+        return self._numbers(name, self.notation.read(cells))
+
+    def _numbers(self, name: str, reading: Reading) -> NumberColumn:
+        sizes = np.bincount(reading.word_of[reading.word_of >= 0])
+        by_size = sorted(zip(np.negative(sizes), reading.words, strict=True))
+        words = sorted(word for _, word in by_size[:MAX_ONE_HOT])
+        if words:
+            rest = " The rarer ones count as missing." * (len(words) < len(by_size))
+            self.notices.append(
+                f"Column {name!r} has {quoted([word for _, word in by_size], 3)} among its "
+                f"numbers. Each such word counts as a category.{rest}"
+            )
+        known = reading.values[~np.isnan(reading.values)]
+        if codes := codes_among(known) if self.scales else []:
+            listed = " or ".join(f"{code:g}" for code in codes)
+            self.notices.append(f"In column {name!r}, {listed} counts as missing.")
+        column = NumberColumn(name, format=reading.format, words=words, codes=codes)
+        has_gaps = len(known) + sum(-size for size, _ in by_size[:MAX_ONE_HOT]) < len(
+            reading.values
+        )
+        return self._scaled(column, reading.values, has_gaps)
+
+    def _scaled(
+        self, column: NumberColumn, numbers: Floats, has_gaps: bool = False
+    ) -> NumberColumn:
+        """With its fill and its scale. Among words, `has_gaps` says whether a number is missing."""
+        known = numbers[~np.isnan(without(numbers, column.codes))]
+        fill = float(np.median(known)) if len(known) else 0.0
+        has_gaps = (
+            has_gaps or bool(column.codes) or (not column.words and len(known) < len(numbers))
+        )
+        # Unscaled columns stay one feature each, as LIBSVM's format needs.
+        marks = has_gaps and (self.scales or not (known != fill).any())
+        column = replace(column, fill=fill, marks_missing=marks, centre=0.0, scale=1.0)
+        if self.scales:
+            column.low, column.high, column.unit = tails(known, fill, centre_and_scale(known)[1])
+            with np.errstate(over="ignore"):
+                column.centre, column.scale = centre_and_scale(rescale(known, *column.scaling))
+        return column
+
+    def _vectors(self, name: str, rows: Floats) -> VectorColumn:
+        if np.isinf(rows).any():
+            raise _UnusableColumn("has lists with infinite numbers")
+        return VectorColumn(name, [self._scaled(NumberColumn(name), column) for column in rows.T])
+
+    def text(self, name: str, cells: Cells) -> TextColumn:
+        return TextColumn(name)
 
     def categories(self, name: str, cells: Cells) -> CategoryColumn:
         return CategoryColumn(name, sorted(self._categories(cells)))
@@ -135,65 +206,84 @@ class ColumnInference:
         return CategoryColumn(name, categories)
 
     def _categories(self, cells: Cells) -> Counter[str]:
-        counts: Counter[str] = Counter()
-        for text, count in tally(cells).items():
-            counts["" if self.notation.is_missing(text) else text] += count
+        written, counts = tally(cells), Counter[str]()
+        words = set(_WORD_MARKS).difference(self.notation.missing) if "" in written else ()
+        for text, count in written.items():
+            counts["" if self.notation.is_missing(text) and text not in words else text] += count
         return counts
 
-    def are_numbers(self, counts: dict[str, int]) -> bool:
-        """Whether most cells are meant as numbers. A few words like 1st and 2nd are not."""
-        notations = (self.notation, Notation(decimal_comma=not self.notation.decimal_comma))
-        numbers, codes, total = 0, [], sum(counts.values())
-        for text, count in counts.items():
-            is_dressed = len(counts) > _FEW_VALUES and _DRESSED_NUMBER.fullmatch(text)
-            if is_dressed or any(notation.number(text) is not None for notation in notations):
-                numbers += count
-            elif _CODE.match(text):
-                codes.append(count)
-        return 2 * numbers > total and (len(codes) < 2 or sum(codes) < _CODE_SHARE * total)
-
-    def _infer_text(self, name: str, cells: Cells, counts: Counter[str]) -> Column:
+    def _infer_words(self, name: str, cells: Cells, counts: Counter[str]) -> Column:
         if len(counts) == 1:
             raise _UnusableColumn("has only one value")
+        if column := self.dates(name, cells):
+            return self._with_cycles(column, cells)
         texts, filled = [text for text in counts if text], counts.total() - counts[""]
-        if len(spellings := dates.spellings(texts)) == 1:
-            if "%y" in spellings[0]:
-                self.notices.append(
-                    f"Column {name!r} has dates such as {texts[0]!r}, which are read as "
-                    f"{spellings[0]} with years from 1969 to 2068. If that is wrong, write them "
-                    "like 2024-01-31."
-                )
-            return self._dates(DateColumn(name, spellings[0]), cells)
-        if spellings:
-            self.notices.append(
-                f"Column {name!r} has dates such as {texts[0]!r}, in which the day or the month "
-                "may come first. To use them as dates, write them like 2024-01-31."
-            )
-        elif strays := dates.strays(texts):
-            self.notices.append(f"Column {name!r} would be dates, but for {quoted(strays, 3)}.")
-        is_unique = len(texts) > max(_FEW_VALUES, _IDENTIFYING_SHARE * filled)
-        if is_unique or len(texts) > max(_MANY_VALUES, filled / 2):
+        is_unique = len(texts) > max(FEW_VALUES, _IDENTIFYING_SHARE * filled)
+        seldom_repeats = is_unique or len(texts) > max(_MANY_VALUES, filled / 2)
+        may_be_text = self.finds_text and (seldom_repeats or len(texts) > _MANY_VALUES)
+        if may_be_text and sum(map(is_phrase, texts)) >= _PHRASE_SHARE * len(texts):
+            return TextColumn(name)
+        if seldom_repeats:
             raise _UnusableColumn(
-                f"has {len(texts):,} different values, like an identifier or free text. "
-                f"To use it, set `categorical`"
-            )
-        numeric = [text for text in texts if _DRESSED_NUMBER.fullmatch(text)]
-        if len(numeric) > _NUMERIC_LOOK * len(texts) and name not in self.nominal:
-            self.notices.append(
-                f"Column {name!r} counts as categories, although it has {quoted(numeric, 3)}. "
-                "To use it as numbers, write them without units or symbols."
+                f"has {len(texts):,} different values, like an identifier. "
+                "To use it, set `categorical` or `text`"
             )
         return CategoryColumn(name, sorted(counts))
 
-    def _dates(self, column: DateColumn, cells: Cells) -> DateColumn:
+    def dates(self, name: str, cells: Cells) -> DateColumn | None:
+        """How the column writes its dates, if it has dates and leaves no doubt about them."""
+        texts = [text for text in distinct(cells)[0] if not self.notation.is_missing(text)]
+        written = list(map(dates.split, texts))
+        days = sorted({day for day, *_ in written})
+        numeric = dates.NUMERIC_SPELLINGS if _DATE_NAME.search(name) else []
+        if not (spellings := dates.best_spellings(days, dates.SPELLINGS + numeric)):
+            return None
+        strays = {day for day in days if dates.day_start(day, spellings[0]) is None}
+        words = sorted(
+            text for text, cell in zip(texts, written, strict=True) if cell.day in strays
+        )
+        if len(words) > _STRAY_DATE_SHARE * len(texts) or (words and spellings[0] in numeric):
+            return None
+        if len(spellings) > 1 or dates.best_spellings(sorted(strays), dates.SPELLINGS) not in (
+            [],
+            [dates.ISO],
+        ):
+            self.notices.append(
+                f"Column {name!r} has dates such as {quoted(words[:1] + texts[:1])}, in several "
+                "spellings, or in which the day or the month may come first. To use them as "
+                "dates, write them like 2024-01-31."
+            )
+            return None
+        if words:
+            self.notices.append(
+                f"Column {name!r} has {quoted(words, 3)} among its dates, which count as missing."
+            )
+        offsets = Counter(offset for *_, offset in written if offset is not None)
+        is_one_zone = offsets and max(offsets) - min(offsets) <= SEASON_SHIFT
+        return DateColumn(
+            name,
+            spellings[0],
+            last_year=dates.last_year(days, spellings[0]),
+            words=words[:MAX_ONE_HOT],
+            offsets=sorted(offsets, key=lambda offset: (-offsets[offset], offset))
+            if is_one_zone
+            else [],
+        )
+
+    def _with_cycles(self, column: DateColumn, cells: Cells) -> DateColumn:
         """A cycle counts if the dates span half of it, and do not all have one phase."""
         moments = column.read(cells, self.notation, EncodingReport())[:, 0]
-        known = moments[~np.isnan(moments)]
-        periods = dates.PERIODS.items()
+        known = np.unique(moments[~np.isnan(moments)])
         cycles = [
-            key for key, period in periods if np.ptp(known) > period / 2 and np.ptp(known % period)
+            key
+            for key, period in dates.PERIODS.items()
+            if len(known) > 1 and np.ptp(known) > period / 2 and np.ptp(known % period)
         ]
-        trend = replace(self, scales=True).numbers(column.name, moments)
+        if len(known) > FEW_VALUES:
+            # Months begin on any day of the week, which says nothing.
+            step = np.diff(known).min()
+            cycles = [key for key in cycles if step < 3 * dates.PERIODS[key] or key != "week"]
+        trend = replace(self, scales=True)._scaled(NumberColumn(column.name), moments)
         return replace(column, trend=trend, cycles=cycles)
 
     def warn(self) -> None:
@@ -210,41 +300,12 @@ class ColumnInference:
             )
 
 
-def centre_and_scale(numbers: Floats, weights: Floats | None = None) -> tuple[float, float]:
-    """Huge numbers are shrunk first, or their squares would overflow."""
-    if not (size := float(np.abs(numbers).max(initial=0))):
-        return 0.0, 1.0
-    mean = np.average(numbers / size, weights=weights)
-    variance = np.average(np.square(numbers / size - mean), weights=weights)
-    return float(mean) * size, float(np.sqrt(variance)) * size or 1.0
-
-
-def _robust_deviation(numbers: Floats, median: float) -> float:
-    away = np.sort(np.abs(numbers[numbers != median] - median))
-    return float(away[3 * len(away) // 4]) / _THREE_QUARTERS if len(away) else 1.0
-
-
-def _tails(numbers: Floats, median: float, deviation: float) -> tuple[float, float, float]:
-    """Where the two tails begin, and their unit."""
-    unit = _robust_deviation(numbers, median)
-    if len(different := np.unique(numbers)) > _FEW_VALUES:
-        # A frequent code such as -9999 would pass for the bulk, and leave the rest no room.
-        middle = float(np.median(different))
-        if unit > _CODE_SPREAD_RATIO * (spread := _robust_deviation(different, middle)):
-            return middle - _HEAVY_TAIL_START * spread, middle + _HEAVY_TAIL_START * spread, spread
-    if deviation <= _HEAVY_TAIL_DEVIATION * unit:
-        return median - _LIGHT_TAIL_START * unit, median + _LIGHT_TAIL_START * unit, unit
-    least, lower, upper = np.quantile(numbers, [0.05, 0.25, 0.75]).tolist()
-    if least < lower < median and upper - median > _SKEWED_QUARTILE_RATIO * (median - lower):
-        return least, least, lower - least
-    return median - _HEAVY_TAIL_START * unit, median + _HEAVY_TAIL_START * unit, unit
-
-
 def _are_serial_numbers(name: str, numbers: Floats) -> bool:
-    """Whole and different numbers, which have an identifier's name or leave no gap."""
+    """Different whole numbers that have an identifier's name, or are consecutive but no years."""
     if (numbers % 1).any():
         return False
-    different = len(np.unique(numbers))
+    different, low, high = len(np.unique(numbers)), numbers.min(), numbers.max()
     if _IDENTIFYING_NAME.search(name):
         return different > _IDENTIFYING_SHARE * len(numbers)
-    return bool(different == len(numbers) == numbers.max() - numbers.min() + 1)
+    are_years = _YEARS[0] <= low and high <= _YEARS[1]
+    return bool(different == len(numbers) == high - low + 1 and not are_years)

@@ -16,10 +16,11 @@ from apg_rs._base.inputs import stack
 from apg_rs._base.record import Record, Vector, require
 from apg_rs._base.slices import CACHED_VALUES, row_slices
 from apg_rs._base.types import Floats, Indices, Rows
-from apg_rs._tables.cells import Cells, Notation, as_cells, locate
-from apg_rs._tables.encode.columns import Column, NumberColumn, VectorColumn, rescale
+from apg_rs._tables.cells import Cells, as_cells, locate, quoted
+from apg_rs._tables.encode.columns import Column, NumberColumn, TextColumn, VectorColumn, rescale
 from apg_rs._tables.encode.frames import column_names, get_columns
 from apg_rs._tables.encode.report import EncodingReport
+from apg_rs._tables.notation import Notation
 from apg_rs._tables.svmlight import MAX_INDEX, columns_from, first_index
 
 
@@ -76,8 +77,8 @@ class NamedColumns(Record):
         indices, *arguments = np.array(scalings, np.float64).reshape(-1, 7).T
         return indices.astype(np.intp), np.array(arguments)
 
-    def notation(self, missing: Sequence[str] = (), **others: bool) -> Notation:
-        return Notation((*self.missing, *missing), counts_seconds=self.counts_seconds, **others)
+    def notation(self, missing: Sequence[str] = (), decimal_comma: bool = False) -> Notation:
+        return Notation((*self.missing, *missing), decimal_comma or None, self.counts_seconds)
 
     def select(self, table: Any) -> list[Cells]:
         """The cells of each column. A dict has whole columns, or else one record."""
@@ -101,11 +102,18 @@ class NamedColumns(Record):
 
     def encode(self, table: Sequence[Cells], notation: Notation, report: EncodingReport) -> Floats:
         """`table` has the cells of each column, in this order."""
-        blocks = []
         for column, cells in zip(self.columns, table, strict=True):
             if len(cells) != (count := len(table[0])):
                 raise ValueError(f"Column {column.name!r} has {len(cells)} rows, not {count}.")
-            blocks += column.spread(column.read(cells, notation, report))
+        pairs = zip(self.columns, table, strict=True)
+        return self.assemble(
+            [column.read(cells, notation, report) for column, cells in pairs], report
+        )
+
+    def assemble(self, values: Sequence[Any], report: EncodingReport) -> Floats:
+        """From what each column has read."""
+        pairs = zip(self.columns, values, strict=True)
+        blocks = [block for column, read in pairs for block in column.spread(read)]
         rows, (indices, arguments) = np.concatenate(blocks, axis=1), self.scaling
         for part in row_slices(len(rows), CACHED_VALUES // (len(indices) + 1)):
             numbers = rows[part, indices]
@@ -125,10 +133,23 @@ class NamedColumns(Record):
                 raise ValueError(f"Row {row:,} lacks {name!r}, which this model cannot fill.")
             report.filled[name] += int(is_missing[:, i].sum())
 
+    def check_for_onnx(self) -> None:
+        for column in self.columns:
+            if isinstance(column, TextColumn):
+                fault = "is free text, whose terms ONNX cannot hash"
+            elif isinstance(column, NumberColumn) and column.words:
+                fault = f"has {quoted(column.words, 3)} among its numbers, which no ONNX input can"
+            else:
+                continue
+            raise ValueError(
+                f"Column {column.name!r} {fault}. Save an .apg file, or set `categorical`, or "
+                "leave it out with `features`."
+            )
+
     def libsvm_index(self) -> int:
         """The index of the first column in LIBSVM's text, if the columns go there unchanged."""
         for column in self.columns:
-            if not isinstance(column, NumberColumn) or column.marks_missing:
+            if not isinstance(column, NumberColumn) or len(column.features) > 1:
                 raise ValueError(
                     f"LIBSVM's format cannot encode column {column.name!r}, which is not a plain "
                     "number. Export to ONNX, or leave it out with `features`."

@@ -4,23 +4,25 @@ The columns' kinds and scales are inferred once, without the target. What is lea
 is left open, so that each split can learn it from its own training rows.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._numerics.splitter import NO_FOLD, Splitter
-from apg_rs._tables.cells import locate
-from apg_rs._tables.encode.columns import CategoryColumn, Column
+from apg_rs._tables.cells import Cells, locate
+from apg_rs._tables.encode.columns import CategoryColumn, Column, TextColumn, documents_in
 from apg_rs._tables.encode.frames import Columns, count_rows
-from apg_rs._tables.encode.inference import ColumnInference
+from apg_rs._tables.encode.inference import MAX_ONE_HOT, ColumnInference
 from apg_rs._tables.encode.layouts import Layout, NamedColumns, NumberedColumns
+from apg_rs._tables.encode.terms import Bags, Terms, tokenise
+from apg_rs._tables.encode.text import DIRECTIONS, cross_fitted_ridge, main_directions
+from apg_rs._tables.notation import Notation
 
-#: Past this many, categories are target-encoded.
-MAX_ONE_HOT = 40
-#: Where they cannot be, only this many of the most frequent are kept.
+#: Where categories cannot be target-encoded, only this many of the most frequent are kept.
 MAX_CATEGORIES = 100
 CROSS_FITTING_FOLDS = 5
 #: Target encoding adds this many average rows to each category.
@@ -29,6 +31,7 @@ SMOOTHING_ROWS = 10.0
 IDENTITIES = 2
 #: Its multiples spread evenly over a line, however many there are.
 GOLDEN_RATIO = (1 + 5**0.5) / 2
+_LISTED_REASONS = 5
 
 
 class Kinds(NamedTuple):
@@ -36,19 +39,36 @@ class Kinds(NamedTuple):
 
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()
+    #: None leaves free text to be found.
+    text: Sequence[str] | None = None
+
+    @classmethod
+    def of(cls, *lists: Sequence[str] | None) -> Self:
+        """From the parameters `categorical`, `numeric` and `text`."""
+        return cls(lists[0] or (), lists[1] or (), lists[2])
+
+    @property
+    def names(self) -> set[str]:
+        return {*self.categorical, *self.numeric, *(self.text or ())}
+
+    def map(self, change: Callable[[Sequence[str]], list[str]]) -> Self:
+        """With `change` made to each list."""
+        return self.of(*(names and change(names) for names in self))
 
 
 def infer_columns(raw: Columns, kinds: Kinds, inference: ColumnInference) -> list[Column]:
     """Those that are of use."""
-    names = list(raw)
+    names, inference = list(raw), replace(inference, finds_text=kinds.text is None)
     forced: dict[int, Any] = dict.fromkeys(locate(kinds.categorical, names), inference.categories)
     forced |= dict.fromkeys(locate(kinds.numeric, names), inference.numbers)
+    forced |= dict.fromkeys(locate(kinds.text or (), names), inference.text)
     inferred = (forced.get(i, inference.column)(name, raw[name]) for i, name in enumerate(names))
     return list(filter(None, inferred))
 
 
-def has_many_categories(column: Column) -> bool:
-    return isinstance(column, CategoryColumn) and len(column.categories) > MAX_ONE_HOT
+def may_use_targets(column: Column) -> bool:
+    has_many = isinstance(column, CategoryColumn) and len(column.categories) > MAX_ONE_HOT
+    return has_many or isinstance(column, TextColumn)
 
 
 def target_outputs(classes: int) -> int:
@@ -58,12 +78,14 @@ def target_outputs(classes: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """Encoded rows in which a target-encoded category is still its number."""
+    """Encoded rows in which what takes the target is still the number of a category or a text."""
 
     columns: Layout
     X: Rows
     #: How many of a target-encoded column's features only tell its categories apart.
     identities: int = 0
+    #: By a column's index, its different texts, if they are to answer for the target.
+    bags: dict[int, Bags] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -72,23 +94,27 @@ class Encoding:
         """`outputs` is 0 if there is no target to encode by."""
         if not inferred:
             cause = ": the table has only one sample" if count_rows(raw) == 1 else ""
-            raise ValueError(f"No column is left to learn from{cause}.")
-
-        def planned(column: Column) -> Column:
-            if not isinstance(column, CategoryColumn):
-                return column
-            count = len(column.categories)
-            if has_many_categories(column) and 0 < outputs < min(count, MAX_CATEGORIES):
-                return replace(column, means=np.outer(np.arange(count + 1.0), np.ones(outputs)))
-            return inference.most_frequent(column.name, raw[column.name], MAX_CATEGORIES)
-
-        columns = NamedColumns(list(map(planned, inferred)), list(inference.notation.missing), True)
-        cells = [raw[name] for name in columns.names]
-        return cls(columns, columns.encode(cells, inference.notation, inference.report))
+            reasons = itertools.islice(inference.left_out.values(), _LISTED_REASONS)
+            raise ValueError(" ".join([f"No column is left to learn from{cause}.", *reasons]))
+        notation, report = inference.notation, inference.report
+        outputs = outputs if outputs < MAX_CATEGORIES else 0
+        planned, values, bags = [], list[Any](), {}
+        for i, column in enumerate(inferred):
+            cells = raw[column.name]
+            if isinstance(column, CategoryColumn):
+                column = _planned_categories(column, cells, inference, outputs)
+            if isinstance(column, TextColumn):
+                column, bags[i], rows = _planned_text(column.name, cells, notation, outputs)
+                values.append(rows)
+            else:
+                values.append(column.read(cells, notation, report))
+            planned.append(column)
+        columns = NamedColumns(planned, list(notation.missing), True)
+        return cls(columns, columns.assemble(values, report), bags=bags if outputs else {})
 
     @property
     def uses_targets(self) -> bool:
-        return bool(self._target_encoded())
+        return bool(self.bags or self._target_encoded())
 
     def take(self, rows: Indices) -> Self:
         return replace(self, X=self.X[rows])
@@ -107,7 +133,9 @@ class Encoding:
             means = np.pad(column.table, ((0, 0), (0, IDENTITIES)), "edge")
             columns[i], copies[block.start] = replace(column, means=means), 1 + IDENTITIES
         X = np.repeat(self.X, copies, axis=1)
-        return type(self)(replace(self.columns, columns=columns), X, IDENTITIES)
+        return replace(
+            self, columns=replace(self.columns, columns=columns), X=X, identities=IDENTITIES
+        )
 
     def learn(
         self, y: Any, weights: Floats, splitter: Splitter, train: Indices, rng: np.random.Generator
@@ -117,7 +145,7 @@ class Encoding:
         The other rows get what new rows will. Micci-Barreca, "A preprocessing scheme for
         high-cardinality categorical attributes", SIGKDD Explorations 3(1), 2001.
         """
-        if not (blocks := self._target_encoded()):
+        if not self.uses_targets:
             return self.columns, self.X
         assert isinstance(self.columns, NamedColumns)
         splitter = splitter.take(train)
@@ -125,12 +153,21 @@ class Encoding:
         fold_of[fold_of == NO_FOLD] = 0
         y, weights = y[train], weights[train] / weights[train].mean()
         columns, X = list(self.columns.columns), self.X.copy()
-        for i, (column, block) in blocks.items():
+        for i, (text, block) in self._answering().items():
+            codes, bags = self.X[:, block.start].astype(np.intp), self.bags[i]
+            targets = np.column_stack(list(_outputs_of(y, block.stop - block.start)))
+            ridge, crossed = cross_fitted_ridge(bags.take(codes[train]), targets, weights, fold_of)
+            text = replace(text, weights=np.hstack([text.weights[:, :DIRECTIONS], ridge]))
+            columns[i], X[:, block] = text, text.of_bags(bags)[codes, DIRECTIONS:]
+            X[train, block] = crossed
+        for i, (column, block) in self._target_encoded().items():
             codes = self.X[:, block.start].astype(np.intp)
             outputs = block.stop - block.start - self.identities
-            targets = [y] if outputs == 1 else (y == output for output in range(outputs))
             count = len(column.categories) + 1
-            found = [_smoothed_means(codes[train], count, t, weights, fold_of) for t in targets]
+            found = [
+                _smoothed_means(codes[train], count, target, weights, fold_of)
+                for target in _outputs_of(y, outputs)
+            ]
             means, crossed = (np.column_stack(arrays) for arrays in zip(*found, strict=True))
             # All outputs together count as much as one number.
             centre, scale = crossed.mean(axis=0), np.sqrt(crossed.var(axis=0).sum()) or 1.0
@@ -144,10 +181,25 @@ class Encoding:
     def under(self, learned: Layout) -> Rows:
         """The rows as new rows, under what `learn` found on others."""
         X = self.X.copy() if self.uses_targets else self.X
-        for i, (_, block) in self._target_encoded().items():
+        for i, (_, block) in (self._target_encoded() | self._answering()).items():
             assert isinstance(learned, NamedColumns)
-            X[:, block] = learned.columns[i].spread(X[:, block.start].astype(np.intp))[0]
+            column, codes = learned.columns[i], X[:, block.start].astype(np.intp)
+            if isinstance(column, TextColumn):
+                X[:, block] = column.of_bags(self.bags[i])[codes, DIRECTIONS:]
+            else:
+                X[:, block] = column.spread(codes)[0]
         return X
+
+    def _answering(self) -> dict[int, tuple[TextColumn, slice]]:
+        """By its index, each text that answers for the target, and the features of its answers."""
+        if isinstance(self.columns, NumberedColumns):
+            return {}
+        starts = self.columns.starts
+        return {
+            i: (column, slice(starts[i] + DIRECTIONS, starts[i + 1]))
+            for i, column in enumerate(self.columns.columns)
+            if isinstance(column, TextColumn) and i in self.bags
+        }
 
     def _target_encoded(self) -> dict[int, tuple[CategoryColumn, slice]]:
         """By its index, each such column and its features."""
@@ -158,6 +210,34 @@ class Encoding:
             for i, column in enumerate(self.columns.columns)
             if isinstance(column, CategoryColumn) and column.means is not None
         }
+
+
+def _planned_categories(
+    column: CategoryColumn, cells: Cells, inference: ColumnInference, outputs: int
+) -> CategoryColumn:
+    count = len(column.categories)
+    if may_use_targets(column) and 0 < outputs < count:
+        return replace(column, means=np.outer(np.arange(count + 1.0), np.ones(outputs)))
+    return inference.most_frequent(column.name, cells, MAX_CATEGORIES)
+
+
+def _planned_text(
+    name: str, cells: Cells, notation: Notation, outputs: int
+) -> tuple[TextColumn, Bags, Floats]:
+    """Also returns its different texts, and its rows with their text's number for each answer."""
+    texts, codes = documents_in(cells, notation)
+    terms = Terms.of(tokens := tokenise(texts))
+    bags = terms.bags(tokens)
+    column = TextColumn(name, terms, np.pad(main_directions(bags), ((0, 0), (0, outputs))))
+    rows = column.of_bags(bags)[codes]
+    rows[:, DIRECTIONS:] = codes[:, None]
+    return column, bags, rows
+
+
+def _outputs_of(y: Any, outputs: int) -> Iterator[Floats]:
+    """The values or, for more than two classes, each one's indicator."""
+    for output in range(outputs):
+        yield np.asarray(y if outputs == 1 else y == output, np.float64)
 
 
 def _identities(codes: Indices, count: int) -> Floats:

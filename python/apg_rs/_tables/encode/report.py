@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
+import numpy as np
+
+from apg_rs._base.types import Indices, Mask
 from apg_rs._tables.cells import counted, quoted
 
 _EXAMPLES = 3
@@ -28,6 +31,12 @@ class EncodingReport:
         self.unknown_indices += other.unknown_indices
         for name, examples in other.examples.items():
             self.add_examples(name, examples)
+
+    def add_unseen(self, name: str, texts: list[str], is_unseen: Mask, codes: Indices) -> None:
+        """`codes` has each row's index among `texts`, or -1."""
+        if is_unseen.any():
+            self.unseen[name] += int(np.append(is_unseen, False)[codes].sum())
+            self.add_examples(name, [texts[i] for i in np.flatnonzero(is_unseen)[:_EXAMPLES]])
 
     def add_examples(self, name: str, unseen: list[str]) -> None:
         self.examples[name] = list(dict.fromkeys(self.examples[name] + unseen))[:_EXAMPLES]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, Self
 
 from apg_rs._tables.cells import locate
@@ -28,17 +29,15 @@ class Roles(NamedTuple):
 
     #: The columns to learn from. None means all.
     features: Sequence[str] | None = None
-    categorical: Sequence[str] | None = None
-    numeric: Sequence[str] | None = None
+    kinds: Kinds = Kinds()
     split_by: str | None = AUTO
     time: str | None = AUTO
 
     def of_array(self, names: list[str]) -> Self:
         """All columns of an array of numbers are used as numbers, whatever they look like."""
-        others = {self.split_by, *(self.categorical or ())}
-        return self._replace(
-            numeric=[*(self.numeric or ()), *(n for n in names if n not in others)]
-        )
+        others = {self.split_by, *self.kinds.names}
+        numeric = [*self.kinds.numeric, *(name for name in names if name not in others)]
+        return self._replace(kinds=self.kinds._replace(numeric=numeric))
 
 
 def infer_table(
@@ -52,31 +51,34 @@ def infer_table(
     notation = inference.notation
     inference = replace(inference, warns_of_identifiers=roles.split_by == AUTO)
     features = _spelled(raw, list(raw) if roles.features is None else roles.features)
-    categorical, numeric = (_spelled(raw, role or ()) for role in roles[1:3])
+    kinds = roles.kinds.map(partial(_spelled, raw))
     split_by, time = (
-        name if name in (AUTO, None) else _spelled(raw, [name])[0] for name in roles[3:]
+        name if name in (AUTO, None) else _spelled(raw, [name])[0]
+        for name in (roles.split_by, roles.time)
     )
     if split_by and split_by != AUTO:
-        if time in (AUTO, split_by) and is_time(split_by, raw[split_by], notation):
+        if time in (AUTO, split_by) and is_time(split_by, raw[split_by], inference):
             split_by, time = None, split_by
-        elif split_by in features and split_by not in (*categorical, *numeric, time):
+        elif split_by in features and split_by not in {*kinds.names, time}:
             features.remove(split_by)
             if inference.is_verbose:
                 inference.notices.append(
                     f"Column {split_by!r} names the groups, and is no feature. To use it, set "
                     "`categorical`."
                 )
-    if time and time != AUTO and isinstance(time_column(time, raw[time], notation), NumberColumn):
+    if time and time != AUTO and time not in kinds.names:
         # It might otherwise be left out as serial numbers.
-        numeric += [] if time in categorical else [time]
+        is_number = isinstance(time_column(time, raw[time], inference), NumberColumn)
+        kinds = kinds._replace(numeric=[*kinds.numeric, *[time] * is_number])
 
     def inferred(names: list[str]) -> list[Column]:
-        kinds = Kinds(
-            *([name for name in listed if name in names] for listed in (categorical, numeric))
+        some = {name: raw[name] for name in names}
+        return infer_columns(
+            some, kinds.map(lambda listed: [*filter(some.__contains__, listed)]), inference
         )
-        return infer_columns({name: raw[name] for name in names}, kinds, inference)
 
-    untyped = [name for name in features if name not in (*categorical, *numeric, time)]
+    typed = {*kinds.names, time}
+    untyped = [name for name in features if name not in typed]
     identifiers = find_groups(raw, untyped, notation) if split_by == AUTO else {}
     columns = inferred([name for name in features if name not in identifiers])
 
@@ -84,7 +86,7 @@ def infer_table(
         others = [column for column in columns if column.name != split_by]
         time, times = find_time(raw, others, notation) or (None, None)
     else:
-        times = read_time(time, raw[time], notation) if time else None
+        times = read_time(time, raw[time], inference) if time else None
 
     if split_by == AUTO:
         known = [name for name, groups in identifiers.items() if is_category(name, groups, times)]

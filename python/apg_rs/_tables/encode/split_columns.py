@@ -3,16 +3,19 @@
 import re
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from apg_rs._base.types import Floats, Indices
-from apg_rs._tables.cells import Cells, Notation, distinct, quoted
+from apg_rs._tables.cells import Cells, distinct, quoted
 from apg_rs._tables.encode.columns import Column, DateColumn, NumberColumn
-from apg_rs._tables.encode.dates import PERIODS, spellings
+from apg_rs._tables.encode.dates import CLOCK, PERIODS
 from apg_rs._tables.encode.frames import Columns
+from apg_rs._tables.encode.inference import ColumnInference
 from apg_rs._tables.encode.report import EncodingReport
+from apg_rs._tables.notation import Notation
 
 #: As a value of `split_by` or `time`: find the column.
 AUTO = "auto"
@@ -135,9 +138,9 @@ def choose_groups(found: dict[str, Indices]) -> str | None:
     return next(filter(holds_finest, reversed(order)), order[0])
 
 
-def is_time(name: str, cells: Cells, notation: Notation) -> bool:
+def is_time(name: str, cells: Cells, inference: ColumnInference) -> bool:
     """Whether a column that is given for the groups holds dates, or is named for a time."""
-    column = time_column(name, cells, notation)
+    column = time_column(name, cells, inference)
     return isinstance(column, DateColumn) or bool(column and _TIME_NAME.search(name))
 
 
@@ -151,7 +154,7 @@ def find_time(raw: Columns, columns: list[Column], notation: Notation) -> tuple[
         known = times[~np.isnan(times)]
         is_sorted = not ((steps := np.diff(known)) > 0).any() or not (steps < 0).any()
         if (
-            not column.spelling.startswith(("%H", "%I"))
+            column.spelling != CLOCK
             and len(np.unique(known)) >= MIN_EVENT_DATES
             and len(known) >= (1 - MAX_UNDATED_SHARE) * len(times)
             and (is_sorted or np.ptp(known) <= MAX_UNSORTED_YEARS * PERIODS["year"])
@@ -160,23 +163,24 @@ def find_time(raw: Columns, columns: list[Column], notation: Notation) -> tuple[
     return max(found, key=lambda candidate: candidate[0])[1] if found else None
 
 
-def time_column(name: str, cells: Cells, notation: Notation) -> DateColumn | NumberColumn | None:
+def time_column(
+    name: str, cells: Cells, inference: ColumnInference
+) -> DateColumn | NumberColumn | None:
     """The column as dates or else as numbers, if it is either."""
-    texts = [text for text in distinct(cells)[0] if not notation.is_missing(text)]
-    if all(notation.number(text) is not None for text in texts):
-        return NumberColumn(name)
-    found = spellings(texts)
-    return DateColumn(name, found[0]) if len(found) == 1 else None
+    if column := replace(inference, notices=[]).dates(name, cells):
+        return column
+    reading = inference.notation.read(cells)
+    return None if reading.words else NumberColumn(name, format=reading.format)
 
 
-def read_time(name: str, cells: Cells, notation: Notation) -> Floats:
+def read_time(name: str, cells: Cells, inference: ColumnInference) -> Floats:
     """The values of a column that the user says is the time."""
-    if (column := time_column(name, cells, notation)) is None:
+    if (column := time_column(name, cells, inference)) is None:
         raise ValueError(
             f"`time` needs dates or numbers, and column {name!r} has "
             f"{quoted(distinct(cells)[0], 3)}. Write dates like 2024-01-31."
         )
-    times = column.read(cells, notation, EncodingReport())[:, 0]
+    times = column.read(cells, inference.notation, EncodingReport())[:, 0]
     if len(np.unique(times[~np.isnan(times)])) < 2:
         raise ValueError(f"`time` needs a column with at least two times, and {name!r} is not.")
     return np.asarray(times)

@@ -11,18 +11,12 @@ import numpy as np
 from apg_rs._base.inputs import MAX_CLASSES
 from apg_rs._base.record import Record, require
 from apg_rs._base.types import Floats, Indices, Labels
-from apg_rs._tables.cells import (
-    MISSING,
-    Cells,
-    Notation,
-    Vocabulary,
-    as_series,
-    distinct,
-    quoted,
-    tally,
-)
-from apg_rs._tables.encode.inference import ColumnInference, centre_and_scale
+from apg_rs._tables.cells import Cells, Vocabulary, as_series, distinct, quoted, tally
+from apg_rs._tables.encode.inference import ColumnInference
+from apg_rs._tables.encode.scaling import centre_and_scale
 from apg_rs._tables.encode.wild import wild_notice, wild_values
+from apg_rs._tables.notation import MISSING, SPREADSHEET_ERRORS, Notation
+from apg_rs._tables.numbers import amount_in, shows_decimal_comma
 
 #: Up to the first count, whole numbers are taken for classes. Up to the second, they might be.
 _MAX_LIKELY_CLASSES = 20
@@ -98,6 +92,7 @@ class ClassTarget(Record):
 
         def class_of(text: str) -> float:
             is_mark = notation.is_missing(text) if self.is_numeric else text in notation.missing
+            is_mark |= text in SPREADSHEET_ERRORS and text not in self.labels
             if is_mark or not text or (text == "?" and text not in self.labels):
                 return np.nan
             number = _BOOLEANS.get(text, notation.number(text))
@@ -179,6 +174,8 @@ def infer_target(
     present = {text: count for text, count in written.items() if not notation.is_missing(text)}
     if not present:
         raise ValueError(f"No row has a value in the target, {name!r}.")
+    if (comma := shows_decimal_comma(map(amount_in, present))) is not None:
+        notation = replace(notation, decimal_comma=comma)
     numbers = {text: notation.number(text) for text in present}
     is_code = any(map(_CODE.match, present))
     is_numeric, count = None not in numbers.values(), len(set(numbers.values()))
@@ -196,7 +193,8 @@ def infer_target(
                 f"The target's {count} whole numbers count as {taken}. If not, use `a {other}`."
             )
     elif has_classes is None:
-        has_classes = not inference.are_numbers(present)
+        is_few = len(present) <= (_MAX_LIKELY_CLASSES if notation.read(cells).words else 2)
+        has_classes = is_few or not inference.are_numbers(present)
     if not has_classes:
         values = notation.numbers(cells, name)
         target = ValueTarget.of(name, values, np.ones(len(values)), inference.notices)
@@ -211,7 +209,12 @@ def infer_target(
         }
         labels = [spellings[key] for key in sorted(spellings)]
     else:
-        marks = {"", *notation.missing, "?" if name in inference.nominal else ""}
+        marks = {
+            "",
+            *notation.missing,
+            *SPREADSHEET_ERRORS,
+            "?" if name in inference.nominal else "",
+        }
         labels = sorted(written.keys() - marks)
         inference.note_variants(name, labels)
         for mark in sorted(set(labels).intersection(MISSING)):

@@ -13,11 +13,10 @@ from apg_rs._core import Job
 from apg_rs._numerics.copies import EqualRows
 from apg_rs._numerics.splitter import Splitter
 from apg_rs._tables.cells import counted, quoted
-from apg_rs._tables.encode.columns import CategoryColumn, NumberColumn
 from apg_rs._tables.encode.frames import Columns, take_rows
 from apg_rs._tables.encode.inference import ColumnInference
 from apg_rs._tables.encode.layouts import Layout, NamedColumns
-from apg_rs._tables.encode.learning import Encoding, Kinds, infer_columns, target_outputs
+from apg_rs._tables.encode.learning import Encoding, target_outputs
 from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.encode.roles import Roles, infer_table
 from apg_rs._tables.encode.split_columns import Structure
@@ -75,9 +74,8 @@ class TrainingTable:
         table, columns = self.take(rows, weights), self.encoding.columns
         if not isinstance(columns, NamedColumns):
             return table
-        kinds = Kinds(columns.names_of(CategoryColumn), columns.names_of(NumberColumn))
         inference = replace(self.inference, notices=[], report=EncodingReport())
-        inferred = infer_columns(table.raw, kinds, inference)
+        inferred = [inference.again(column, table.raw[column.name]) for column in columns.columns]
         outputs = target_outputs(self.classes)
         return replace(table, encoding=Encoding.of(table.raw, inferred, outputs, inference))
 

@@ -9,6 +9,7 @@ import numpy as np
 from apg_rs._base.types import Floats, Mask
 from apg_rs._tables.cells import Cells, distinct
 from apg_rs._tables.encode.frames import Columns, count_rows
+from apg_rs._tables.notation import Notation
 
 #: With fewer different ordinary targets, nothing shows what is ordinary.
 MIN_ORDINARY_VALUES = 20
@@ -105,6 +106,9 @@ def count_totals(columns: Iterable[Cells]) -> int:
     """How many rows at the foot sum up the others."""
     columns = list(columns)
     rows = len(columns[0]) if columns else 0
+    if any(names_summary(cell) for cells in columns for cell in cells[-MAX_FOOT_ROWS:]):
+        # Money may be text.
+        columns += [Notation().read(cells).values for cells in columns if cells.dtype == object]
     for count in range(min(MAX_FOOT_ROWS, rows - MIN_SUMMED_ROWS), 0, -1):
         body = [cells[:-count] for cells in columns]
         if all(_sums_up([cells[row] for cells in columns], body) for row in range(-count, 0)):

@@ -1,11 +1,11 @@
 """CSV, its kin and ARFF, through DuckDB's reader."""
 
 import glob
+import io
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +16,30 @@ import pyarrow.compute as pc
 
 from apg_rs._base.budget import OnProgress
 from apg_rs._base.files import naming_errors
-from apg_rs._tables.cells import MISSING, Cells, Notation, Vocabulary, counted
-from apg_rs._tables.read.header import ARFF, Header, arff_header, doubts, find_header
-from apg_rs._tables.read.reader import TableReader, as_text, connect, stream
+from apg_rs._tables.cells import Cells, Vocabulary, counted
+from apg_rs._tables.notation import MISSING, Notation
+from apg_rs._tables.numbers import amount_in, shows_decimal_comma
+from apg_rs._tables.read import arff
+from apg_rs._tables.read.header import HEAD_ROWS, Header, find_header, head_rows, unquoted
+from apg_rs._tables.read.reader import Dialect, TableReader, as_text, connect, stream
 
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
 _SNIFFED_LINES = 60
 _FOOTER_LINES = 5
+_LARGE_WHOLE = 100
 _MAX_ROW_BYTES = 1 << 24
-#: Numbers in columns that are made of spaces.
+#: Numbers that are aligned by spaces, among which a tab is one more space.
 _ALIGNED = re.compile(r"\s*([-+.\d]+ )*[-+.\d]+ {2,}[-+.\d]")
 _READ = """read_csv(
     $path, auto_detect = false, header = false, columns = $columns, delim = $delimiter,
-    quote = $quote, escape = $escape, new_line = '\\n', hive_partitioning = false,
+    quote = '"', escape = '"', nullstr = $nulls, allow_quoted_nulls = false,
+    new_line = '\\n', hive_partitioning = false,
     max_line_size = $limit, buffer_size = $limit, store_rejects = $rejects,
     rejects_limit = $rejects::INT
+)"""
+_SNIFF = """SELECT Delimiter FROM sniff_csv(
+    $path, header = false, all_varchar = true, quote = '', comment = '', null_padding = true,
+    max_line_size = $limit
 )"""
 #: What is wrong with a line, by DuckDB's type of error.
 _FAULTS = {
@@ -38,16 +47,6 @@ _FAULTS = {
     "MISSING COLUMNS": "has fewer than the {cells} of the header. {advice}",
     "LINE SIZE OVER MAXIMUM": f"is past the limit of {_MAX_ROW_BYTES:,} bytes.",
 }
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """What the user says of a text file."""
-
-    encoding: str
-    no_header: bool
-    delimiter: str | None
-    skip: int | None
 
 
 class Delimited(TableReader):
@@ -62,75 +61,63 @@ class Delimited(TableReader):
         wanted: Sequence[str],
         on_progress: OnProgress | None,
     ) -> None:
-        self._pieces, self._scratch, self._notation = pieces, scratch, notation
-        self._head, self._on_progress = next(pieces), on_progress
-        self._marks = pa.array([*MISSING, *notation.missing])
-        if ARFF.match(self._head):
-            self.format, header = "ARFF", arff_header(self._head)
-        else:
-            header = self._header(dialect, wanted)
-            words = {mark: word for word, mark in DELIMITERS.items()}
-            self.format = f"{words.get(header.delimiter, repr(header.delimiter))}-separated"
-            if not dialect.no_header and dialect.skip is None:
-                header.notices.extend(doubts(header, wanted, notation))
+        self._pieces, self._scratch, self._on_progress = pieces, scratch, on_progress
+        self._head, self._marks = next(pieces), pa.array([*MISSING, *notation.missing])
+        self.format, self._delimiter, self._nulls = "ARFF", ",", [""]
+        self.decimal_comma = notation.decimal_comma
+        self._is_arff = bool(arff.START.match(self._head))
+        header = arff.arff_header(self._head) if self._is_arff else self._header(dialect, wanted)
         self._found, self.names, self.nominal = header, header.names, header.nominal
         self.notices: list[str] = header.notices
         self.advice = (
             f"The data was read as {self.format}, with rows from line {header.lines + 1:,}. "
-            "If that is wrong, set `delimiter`, `skip`, `no_header` or `decimal_comma`."
+            "If that is wrong, set `delimiter`, `skip` or `no_header`."
         )
 
     def _header(self, dialect: Dialect, wanted: Sequence[str]) -> Header:
-        def under(delimiter: str) -> Header:
-            head = self._tidy(self._head, delimiter)
-            return find_header(head, delimiter, dialect.skip, not dialect.no_header, wanted)
+        given = dialect.delimiter or self._sniff(dialect.skip or 0, wanted)
+        self._delimiter = mark = DELIMITERS.get(given, given.replace("\\t", "\t"))
+        if len(mark) != 1 or mark in '"\r\n':
+            raise ValueError(f"`delimiter` is one character, or {', '.join(DELIMITERS)}.")
+        word = next((word for word in DELIMITERS if DELIMITERS[word] == mark), repr(mark))
+        self.format, head = f"{word}-separated", self._tidy(self._head)
+        rows = head_rows(head, mark, dialect.skip or 0)
+        header = find_header(rows, dialect, wanted)
+        body = [row.cells for row in rows if row.start >= header.lines]
+        if self.decimal_comma is None and mark != ",":
+            self.decimal_comma = _decimal_comma(body, header, may_be_european=mark == ";")
+        # R quotes every name and word, and leaves a missing value as a bare NA.
+        lines = head.split("\n", header.lines)
+        if lines[1:] and lines[-2].startswith('"') and lines[-2].endswith('"') and '"' in lines[-1]:
+            self._nulls.append("NA")
+        return header
 
-        def readable(delimiters: Iterable[str]) -> Iterator[Header]:
-            # Under a wrong delimiter, a wide row is one cell, and too long for the csv module.
-            for delimiter in delimiters:
-                with suppress(ValueError):
-                    yield under(delimiter)
-
-        def found(header: Header) -> int:
-            find = Vocabulary(header.names).find
-            return sum(find(name) >= 0 for name in wanted)
-
-        if dialect.delimiter is not None:
-            mark = DELIMITERS.get(dialect.delimiter, dialect.delimiter.replace("\\t", "\t"))
-            if len(mark) != 1 or mark in '"\r\n':
-                raise ValueError(f"`delimiter` is one character, or {', '.join(DELIMITERS)}.")
-            return under(mark)
-        guesses = list(readable(self._sniff(dialect.skip)))
-        guesses = guesses or list(readable(DELIMITERS.values())) or [under(",")]
-        best = max(guesses, key=lambda header: (found(header), len(header.names) > 1))
-        if dialect.no_header and len(best.names) > 1:
-            is_aligned = best.delimiter == "\t" and _ALIGNED.match(self._head)
-            return under(" ") if is_aligned else best
-        # The wanted names overrule the sniffer, which also does not try spaces.
-        return max([best, *readable(DELIMITERS.values())], key=found)
-
-    def _sniff(self, skip: int | None) -> list[str]:
-        """DuckDB's guesses at the delimiter. One allows for titles, and one for uneven rows."""
-        text = self._head.split("\n", skip or 0)[-1]
-        lines = (line for line in re.sub(r'"[^"]*"', "x", text).split("\n") if line.strip())
-        sample = "\n".join(itertools.islice(lines, _SNIFFED_LINES)) + "\n"
-        query = """SELECT Delimiter FROM sniff_csv($path, header = false, all_varchar = true,
-            quote = '', comment = '', null_padding = $padded, max_line_size = $limit)"""
-        guesses: list[str] = []
+    def _sniff(self, skip: int, wanted: Sequence[str]) -> str:
+        """DuckDB's guess at the delimiter, from lines that are below any title."""
+        text = re.sub(r'"[^"]*"', "x", self._head.split("\n", skip)[-1])
+        lines = list(itertools.islice(filter(str.strip, io.StringIO(text)), _SNIFFED_LINES))
+        sample = "".join(lines[len(lines) // 2 :])
+        if max(_even_lines(lines, mark) for mark in ";\t|") >= _even_lines(lines, ","):
+            # They are decimal commas, or in lists.
+            sample = sample.replace(",", ".")
+        self._scratch.write_text(f"{sample.rstrip() or 'x'}\n", "utf-8", newline="")
+        given = {"path": glob.escape(str(self._scratch)), "limit": _MAX_ROW_BYTES}
         with connect() as database:
-            for is_padded in (False, True):
-                masked = sample.replace(",", ".") if self._notation.decimal_comma else sample
-                self._scratch.write_text(sample if is_padded else masked, "utf-8", newline="")
-                given = {"path": glob.escape(str(self._scratch)), "limit": _MAX_ROW_BYTES}
-                with suppress(duckdb.Error):
-                    guesses += database.execute(query, given | {"padded": is_padded}).fetchall()[0]
-        return list(dict.fromkeys([*guesses, ","]))
+            delimiter: str = database.execute(_SNIFF, given).fetchall()[0][0]
+        if delimiter in sample and not (delimiter == "\t" and _ALIGNED.match(sample)):
+            return delimiter
+        # DuckDB does not try spaces. They also occur in a single column's name or text.
+        heads = Vocabulary(
+            [unquoted(line) for line in self._head.split("\n", HEAD_ROWS)[:HEAD_ROWS]]
+        )
+        return "," if any(heads.find(name) >= 0 for name in wanted if not name.isdigit()) else " "
 
-    def _tidy(self, text: str, delimiter: str, is_arff: bool = False) -> str:
-        """Without comments and lines of only spaces, and with one space between aligned cells."""
-        if delimiter == " ":
+    def _tidy(self, text: str) -> str:
+        """Without lines of only spaces, and with one space between aligned cells."""
+        if self._delimiter == " ":
             return re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
-        blank = r"[ \t]*%.*| +" if is_arff else " +" if delimiter == "\t" else r"[ \t]+"
+        text = arff.as_csv(text) if self._is_arff else text
+        blank = " +" if self._delimiter == "\t" else r"[ \t]+"
         return re.sub(rf"\n(?:{blank})(?=\n|\Z)", "\n", f"\n{text}")[1:]
 
     def _copy(self) -> int:
@@ -139,7 +126,7 @@ class Delimited(TableReader):
         body = self._head.split("\n", header.lines)[header.lines :]
         with naming_errors(self._scratch), self._scratch.open("wb") as file:
             for piece in itertools.chain(body, self._pieces):
-                file.write(self._tidy(piece, header.delimiter, self.format == "ARFF").encode())
+                file.write(self._tidy(piece).encode())
                 lines += piece.count("\n")
         return lines
 
@@ -161,8 +148,7 @@ class Delimited(TableReader):
 
     def _read(self, lines: int) -> Iterator[pa.RecordBatch]:
         header = self._found
-        given: dict[str, Any] = {"delimiter": header.delimiter, "quote": header.quote}
-        given["escape"] = header.escape
+        given: dict[str, Any] = {"delimiter": self._delimiter, "nulls": self._nulls}
         given |= {"path": glob.escape(str(self._scratch)), "limit": _MAX_ROW_BYTES}
         given["columns"] = {f"c{i}": "VARCHAR" for i in range(len(self.names))}
         with connect() as database:
@@ -189,13 +175,43 @@ class Delimited(TableReader):
         """Or text, unless they all are."""
         plain = pc.utf8_trim_whitespace(column)
         plain = pc.if_else(pc.is_in(plain, self._marks), None, plain)
-        if self._notation.decimal_comma:
-            plain = pc.replace_substring(pc.replace_substring(plain, ".", "_"), ",", ".")
+        if self.decimal_comma or (self.decimal_comma is None and self._delimiter == ";"):
+            # A point may be between thousands.
+            plain = pc.replace_substring(plain, ".", "_")
+        if self.decimal_comma:
+            plain = pc.replace_substring(plain, ",", ".")
         try:
             numbers: Cells = plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
         except pa.ArrowInvalid:
             return as_text(column)
         return numbers
+
+
+def _even_lines(lines: list[str], mark: str) -> int:
+    """How many lines have `mark` as often as is most usual, which is at least once."""
+    counts = Counter(line.count(mark) for line in lines if mark in line)
+    return max(counts.values(), default=0)
+
+
+def _decimal_comma(rows: list[list[str]], header: Header, *, may_be_european: bool) -> bool | None:
+    """As the first rows show it. If they leave a doubt, the header gets a notice."""
+    columns = [[amount_in(cell.strip()) for cell in cells] for cells in zip(*rows, strict=False)]
+    shown = shows_decimal_comma(itertools.chain(*columns))
+    if shown is not None or not may_be_european:
+        return shown
+    doubts = []
+    for name, amounts in zip(header.names, columns, strict=False):
+        pairs = [(amount.value(False), amount.value(True)) for amount in amounts if amount]
+        if dotted := [point for point, comma in pairs if abs(point) < abs(comma)]:
+            # No one writes 1.250 and 950 to the same precision.
+            if any(abs(point) >= _LARGE_WHOLE and point == comma for point, comma in pairs):
+                return True
+            doubts.append(
+                f"Column {name!r} has numbers such as {dotted[0]:.3f}, whose point counts as the "
+                "decimal mark. If it is between thousands, set `decimal_comma`."
+            )
+    header.notices.extend(doubts[:1])
+    return None
 
 
 def _filled_length(batch: pa.RecordBatch) -> int:

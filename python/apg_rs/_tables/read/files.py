@@ -20,10 +20,11 @@ import numpy as np
 from apg_rs._base.budget import OnProgress
 from apg_rs._base.types import Rows
 from apg_rs._tables import svmlight
-from apg_rs._tables.cells import Cells, Notation
-from apg_rs._tables.read.delimited import Delimited, Dialect
+from apg_rs._tables.cells import Cells
+from apg_rs._tables.notation import Notation
+from apg_rs._tables.read.delimited import Delimited
 from apg_rs._tables.read.parquet import Parquet
-from apg_rs._tables.read.reader import TableReader
+from apg_rs._tables.read.reader import Dialect, TableReader
 
 _PIECE_CHARACTERS = 1 << 22
 _MAX_LINE_CHARACTERS = 1 << 26
@@ -32,11 +33,11 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_REFUSED = {
-    b"PK\x03\x04": "a workbook or a zip archive. Save the table as CSV",
-    b"\xd0\xcf\x11\xe0": "a workbook. Save the table as CSV",
-    b"\x89APG": "a model, and not data",
-}
+#: A zip archive, as .xlsx is, and the older .xls.
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+#: Compressed text is refused once it is past this size, and this many times its file's.
+MAX_UNPACKED_CHARACTERS = 1 << 28
+MAX_UNPACKED_RATIO = 200
 #: Comments, blank lines and lines of only a label, up to the end or to a label with an index.
 _LIBSVM_START = re.compile(
     r"""(?: [ \t]*+ (?: [-+]? \.? \d [-+.\deE]*+ [ \t]*+ )? (?: \# .* )? (?: \n | \Z ) )*+
@@ -79,9 +80,15 @@ def open_data(
     with ExitStack() as stack:
         file: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
         start = file.peek(8)
-        for magic, verdict in _REFUSED.items():
-            if start.startswith(magic):
-                raise ValueError(f"{str(path)!r} is {verdict}.")
+        if start.startswith(b"\x89APG"):
+            raise ValueError(f"{str(path)!r} is a model, and not data.")
+        if start.startswith(_WORKBOOKS):
+            from apg_rs._tables.read.workbook import Workbook
+
+            yield Workbook(file.read(), dialect, wanted)
+            return
+        if dialect.sheet is not None:
+            raise ValueError(f"`sheet` is for a workbook, and {str(path)!r} is none.")
         if start.startswith(b"PAR1"):
             if not path.is_file():
                 raise ValueError("Parquet must come from a file, and not from a pipe.")
@@ -90,8 +97,9 @@ def open_data(
         unpack = next(
             (opener for key, opener in _DECOMPRESSORS.items() if start.startswith(key)), None
         )
-        text = _decoded(unpack(file) if unpack else file, dialect.encoding)
-        pieces = _pieces(stack.enter_context(text), on_progress and _by_position(file, on_progress))
+        source = _CountingReader(file, on_progress)
+        text = _decoded(unpack(source) if unpack else io.BufferedReader(source), dialect.encoding)
+        pieces = _pieces(stack.enter_context(text), source)
         head = next(pieces, "").removeprefix("\ufeff")
         if not head.strip():
             raise ValueError(f"{str(path)!r} is empty.")
@@ -113,13 +121,26 @@ def _decoded(file: Any, encoding: str) -> TextIO:
         raise ValueError(f"`encoding` is {encoding!r}, which is not a text encoding.") from None
 
 
-def _by_position(file: Any, on_progress: OnProgress) -> Callable[[], None]:
-    return lambda: on_progress(file.tell() / os.fstat(file.fileno()).st_size)
+class _CountingReader(io.RawIOBase):
+    """Knows how much of a file, or of a pipe, has been read."""
+
+    def __init__(self, file: Any, on_progress: OnProgress | None) -> None:
+        self._file, self._on_progress, self.count = file, on_progress, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        """One read at a time. Python acts on a signal only between them, and a pipe may block."""
+        self.count += (count := int(self._file.readinto1(buffer)))
+        if self._on_progress:
+            self._on_progress(self.count / os.fstat(self._file.fileno()).st_size)
+        return count
 
 
-def _pieces(text: TextIO, on_piece: Callable[[], None] | None) -> Iterator[str]:
+def _pieces(text: TextIO, source: _CountingReader) -> Iterator[str]:
     """Whole lines, which end in a line feed whatever the file's own custom."""
-    advice = "Set `encoding`, such as cp1252 or utf-16."
+    advice, size = "Set `encoding`, such as cp1252 or utf-16.", 0
     try:
         while piece := text.read(_PIECE_CHARACTERS):
             if len(rest := text.readline(_MAX_LINE_CHARACTERS)) == _MAX_LINE_CHARACTERS:
@@ -130,8 +151,12 @@ def _pieces(text: TextIO, on_piece: Callable[[], None] | None) -> Iterator[str]:
                 raise ValueError(
                     f"The data has zero bytes: it is not {text.encoding} text. {advice}"
                 )
-            if on_piece:
-                on_piece()
+            size += len(piece) + len(rest)
+            if size > max(MAX_UNPACKED_CHARACTERS, MAX_UNPACKED_RATIO * source.count):
+                raise ValueError(
+                    f"The data unpacks past the limit of {MAX_UNPACKED_CHARACTERS:,} characters, "
+                    f"and {MAX_UNPACKED_RATIO} times its own size. Unpack it first."
+                )
             yield piece + rest
     except UnicodeError:
         raise ValueError(f"The data is not {text.encoding} text. {advice}") from None

@@ -1,9 +1,11 @@
 """A Parquet file, or a folder of them as one table."""
 
 import glob
+import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -22,7 +24,20 @@ _SUFFIXES = (".parquet", ".parq", ".pq")
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 _NUMBER = r"(U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(\d+, ?\d+\))"
 #: How to read the types that are not read as text.
-_CASTS = {_NUMBER: "{}::DOUBLE", rf"{_NUMBER}\[\d*\]": "{}::DOUBLE[]", "INTERVAL": "epoch({})"}
+_CASTS = {
+    _NUMBER: "{}::DOUBLE",
+    rf"{_NUMBER}\[\d*\]": "{}::DOUBLE[]",
+    "INTERVAL": "epoch_us({})",
+    "TIMESTAMP WITH TIME ZONE": "epoch_us({})",
+}
+#: pandas stores a period as its number. The first day of number n is NumPy's a * n + b.
+_PERIODS = {
+    "Q": ("M", 3, 0),
+    "M": ("M", 1, 0),
+    "W": ("D", 7, -10),
+    "D": ("D", 1, 0),
+    "h": ("h", 1, 0),
+}
 
 
 class ParquetFile(NamedTuple):
@@ -93,6 +108,12 @@ class Parquet(TableReader):
             self._schema = pa.parquet.read_schema(first.path)
         stored = [name.strip() for name in self._schema.names]
         self.names = stored + [key for key in first.keys if key not in stored]
+        self.nominal = [
+            name
+            for name, field in zip(stored, self._schema, strict=True)
+            if pa.types.is_dictionary(field.type)
+            or _pandas_type(self._schema, field) == "categorical"
+        ]
 
     def stored(self, wanted: Sequence[str]) -> Iterator[pa.Table]:
         """These columns as the files hold them, each in a type that suits all files."""
@@ -145,7 +166,7 @@ class Parquet(TableReader):
                     casts += [_cast(i, "") for i in indices[len(columns) :]]
                     for batch in stream(table.select(", ".join(casts))):
                         pairs = zip(batch.columns, indices, strict=True)
-                        yield [_cells(column, schema.field(i).type) for column, i in pairs]
+                        yield [_cells(column, schema, schema.field(i)) for column, i in pairs]
                         seen += len(batch)
                         if self._on_progress:
                             self._on_progress((done + seen / rows) / len(self._parts))
@@ -156,9 +177,38 @@ def _cast(index: int, kind: str) -> str:
     return next(casts, "{}::VARCHAR").format(f"#{index + 1}")
 
 
-def _cells(column: pa.Array, stored: pa.DataType) -> Cells:
+def _pandas_type(schema: pa.Schema, field: pa.Field) -> str:
+    """What pandas has noted of a column, in a file that it wrote."""
+    return _pandas_types(schema.metadata and schema.metadata.get(b"pandas")).get(field.name, "")
+
+
+@lru_cache(1)
+def _pandas_types(notes: bytes | None) -> dict[str, str]:
+    columns = json.loads(notes or "{}").get("columns", [])
+    return {
+        column.get("field_name"): column[
+            "pandas_type" if column["pandas_type"] == "categorical" else "numpy_type"
+        ]
+        for column in columns
+    }
+
+
+def _cells(column: pa.Array, schema: pa.Schema, field: pa.Field) -> Cells:
     if pa.types.is_string(column.type):
         return as_text(column)
-    if pa.types.is_duration(stored):
-        column = column.cast(pa.int64(), safe=False).cast(stored)
+    period = re.match(r"period\[(\w)", _pandas_type(schema, field))
+    if period and period[1] in _PERIODS:
+        unit, length, first = _PERIODS[period[1]]
+        return as_cells(
+            (length * column.to_numpy(zero_copy_only=False) + first)
+            .astype(f"M8[{unit}]")
+            .astype("M8[s]")
+        )
+    if pa.types.is_duration(field.type):
+        return as_cells(column.cast(pa.int64(), safe=False).cast(field.type))
+    if pa.types.is_timestamp(field.type):
+        return as_cells(column.cast(pa.timestamp("us", field.type.tz)))
+    if pa.types.is_int64(column.type):
+        # Parquet's own interval, as `_CASTS` reads it.
+        return as_cells(column.cast(pa.duration("us")))
     return as_cells(column.to_numpy(zero_copy_only=False))

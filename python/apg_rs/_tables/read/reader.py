@@ -1,6 +1,7 @@
 """What the readers of tables share. Nothing of the user's becomes SQL: it goes in as parameters."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import duckdb
@@ -8,10 +9,22 @@ import numpy as np
 import pyarrow as pa
 
 from apg_rs._tables.cells import Cells, locate
+from apg_rs._tables.notation import Notation
 
 _BATCH_CELLS = 1 << 20
 #: What DuckDB itself takes at once.
 _MIN_BATCH_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user says of a file's layout."""
+
+    encoding: str
+    no_header: bool
+    delimiter: str | None
+    skip: int | None
+    sheet: str | None
 
 
 class TableReader:
@@ -25,10 +38,20 @@ class TableReader:
     notices: Sequence[str] = ()
     #: What to try if the columns are not as expected.
     advice = ""
+    #: As the user says or the file shows, if either does.
+    decimal_comma: bool | None = None
 
     def batches(self, columns: Sequence[int], texts: Sequence[int]) -> Iterator[list[Cells]]:
         """The cells of `columns`, as text only where they must be, and then those of `texts`."""
         raise NotImplementedError
+
+    def notation(self, given: Notation) -> Notation:
+        """With the decimal mark that the file shows."""
+        return (
+            given
+            if self.decimal_comma is None
+            else replace(given, decimal_comma=self.decimal_comma)
+        )
 
     def values_of(self, name: str, texts: list[str]) -> list[Any] | None:
         """Some of a column's `texts` in the type that the file declares, if it declares one."""
