@@ -1,10 +1,11 @@
 """The twelve raw tables, and the boosted trees that are run on them."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import KFold, StratifiedKFold
 from workloads import DATA, WORKLOADS, Split
 
 #: For each table, whether its target is a quantity.
@@ -12,6 +13,7 @@ TABLES = dict.fromkeys(
     ("adult", "flights", "covtype", "ijcnn1", "cod_rna", "letter", "electricity"), False
 ) | dict.fromkeys(("diamonds", "pol", "elevators", "kin40k", "protein"), True)
 PEERS = ("LightGBM", "LightGBM, long", "CatBoost")
+BAGGED = "LightGBM, bagged"
 
 
 def raw_table(name: str, seed: int = 0) -> Split:
@@ -39,8 +41,9 @@ def for_trees(data: Split) -> Split:
     if "date" in frame:
         dates = pd.to_datetime(frame.pop("date")).dt
         frame = frame.assign(day=dates.dayofyear, weekday=dates.weekday)
+    frame.columns = [f"x{i}" for i in range(frame.shape[1])]
     for name in frame.select_dtypes(exclude="number"):
-        frame[name] = frame[name].fillna("missing").astype("category")
+        frame[name] = frame[name].astype("string").fillna("missing").astype(str).astype("category")
     return data._replace(X=frame[: len(data.y)], X_test=frame[len(data.y) :])
 
 
@@ -56,6 +59,8 @@ def fit_trees(peer: str, data: Split, is_regression: bool) -> Any:
     make = lightgbm.LGBMRegressor if is_regression else lightgbm.LGBMClassifier
     if peer == "LightGBM":
         return make(verbose=-1).fit(data.X, data.y)
+    if peer == BAGGED:
+        return _bagged(make, data, is_regression)
     is_held = np.random.default_rng(0).permutation(len(data.y)) < len(data.y) // 10
     return make(n_estimators=2000, num_leaves=127, learning_rate=0.05, verbose=-1).fit(
         data.X[~is_held],
@@ -63,4 +68,34 @@ def fit_trees(peer: str, data: Split, is_regression: bool) -> Any:
         eval_X=data.X[is_held],
         eval_y=data.y[is_held],
         callbacks=[lightgbm.early_stopping(50, verbose=False)],
+    )
+
+
+class _Mean(NamedTuple):
+    models: list[Any]
+
+    def predict(self, X: Any) -> Any:
+        return np.mean([model.predict(X) for model in self.models], axis=0)
+
+    def predict_proba(self, X: Any) -> Any:
+        return np.mean([model.predict_proba(X) for model in self.models], axis=0)
+
+
+def _bagged(make: Any, data: Split, is_regression: bool) -> _Mean:
+    """Five models, each stopped after 50 rounds without gain on its own fifth of the rows."""
+    import lightgbm
+
+    sampling = {"colsample_bytree": 0.6, "subsample": 0.8, "subsample_freq": 1}
+    folds = (KFold if is_regression else StratifiedKFold)(5, shuffle=True, random_state=0)
+    return _Mean(
+        [
+            make(n_estimators=2000, learning_rate=0.05, verbose=-1, **sampling).fit(
+                data.X.iloc[train],
+                data.y[train],
+                eval_X=data.X.iloc[held],
+                eval_y=data.y[held],
+                callbacks=[lightgbm.early_stopping(50, verbose=False)],
+            )
+            for train, held in folds.split(data.X, data.y)
+        ]
     )

@@ -16,6 +16,7 @@ import machine
 import neighbor_tables
 import paper_tables
 import process_tables
+import public_tables
 import results
 import ridge_tables
 import sweep
@@ -25,6 +26,8 @@ BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
         curves.overview,
+        public_tables.public_peers,
+        public_tables.free_text,
         auto_tables.against_trees,
         auto_tables.small_tables,
         auto_tables.true_scores,

@@ -1,0 +1,110 @@
+"""The auto models on tables that other people chose, and on free text.
+
+Nearly all tables, and the errors, are TabArena's: Erickson and others, NeurIPS 2025.
+"""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import apg_rs
+import numpy as np
+import pandas as pd
+from boosting import BAGGED, fit_trees, for_trees
+from measure import Tables, best_time, table
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegressionCV, RidgeCV
+from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
+from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from workloads import DATA, Split
+
+PEERS = ("CatBoost", BAGGED, "LightGBM")
+#: With fewer rows, all three folds are tested, and otherwise the first.
+FEW_ROWS = 2500
+
+
+class PublicTable(NamedTuple):
+    is_regression: bool
+    folds: list[Split]
+
+    @classmethod
+    def read(cls, folder: str, name: str, is_regression: bool) -> "PublicTable":
+        X = pd.read_parquet(DATA / folder / f"{name}.parquet")
+        y = X.pop("target")
+        y = y.to_numpy(float) if is_regression else pd.factorize(y, sort=True)[0]
+        splitter = (KFold if is_regression else StratifiedKFold)(3, shuffle=True, random_state=0)
+        pairs = list(splitter.split(X, y))[: 3 if len(y) < FEW_ROWS else 1]
+        return cls(is_regression, [Split(X.iloc[a], y[a], X.iloc[b], y[b]) for a, b in pairs])
+
+    def error(self, model: Any, fold: Split) -> float:
+        """The RMSE, or 1 − ROC AUC for two classes, or the log loss for more."""
+        if self.is_regression:
+            return float(root_mean_squared_error(fold.y_test, model.predict(fold.X_test)))
+        proba = model.predict_proba(fold.X_test)
+        if proba.shape[1] == 2:
+            return float(1 - roc_auc_score(fold.y_test, proba[:, 1]))
+        return float(log_loss(fold.y_test, proba, labels=range(proba.shape[1])))
+
+    def judged(self, fit: Callable[[Split], Any]) -> list[float]:
+        """The mean error, and the mean seconds to fit."""
+        found = []
+        with warnings.catch_warnings(action="ignore"):
+            for fold in self.folds:
+                seconds, model = best_time(partial(fit, fold), 1)
+                found.append([self.error(model, fold), seconds])
+        return np.mean(found, axis=0).tolist()
+
+    def fit_auto(self, fold: Split, seed: int = 0, **options: Any) -> Any:
+        make = apg_rs.AutoKernelRegressor if self.is_regression else apg_rs.AutoKernelClassifier
+        return make(random_state=seed, **options).fit(fold.X, fold.y)
+
+
+def arena() -> dict[str, PublicTable]:
+    index = pd.read_csv(DATA / "arena" / "index.csv")
+    pairs = zip(index["name"], index["task"] == "regression", strict=True)
+    return {name: PublicTable.read("arena", name, is_regression) for name, is_regression in pairs}
+
+
+def public_peers() -> Tables:
+    """These take long and do not change with our code, so `public_tables` reads them back."""
+
+    def row(name: str, data: PublicTable) -> list[Any]:
+        data = data._replace(folds=list(map(for_trees, data.folds)))
+        fits = (partial(fit_trees, peer, is_regression=data.is_regression) for peer in PEERS)
+        errors, seconds = zip(*map(data.judged, fits), strict=True)
+        return [name, *errors, *seconds]
+
+    headings = ["table", *PEERS, *(f"{peer}, seconds" for peer in PEERS)]
+    yield table("The peers", " | ".join(headings), map(row, *zip(*arena().items(), strict=True)))
+
+
+def free_text() -> Tables:
+    def rival(is_regression: bool, fold: Split) -> Any:
+        terms = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+        linear = (
+            RidgeCV(np.logspace(-2, 2, 9))
+            if is_regression
+            else LogisticRegressionCV(
+                Cs=[0.3, 1, 3, 10, 30], cv=3, scoring="roc_auc", solver="liblinear"
+            )
+        )
+        columns = make_column_transformer(*((terms, name) for name in fold.X))
+        return make_pipeline(columns, linear).fit(fold.X, fold.y)
+
+    def row(name: str, is_regression: bool) -> list[Any]:
+        data = PublicTable.read("text", name, is_regression)
+        filled = [
+            fold._replace(X=fold.X.fillna(""), X_test=fold.X_test.fillna("")) for fold in data.folds
+        ]
+        ours = data.judged(data.fit_auto)
+        theirs = data._replace(folds=filled).judged(partial(rival, is_regression))
+        return [name, f"{ours[0]:#.3g}", f"{theirs[0]:#.3g}", ours[1], theirs[1]]
+
+    yield table(
+        "Free text",
+        "table | our error | the rival's | our seconds | the rival's seconds",
+        [row("reviews", False), row("artworks", True)],
+    )
