@@ -1,7 +1,8 @@
 //! The core of `apg_rs`: kernel models, and the clustering and neighbour search that make granules.
 //!
 //! There is a folder for each method: `svm` (the exact solver), `nystrom` and `network` (the granular
-//! SVM's coefficients and centres), `ridge`, `local`, `cluster`, `neighbors` and `metric_learning`.
+//! SVM's coefficients and centres), `ridge`, `local`, `gaussian_process`, `cluster`, `neighbors` and
+//! `metric_learning`.
 //! Imports point one way: `bindings` → the methods → `linalg` → `pairwise` → `simd`. Among the
 //! methods, `local` → `svm`, and `cluster` → `neighbors`. The Python package is the public
 //! interface; this crate's is not stable.
@@ -14,6 +15,7 @@ mod bindings;
 pub mod cluster;
 mod control;
 mod error;
+pub mod gaussian_process;
 mod jagged;
 pub mod linalg;
 pub mod local;

@@ -211,6 +211,33 @@ class LocalRidge:
     def evaluate(self, job: Job, vectors: Singles, rows: Singles) -> Floats: ...
 
 @final
+class StoredKernel:
+    def times(self, job: Job, vectors: Floats) -> Floats: ...
+    def transposed_times(self, job: Job, vectors: Floats) -> Floats: ...
+
+@final
+class WarpedKernel:
+    def __new__(cls, mismatches: Sequence[float]) -> WarpedKernel: ...
+    def matrix(self, job: Job, rows: Singles, others: Singles) -> Singles: ...
+    def stored(self, job: Job, rows: Singles, others: Singles) -> StoredKernel: ...
+    def multiply(self, job: Job, rows: Singles, others: Singles, vectors: Floats) -> Floats: ...
+    def nearest(self, job: Job, queries: Singles, rows: Singles, count: int) -> Indices: ...
+    def variances(
+        self, job: Job, queries: Singles, rows: Singles, noise: float, left_out: Indices
+    ) -> Floats: ...
+    def likelihood_gradient(
+        self,
+        job: Job,
+        rows: Singles,
+        targets: Singles,
+        weights: Singles,
+        *,
+        amplitude: float,
+        noise: float | None,
+        size: int,
+    ) -> tuple[Singles, float, float]: ...
+
+@final
 class Basis:
     def __new__(
         cls, job: Job, kernel: Kernel, centres: CoreRows, sample: CoreRows, ridge: float

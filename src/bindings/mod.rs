@@ -4,6 +4,7 @@
 mod adam;
 mod arrays;
 mod cluster;
+mod gaussian_process;
 mod job;
 mod local;
 mod local_ridge;
@@ -52,6 +53,7 @@ mod _core {
         DeadlineError,
         adam::Adam,
         cluster::{affinity_propagation, assign, kmeans, split_granules},
+        gaussian_process::{StoredKernel, WarpedKernel},
         job::Job,
         local::{balance_parts, divide_granules},
         local_ridge::{LocalRidge, fit_ridges, leave_one_out_gradient},

@@ -105,6 +105,9 @@ DECLARED = {
     "months": pd.period_range("1920-01", periods=80, freq="M"),
     "quarters": pd.period_range("1990Q1", periods=80, freq="Q"),
     "weeks": pd.period_range("2020-01-01", periods=80, freq="W"),
+    "weeks to Wednesday": pd.period_range("2020-01-01", periods=80, freq="W-WED"),
+    "years": pd.period_range("1900", periods=80, freq="Y"),
+    "minutes": pd.period_range("2020-01-01", periods=80, freq="min"),
     "truth": np.arange(80) % 3 == 0,
     "durations": pd.to_timedelta(np.arange(80) % 17, "D"),
     "zoned times": pd.date_range("2024-03-01", periods=80, freq="19h", tz="Europe/Oslo"),
@@ -139,3 +142,28 @@ def test_free_text_is_found_and_can_be_overruled():
     assert kinds(TABLE | {"note": notes})["text"] == ["note"]
     assert json.loads(fit(TABLE, "--text", "soil", "--json").stdout)["columns"]["text"] == ["soil"]
     assert "soil" in apg("info", "model.apg").stdout
+
+
+THOUSANDS = [f"{count:,}" for count in RNG.integers(1000, 9999, 80)]
+
+
+def test_one_typing_slip_does_not_change_a_columns_decimal_mark():
+    plain = [cell.replace(",", "") for cell in THOUSANDS[1:]]
+    expected = answers(TABLE | {"n": ["12.34", *plain]})
+    fit(TABLE | {"n": ["12,34", *THOUSANDS[1:]]})
+    assert predict(TABLE | {"n": ["12.34", *plain]}, "-p").stdout == expected
+
+
+def test_a_model_reads_a_doubtful_cell_as_it_read_its_training_rows():
+    table = {"n": [cell.replace(",", ".") for cell in THOUSANDS], "y": PRICES}
+    fit(text_of(table, delimiter=";"), target="y")
+    expected = predict("n\n4.25\n").stdout
+    for text in ("n\n4.250\n", "n;other\n4.250;2,5\n", "n;other\n4.250;1\n120;1\n"):
+        assert predict(text).stdout.startswith(expected)
+    assert "decimal mark" in refusal("predict", "model.apg", write("n;other\n4.250;1\n12,34;1\n"))
+
+
+def test_a_header_with_the_wanted_names_settles_the_delimiter():
+    notes = [f"a {kind}; in plot; {at}" for at, kind in enumerate(TABLE["kind"])]
+    fit({"note": notes, "kind": TABLE["kind"]})
+    assert columns_of(predict({"note": notes}).stdout)["prediction"] == TABLE["kind"]

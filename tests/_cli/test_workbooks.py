@@ -87,3 +87,14 @@ def test_compressed_text_past_the_limit_is_refused_and_plain_text_is_not(monkeyp
     text = pd.DataFrame({"x": [1, 2] * 50_000, "kind": ["a", "b"] * 50_000}).to_csv(index=False)
     assert "unpacks past the limit" in fit_refusal(gzip.compress(text.encode()))
     assert "100,000" in fit(text, "--model", "granular").stdout
+
+
+def test_a_cell_that_is_merged_down_counts_in_each_row():
+    with xlsxwriter.Workbook(content := io.BytesIO()) as opened:
+        sheet = opened.add_worksheet()
+        sheet.write_row("B3", ["region", "kind"])
+        sheet.write_column("C4", ["fern"] * 20 + ["moss"] * 20)
+        sheet.merge_range("B4:B23", "east")
+        sheet.merge_range("B24:B43", "west")
+    table = {"region": ["east"] * 20 + ["west"] * 20, "kind": ["fern"] * 20 + ["moss"] * 20}
+    assert answers(content.getvalue()) == answers(table)

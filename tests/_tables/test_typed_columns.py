@@ -61,7 +61,7 @@ def test_another_spelling_is_read_at_prediction(spelling):
 
 def test_a_doubtful_spelling_is_refused_at_prediction():
     encoder = TableEncoder().fit({"x": pd.date_range("2022-01-01", periods=400)})
-    with pytest.raises(ValueError, match="the day or the month"):
+    with pytest.raises(ValueError, match="day or the month"):
         encoder.transform({"x": ["01/02/2022"]})
 
 
@@ -74,9 +74,11 @@ def test_the_local_hour_counts(zone):
         np.testing.assert_array_equal(encoder.transform({"x": times}), expected)
 
 
-def test_a_time_in_another_zone_is_the_same_moment():
-    zoned = pd.Series(pd.date_range("2024-01-01", periods=90, freq="7h", tz="Asia/Tokyo"))
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "Europe/Berlin", "Europe/London"])
+def test_a_time_in_another_zone_is_the_same_moment(zone):
+    zoned = pd.Series(pd.date_range("2024-01-01", periods=900, freq="7h", tz=zone))
     encoder = TableEncoder().fit({"x": zoned})
+    zoned = zoned[zoned.dt.month.isin([1, 7])]
     found = encoder.transform({"x": zoned.dt.tz_convert("UTC")})
     np.testing.assert_array_equal(found, encoder.transform({"x": zoned}))
 
@@ -108,3 +110,25 @@ def test_days_and_durations_are_not_mistaken_for_each_other():
     for fitted, given_later in [(days, durations), (durations, days)]:
         with pytest.raises(ValueError, match="same unit"):
             TableEncoder().fit({"x": fitted}).transform({"x": given_later})
+
+
+def test_a_duration_may_have_words_beside_it():
+    cells = [*pd.to_timedelta(range(30), "h").to_pytimedelta(), "n/a", "unknown"]
+    with pytest.warns(UserWarning, match="'unknown' among its numbers"):
+        assert np.corrcoef(encoded(cells)[:30, 0], range(30))[0, 1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("spelling", ["%y/%m/%d", "%d/%m/%y"])
+def test_the_order_of_three_pairs_of_digits_is_that_of_the_closer_dates(spelling):
+    days = pd.date_range("2020-01-01", "2023-12-31", 200).floor("D")
+    np.testing.assert_array_equal(encoded(days.strftime(spelling)), encoded(days))
+
+
+def test_no_other_row_changes_how_a_date_is_read():
+    encoder = TableEncoder().fit(
+        {"x": pd.date_range("2022-01-01", periods=400).strftime("%d/%m/%Y")}
+    )
+    found = encoder.transform({"x": ["13/09/2022", "13 Sept 2022", "September 13th, 2022"]})
+    assert (found == encoder.transform({"x": ["2022-09-13"]})).all()
+    with pytest.raises(ValueError, match="row 2 has '03/15/2022'"):
+        encoder.transform({"x": ["03/04/2022", "03/15/2022"]})

@@ -19,7 +19,6 @@ import scipy.sparse as sp
 import terminal
 from apg_rs import paper
 from apg_rs._auto.options import Options
-from apg_rs._auto.validation import Validation
 from apg_rs._local_ridge.options import Options as RidgeOptions
 from sklearn.compose import (
     TransformedTargetRegressor,
@@ -97,16 +96,9 @@ def from_libsvm():
 def of_every_candidate(kind, y):
     """A blend with each kind of member, although the rows are few. Some of those are copies."""
     rows = np.vstack([X + shift for shift in (0.0, 0.05, -0.05, 0.0)])
-    few_rows = {
-        "FEW_ROWS": 100,
-        "MIN_STEP_FUNCTION_ROWS": 100,
-        "MIN_ROWS_PER_STEP": 10,
-        "MOVING_GRANULES": 6,
-    }
     with (
-        patch.multiple(Options, **few_rows),
+        patch.multiple(Options, FEW_ROWS=100, MIN_MEMBER_WEIGHT=0.0),
         patch.multiple(RidgeOptions, ONE_GRANULE_ROWS=60, GRANULE_SIZE=100),
-        patch.object(Validation, "blend", lambda _, each, *rest: np.full(len(each), 1 / len(each))),
     ):
         return kind(**SEEDED).fit(rows, np.tile(y, 4))
 
@@ -129,6 +121,10 @@ MAKERS = {
     ),
     "AutoKernelClassifier": lambda: of_every_candidate(apg_rs.AutoKernelClassifier, WORDS),
     "AutoKernelRegressor": lambda: of_every_candidate(apg_rs.AutoKernelRegressor, np.exp(VALUES)),
+    "AutoKernelClassifier-process": lambda: of_every_candidate(apg_rs.AutoKernelClassifier, WORDS),
+    "AutoKernelRegressor-process": lambda: of_every_candidate(
+        apg_rs.AutoKernelRegressor, np.exp(VALUES)
+    ),
     "SVC-laplacian": lambda: apg_rs.SVC(kernel="laplacian").fit(X, WORDS),
     "SVR-tanimoto": lambda: apg_rs.SVR(kernel="tanimoto").fit(X, VALUES),
     "KernelRidge": lambda: apg_rs.KernelRidge([1, 2, 3], kernel="exponential").fit(X, X**2),

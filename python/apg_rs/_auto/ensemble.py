@@ -1,9 +1,10 @@
-"""The fitted model: a weighted sum of local ridges, and perhaps of granules that moved."""
+"""The fitted model: a weighted sum of local ridges and Gaussian processes."""
 
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.special import softmax
 
 from apg_rs._auto.extrapolation import Extrapolation
 from apg_rs._auto.lookup import Lookup
@@ -12,10 +13,12 @@ from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._base.record import Finite, Record, Vector, are_columns, require
 from apg_rs._base.types import Floats, Singles
 from apg_rs._core import Job
+from apg_rs._gaussian_process.model import GaussianProcessModel
 from apg_rs._granular.model import LearnedModel
 from apg_rs._local_ridge.model import LocalRidgeModel
 from apg_rs._numerics.calibration import Calibration
 from apg_rs._numerics.sharpening import Sharpening
+from apg_rs._numerics.warp import Warp
 
 
 @dataclass
@@ -66,7 +69,8 @@ Link = Logarithm | Sharpening | Calibration | None
 
 @dataclass(eq=False)
 class Member(Record):
-    model: LocalRidgeModel | LearnedModel
+    #: A `LearnedModel`, with its `Calibration`, is from a file of format 2.
+    model: LocalRidgeModel | GaussianProcessModel | LearnedModel
     link: Link = None
     weight: float = 1.0
 
@@ -94,7 +98,7 @@ class Member(Record):
 
 @dataclass(eq=False)
 class MemberGroup(Record):
-    """The members that were validated on one fold. They take rows that `steps` has extended."""
+    """Members that take the same rows: the encoded ones, as any `steps` extend them."""
 
     members: list[Member]
     steps: StepFunctions | None = None
@@ -108,12 +112,18 @@ class Ensemble(Record):
     folds: list[MemberGroup]
     lookup: Lookup | None = None
     extrapolation: Extrapolation | None = None
+    #: For classes, what tells how far a row lies outside the training rows.
+    warp: Warp | None = None
+    #: Whether the sum is of the logarithms of probabilities.
+    is_geometric: bool = False
 
     def check_shape(self, width: int, outputs: int) -> None:
         """Raise unless it maps rows of this `width` to that many `outputs`."""
         require(len(self.means) == outputs, "the blend does not have the estimator's outputs")
         fits = not self.extrapolation or self.extrapolation.edges.shape == (2, width)
         require(fits, "the columns' ranges do not fit the blend")
+        if self.warp:
+            self.warp.check_columns(width)
         for fold in self.folds:
             fits = not fold.steps or are_columns(fold.steps.columns, width)
             require(fits, "the steps do not fit the columns")
@@ -123,18 +133,47 @@ class Ensemble(Record):
                 )
                 require(member.model.n_outputs == outputs, "a member does not fit the blend")
 
+    def with_doubt(self, X: Singles, proba: Floats) -> Floats:
+        """Far from the training rows, probabilities fall back toward the classes' shares."""
+        if not self.warp:
+            return proba
+        shares = of_each_class(self.means[None])
+        doubts = -np.expm1(-np.square(self.warp.distance_outside(X)))
+        return np.asarray(proba + doubts[:, None] * (shares - proba))
+
     def within_range(self, X: Singles) -> Singles:
         return self.extrapolation.held(X) if self.extrapolation else X
 
+    def _on_scale(self, estimates: Floats) -> Floats:
+        return to_logarithms(estimates, self.means) if self.is_geometric else estimates
+
     def estimate(self, X: Singles, job: Job) -> Floats:
         """A column for a standardised target or the second of two classes, or one for each."""
-        total, held = np.tile(self.means, (len(X), 1)), self.within_range(X)
+        means, held = self._on_scale(self.means[None]), self.within_range(X)
+        total = np.tile(means, (len(X), 1))
         for fold in self.folds:
             extended = fold.steps.extend(held) if fold.steps else held
             for member in fold.members:
-                total += member.weight * (member.estimate(extended, job) - self.means)
+                total += member.weight * (self._on_scale(member.estimate(extended, job)) - means)
+        if self.is_geometric:
+            total = from_logarithms(total, len(self.means))
         if self.extrapolation:
             total = self.extrapolation.extended(X, total)
         if self.lookup:
             self.lookup.correct(X, total)
         return total
+
+
+def of_each_class(estimates: Floats) -> Floats:
+    """One output is the second of two classes."""
+    return np.hstack([1 - estimates, estimates]) if estimates.shape[1] == 1 else estimates
+
+
+def to_logarithms(estimates: Floats, means: Floats) -> Floats:
+    """With a column for each class. Far below its mean, a probability is mostly noise."""
+    floors = Options.PROBABILITY_FLOOR * of_each_class(means[None]) + np.finfo(float).tiny
+    return np.asarray(np.log(of_each_class(estimates) + floors))
+
+
+def from_logarithms(logarithms: Floats, outputs: int) -> Floats:
+    return np.asarray(softmax(logarithms, axis=1)[:, -outputs:])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from apg_rs._auto import attribution
-from apg_rs._auto.ensemble import Ensemble
+from apg_rs._auto.ensemble import Ensemble, of_each_class
 from apg_rs._auto.extrapolation import Extrapolation
 from apg_rs._auto.intervals import Intervals
 from apg_rs._auto.options import Options
@@ -139,7 +139,7 @@ class AutoKernel(Estimator):
         plan = SearchPlan.of(affordable_rows(*pilot, budget), budget)
         table = read(plan.rows)
         table.inference.warn()
-        columns, validation, drifting, lookup = prepare(table, self._task, rng)
+        columns, validation, drifting, features, lookup = prepare(table, self._task, rng)
         self._encoder = TableEncoder()._keep(columns, names, has_names=has_names)
         X, codes = validation.rows.X, validation.codes
         targets = validation.rows.task.targets if codes is None else None
@@ -151,7 +151,7 @@ class AutoKernel(Estimator):
         trials = Trials(validation, rng, plan, plan.search)
         if len(plan.rows) < len(weighted):
             trials.status = Status.OUT_OF_TIME
-        blend = search(trials, drifting)
+        blend = search(trials, drifting, features)
         estimate = partial(blend.ensemble.estimate, job=budget.untimed())
         blend.ensemble.extrapolation = Extrapolation.fit(X, targets, drifting, estimate)
         blend.ensemble.lookup = lookup
@@ -265,8 +265,8 @@ class AutoKernel(Estimator):
 class AutoKernelClassifier(ClassifierMixin, AutoKernel):
     """A classifier of raw tables, with nothing to tune.
 
-    It encodes the columns as `TableEncoder` does, learns how much each one matters, and fits a
-    kernel ridge in each granule of rows. It tries a few such models, and granules that move, and
+    It encodes the columns as `TableEncoder` does, and learns how much each one matters. It fits one
+    Gaussian process to all rows, and a kernel ridge in each granule of rows under a few metrics. It
     blends them on held-out rows, which also calibrate its probabilities.
 
     Parameters
@@ -321,6 +321,8 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
     True
     """
 
+    #: What makes probabilities of a blend of format 2, which is a plain sum.
+    _sharpening: Sharpening | None
     _saved_parts: ClassVar = AutoKernel._saved_parts | {
         "sharpening": "_sharpening",
         "factors": "_factors",
@@ -352,7 +354,8 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
             self._factors = weigh_classes(self.class_weight, classes, np.bincount(codes), totals)
             self.classes_ = classes
             trials, blend = self._search(table, codes, count, weights, budget)
-            self._sharpening = trials.sharpening(blend.estimates)
+            self._sharpening = None
+            blend.ensemble.warp = trials.prior.warp if trials.prior else None
         self._keep(trials, blend)
         return self
 
@@ -373,7 +376,7 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
 
     def _check_state(self) -> None:
         super()._check_state()
-        count, has_parts = len(self.classes_), isinstance(self._sharpening, Sharpening)
+        count, has_parts = len(self.classes_), isinstance(self._sharpening, Sharpening | None)
         fits = is_finite(self._factors, 1) and self.classes_.shape == self._factors.shape
         require(has_parts and fits and count > 1, "the probabilities do not fit the classes")
         self._ensemble.check_shape(self._sample.shape[1], target_outputs(count))
@@ -383,7 +386,10 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
         return Task(y, count) if count > 2 else Task(targets=y.astype(np.float64))
 
     def _answer(self, rows: Singles) -> Floats:
-        return self._sharpening.probabilities(self._ensemble.estimate(rows, self._job))
+        estimates = self._ensemble.estimate(rows, self._job)
+        if self._sharpening:
+            return self._sharpening.probabilities(estimates)
+        return self._ensemble.with_doubt(rows, of_each_class(estimates))
 
     def _choose(self, rows: Singles) -> Indices:
         return np.asarray((self._answer(rows) * self._factors).argmax(axis=1))
@@ -405,9 +411,10 @@ def _likeliest(estimates: Floats) -> Indices:
 class AutoKernelRegressor(RegressorMixin, AutoKernel):
     """A regressor of raw tables, with nothing to tune.
 
-    It encodes the columns as `TableEncoder` does, learns how much each one matters, and fits a
-    kernel ridge in each granule of rows. It tries a few such models, the logarithm of a skewed
-    target and granules that move, and blends them on held-out rows, which also size its intervals.
+    It encodes the columns as `TableEncoder` does, and learns how much each one matters. It fits one
+    Gaussian process to all rows, and a kernel ridge in each granule of rows under a few metrics,
+    perhaps to a skewed target's logarithm. It blends them on held-out rows, which also size its
+    intervals.
 
     Parameters
     ----------
@@ -496,16 +503,30 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
             scaled = (np.where(weights > 0, targets, target.centre) - target.centre) / target.scale
             trials, blend = self._search(table, scaled, 0, weights, budget)
             estimates = target.bounded(blend.estimates)
-            self._intervals = Intervals.fit(trials.validation, estimates, trials.rng, trials.plan)
+            self._intervals = Intervals.fit(trials, estimates)
         self._keep(trials, blend)
         return self
 
-    def predict(self, X: Data) -> Floats:
-        """Each row's value."""
-        return self._answer(self._encode(X))[:, 0]
+    @overload
+    def predict(self, X: Data, return_std: Literal[False] = False) -> Floats: ...
+
+    @overload
+    def predict(self, X: Data, return_std: Literal[True]) -> tuple[Floats, Floats]: ...
+
+    def predict(self, X: Data, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
+        """Each row's value and, with `return_std`, the standard deviation of its target about that.
+
+        That is the Gaussian process's, with the noise, and scaled to the errors on the held-out
+        rows. It grows away from the training rows.
+        """
+        if not return_std:
+            return self._answer(self._encode(X))[:, 0]
+        estimates, errors = self._with_errors(X)
+        deviations = self._target.scale * self._intervals.deviation * errors
+        return self._target.decode(estimates[:, 0]), deviations
 
     def predict_interval(self, X: Data, coverage: float = 0.9) -> Floats:
-        """Conformal intervals about the predictions, which are wider where the rows are noisier.
+        """Conformal intervals about the predictions, wider where rows are noisy or unfamiliar.
 
         About the share `coverage` of rows like the held-out ones have their value inside.
 
@@ -518,16 +539,23 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
             raise InvalidParameterError(
                 f"coverage must be {_COVERAGE.description}. Got {coverage!r} instead."
             )
+        estimates, errors = self._with_errors(X)
+        halves = self._intervals.quantile(coverage) * errors
+        return self._target.decode(estimates + np.outer(halves, [-1, 1]))
+
+    def _with_errors(self, X: Data) -> tuple[Floats, Floats]:
+        """The scaled answers, and the errors to expect of them."""
         rows, job = self._encode(X), self._job
         estimates = self._target.bounded(self._ensemble.estimate(rows, job))
         held = self._ensemble.within_range(rows)
-        halves = self._intervals.half_widths(held, estimates, coverage, job)
-        return self._target.decode(estimates + np.outer(halves, [-1, 1]))
+        return estimates, self._intervals.expected_errors(rows, held, estimates, job)
 
     def _check_state(self) -> None:
         super()._check_state()
         has_parts = isinstance(self._target, ValueTarget) and isinstance(self._intervals, Intervals)
         fits = has_parts and are_columns(self._intervals.columns, self._sample.shape[1])
+        posterior = fits and self._intervals.posterior
+        fits = fits and (not posterior or posterior.vectors.shape[1] == self._sample.shape[1])
         require(fits, "the intervals do not fit the columns")
         self._ensemble.check_shape(self._sample.shape[1], 1)
 

@@ -5,7 +5,7 @@ regression", JASA 113(523), 2018, section 5.2.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from apg_rs._base.record import Record, Signed, Vector, require
 from apg_rs._base.task import Task
 from apg_rs._base.types import Floats, Indices, Singles
 from apg_rs._core import Job
+from apg_rs._gaussian_process.model import Posterior
 from apg_rs._local_ridge.geometry import Geometry, MetricTrainable
 from apg_rs._numerics.splitter import Split, Splitter
 from apg_rs._numerics.training_set import TrainingSet
@@ -39,20 +40,25 @@ class Intervals(Record):
     #: past the held-out rows' answers.
     offset: float = 1.0
     slope: float = 0.0
+    #: They are also in units of its standard deviation, which grows away from the training rows.
+    posterior: Posterior | None = None
 
     def check(self) -> None:
         require(self.rounding_step > 0, "the intervals' rounding step is not above 0")
         self.noise.check_shape(len(self.columns) + 1, 1)
 
     @classmethod
-    def fit(
-        cls, validation: Validation, estimates: Floats, rng: np.random.Generator, plan: SearchPlan
-    ) -> Self:
+    def fit(cls, trials: Trials, estimates: Floats) -> Self:
         """From the `estimates` on the held-out rows."""
+        validation, rng, plan = trials.validation, trials.rng, trials.plan
+        posterior = Posterior(trials.prior, validation.rows.X) if trials.prior else None
         errors, weights = np.abs(estimates - validation.truth)[:, 0], validation.weights
         pairs = zip(validation.encoded, validation.splits, strict=True)
         X = np.vstack([rows.X[split.test] for rows, split in pairs])
-        growth, mean_square = _growth(estimates[:, 0], errors, weights), np.mean(errors**2)
+        mean_square = float(np.average(errors**2, weights=weights))
+        if posterior:
+            errors = errors / _held_out_deviations(posterior, validation, plan.intervals.untimed())
+        growth = _growth(estimates[:, 0], errors, weights, mean_square)
         errors = errors / _unit(estimates, *growth)
         roots = np.sqrt(errors / (errors.mean() or 1.0))
         columns, rounding_step = (
@@ -77,27 +83,53 @@ class Intervals(Record):
         )
         stretches = (stretch_of == stretch for stretch in np.unique(stretch_of))
         by_stretch = [_quantiles(scores[rows], weights[rows], len(scores)) for rows in stretches]
-        return cls(columns, rounding_step, noise, np.max(by_stretch, axis=0), *growth)
+        return cls(columns, rounding_step, noise, np.max(by_stretch, axis=0), *growth, posterior)
 
-    def half_widths(self, X: Singles, estimates: Floats, coverage: float, job: Job) -> Floats:
+    def quantile(self, coverage: float) -> float:
+        """Half an interval's width, over the `expected_errors`."""
         if (rank := math.ceil(coverage * (len(self.scores) + 1))) > len(self.scores):
             raise ValueError(
                 f"{len(self.scores):,} held-out rows are too few for a coverage of {coverage}. The "
                 f"most is {math.floor(1e4 * len(self.scores) / (len(self.scores) + 1)) / 1e4}."
             )
-        expected = self.noise.estimate(_inputs(X, self.columns, estimates, self.rounding_step), job)
-        unit = _unit(estimates, self.offset, self.slope)
-        return np.asarray(self.scores[rank - 1] * unit * _squared(expected, self.noise))
+        return float(self.scores[rank - 1])
+
+    @property
+    def deviation(self) -> float:
+        """The standard deviation of a target about its answer, over the `expected_errors`."""
+        return math.sqrt(np.mean(np.square(self.scores)))
+
+    def expected_errors(self, X: Singles, held: Singles, estimates: Floats, job: Job) -> Floats:
+        """Up to a common factor. `held` is `X` with each column held within its range."""
+        inputs = _inputs(held, self.columns, estimates, self.rounding_step)
+        errors = _squared(self.noise.estimate(inputs, job), self.noise)
+        errors *= _unit(estimates, self.offset, self.slope)
+        return errors * self.posterior.deviations(X, job) if self.posterior else errors
 
 
-def _growth(answers: Floats, errors: Floats, weights: Floats) -> tuple[float, float]:
+def _held_out_deviations(posterior: Posterior, validation: Validation, job: Job) -> Floats:
+    """Each by the rows that the row's answer came from."""
+    if validation.leaves_one_out:
+        return posterior.deviations(validation.rows.X[validation.held], job, validation.held)
+    X = validation.rows.X
+    return np.concatenate(
+        [
+            replace(posterior, vectors=X[train]).deviations(X[test], job)
+            for train, test in validation.splits
+        ]
+    )
+
+
+def _growth(
+    answers: Floats, errors: Floats, weights: Floats, mean_square: float
+) -> tuple[float, float]:
     """The line through the `errors` by their `answers`, over the mean error.
 
-    It is flat where the answers differ by less than their errors.
+    It is flat where the answers differ by less than the root of their errors' `mean_square`.
     """
     centre, mean = (np.average(values, weights=weights) for values in (answers, errors))
     away = answers - centre
-    spread = (weights * (away**2 + errors**2)).sum()
+    spread = (weights * (away**2 + mean_square)).sum()
     slope = float((weights * away * errors).sum() / (spread * mean or 1.0))
     return float(1 - slope * centre), slope
 

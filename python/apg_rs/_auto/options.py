@@ -40,10 +40,18 @@ class Options:
     MAX_HELD_OUT_VALUES = 1 << 22
 
     # The blend.
-    #: The precision of a normal prior on each weight, which shares them among like candidates.
-    WEIGHT_RIDGE = 4.0
-    BOOTSTRAPS = 24
-    BOOTSTRAP_GROUPS = 128
+    #: Of normal priors: on each weight, and on its departure from its share of all.
+    WEIGHT_PRECISION = 1.0
+    SHARE_PRECISION = 64.0
+    #: The Gaussian process's share is that of this many local ridges.
+    PROCESS_SHARES = 2.0
+    #: The blend rests on this many times the rows that calibrate a candidate.
+    BLEND_ROWS_FACTOR = 3
+    MAX_MEMBER_WEIGHT = 4.0
+    #: Of standardised targets about the best candidate.
+    MIN_BLEND_VARIANCE = 1e-10
+    #: This share of its class's mean is added to a probability before its logarithm is taken.
+    PROBABILITY_FLOOR = 0.01
     #: A smaller weight is not worth the time that its member takes to predict.
     MIN_MEMBER_WEIGHT = 0.05
 
@@ -52,21 +60,21 @@ class Options:
     MAX_MIXING_PARAMETERS_PER_ROW = 2
     #: Past the columns that could be mixed, those with this last share are dropped.
     DROPPED_VARIANCE_SHARE = 0.03
-    MAX_MOVING_CLASSES = 64
-    MAX_STEPPED_COLUMNS = 32
-    MIN_STEP_FUNCTION_ROWS = 1000
-    #: The sum of the step functions starts with this share of the other columns' spread.
-    STEPS_SPREAD_SHARE = 0.5
     #: As (steps, neighbourhoods in each).
     METRIC_DESCENT = (120, 8)
     METRIC_DESCENT_ON_FEW_ROWS = (60, 2)
     #: Of the time that is left.
     FIRST_METRIC_TIME_SHARE = 0.3
     LATER_METRIC_TIME_SHARE = 0.6
-    MOVING_GRANULES = 128
-    MOVING_EPSILON = 0.1
-    MIN_MOVING_SECONDS = 0.5
-    MOVING_LAST_DESCENT = (4000, 1e10)
+    PRIOR_DESCENT = (160, 4)
+    PRIOR_DESCENT_ON_FEW_ROWS = (60, 2)
+    #: Of the time that is left, for all of the Gaussian process, and of that for its descents.
+    PROCESS_TIME_SHARE = 0.6
+    PRIOR_TIME_SHARE = 0.4
+    MAX_PROCESS_CLASSES = 16
+    MAX_PROCESS_FEATURES = 384
+    #: Where ridges leave one row out at a time, the process leaves out at most this share.
+    PROCESS_TEST_SHARE = 0.13
     #: A candidate is begun if the time allows for this many fits like the slowest so far.
     FITS_TO_SPARE = 1.5
     USUAL_CANDIDATES = 7
@@ -76,19 +84,6 @@ class Options:
     MIN_LOGARITHM_SKEWNESS = 0.75
     #: The quantile that, with its mirror and the median, places the logarithm's origin.
     LOGARITHM_TAIL = 0.05
-
-    # Step functions.
-    #: Up to here each value has a step. Other columns get steps at quantiles.
-    MAX_SINGLE_VALUE_STEPS = 512
-    QUANTILE_STEPS = 128
-    MIN_ROWS_PER_STEP = 40
-    #: With fewer steps, a column is nothing that the kernel could not follow.
-    MIN_STEPS = 8
-    STEP_FOLDS = 5
-    BACKFITTING_SWEEPS = 3
-    STEP_SMOOTHING_ROWS = 20.0
-    #: The rows that place the edges.
-    EDGE_ROWS = 1 << 16
 
     # Looking up copies.
     MIN_RECURRING_SHARE = 0.02

@@ -14,8 +14,9 @@ from apg_rs._auto.options import Options
 from apg_rs._auto.validation import Validation, draw_splits
 from apg_rs._base.task import Task
 from apg_rs._base.types import Data, Floats, Indices, Rows, Singles
+from apg_rs._gaussian_process.bins import Features
 from apg_rs._numerics.training_set import TrainingSet
-from apg_rs._tables.encode.columns import DateColumn, NumberColumn
+from apg_rs._tables.encode.columns import CategoryColumn, DateColumn, NumberColumn
 from apg_rs._tables.encode.dates import PERIODS
 from apg_rs._tables.encode.frames import (
     check_names,
@@ -25,6 +26,7 @@ from apg_rs._tables.encode.frames import (
     take_rows,
 )
 from apg_rs._tables.encode.layouts import NamedColumns
+from apg_rs._tables.encode.learning import IDENTITIES
 from apg_rs._tables.encode.split_columns import Structure
 from apg_rs._tables.encode.training import TrainingTable
 from apg_rs._tables.encode.wild import count_totals, names_summary
@@ -70,6 +72,7 @@ class Prepared(NamedTuple):
     validation: Validation
     #: The features in which later rows will be unlike all of these.
     drifting: Indices
+    features: Features
     lookup: Lookup | None
 
 
@@ -103,7 +106,9 @@ def prepare(
         lookup = Lookup.of(single(table.encoding.under(columns)), targets)
     codes = table.y if table.classes else None
     validation = Validation(rows, codes, table.splitter, splits, encoded)
-    return Prepared(columns, validation, _drifting(columns, table.structure), lookup)
+    return Prepared(
+        columns, validation, _drifting(columns, table.structure), _features(columns), lookup
+    )
 
 
 def _drifting(columns: NamedColumns, structure: Structure) -> Indices:
@@ -119,6 +124,17 @@ def _drifting(columns: NamedColumns, structure: Structure) -> Indices:
             sine = start + len(column.trend.features) + 2 * i
             found += [sine, sine + 1] if span < 2 * PERIODS[cycle] else []
     return np.array(found, np.intp)
+
+
+def _features(columns: NamedColumns) -> Features:
+    """Of many categories, the frequency and the identity, which need no target."""
+    is_kept, is_code = np.ones(columns.width, bool), np.zeros(columns.width, bool)
+    for column, start, end in zip(
+        columns.columns, columns.starts, columns.starts[1:], strict=False
+    ):
+        if isinstance(column, CategoryColumn) and column.means is not None:
+            is_kept[start : end - IDENTITIES], is_code[end - 1] = False, True
+    return Features(np.flatnonzero(is_kept), is_code[is_kept], columns.owners[is_kept])
 
 
 def single(rows: Any) -> Singles:

@@ -12,16 +12,16 @@ import numpy as np
 
 from apg_rs._auto.ensemble import Logarithm
 from apg_rs._auto.options import Options
-from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._auto.trials import Blend, Candidate, Trials
 from apg_rs._base.kernels import Rbf
-from apg_rs._base.types import Floats, Indices, Rows
+from apg_rs._base.types import Indices, Rows
 from apg_rs._core import DeadlineError
+from apg_rs._gaussian_process.bins import Features
 from apg_rs._local_ridge.geometry import Geometry, MetricTrainable
 from apg_rs._numerics.linear_map import LinearMap
 
 
-def search(trials: Trials, drifting: Indices) -> Blend:
+def search(trials: Trials, drifting: Indices, features: Features) -> Blend:
     """`drifting` are the columns in which later rows will be unlike all training rows."""
     everything, count = Geometry.first(trials.rows.X), len(trials.validation.splits)
     steady = np.setdiff1d(everything.linear_map.columns, drifting)
@@ -32,11 +32,11 @@ def search(trials: Trials, drifting: Indices) -> Blend:
         if is_either:
             found = trials.ridge("trend", [everything] * count, MetricTrainable.SCALES)
             best = trials.better(best, found)
-        _try_others(trials, first, best)
+        _try_others(trials, first, best, features.among(steady))
     return trials.blend()
 
 
-def _try_others(trials: Trials, first: list[Geometry], best: Candidate) -> None:
+def _try_others(trials: Trials, first: list[Geometry], best: Candidate, features: Features) -> None:
     rows, validation = trials.rows, trials.validation
     if validation.has_few_rows:
         trials.ridge("even scales", first, MetricTrainable.WIDTH, is_brief=True)
@@ -44,7 +44,8 @@ def _try_others(trials: Trials, first: list[Geometry], best: Candidate) -> None:
             "even scales, RBF", _smooth(first, rows.X), MetricTrainable.WIDTH, is_brief=True
         )
 
-    best = replace(best, geometries=_narrowed(best, rows.X, _count_that_matters(best, rows.X)))
+    count = _count_that_matters(best.geometries[0], rows.X)
+    best = replace(best, geometries=_narrowed(best.geometries, rows.X, count))
     is_quantity = validation.codes is None
     if is_quantity and (logarithm := Logarithm.suiting(np.asarray(rows.task.targets))):
         found = trials.ridge(
@@ -52,27 +53,17 @@ def _try_others(trials: Trials, first: list[Geometry], best: Candidate) -> None:
         )
         best = trials.better(best, found)
 
-    columns = _narrowed(best, rows.X, Options.MAX_STEPPED_COLUMNS)[0].linear_map.columns
     logarithm = best.logarithm
-    may_step = len(rows) >= Options.MIN_STEP_FUNCTION_ROWS and not rows.classes
-    if may_step and (steps := StepFunctions.flat(rows.X, columns)):
-        trials.add_steps(steps, logarithm)
-        starts = [
-            _widened(geometry, trials.rows.X, rows.X.shape[1]) for geometry in best.geometries
-        ]
-        rows = trials.rows
-        found = trials.ridge(
-            "step functions", starts, MetricTrainable.SCALES, logarithm, is_brief=True
-        )
-        best = trials.better(best, found)
+    widest = _narrowed(best.geometries, rows.X, Options.MAX_PROCESS_FEATURES)
+    by_split = [features.among(geometry.linear_map.columns) for geometry in widest]
+    has_few_classes = rows.classes <= Options.MAX_PROCESS_CLASSES
+    if has_few_classes and (priors := trials.gaussian_process(by_split, logarithm)):
+        pairs = zip(best.geometries, priors, strict=True)
+        starts = [geometry.warped(prior.warp, rows.X) for geometry, prior in pairs]
+        trials.ridge("warped", starts, MetricTrainable.SCALES, logarithm, is_brief=True)
 
-    unmixed, count = (
-        best,
-        min(
-            Options.MAX_MIXED_COLUMNS, math.isqrt(Options.MAX_MIXING_PARAMETERS_PER_ROW * len(rows))
-        ),
-    )
-    starts = _narrowed(unmixed, rows.X, count)
+    unmixed, most = best, math.isqrt(Options.MAX_MIXING_PARAMETERS_PER_ROW * len(rows))
+    starts = _narrowed(unmixed.geometries, rows.X, min(Options.MAX_MIXED_COLUMNS, most))
     if len(starts[0].linear_map.columns) > 1:
         best = trials.better(
             best, trials.ridge("mixing", starts, MetricTrainable.MIXING, logarithm)
@@ -81,32 +72,23 @@ def _try_others(trials: Trials, first: list[Geometry], best: Candidate) -> None:
     trainable = MetricTrainable.SCALES if best is unmixed else MetricTrainable.MIXING
     trials.ridge("RBF", _smooth(best.geometries, rows.X), trainable, logarithm)
 
-    if not validation.has_few_rows and rows.classes <= Options.MAX_MOVING_CLASSES:
-        trials.moving_granules()
-
 
 def _smooth(geometries: list[Geometry], X: Rows) -> list[Geometry]:
     return [geometry.restarted(Rbf(1.0), X) for geometry in geometries]
 
 
-def _variances(unmixed: Candidate, X: Rows) -> Floats:
-    """Of each of its columns, as its metrics scale them."""
-    return np.asarray(
-        np.mean([geometry.spreads(X) for geometry in unmixed.geometries], axis=0) ** 2
-    )
+def _count_that_matters(unmixed: Geometry, X: Rows) -> int:
+    totals = np.sort(np.square(unmixed.spreads(X))).cumsum()
+    matter = int(np.sum(totals > Options.DROPPED_VARIANCE_SHARE * totals[-1]))
+    return max(Options.MAX_MIXED_COLUMNS, matter)
 
 
-def _count_that_matters(unmixed: Candidate, X: Rows) -> int:
-    totals = np.sort(_variances(unmixed, X)).cumsum()
-    return max(
-        Options.MAX_MIXED_COLUMNS, int(np.sum(totals > Options.DROPPED_VARIANCE_SHARE * totals[-1]))
-    )
-
-
-def _narrowed(unmixed: Candidate, X: Rows, count: int) -> list[Geometry]:
-    """Its geometries, of only the `count` columns that they spread widest."""
-    kept = np.sort(np.argsort(-_variances(unmixed, X), kind="stable")[:count])
-    return [_of_columns(geometry, kept) for geometry in unmixed.geometries]
+def _narrowed(unmixed: list[Geometry], X: Rows, count: int) -> list[Geometry]:
+    """Each with its own `count` widest columns, since the others have seen its test rows."""
+    return [
+        _of_columns(geometry, np.sort(np.argsort(-geometry.spreads(X), kind="stable")[:count]))
+        for geometry in unmixed
+    ]
 
 
 def _of_columns(unmixed: Geometry, kept: Indices) -> Geometry:
@@ -114,16 +96,3 @@ def _of_columns(unmixed: Geometry, kept: Indices) -> Geometry:
     columns, shifts, factors, _, scales = unmixed.linear_map
     linear_map = LinearMap(columns[kept], shifts[kept], factors[kept], None, scales[kept])
     return unmixed._replace(linear_map=linear_map)
-
-
-def _widened(geometry: Geometry, X: Rows, first: int) -> Geometry:
-    """For rows that have step functions from the column `first` on, and last their sum."""
-    columns, shifts, factors, _, scales = geometry.linear_map
-    scale, more = np.exp(np.log(scales).mean()), (0, X.shape[1] - first)
-    wanted = Options.STEPS_SPREAD_SHARE * math.hypot(*geometry.spreads(X))
-    factor = wanted / (scale * max(float(X[:, -1].std()), 1e-6)) or 1.0
-    factors = np.pad(factors, more, constant_values=factor)
-    scales = np.pad(scales, more, constant_values=scale)
-    columns = np.append(columns, range(first, X.shape[1]))
-    linear_map = LinearMap(columns, np.pad(shifts, more), factors, None, scales)
-    return geometry._replace(linear_map=linear_map)

@@ -1,25 +1,26 @@
 """Fitting candidates within the time, and keeping their answers on the held-out rows."""
 
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from apg_rs._auto.blending import Stack
 from apg_rs._auto.ensemble import Ensemble, Link, Logarithm, Member, MemberGroup
 from apg_rs._auto.options import Options
 from apg_rs._auto.plan import SearchPlan
-from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._auto.validation import Validation
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.status import Status
 from apg_rs._base.task import Task
-from apg_rs._base.types import Floats, Indices
+from apg_rs._base.types import Floats
 from apg_rs._core import DeadlineError, Job
-from apg_rs._granular.fit import fit_granular
-from apg_rs._granular.goals import Classes, Values
-from apg_rs._granular.model import LearnedModel
-from apg_rs._granular.plan import GranularPlan, StepBudget
-from apg_rs._granular.probabilities import calibrate_granular
+from apg_rs._gaussian_process.bins import Bins, Features
+from apg_rs._gaussian_process.fit import fit_gaussian_process
+from apg_rs._gaussian_process.model import GaussianProcessModel
+from apg_rs._gaussian_process.prior import Prior, learn_prior
 from apg_rs._local_ridge.fit import RidgeFit, fit_local_ridge
 from apg_rs._local_ridge.geometry import Geometry, MetricStepBudget, MetricTrainable, learn_geometry
 from apg_rs._local_ridge.model import LocalRidgeModel
@@ -35,9 +36,10 @@ class Candidate:
     #: Its answers on the held-out rows.
     estimates: Floats
     seconds: float
-    #: One for each split, as are a local ridge's geometries.
+    #: One for each split, as are a local ridge's geometries and a Gaussian process's priors.
     members: list[Member]
-    geometries: list[Geometry]
+    geometries: list[Geometry] = field(default_factory=list)
+    priors: list[Prior] = field(default_factory=list)
     trainable: MetricTrainable = MetricTrainable.WIDTH
     weight: float = 0.0
 
@@ -63,24 +65,13 @@ class Trials:
         self.candidates: list[Candidate] = []
         self.status = Status.CONVERGED
         self._budget, self._fit_seconds = budget, 0.0
-        #: For each split, any step functions, and all rows as those extend them.
-        self._steps: list[StepFunctions | None] = [None] * len(validation.splits)
-        self._rows = list(validation.encoded)
-        self._steps_logarithm: Logarithm | None = None
 
     @property
     def rows(self) -> TrainingSet:
-        return self._rows[0]
+        return self.validation.encoded[0]
 
-    def add_steps(self, steps: StepFunctions, logarithm: Logarithm | None) -> None:
-        """From now on the rows have further columns, which owe nothing to a split's test rows."""
-        self.check_time()
-        self._steps_logarithm = logarithm
-        for i, split in enumerate(self.validation.splits):
-            self._steps[i], self._rows[i] = self._extended(steps, self._rows[i], split.train)
-
-    def check_time(self, seconds: float = 0.0) -> None:
-        if self._remaining() < max(seconds, Options.FITS_TO_SPARE * self._fit_seconds):
+    def check_time(self) -> None:
+        if self._remaining() < Options.FITS_TO_SPARE * self._fit_seconds:
             self.status = Status.OUT_OF_TIME
             raise DeadlineError
 
@@ -95,7 +86,7 @@ class Trials:
     ) -> Candidate:
         """A local ridge. Each split's metric is learned on its training rows, from its start."""
         validation, budget = self.validation, self._budget
-        by_split = [_with_log_targets(rows, logarithm) for rows in self._rows]
+        by_split = [_with_log_targets(rows, logarithm) for rows in self.validation.encoded]
         if self.candidates:
             self.check_time()
         started, share = (
@@ -115,93 +106,98 @@ class Trials:
         learned = budget.elapsed()
         fits = list(map(self._fit_ridge, by_split, geometries, validation.splits))
         estimates = np.vstack([fit.left_out for fit in fits])
-        link: Link = None
-        if validation.codes is not None:
-            link = self.sharpening(estimates)
-        elif logarithm:
-            link = logarithm.smeared(estimates, validation.truth, validation.weights)
+        candidate = self._keep(name, [fit.model for fit in fits], estimates, logarithm, started)
         self._fit_seconds = max(self._fit_seconds, budget.elapsed() - learned)
-        members = [Member(fit.model, link) for fit in fits]
-        candidate = self._keep(name, members[0].linked(estimates), started, members, geometries)
-        candidate.trainable = trainable
+        candidate.geometries, candidate.trainable = geometries, trainable
         return candidate
 
-    def moving_granules(self) -> None:
-        """The granular SVM under a learned kernel. It is never fitted to a split's test rows."""
-        self.check_time(Options.MIN_MOVING_SECONDS)
-        started, splits = self._budget.elapsed(), self.validation.splits
-        seconds = self._remaining() / (len(splits) + (not self.validation.splitter.is_independent))
-        members, estimates = [], []
-        for rows, (train, test) in zip(self._rows, splits, strict=True):
-            members.append(self._fit_moving(rows, train, seconds))
-            estimates.append(members[-1].estimate(rows.X[test], self._budget.untimed()))
-        self._keep("granules that move", np.vstack(estimates), started, members, [])
+    def gaussian_process(
+        self, features: list[Features], logarithm: Logarithm | None
+    ) -> list[Prior]:
+        """Of each split's `features`. Returns no priors if none varies, or time runs out."""
+        self.check_time()
+        validation, budget, started = self.validation, self._budget, self._budget.elapsed()
+        pairs = list(zip(validation.encoded, validation.splits, strict=True))
+        by_split = [
+            Bins.of(rows.X, split.train, some)
+            for (rows, split), some in zip(pairs, features, strict=True)
+        ]
+        if not all(len(bins.widths) for bins in by_split):
+            return []
+        seconds, priors, fits = Options.PROCESS_TIME_SHARE * self._remaining(), [], []
+        job, few = Job(budget.threads, seconds), validation.has_few_rows
+        descent = Options.PRIOR_DESCENT_ON_FEW_ROWS if few else Options.PRIOR_DESCENT
+        for (rows, split), bins in zip(pairs, by_split, strict=True):
+            rows = _with_log_targets(rows, logarithm)
+            if validation.codes is not None:
+                rows = replace(rows, task=Task(validation.codes, max(rows.classes, 2)))
+            brief = Job(budget.threads, Options.PRIOR_TIME_SHARE * seconds / len(pairs))
+            prior, status = learn_prior(rows, split.train, bins, descent, self.rng, brief)
+            self.status = Status.worst([self.status, status])
+            priors.append(prior)
+            try:
+                fits.append(self._fit_process(rows, prior, split, job))
+            except DeadlineError:
+                self.status = Status.OUT_OF_TIME
+                return []
+        models, outputs = zip(*fits, strict=True)
+        self._keep(
+            "Gaussian process", models, np.vstack(outputs), logarithm, started
+        ).priors = priors
+        return priors
 
     def blend(self) -> Blend:
         """Each split's metric stays as it was validated. A mean of the metrics could be worse."""
-        validation, answers = (
-            self.validation,
-            [candidate.estimates for candidate in self.candidates],
-        )
-        weights = validation.blend(answers, self.rng)
-        estimates = validation.blended(answers, weights, self.rng)
+        validation, candidates = self.validation, self.candidates
+        shares = np.array([Options.PROCESS_SHARES if each.priors else 1.0 for each in candidates])
+        rows = Options.BLEND_ROWS_FACTOR * self._calibration_rows
+        stack = Stack(validation, [each.estimates for each in candidates], shares, rows)
+        weights = stack.weights()
         for candidate, weight in zip(self.candidates, weights.tolist(), strict=True):
             candidate.weight = weight
         chosen = [candidate for candidate in self.candidates if candidate.weight]
-        folds = (
-            self._as_validated(chosen) if validation.leaves_one_out else [self._refitted(chosen)]
+        members = [member for each in chosen for member in self._final_members(each, len(chosen))]
+        ensemble = Ensemble(
+            validation.means, [MemberGroup(members)], is_geometric=validation.codes is not None
         )
-        return Blend(Ensemble(validation.means, folds), estimates)
+        return Blend(ensemble, stack.blended(weights))
+
+    @property
+    def prior(self) -> Prior | None:
+        """One that the Gaussian process has learned, whatever its weight in the blend."""
+        return next((prior for candidate in self.candidates for prior in candidate.priors), None)
 
     def better(self, old: Candidate, new: Candidate) -> Candidate:
         before, after = map(self.validation.losses, (old.estimates, new.estimates))
         return new if Gain.between(before, after, self.validation.weights).mean > 0 else old
 
-    def sharpening(self, estimates: Floats) -> Sharpening:
+    def _sharpening(self, estimates: Floats) -> Sharpening:
         """What makes probabilities of `estimates` on the held-out rows."""
         validation = self.validation
         assert validation.codes is not None
         codes, weights = validation.codes[validation.held], validation.evidence(estimates)
         cluster_size = len(codes) / len(np.unique(validation.clusters))
-        rows = max(self.plan.calibration_values / estimates.shape[1], Options.MIN_CALIBRATION_ROWS)
-        return Sharpening.fit(estimates, codes, weights, rows, cluster_size)
+        return Sharpening.fit(estimates, codes, weights, self._calibration_rows, cluster_size)
 
-    def _as_validated(self, chosen: list[Candidate]) -> list[MemberGroup]:
-        folds = [MemberGroup([], steps) for steps in self._steps]
-        for candidate in chosen:
-            for fold, member, rows in zip(folds, candidate.members, self._rows, strict=True):
-                if isinstance(model := member.model, LocalRidgeModel):
-                    # All of a fold's members share its rows. A map ignores columns added later.
-                    model = replace(model, vectors=rows.X)
-                fold.members.append(Member(model, member.link, candidate.weight / len(folds)))
-        return folds
+    @property
+    def _calibration_rows(self) -> float:
+        outputs = len(self.validation.means)
+        return max(self.plan.calibration_values / outputs, Options.MIN_CALIBRATION_ROWS)
 
-    def _refitted(self, chosen: list[Candidate]) -> MemberGroup:
-        """The same candidates, fitted to all rows."""
-        rows, steps, members = self.validation.rows, self._steps[0], []
-        splitter = self.validation.splitter
-        everyone, nobody = np.arange(len(rows)), np.zeros(len(rows), bool)
-        if steps:
-            steps, rows = self._extended(steps, rows, everyone)
-        for candidate in sorted(chosen, key=lambda candidate: not candidate.geometries):
-            first, geometries = candidate.members[0], candidate.geometries
-            logged = _with_log_targets(rows, candidate.logarithm)
-            if not geometries:
-                # More rows of the same kind would hardly change so small a model.
-                if not splitter.is_independent:
-                    first = self._fit_moving(rows, everyone, self._budget.remaining())
-                members.append(replace(first, weight=candidate.weight))
-            elif splitter.times is not None and (
-                renewed := self._renewed(candidate, logged, len(chosen))
-            ):
-                members.append(renewed)
-            else:
-                for geometry in geometries:
-                    model, _ = fit_local_ridge(
-                        logged, geometry, nobody, self.rng, self._budget.untimed()
-                    )
-                    members.append(Member(model, first.link, candidate.weight / len(geometries)))
-        return MemberGroup(members, steps)
+    def _final_members(self, candidate: Candidate, count: int) -> list[Member]:
+        """Fitted to all rows. Only ridges that were judged without some are not so already."""
+        validation, members = self.validation, candidate.members
+        if candidate.geometries and not validation.leaves_one_out:
+            rows = _with_log_targets(validation.rows, candidate.logarithm)
+            has_time = validation.splitter.times is not None
+            if has_time and (renewed := self._renewed(candidate, rows, count)):
+                return [renewed]
+            nobody, job = np.zeros(len(rows), bool), self._budget.untimed()
+            members = [
+                replace(member, model=fit_local_ridge(rows, geometry, nobody, self.rng, job).model)
+                for member, geometry in zip(members, candidate.geometries, strict=True)
+            ]
+        return [replace(member, weight=candidate.weight / len(members)) for member in members]
 
     def _renewed(self, candidate: Candidate, rows: TrainingSet, count: int) -> Member | None:
         """The candidate under a metric from all `rows`, if the latest show something quite new.
@@ -234,13 +230,6 @@ class Trials:
         (member, error), (_, error_as_validated) = map(fitted, (renewed, validated))
         return member if error < Options.RENEWAL_GAIN * error_as_validated else None
 
-    def _extended(
-        self, steps: StepFunctions, rows: TrainingSet, train: Indices
-    ) -> tuple[StepFunctions, TrainingSet]:
-        logged, splitter = _with_log_targets(rows, self._steps_logarithm), self.validation.splitter
-        steps, X = steps.fitted(logged, splitter, train, self.rng)
-        return steps, replace(rows, X=X)
-
     def _fit_ridge(self, rows: TrainingSet, geometry: Geometry, split: Split) -> RidgeFit:
         """The model, and its answers on the split's test rows."""
         job, is_test = self._budget.untimed(), np.zeros(len(rows), bool)
@@ -251,23 +240,24 @@ class Trials:
         model, _ = fit_local_ridge(training, geometry, is_test[split.train], self.rng, job)
         return RidgeFit(model, model.evaluate(rows.X[split.test], job))
 
-    def _fit_moving(self, rows: TrainingSet, train: Indices, seconds: float) -> Member:
-        rows, budget = rows.take(train), TimeBudget(self._budget.threads, seconds, None)
-        if (codes := self.validation.codes) is None:
-            rows = replace(rows, task=rows.task._replace(epsilon=Options.MOVING_EPSILON))
+    def _fit_process(
+        self, rows: TrainingSet, prior: Prior, split: Split, job: Job
+    ) -> tuple[GaussianProcessModel, Floats]:
+        """The model of all rows, and answers on the split's test rows by models without those."""
+        parts = min(
+            math.ceil(len(split.test) / len(rows) / Options.PROCESS_TEST_SHARE), len(split.test)
+        )
+        if self.validation.leaves_one_out:
+            # It must see nearly as many rows as the ridges do, to be judged beside them.
+            tests = left_out = [split.test[i::parts] for i in range(parts)]
         else:
-            rows = replace(rows, task=Task(codes[train], max(rows.classes, 2)))
-        goal = Classes(rows.classes) if rows.classes else Values(Options.MOVING_EPSILON)
-        plan = GranularPlan.of(rows, Options.MOVING_GRANULES, budget, learns_kernel=True)
-        plan = replace(plan, last_descent=StepBudget(*Options.MOVING_LAST_DESCENT))
-        fit = fit_granular(goal, None, rows, plan, self.rng)
-        assert isinstance(fit.model, LearnedModel)
-        member, self.status = Member(fit.model), Status.worst([self.status, fit.status])
-        if rows.classes:
-            member.link = calibrate_granular(
-                fit, rows, np.ones(rows.classes), self.rng, plan.untimed
-            )
-        return member
+            tests, left_out = [split.test], [np.setdiff1d(np.arange(len(rows)), split.train)]
+        model, *others = fit_gaussian_process(
+            rows, prior, [split.test[:0], *left_out], self.rng, job
+        )
+        pairs = zip(others, tests, strict=True)
+        outputs = np.vstack([other.evaluate(rows.X[test], job) for other, test in pairs])
+        return model, outputs[np.argsort(np.concatenate(tests))]
 
     def _remaining(self) -> float:
         """The seconds for further candidates, less those that the last fits may take."""
@@ -279,13 +269,23 @@ class Trials:
     def _keep(
         self,
         name: str,
-        estimates: Floats,
+        models: Sequence[LocalRidgeModel | GaussianProcessModel],
+        outputs: Floats,
+        logarithm: Logarithm | None,
         started: float,
-        members: list[Member],
-        geometries: list[Geometry],
     ) -> Candidate:
-        seconds = self._budget.elapsed() - started
-        self.candidates.append(Candidate(name, estimates, seconds, members, geometries))
+        """From a model for each split, and their `outputs` on the held-out rows."""
+        validation = self.validation
+        link: Link = None
+        if validation.codes is not None and isinstance(models[0], LocalRidgeModel):
+            link = self._sharpening(outputs)
+        elif logarithm:
+            link = logarithm.smeared(outputs, validation.truth, validation.weights)
+        members, seconds = (
+            [Member(model, link) for model in models],
+            self._budget.elapsed() - started,
+        )
+        self.candidates.append(Candidate(name, members[0].linked(outputs), seconds, members))
         self._budget.report(min(1.0, len(self.candidates) / Options.USUAL_CANDIDATES))
         return self.candidates[-1]
 

@@ -1,11 +1,10 @@
-"""Which rows validate the candidates, and how their answers on those rows are blended."""
+"""Which rows validate the candidates, and how much their answers on those rows tell."""
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import nnls
 
 from apg_rs._auto.options import Options
 from apg_rs._base.types import Floats, Indices, Mask
@@ -120,55 +119,6 @@ class Validation:
         clustered = np.square(np.bincount(self.clusters, scores)).sum()
         return np.asarray(weights / max(1.0, clustered / (np.square(scores).sum() or 1.0)))
 
-    def blended(
-        self, candidates: list[Floats], weights: Floats, rng: np.random.Generator
-    ) -> Floats:
-        """The held-out answers of the blend with these `weights`.
-
-        A few groups or stretches are easy to fit, so there each split gets weights from the others.
-        """
-        by_split = np.tile(weights, (len(self.splits), 1))
-        if not self.splitter.is_independent and len(self.splits) > 1:
-            others = (self.split_of != i for i in range(len(self.splits)))
-            by_split = np.array([self.blend(candidates, rng, rows) for rows in others])
-        estimates = self.baseline.copy()
-        for candidate, split_weights in zip(candidates, by_split.T, strict=True):
-            estimates += split_weights[self.split_of, None] * (candidate - self.baseline)
-        return estimates
-
-    def blend(
-        self, candidates: list[Floats], rng: np.random.Generator, rows: Mask | bool = True
-    ) -> Floats:
-        """A weight of at least 0 for each one's departures from the baseline, on held-out `rows`.
-
-        These are Breiman's "Stacked regressions", Machine Learning 24(1), 1996. They are averaged
-        over Bayesian bootstraps, so that a few large errors do not decide them.
-        """
-        best, groups = min(candidates, key=self.error), self.clusters % Options.BOOTSTRAP_GROUPS
-        evidence = self.evidence(best) * rows
-        departures = [answers - self.baseline for answers in [*candidates, self.truth]]
-        products = [
-            [
-                np.bincount(groups, evidence * _dots(a, b), Options.BOOTSTRAP_GROUPS)
-                for a in departures
-            ]
-            for b in departures
-        ]
-        grams = np.einsum(
-            "ijg,bg->bij",
-            products,
-            rng.exponential(size=(Options.BOOTSTRAPS, Options.BOOTSTRAP_GROUPS)),
-        )
-        ridge = Options.WEIGHT_RIDGE * self.error(best) + 1e-9 * grams.max() + 1e-300
-        weights, kept = np.zeros(len(candidates)), np.arange(len(candidates))
-        while len(kept):
-            found = np.mean([_non_negative(gram, kept, ridge) for gram in grams], axis=0)
-            if found.min() >= Options.MIN_MEMBER_WEIGHT:
-                weights[kept] = found
-                break
-            kept = np.delete(kept, found.argmin())
-        return weights
-
     @cached_property
     def clusters(self) -> Indices:
         """Of the held-out rows."""
@@ -185,9 +135,3 @@ class Validation:
 def _dots(a: Floats, b: Floats) -> Floats:
     """The product of each row of `a` with that of `b`."""
     return np.asarray(np.einsum("ij,ij->i", a, b))
-
-
-def _non_negative(gram: Floats, kept: Indices, ridge: float) -> Floats:
-    """The ridge regression of the last variable of `gram` on those `kept`."""
-    lower = np.linalg.cholesky(gram[np.ix_(kept, kept)] + ridge * np.eye(len(kept)))
-    return np.asarray(nnls(lower.T, np.linalg.solve(lower, gram[kept, -1]))[0])

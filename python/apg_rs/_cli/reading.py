@@ -81,7 +81,7 @@ def read_on(cluster: Any, flags: FitFlags, notices: list[str]) -> tuple[Dataset,
 
 
 def _inference(flags: FitFlags, notices: list[str]) -> ColumnInference:
-    notation = Notation(tuple(flags.missing or ()), flags.decimal_comma or None)
+    notation = Notation(tuple(flags.missing or ()), flags.decimal_comma)
     return ColumnInference(notation, not flags.no_scale, notices, is_verbose=True)
 
 

@@ -27,13 +27,17 @@ def fit_local_ridge(
     rng: np.random.Generator,
     job: _core.Job,
 ) -> RidgeFit:
-    mapped = TrainingSet(geometry.linear_map.single(rows.X), rows.task, rows.weights)
+    mapped = TrainingSet(
+        geometry.linear_map.single(geometry.inputs(rows.X)), rows.task, rows.weights
+    )
     size = len(rows) if len(rows) <= Options.ONE_GRANULE_ROWS else Options.GRANULE_SIZE
     tree, granules = grow(mapped, Partition.root(mapped), size, rng, job)
     lists = [_listed(granules[leaf], is_checked, rng) for leaf in tree.leaves.tolist()]
     leaves, values = _core.fit_ridges(job, geometry.problem(mapped.X, rows), lists)
-    kernel, linear_map, _ = geometry
-    model = LocalRidgeModel(kernel, linear_map, tree, rows.X, Leaves(*leaves), values.shape[1])
+    kernel, linear_map, _, warp = geometry
+    model = LocalRidgeModel(
+        kernel, linear_map, tree, rows.X, Leaves(*leaves), values.shape[1], warp
+    )
 
     checked, left_out = np.flatnonzero(is_checked), np.empty((is_checked.sum(), values.shape[1]))
     inside = np.concatenate([listed[len(listed) - count :] for listed, count in lists])

@@ -24,6 +24,7 @@ from apg_rs._numerics.adam import flatten, for_each_parameter, unflatten
 from apg_rs._numerics.linear_map import LinearMap
 from apg_rs._numerics.neighbor_index import NeighborIndex
 from apg_rs._numerics.training_set import TrainingSet
+from apg_rs._numerics.warp import Warp
 
 
 class MetricTrainable(Enum):
@@ -55,6 +56,8 @@ class Geometry(NamedTuple):
     kernel: Kernel
     linear_map: LinearMap
     ridge: float
+    #: What the rows go through before the map.
+    warp: Warp | None = None
 
     @classmethod
     def first(cls, X: Rows) -> Self:
@@ -73,11 +76,29 @@ class Geometry(NamedTuple):
         """The same shape under another kernel, whose width and ridge have to be found anew."""
         distance = math.sqrt(2) * math.hypot(*self.spreads(X)) or 1.0
         scales = self.linear_map.scales * Options.RESTARTED_DISTANCE / distance
-        return type(self)(kernel, self.linear_map._replace(scales=scales), Options.FIRST_RIDGE)
+        linear_map = self.linear_map._replace(scales=scales)
+        return self._replace(kernel=kernel, linear_map=linear_map, ridge=Options.FIRST_RIDGE)
+
+    def warped(self, warp: Warp, X: Rows) -> Self:
+        """An unmixed map of warped rows. It takes their relative widths, and keeps its spread."""
+        columns, shifts, factors, _, scales = self.linear_map
+        is_warped = np.isin(columns, warp.numbers)
+        spreads = warp.in_place(_spread_sample(X))[:, columns[is_warped]].std(axis=0)
+        factor = math.hypot(*self.spreads(X)[is_warped]) / (math.hypot(*spreads) or 1.0) or 1.0
+        scale = np.exp(np.log(scales).mean())
+        shifts, scales = np.where(is_warped, 0.0, shifts), np.where(is_warped, scale, scales)
+        factors = np.where(is_warped, factor / scale, factors)
+        return self._replace(
+            linear_map=LinearMap(columns, shifts, factors, None, scales), warp=warp
+        )
+
+    def inputs(self, X: Rows) -> Rows:
+        """What the map takes."""
+        return self.warp.in_place(X) if self.warp else X
 
     def spreads(self, X: Rows) -> Floats:
         """The standard deviation of each mapped column."""
-        return np.asarray(self.linear_map.apply(_spread_sample(X)).std(axis=0))
+        return np.asarray(self.linear_map.apply(self.inputs(_spread_sample(X))).std(axis=0))
 
     def problem(self, mapped: Singles, rows: TrainingSet) -> RidgeProblem:
         noise = np.clip(self.ridge / rows.weights, Options.MIN_RIDGE, 1 / Options.MIN_RIDGE**2)
@@ -110,7 +131,7 @@ class MetricParameters(NamedTuple):
             scales=np.exp(self.log_scales + self.log_sharpness),
         )
         ridge = min(max(math.exp(self.log_ridge[0]), Options.MIN_RIDGE), Options.MAX_RIDGE)
-        return Geometry(start.kernel, linear_map, ridge)
+        return start._replace(linear_map=linear_map, ridge=ridge)
 
 
 #: Each parameter's largest step.
@@ -137,7 +158,7 @@ def learn_geometry(
     parameters = unflatten(values, parameters)
     rates = for_each_parameter(_RATES[trainable], parameters).tolist()
     adam = _core.Adam(job, rates, budget.steps, Options.ADAM_DECAYS)
-    pool = _pool(rows, among, start.linear_map, rng, CYCLES_PER_SECOND * job.remaining())
+    pool = _pool(rows, among, start, rng, CYCLES_PER_SECOND * job.remaining())
     size, job = (
         len(pool) if len(pool) <= Options.ONE_NEIGHBOURHOOD_ROWS else Options.NEIGHBOURHOOD_ROWS,
         job.without_deadline(),
@@ -169,15 +190,18 @@ def _mixable(linear_map: LinearMap) -> LinearMap:
 
 
 def _pool(
-    rows: TrainingSet, among: Indices, mapping: LinearMap, rng: np.random.Generator, cycles: float
+    rows: TrainingSet, among: Indices, geometry: Geometry, rng: np.random.Generator, cycles: float
 ) -> TrainingSet:
-    """Some of the rows `among`, after the steps of `mapping` that stay."""
+    """Some of the rows `among`, after the steps of the `geometry` that stay."""
+    mapping = geometry.linear_map
     values = min(Options.MAX_POOL_VALUES, cycles / Options.CYCLES_PER_POOL_VALUE)
     count = max(Options.MIN_POOL_ROWS, int(values / len(mapping.columns)))
     if count < len(among):
         among = np.sort(rng.choice(among, count, replace=False))
     fixed = mapping._replace(mixing=None, scales=np.ones(len(mapping.columns)))
-    return TrainingSet(fixed.single(rows.X[among]), rows.task.take(among), rows.weights[among])
+    return TrainingSet(
+        fixed.single(geometry.inputs(rows.X[among])), rows.task.take(among), rows.weights[among]
+    )
 
 
 def _mapped(X: Singles, linear_map: LinearMap) -> Singles:

@@ -13,6 +13,7 @@ from apg_rs._core import Job, LocalRidge
 from apg_rs._numerics.linear_map import LinearMap
 from apg_rs._numerics.model import FittedModel
 from apg_rs._numerics.tree import Leaves, Tree
+from apg_rs._numerics.warp import Warp
 
 
 @dataclass(eq=False)
@@ -28,6 +29,8 @@ class LocalRidgeModel(FittedModel):
     vectors: Matrix
     leaves: Leaves
     outputs: int
+    #: What the rows go through before the map.
+    warp: Warp | None = None
 
     paired_classes = None
 
@@ -35,6 +38,8 @@ class LocalRidgeModel(FittedModel):
         require(isinstance(self.kernel, Exponential | Rbf), "a local ridge has no kernel")
         require(0 < self.outputs <= MAX_CLASSES, "the number of outputs is out of range")
         self.linear_map.check_columns(self.vectors.shape[1])
+        if self.warp:
+            self.warp.check_columns(self.vectors.shape[1])
         self.packed(new_job(None))
 
     @property
@@ -42,7 +47,7 @@ class LocalRidgeModel(FittedModel):
         return self.outputs
 
     def embed(self, X: Rows) -> Rows:
-        return self.linear_map.single(X)
+        return self.linear_map.single(self.warp.in_place(X) if self.warp else X)
 
     def _outputs(self, X: Rows, job: Job, signs_only: bool) -> Floats:
         if "_mapped" not in vars(self):

@@ -1,15 +1,12 @@
 """Solving by preconditioned conjugate gradients, with products in place of the matrix.
 
-Hestenes and Stiefel, "Methods of conjugate gradients for solving linear systems", J. Res. NBS
-49(6), 1952. Each output has its own steps, but all share each product. `src/ridge` has the
-preconditioner.
+Each output has its own steps, but all share each product. `src/ridge` has the preconditioner.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -21,20 +18,14 @@ from apg_rs._base.kernels import Kernel
 from apg_rs._base.resources import one_blas_thread
 from apg_rs._base.slices import row_slices
 from apg_rs._base.status import Status
-from apg_rs._base.types import Floats, Rows
+from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._core import Gram, Job, kernel_matrix
+from apg_rs._numerics.conjugate_gradients import Iterate, conjugate_gradients, root_mean_squares
 from apg_rs._ridge.options import Options
 from apg_rs._ridge.system import RidgeSolution, RidgeSystem
 
 #: Maps a row for each output to another.
 Operator = Callable[[Floats], Floats]
-
-
-class _Iterate(NamedTuple):
-    solutions: Floats
-    residuals: Floats
-    status: Status = Status.CONVERGED
-    iterations: int = 0
 
 
 def solve_by_products(
@@ -56,7 +47,9 @@ def solve_by_products(
             raised = replace(group, alphas=group.alphas.clip(safe))
             other = solve(X, kernel, raised, share_budget)
             added = (raised.alphas - group.alphas)[:, None] / group.weights * other.solutions
-            is_closer = _sizes(other.residuals + added) < _sizes(found.residuals)
+            is_closer = root_mean_squares(other.residuals + added) < root_mean_squares(
+                found.residuals
+            )
             found.solutions[is_closer] = other.solutions[is_closer]
             found = found._replace(iterations=found.iterations + other.iterations)
         parts.append(
@@ -65,7 +58,7 @@ def solve_by_products(
     return RidgeSolution.joined(parts)
 
 
-def _any_kernel(X: Rows, kernel: Kernel, system: RidgeSystem, budget: TimeBudget) -> _Iterate:
+def _any_kernel(X: Rows, kernel: Kernel, system: RidgeSystem, budget: TimeBudget) -> Iterate:
     """In float32 where that may be enough, and then in float64 if it was not."""
     job, rows, noise = budget.untimed(), to_core(X), _typical_noise(system)
     may_be_single = len(noise) < Options.MAX_FLOAT32_CONDITION * np.median(noise)
@@ -84,16 +77,17 @@ def _any_kernel(X: Rows, kernel: Kernel, system: RidgeSystem, budget: TimeBudget
         budget.within(Options.PRECONDITIONER_PROGRESS_SHARE, 1).report,
     )
 
-    found, limits = _Iterate(0 * system.targets, system.targets), _limits(system)
+    found, limits = Iterate(0 * system.targets, system.targets), _limits(system)
     if gram.is_single:
         attainable = np.maximum(
-            Options.RESIDUAL_SHARE * limits, Options.MIN_FLOAT32_TOL * _sizes(system.targets)
+            Options.RESIDUAL_SHARE * limits,
+            Options.MIN_FLOAT32_TOL * root_mean_squares(system.targets),
         )
         found = iterate(partial(gram.multiply, job), found, attainable)
         is_exact = (
             _rounding_errors(X, kernel, system, found, job) <= Options.ROUNDING_SHARE * limits
         )
-        is_close = _sizes(found.residuals) <= Options.RESIDUAL_SHARE * limits
+        is_close = root_mean_squares(found.residuals) <= Options.RESIDUAL_SHARE * limits
         if (is_exact & is_close).all() or found.status is Status.OUT_OF_STEPS:
             return found
         del gram
@@ -101,7 +95,7 @@ def _any_kernel(X: Rows, kernel: Kernel, system: RidgeSystem, budget: TimeBudget
     return _verified(iterate, partial(gram.multiply, job), system, found)
 
 
-def _linear(X: Rows, kernel: Kernel, system: RidgeSystem, budget: TimeBudget) -> _Iterate:
+def _linear(X: Rows, kernel: Kernel, system: RidgeSystem, budget: TimeBudget) -> Iterate:
     """K = XXᵀ is two products with the rows, and its diagonal is the preconditioner."""
     if sp.issparse(X):
         used, indices = np.unique(X.indices, return_inverse=True)
@@ -110,20 +104,20 @@ def _linear(X: Rows, kernel: Kernel, system: RidgeSystem, budget: TimeBudget) ->
     diagonal = row_norms(X, squared=True) + _typical_noise(system)
     diagonal[diagonal == 0] = 1.0
     iterate = partial(_conjugate_gradients, system, lambda rows: rows / diagonal, budget.report)
-    start = _Iterate(0 * system.targets, system.targets)
+    start = Iterate(0 * system.targets, system.targets)
     with one_blas_thread:
         return _verified(iterate, lambda rows: (X @ (X.T @ rows.T)).T, system, start)
 
 
 def _verified(
-    iterate: Callable[[Operator, _Iterate, Floats], _Iterate],
+    iterate: Callable[[Operator, Iterate, Floats], Iterate],
     multiply: Operator,
     system: RidgeSystem,
-    found: _Iterate,
-) -> _Iterate:
+    found: Iterate,
+) -> Iterate:
     """Goes on from `found`. The updated residuals drift, so the true ones decide."""
 
-    def afresh(found: _Iterate) -> _Iterate:
+    def afresh(found: Iterate) -> Iterate:
         noise = found.solutions * system.alphas[:, None] / system.weights
         return found._replace(residuals=system.targets - multiply(found.solutions) - noise)
 
@@ -131,7 +125,10 @@ def _verified(
     found = iterate(
         multiply, afresh(found) if found.iterations else found, Options.RESIDUAL_SHARE * limits
     )
-    if found.status is Status.CONVERGED and (_sizes(afresh(found).residuals) > limits).any():
+    if (
+        found.status is Status.CONVERGED
+        and (root_mean_squares(afresh(found).residuals) > limits).any()
+    ):
         return found._replace(status=Status.IMPRECISE)
     return found
 
@@ -141,50 +138,19 @@ def _conjugate_gradients(
     precondition: Operator,
     on_progress: OnProgress,
     multiply: Operator,
-    start: _Iterate,
+    start: Iterate,
     limits: Floats,
-) -> _Iterate:
-    """Each output's iterate with the least residual, which is to be within its limit."""
-    solutions, residuals, _, iterations = start
-    best, best_residuals, least = solutions.copy(), residuals.copy(), _sizes(residuals)
-    active = np.flatnonzero(least > limits)
-    solutions, residuals = solutions[active], residuals[active]
-    directions, energies = np.zeros_like(residuals), np.ones((len(active), 1))
-    milestones, reached = least.copy(), np.full(len(least), iterations)
-    while len(active) and iterations < system.max_iter:
-        preconditioned, earlier = precondition(residuals), energies
-        energies = _dots(residuals, preconditioned)
-        directions = preconditioned + energies / earlier * directions
-        images = multiply(directions) + directions * system.alphas[active, None] / system.weights
-        curvatures, iterations = _dots(directions, images), iterations + 1
-        is_sound = (energies > 0) & (curvatures > 0) & np.isfinite(curvatures)
-        steps = np.divide(energies, curvatures, np.zeros_like(energies), where=is_sound)
-        solutions, residuals = solutions + steps * directions, residuals - steps * images
+) -> Iterate:
+    def with_noise(vectors: Floats, outputs: Indices) -> Floats:
+        return multiply(vectors) + vectors * system.alphas[outputs, None] / system.weights
 
-        is_better = (sizes := _sizes(residuals)) < least[active]
-        improved = active[is_better]
-        best[improved], best_residuals[improved] = solutions[is_better], residuals[is_better]
-        least[improved] = sizes[is_better]
-        has_halved = least <= milestones / 2
-        milestones[has_halved], reached[has_halved] = least[has_halved], iterations
-        on_progress(min(1.0, math.log(min(1.0, max(least.max(), 1e-300))) / math.log(limits.min())))
-
-        goes_on = (
-            is_sound[:, 0]
-            & (sizes > limits[active])
-            & (iterations < reached[active] + Options.PATIENCE)
-        )
-        active, solutions, residuals, directions, energies = (
-            array[goes_on] for array in (active, solutions, residuals, directions, energies)
-        )
-    status = Status.OUT_OF_STEPS if len(active) else Status.IMPRECISE
-    return _Iterate(
-        best, best_residuals, status if (least > limits).any() else Status.CONVERGED, iterations
+    return conjugate_gradients(
+        with_noise, lambda rows, _: precondition(rows), start, limits, system.max_iter, on_progress
     )
 
 
 def _rounding_errors(
-    X: Rows, kernel: Kernel, system: RidgeSystem, found: _Iterate, job: Job
+    X: Rows, kernel: Kernel, system: RidgeSystem, found: Iterate, job: Job
 ) -> Floats:
     """How far each output's residuals are from those of float64, on a sample of the rows."""
     rows = np.random.default_rng(0).permutation(X.shape[0])[: Options.CHECKED_ROWS]
@@ -193,7 +159,7 @@ def _rounding_errors(
     for part in row_slices(X.shape[0], Options.CHUNK_ROWS):
         values = kernel_matrix(job, kernel, to_core(X[part]), sample)
         errors -= np.einsum("ki,ij->kj", found.solutions[:, part], values)
-    return _sizes(errors)
+    return root_mean_squares(errors)
 
 
 def _typical_noise(system: RidgeSystem) -> Floats:
@@ -208,12 +174,3 @@ def _limits(system: RidgeSystem) -> Floats:
     spreads = np.sqrt(np.average((system.targets - means) ** 2, 1, influence))
     spreads = np.minimum(spreads, system.targets.std(axis=1))
     return np.asarray(min(system.tol, 0.5) * np.where(spreads > 1e-12, spreads, 1.0))
-
-
-def _dots(a: Floats, b: Floats) -> Floats:
-    """Not by BLAS, whose bits depend on its threads."""
-    return np.asarray(np.einsum("ki,ki->k", a, b)[:, None])
-
-
-def _sizes(rows: Floats) -> Floats:
-    return np.asarray(np.sqrt(_dots(rows, rows)[:, 0] / rows.shape[1]))

@@ -33,7 +33,5 @@ class Options:
     #: The share of `tol` for the residuals, and that for float32's error. Their squares sum to 1.
     RESIDUAL_SHARE = 0.9
     ROUNDING_SHARE = 0.43
-    #: The iterations in which an output's residual must halve, or it is given up.
-    PATIENCE = 100
     #: The noise for a second attempt, where the first had less and came to a standstill.
     SAFE_NOISE = 1e-3

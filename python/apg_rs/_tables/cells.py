@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -89,7 +89,7 @@ def as_cells(column: Any) -> Cells:
         return np.fromiter(array, object)
     if array.dtype.kind == "f" or (array.dtype.kind in "iu" and _fit_floats(array)):
         return array.astype(np.float64, copy=False)
-    if array.dtype == object and isinstance(next(filter(text_of, array), None), timedelta):
+    if array.dtype == object and _are_durations(filter(text_of, array)):
         return np.array([cell if text_of(cell) else None for cell in array], "m8[us]")
     if array.dtype.kind == "m":
         return array
@@ -98,6 +98,12 @@ def as_cells(column: Any) -> Cells:
         is_zoned = isinstance(series.dtype, nw.Datetime) and series.dtype.time_zone
         array = np.array(series.to_list(), object) if is_zoned else array
     return (array.astype("M8[us]") if array.dtype == _NANOSECONDS else array).astype(object)
+
+
+def _are_durations(cells: Iterator[Any]) -> bool:
+    return isinstance(next(cells, None), timedelta) and all(
+        isinstance(cell, timedelta) for cell in cells
+    )
 
 
 def _fit_floats(whole: NDArray[Any]) -> bool:

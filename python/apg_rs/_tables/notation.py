@@ -4,19 +4,38 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from apg_rs._base.types import Floats, Indices
 from apg_rs._tables.cells import Cells, distinct, quoted, text_of
-from apg_rs._tables.numbers import DURATION, PLAIN_NUMBER, NumberFormat, amount_in
+from apg_rs._tables.numbers import (
+    DURATION,
+    PLAIN_NUMBER,
+    Amount,
+    NumberFormat,
+    amount_in,
+    has_points_between_thousands,
+    shows_decimal_comma,
+    usual_unit,
+)
 
 #: What programs write for a missing value. In a target of text these are class names.
 MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "?")
 #: What a spreadsheet writes where a formula fails.
 SPREADSHEET_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#SPILL!")
 _MARKS = frozenset(MISSING + SPREADSHEET_ERRORS)
+
+
+class Custom(Enum):
+    """What a file suggests of the decimal mark, for a column whose own cells do not tell."""
+
+    POINT = auto()
+    #: It has semicolons, as files with a decimal comma do.
+    EITHER = auto()
+    COMMA = auto()
 
 
 class Reading(NamedTuple):
@@ -28,6 +47,8 @@ class Reading(NamedTuple):
     #: The different cells that are no finite numbers of the format, and each row's index or -1.
     words: list[str]
     word_of: Indices
+    #: A cell such as 1.250, if its decimal mark is a guess.
+    guessed: str = ""
 
     def refusal(self, name: str, rows_before: int) -> ValueError:
         """For a column that should have no word."""
@@ -35,8 +56,8 @@ class Reading(NamedTuple):
         word, unit = self.words[self.word_of[row]], self.format.unit
         kind = "durations" if unit == DURATION else f"numbers in {unit!r}" if unit else "numbers"
         advice = "If that marks a missing value, set `missing`."
-        if (amount := amount_in(word)) and not self.format.takes(amount.unit):
-            advice = "Write them all in the same unit."
+        if (amount := amount_in(word)) and math.isfinite(amount.value(False)):
+            advice = "Write them all in the same unit, and with the same decimal mark."
         return ValueError(
             f"Column {name!r} holds {kind}, but row {rows_before + row + 1:,} has "
             f"{quoted([word])}. {advice}"
@@ -48,8 +69,9 @@ class Notation:
     """How a file writes its numbers, and what it writes for a missing value besides `MISSING`."""
 
     missing: tuple[str, ...] = ()
-    #: As the user says, or as the file's first rows show. None leaves it to each column.
-    decimal_comma: bool | None = None
+    #: As the user says.
+    decimal_comma: bool = False
+    custom: Custom = Custom.POINT
     #: Models of format 1 count a duration in whichever unit it is stored.
     counts_seconds: bool = True
     #: Whether a word is an error in a column whose training rows had only numbers, or only dates.
@@ -62,9 +84,9 @@ class Notation:
         """NaN for a missing value, and None for text that is not a number without a unit."""
         if self.is_missing(text):
             return math.nan
-        amount = amount_in(text)
+        amount, comma = amount_in(text), self.decimal_comma or self.custom is Custom.COMMA
         is_bare = amount and not amount.unit and not amount.has_letters
-        return amount.value(bool(self.decimal_comma)) if amount and is_bare else None
+        return amount.value(comma) if amount and is_bare else None
 
     def numbers(self, cells: Cells, name: str, rows_before: int = 0) -> Floats:
         """Finite numbers, and NaN where one is missing. Anything else is an error."""
@@ -74,20 +96,15 @@ class Notation:
 
     def read(self, cells: Cells, format: NumberFormat | None = None) -> Reading:
         """In a fitted column's `format`, or else in the one that the cells show."""
-        if cells.dtype.kind == "m":
-            given, cells = (
-                cells,
-                cells / np.array(1, "m8[s]" if self.counts_seconds else cells.dtype),
-            )
-            format = format or NumberFormat(unit=DURATION)
-            if not format.takes(DURATION):
-                cells = given.astype("m8[us]").astype(object)
-        elif cells.dtype != object and not (format := format or NumberFormat()).takes(""):
-            cells = cells.astype(object)
-        if cells.dtype != object and not np.isinf(cells).any():
-            reading = Reading(cells, format or NumberFormat(), [], np.broadcast_to(-1, len(cells)))
+        is_duration = cells.dtype.kind == "m"
+        unit = DURATION if is_duration else ""
+        if cells.dtype == object or np.isinf(cells).any() or (format and not format.takes(unit)):
+            reading = self._read_texts(cells.astype("m8[us]") if is_duration else cells, format)
         else:
-            reading = self._read_texts(cells, format)
+            if is_duration:
+                cells = cells / np.array(1, "m8[s]" if self.counts_seconds else cells.dtype)
+            no_words = np.broadcast_to(-1, len(cells))
+            reading = Reading(cells, format or NumberFormat(unit=unit), [], no_words)
         if markers := numeric_markers(self.missing):
             return reading._replace(values=without(reading.values, markers))
         return reading
@@ -98,27 +115,45 @@ class Notation:
         amounts = [
             None if gap else amount_in(text) for text, gap in zip(texts, is_missing, strict=True)
         ]
-        comma = (
-            bool(format and format.decimal_comma)
-            if self.decimal_comma is None
-            else self.decimal_comma
-        )
-        # A cell that is no text was written here, with a point.
-        comma = comma and not any(
-            isinstance(cell, float | Decimal) and cell % 1 > 0 for cell in cells
-        )
-        shown = NumberFormat.of(amounts, np.bincount(codes, minlength=len(texts)), comma)
-        format = format or shown
-        values = np.full(len(texts), np.nan)
-        for i, amount in enumerate(amounts):
-            if amount and (
-                not (value := amount.value(shown.decimal_comma)) or format.takes(amount.unit)
-            ):
-                values[i] = value
+        doubtful = [
+            text
+            for text, amount in zip(texts, amounts, strict=True)
+            if amount and amount.is_doubtful
+        ]
+        fitted = format.decimal_comma if format and doubtful and not self.decimal_comma else None
+        shown = self._decimal_comma(cells, amounts) if doubtful and fitted is None else fitted
+        comma = self.custom is Custom.COMMA if shown is None else shown
+        if format is None:
+            unit = usual_unit(amounts, np.bincount(codes, minlength=len(texts)))
+            format = NumberFormat(comma if doubtful else None, unit)
+
+        def value_of(amount: Amount | None) -> float:
+            if amount is None or (fitted is not None and not amount.suits(fitted)):
+                return math.nan
+            # Nothing is the same in any unit.
+            value = amount.value(comma)
+            return value if value == 0 or format.takes(amount.unit) else math.nan
+
+        values = np.array(list(map(value_of, amounts)), np.float64)
         is_word = ~np.isfinite(values) & ~is_missing
         words = [texts[i] for i in np.flatnonzero(is_word)]
         word_of = np.where(is_word, is_word.cumsum() - 1, -1)
-        return Reading(np.where(is_word, np.nan, values)[codes], format, words, word_of[codes])
+        is_guess = doubtful and shown is None and self.custom is not Custom.POINT
+        values[is_word] = np.nan
+        return Reading(
+            values[codes], format, words, word_of[codes], doubtful[0] if is_guess else ""
+        )
+
+    def _decimal_comma(self, cells: Cells, amounts: list[Amount | None]) -> bool | None:
+        """As a column's cells show it, or else as the user says."""
+        if any(isinstance(cell, float | Decimal) and cell % 1 > 0 for cell in cells):
+            # Such a cell's text was written here.
+            return False
+        if self.decimal_comma:
+            return True
+        shown = shows_decimal_comma(amounts)
+        is_open = shown is None and self.custom is not Custom.POINT
+        return True if is_open and has_points_between_thousands(amounts) else shown
 
     def vectors(self, cells: Cells) -> Floats | None:
         """A row for each cell, if all are missing or lists of as many numbers, perhaps as text."""

@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from apg_rs._base.record import Record
 
@@ -14,12 +14,18 @@ PLAIN_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)", r
 DURATION = "duration"
 TRUTH = "truth"
 
+#: Fewer cells than this share of those like 1,250 may be typing slips, and decide nothing.
+MIN_DECIDING_SHARE = 0.03
+#: A pattern of those, without a unit.
+DOUBTFUL = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+
 _MAX_CHARACTERS = 400
+_LARGE_WHOLE = 100
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[£¥¢€₹₩₽₺₪฿₫₴₦₱]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK)"
 _AMOUNT = re.compile(
     rf"""(?P<before> [-+(]? \ ? (?P<currency> {_CURRENCY})? \ ? [-+(]? )
     (?P<digits> [.,]? \d (?: [.,'\ ]? \d )*+ \.? ) (?P<exponent> [eE] [-+]? \d+ )?
-    (?: (?P<factor> [kKM] | (?<=\d) (?(currency) B | (?!)) ) \b )?
+    (?: (?P<factor> [kKM] | (?<=\d) (?(currency) (?: bn | [bBm] ) | (?!)) ) \b )?
     (?P<inner> \) )? \ ?
     (?P<unit> {_CURRENCY} | % | °? [^\W\d_]{{1,12}} (?: [23] | /[^\W\d_]+ | \. )? | ° )?
     (?P<after> [-)] )?""",
@@ -29,7 +35,8 @@ _AMOUNT = re.compile(
 _DIGITS = re.compile(r"(\d*|[1-9]\d{0,2}(?P<mark>[,' ])(\d{2,3}(?P=mark))*\d{3})(\.\d*)?")
 #: As pandas and Python write one.
 _DURATION = re.compile(r"(-?\d+) days?(?:,? \+?(\d+):(\d\d):(\d\d(?:\.\d+)?))?")
-_FACTORS = {None: 1.0, "k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9}
+_POWER = re.compile(r"\d[²³]")
+_FACTORS = {"": 1.0, "k": 1e3, "m": 1e6, "b": 1e9, "bn": 1e9}
 _TRUTHS = {"false": 0.0, "true": 1.0}
 _SWAPPED_MARKS = str.maketrans(",.", ".,")
 _PLAINER = str.maketrans("−\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
@@ -45,15 +52,25 @@ class Amount(NamedTuple):
     has_letters: bool = False
 
     def value(self, decimal_comma: bool) -> float:
-        values = self[1::-1] if decimal_comma else self[:2]
-        return next(value for value in values if isinstance(value, float))
+        """With that mark, if it can be meant."""
+        values = [value for value in (self.with_point, self.with_comma) if value is not None]
+        return values[-1 if decimal_comma else 0]
+
+    @property
+    def is_doubtful(self) -> bool:
+        """As 1,250 is."""
+        return self.value(False) != self.value(True)
+
+    def suits(self, decimal_comma: bool) -> bool:
+        return (self.with_comma if decimal_comma else self.with_point) is not None
 
 
 def amount_in(text: str) -> Amount | None:
     """None for text that is no number."""
-    if len(text) > _MAX_CHARACTERS:
+    if len(text) > _MAX_CHARACTERS or _POWER.search(text):
         return None
-    if PLAIN_NUMBER.fullmatch(text) and text[-4:-3] != ".":
+    may_be_grouped = text[-4:-3] == "."
+    if PLAIN_NUMBER.fullmatch(text) and not may_be_grouped:
         return Amount(float(text), None if "." in text else float(text))
     text = unicodedata.normalize("NFKC", text).translate(_PLAINER)
     if (truth := _TRUTHS.get(text.lower())) is not None:
@@ -66,7 +83,7 @@ def amount_in(text: str) -> Amount | None:
     if not found or text.count("(") != text.count(")") or text.count("(") > 1:
         return None
     is_negative = "(" in text or "-" in found["before"] or found["after"] == "-"
-    factor = _FACTORS[found["factor"]] * (-1 if is_negative else 1)
+    factor = _FACTORS[(found["factor"] or "").lower()] * (-1 if is_negative else 1)
     with_point, with_comma = (
         factor * float(re.sub("[,' ]", "", digits) + (found["exponent"] or ""))
         if _DIGITS.fullmatch(digits)
@@ -81,7 +98,9 @@ def amount_in(text: str) -> Amount | None:
 
 
 def _singular(unit: str) -> str:
-    return unit.lower().rstrip(".").removesuffix("s") if unit.islower() and unit[2:] else unit
+    """Also in lower case, unless the case may tell it from another, as in mW and MW."""
+    unit = unit.lower() if unit[1:].islower() else unit
+    return unit.rstrip(".").removesuffix("s") if unit.islower() and unit[2:] else unit
 
 
 def is_currency(unit: str) -> bool:
@@ -89,32 +108,39 @@ def is_currency(unit: str) -> bool:
 
 
 def shows_decimal_comma(amounts: Iterable[Amount | None]) -> bool | None:
-    """By those that only one decimal mark can read. None if there are none."""
-    votes = sum((amount[0] is None) - (amount[1] is None) for amount in amounts if amount)
-    return votes > 0 if votes else None
+    """By a column's cells that only one decimal mark can read. None if they are too few."""
+    found = [amount for amount in amounts if amount]
+    votes = sum(amount.suits(True) - amount.suits(False) for amount in found)
+    doubts = sum(amount.is_doubtful for amount in found)
+    return votes > 0 if abs(votes) > MIN_DECIDING_SHARE * doubts else None
+
+
+def has_points_between_thousands(amounts: Iterable[Amount | None]) -> bool:
+    """Whether a column has such as 950 beside 1.250, which no one writes to the same precision."""
+    sizes = [(abs(amount.value(False)), abs(amount.value(True))) for amount in amounts if amount]
+    dotted = sum(point < comma for point, comma in sizes)
+    wholes = sum(_LARGE_WHOLE <= point == comma for point, comma in sizes)
+    return dotted > 0 and wholes > MIN_DECIDING_SHARE * dotted
+
+
+def usual_unit(amounts: Iterable[Amount | None], counts: Iterable[int]) -> str:
+    """That of most cells, or any currency."""
+    units = Counter[str]()
+    for amount, count in zip(amounts, counts, strict=True):
+        if amount and (amount.unit or amount.value(False)):
+            units[amount.unit] += count
+    if any(map(is_currency, units)):
+        del units[""]
+    return max(sorted(units), key=units.__getitem__, default="")
 
 
 @dataclass(frozen=True)
 class NumberFormat(Record):
     """How a column writes its numbers. They count as written: 8.9% is 8.9."""
 
-    #: How to read such as 1,250 where no other cell tells.
-    decimal_comma: bool = False
+    #: How its training rows were read, if they had such as 1,250.
+    decimal_comma: bool | None = None
     unit: str = ""
-
-    @classmethod
-    def of(cls, amounts: Sequence[Amount | None], counts: Iterable[int], comma: bool) -> Self:
-        """With the unit of most cells. `comma` is the decimal mark to fall back on."""
-        units = Counter[str]()
-        for amount, count in zip(amounts, counts, strict=True):
-            if amount and (amount.unit or amount.value(comma)):
-                units[amount.unit] += count
-        if any(map(is_currency, units)):
-            del units[""]
-        shown = shows_decimal_comma(amounts)
-        return cls(
-            comma if shown is None else shown, max(sorted(units), key=units.__getitem__, default="")
-        )
 
     def takes(self, unit: str) -> bool:
         """A bare number could be a share or a percentage, and a duration in any unit."""

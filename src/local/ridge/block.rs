@@ -1,25 +1,17 @@
 //! Kernel ridge regression on one granule's rows, with leave-one-out errors from the same factor.
-//!
-//! The intercept is free, as in ordinary kriging. With Q = (K + N)⁻¹ and q = Q·1, the coefficients
-//! are β = P·y for P = Q − qqᵀ / Σq, and without row i the error on it would be βᵢ / Pᵢᵢ. See Dubrule,
-//! "Cross validation of kriging in a unique neighborhood", Mathematical Geology 15(6), 1983.
 
 use fearless_simd::prelude::*;
-use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut1, Axis, s};
+use ndarray::{Array2, ArrayView2, s};
 
 use crate::Task;
 use crate::error::ensure;
-use crate::linalg::triangle::Triangle;
+use crate::linalg::kriging::{Kriging, as_panel};
 use crate::pairwise::bare::{Streamed, distances};
 use crate::pairwise::strip::{Strip, VECTORS, load_strip, store_strip};
 use crate::pairwise::{Kernel, Panels};
 use crate::simd::{Aligned, Isa, splat, unroll, vectorize};
 use crate::{Control, Result};
 
-/// With less noise, a factor could exist but be mostly rounding.
-const LEAST_NOISE: f32 = 1e-4;
-/// Where float32 still cannot factor the matrix, the noise grows by this until it can.
-const NOISE_GROWTH: f32 = 4.0;
 /// Past this, the squares of rows could overflow.
 const LARGEST_VALUE: f32 = 1e15;
 
@@ -193,22 +185,14 @@ fn combined<S: Simd>(
 pub struct Block<'a> {
     pub(super) problem: Problem<'a>,
     scorer: Scorer,
-    triangle: Triangle,
-    /// One panel of U⁻ᵀ.
-    inverse: Aligned<f32>,
+    pub(super) kriging: Kriging,
 }
 
 impl<'a> Block<'a> {
     /// For up to `size` rows of a `problem` that has been checked.
     pub fn new(isa: Isa, problem: Problem<'a>, size: usize) -> Result<Self> {
-        let triangle = Triangle::with_room(isa, size)?;
-        let inverse = Aligned::filled(0.0, size.next_multiple_of(triangle.width) * triangle.width)?;
-        Ok(Self {
-            problem,
-            scorer: Scorer::new(isa, problem.kernel, problem.rows)?,
-            triangle,
-            inverse,
-        })
+        let scorer = Scorer::new(isa, problem.kernel, problem.rows)?;
+        Ok(Self { problem, scorer, kriging: Kriging::with_room(isa, size)? })
     }
 
     /// Fits to the `chosen` rows, and leaves each of the last `checked` out in turn.
@@ -222,13 +206,9 @@ impl<'a> Block<'a> {
             return Ok(Solution { outputs, coefficients, intercepts, left_out });
         }
         self.factor(chosen, None, control)?;
-        let (coefficients, intercepts, q) = self.solve(targets);
-        let mut diagonal = q.mapv(|each| -each * each) / q.sum();
-        self.invert(first, control, |at, panel| {
-            let squares = panel.fold_axis(Axis(0), 0.0, |sum, value| sum + value * value);
-            diagonal.iter_mut().skip(at).zip(squares).for_each(|(sum, square)| *sum += square);
-        })?;
-        left_out -= &(&coefficients.slice(s![.., first..]) / &diagonal.slice(s![first..]));
+        let (coefficients, intercepts) = self.kriging.solve(targets);
+        left_out -=
+            &(&coefficients.slice(s![.., first..]) / &self.kriging.diagonal(first, control)?);
         Ok(Solution { outputs, coefficients, intercepts, left_out })
     }
 
@@ -239,82 +219,23 @@ impl<'a> Block<'a> {
         mut copy: Option<&mut Array2<f32>>,
         control: &Control,
     ) -> Result<()> {
-        let Self { problem, scorer, triangle, .. } = self;
+        let Self { problem, scorer, kriging } = self;
         scorer.gather(problem.rows, chosen);
         let is_small = |small, value: &f32| small & (value.abs() < LARGEST_VALUE);
         ensure!(
             scorer.points.iter().fold(true, is_small),
             "the rows hold values that are too large"
         );
-        let mut noise: Vec<f32> =
-            chosen.iter().map(|&row| problem.noise[row as usize].max(LEAST_NOISE)).collect();
-        let (width, mut first) = (triangle.width, 0);
-        triangle.clear();
-        while first < chosen.len() {
-            control.check()?;
-            let end = chosen.len().min(first + width);
-            scorer.pack(problem.rows, &chosen[first..end]);
-            vectorize!(scorer.isa, simd => scorer.values(simd, end, triangle.next_panel()));
+        let width = Panels::<f32>::width(scorer.isa);
+        let noise = chosen.iter().map(|&row| problem.noise[row as usize]);
+        kriging.factor(noise, control, |columns, panel| {
+            let end = columns.end;
+            scorer.pack(problem.rows, &chosen[columns.clone()]);
+            vectorize!(scorer.isa, simd => scorer.values(simd, end, panel));
             if let Some(copy) = &mut copy {
-                let panel = as_panel(&triangle.next_panel()[..end * width], width);
-                copy.slice_mut(s![..end, first..end]).assign(&panel.slice(s![.., ..end - first]));
+                let values = as_panel(panel, width).slice_move(s![..end, ..columns.len()]);
+                copy.slice_mut(s![..end, columns]).assign(&values);
             }
-            if vectorize!(scorer.isa, simd => triangle.extend(simd, &noise[first..end])) {
-                first = end;
-            } else {
-                ensure!(noise[first] < LARGEST_VALUE, "a granule's matrix cannot be factored");
-                for noise in &mut noise {
-                    *noise *= NOISE_GROWTH;
-                }
-                triangle.clear();
-                first = 0;
-            }
-        }
-        Ok(())
+        })
     }
-
-    /// For each row of `targets`, the coefficients and the intercept. Also returns q.
-    pub(super) fn solve(&self, mut targets: Array2<f32>) -> (Array2<f32>, Vec<f32>, Array1<f32>) {
-        let size = targets.ncols();
-        let solved = |mut vector: Vec<f32>| {
-            vector.resize(size.next_multiple_of(self.triangle.width), 0.0);
-            vectorize!(self.scorer.isa, simd => self.triangle.solve(simd, &mut vector));
-            vector.truncate(size);
-            Array1::from(vector)
-        };
-        let q = solved(vec![1.0; size]);
-        let intercept = |mut own: ArrayViewMut1<f32>| {
-            // The mean goes first, since less is then lost to rounding.
-            let mean = own.mean().unwrap_or(0.0);
-            let centred = own.iter().map(|target| target - mean).collect();
-            own.assign(&solved(centred));
-            let rest = own.sum() / q.sum();
-            own.scaled_add(-rest, &q);
-            mean + rest
-        };
-        let intercepts = targets.outer_iter_mut().map(intercept).collect();
-        (targets, intercepts, q)
-    }
-
-    /// Calls `take(at, panel)` for each panel of U⁻ᵀ that has any column from `first` on. The panel
-    /// starts at row and column `at`.
-    pub(super) fn invert(
-        &mut self,
-        first: usize,
-        control: &Control,
-        mut take: impl FnMut(usize, ArrayView2<f32>),
-    ) -> Result<()> {
-        let (width, size) = (self.triangle.width, self.scorer.points.len() / self.scorer.columns);
-        for at in (0..size).step_by(width).filter(|at| first < size.min(at + width)) {
-            control.check()?;
-            let Self { scorer, triangle, inverse, .. } = self;
-            let panel = vectorize!(scorer.isa, simd => triangle.inverse_panel(simd, at, inverse));
-            take(at, as_panel(panel, width));
-        }
-        Ok(())
-    }
-}
-
-fn as_panel(values: &[f32], width: usize) -> ArrayView2<'_, f32> {
-    ArrayView2::from_shape((values.len() / width, width), values).expect("it has whole strips")
 }

@@ -1,6 +1,6 @@
 //! The gradient of the leave-one-out squared error of small blocks of rows, to learn a metric by.
 //!
-//! With P and β as in [`super::block`], the errors are r = β / diag P. For L = Σ wᵢ rᵢ²,
+//! With P and β as in [`crate::linalg::kriging`], the errors are r = β / diag P. For L = Σ wᵢ rᵢ²,
 //!
 //! ∂L/∂(K + N) = 2·P·D·P − vβᵀ − βvᵀ, where v = P·(w r / diag P) and D = diag(w r² / diag P).
 //!
@@ -8,7 +8,7 @@
 //! processes", Neural Computation 13(5), 2001.
 
 use ndarray::linalg::general_mat_mul;
-use ndarray::{Array1, Array2, ArrayViewMut2, Axis, Zip, s};
+use ndarray::{Array1, Array2, ArrayViewMut2, Axis, s};
 use rayon::prelude::*;
 
 use super::block::{Block, Problem, are_constant};
@@ -70,16 +70,9 @@ fn of_block(
     if are_constant(&targets) {
         return Ok((0.0, 0.0));
     }
-    let (mut kernel, mut inverse) = (Array2::zeros((size, size)), Array2::zeros((size, size)));
+    let mut kernel = Array2::zeros((size, size));
     block.factor(chosen, Some(&mut kernel), control)?;
-    let (betas, _, q) = block.solve(targets);
-    block.invert(0, control, |at, panel| {
-        let width = panel.ncols().min(size - at);
-        inverse.slice_mut(s![at.., at..at + width]).assign(&panel.slice(s![.., ..width]));
-    })?;
-    let (mut p, total) = (inverse.t().dot(&inverse), q.sum());
-    Zip::from(p.rows_mut()).and(&q).for_each(|mut row, own| row.scaled_add(-own / total, &q));
-    p.mapv_inplace(f32::flushed);
+    let ((betas, _), p) = (block.kriging.solve(targets), block.kriging.precision(control)?);
 
     let errors = &betas / &p.diag();
     let weighted = &errors * &(weights / &p.diag());

@@ -22,6 +22,8 @@ from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._base.estimator import FITTED_NAME, Persistent, State
 from apg_rs._base.kernels import KERNELS, Kernel
 from apg_rs._base.record import check_record, field_types, require
+from apg_rs._gaussian_process.model import GaussianProcessModel, Posterior
+from apg_rs._gaussian_process.prior import Prior
 from apg_rs._granular.model import LearnedModel
 from apg_rs._io.native.sklearn_steps import STEPS, SklearnStep, is_at
 from apg_rs._local_ridge.model import LocalRidgeModel
@@ -31,6 +33,7 @@ from apg_rs._numerics.expansion import KernelModel
 from apg_rs._numerics.linear_map import LinearMap
 from apg_rs._numerics.sharpening import Sharpening
 from apg_rs._numerics.tree import Leaves, Tree
+from apg_rs._numerics.warp import Warp
 from apg_rs._tables.encode.columns import (
     CategoryColumn,
     DateColumn,
@@ -121,6 +124,7 @@ _RECORDS = {
     "date_column": DateColumn,
     "extrapolation": Extrapolation,
     "fold": MemberGroup,
+    "gaussian_process": GaussianProcessModel,
     "granule_leaves": Leaves,
     "granule_tree": Tree,
     "intervals": Intervals,
@@ -137,6 +141,8 @@ _RECORDS = {
     "number_column": NumberColumn,
     "number_format": NumberFormat,
     "numbered_columns": NumberedColumns,
+    "posterior": Posterior,
+    "prior": Prior,
     "sharpening": Sharpening,
     "sklearn.column_selector": make_column_selector,
     "step_functions": StepFunctions,
@@ -144,6 +150,7 @@ _RECORDS = {
     "text_column": TextColumn,
     "value_target": ValueTarget,
     "vector_column": VectorColumn,
+    "warp": Warp,
 }
 
 #: All that a file can make. Every public class is among them, and has a file in tests/models.

@@ -5,7 +5,7 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,6 +26,8 @@ from apg_rs._tables.numbers import NumberFormat, amount_in
 _LARGE_LOG = 5.0
 #: The seconds by which summer time differs.
 SEASON_SHIFT = 3600
+#: The days for which a spelling is sought one by one.
+_MAX_ODD_DAYS = 200
 _DOCUMENTS_AT_ONCE = 1 << 14
 
 
@@ -86,18 +88,20 @@ class NumberColumn(Record):
             raise reading.refusal(self.name, report.rows)
         found = np.array([*map(self._vocabulary.find, reading.words), -1])
         report.add_unseen(self.name, reading.words, found[:-1] < 0, reading.word_of)
-        stand_ins = np.array([*map(self._stand_in, self.words), np.nan])
+        bounds = np.array([*map(self._bound, reading.words), np.nan])
+        # A known word has a feature of its own, and so is no gap.
+        bounds[np.isnan(bounds) & (found >= 0)] = self.fill
+        values = np.where(reading.word_of < 0, values, bounds[reading.word_of])
         indices = found[reading.word_of]
-        values = np.where(indices < 0, values, stand_ins[indices])
         return np.column_stack([values, indices] if self.words else [values])
 
-    def _stand_in(self, word: str) -> float:
-        """The number that a word such as ">20" or "3+" is bounded by, or else the median."""
+    def _bound(self, word: str) -> float:
+        """The number in a word such as ">20" or "3+", or else NaN."""
         amount = amount_in(word.strip("<>=≤≥~+ "))
-        if amount and self.format and self.format.takes(amount.unit):
-            value = amount.value(self.format.decimal_comma)
-            return value if math.isfinite(value) else self.fill
-        return self.fill
+        if not (amount and self.format and self.format.takes(amount.unit)):
+            return math.nan
+        value = amount.value(bool(self.format.decimal_comma))
+        return value if math.isfinite(value) else math.nan
 
     def spread(self, values: Any) -> list[Any]:
         words = [values[:, 1:] == np.arange(len(self.words))] if self.words else []
@@ -169,13 +173,14 @@ class DateColumn(Record):
     last_year: int = dates.USUAL_LAST_YEAR
     #: Those among the dates, such as "unknown". They count as missing.
     words: list[str] = field(default_factory=list)
-    #: The offsets from UTC of the one zone that the training rows were in, or none if they were in
-    #: several or had none. Models before format 3 have None, and count all times in UTC.
-    offsets: list[float] | None = None
+    #: For each month, the training rows' offsets from UTC, the usual one first. Empty unless they
+    #: were in one zone. Models before format 3 have None, and count all times in UTC.
+    offsets: list[list[float]] | None = None
 
     def check(self) -> None:
         spellings = dates.ISO, dates.CLOCK, *dates.SPELLINGS, *dates.NUMERIC_SPELLINGS
         is_known = dates.day_spelling(self.spelling) in spellings and 100 < self.last_year < 9999
+        is_known &= not self.offsets or (len(self.offsets) == 12 and any(self.offsets))
         is_known &= PERIODS.keys() >= set(self.cycles)
         require(is_known, "a date has an unknown spelling or cycle, perhaps of a newer apg_rs")
 
@@ -193,7 +198,7 @@ class DateColumn(Record):
         written = {text: dates.split(text) for text in texts if not notation.is_missing(text)}
         starts = self._starts(list(dict.fromkeys(day for day, *_ in written.values())))
         moments = {
-            text: start + seconds + self._shift(offset)
+            text: start + seconds + self._shift(start, offset)
             for text, (day, seconds, offset) in written.items()
             if (start := starts[day]) is not None
         }
@@ -203,33 +208,46 @@ class DateColumn(Record):
             row = int(np.argmax(is_stray[codes]))
             raise ValueError(
                 f"Column {self.name!r} holds dates, but row {report.rows + row + 1:,} has "
-                f"{quoted([texts[codes[row]]])}, which is none, or may have the day or the month "
-                "first. Write them like 2024-01-31."
+                f"{quoted([texts[codes[row]]])}, which is no date, or leaves open whether the "
+                "day or the month comes first. Write them like 2024-01-31."
             )
         report.add_unseen(self.name, texts, is_stray, codes)
         return np.array([moments.get(text, np.nan) for text in texts], np.float64)[codes, None]
 
     def _starts(self, days: list[str]) -> dict[str, float | None]:
-        """In the training rows' spelling, unless another reads more and leaves no doubt."""
+        """In the training rows' spelling. Any other counts where it leaves no doubt."""
+        spelling = dates.day_spelling(self.spelling)
+        starts = {day: dates.day_start(day, spelling, self.last_year) for day in days}
+        known = {day: start for day, start in starts.items() if start is not None}
+        unread = [day for day in days if day not in known and day not in self.words]
+        starts |= self._in_another_spelling(unread, known)
+        for day in [day for day in unread if starts[day] is None][:_MAX_ODD_DAYS]:
+            starts |= self._in_another_spelling([day], known)
+        return starts
 
-        def under(spelling: str) -> dict[str, float | None]:
-            return {day: dates.day_start(day, spelling, self.last_year) for day in days}
+    def _in_another_spelling(
+        self, days: list[str], known: dict[str, float]
+    ) -> dict[str, float | None]:
+        """Nothing, unless one spelling is the best, and gives no `known` day another meaning."""
+        best = dates.best_spellings(days, dates.SPELLINGS + dates.NUMERIC_SPELLINGS)
+        if len(best) != 1 or best == [dates.CLOCK]:
+            return {}
+        start_of = partial(dates.day_start, spelling=best[0], last_year=self.last_year)
+        if any(start_of(day) not in (None, start) for day, start in known.items()):
+            return {}
+        return {day: start_of(day) for day in days}
 
-        own = under(dates.day_spelling(self.spelling))
-        if not (failures := list(own.values()).count(None)):
-            return own
-        others = dates.best_spellings(days, dates.SPELLINGS + dates.NUMERIC_SPELLINGS)
-        other = under(others[0]) if len(others) == 1 and others != [dates.CLOCK] else own
-        return other if list(other.values()).count(None) < failures else own
-
-    def _shift(self, offset: float | None) -> float:
+    def _shift(self, start: float, offset: float | None) -> float:
         """From a cell's clock to that of the training rows' zone, if the cell is in another."""
         if offset is None or self.offsets is None:
             return -(offset or 0.0)
-        if not self.offsets or offset in self.offsets:
+        if not self.offsets:
             return 0.0
-        is_other_season = offset and abs(offset - self.offsets[0]) <= SEASON_SHIFT
-        return 0.0 if is_other_season else self.offsets[0] - offset
+        if usual := self.offsets[dates.month_of(start)]:
+            return 0.0 if offset in usual else usual[0] - offset
+        # No training row is of this month, in which the zone may have summer time.
+        other = next(month[0] for month in self.offsets if month)
+        return 0.0 if offset and abs(offset - other) <= SEASON_SHIFT else other - offset
 
     def spread(self, values: Any) -> list[Any]:
         if not self.cycles:

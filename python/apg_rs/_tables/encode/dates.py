@@ -19,6 +19,7 @@ NUMERIC_SPELLINGS = [SERIAL, "%Y%m%d"]
 SPELLINGS = [
     *(f"%Y{mark}%m{mark}%d" for mark in "/.-"),
     *(f"%{a}{mark}%{b}{mark}%{y}" for a, b in ("dm", "md") for mark in "/.-" for y in "Yy"),
+    *(f"%y{mark}%m{mark}%d" for mark in "/.-"),
     *(f"%d{mark}%{month}{mark}%{y}" for mark in " -/" for month in "bB" for y in "Yy"),
     *(f"%{month} %d{mark} %Y" for month in "bB" for mark in (",", "")),
     *("%a, %d %b %Y", "%A, %B %d, %Y", "%d%b%Y", "%Y年%m月%d日"),
@@ -43,6 +44,8 @@ _TIME = re.compile(
     $""",
     re.VERBOSE | re.IGNORECASE,
 )
+#: As in 13th and Sept.
+_ORNAMENT = re.compile(r"(?<=\d)(st|nd|rd|th)\b|(?<=Sep)t\b")
 _DATE_LIKE = re.compile(r"\d\D+\d|\d{4}|^\w{3}-\d\d$|^$")
 #: pandas writes a week as its first and last day.
 _ISO_DAY = re.compile(r"(\d{4}-(?:\d\d-\d\d|W\d\d(?:-\d)?))(?:/\d{4}-\d\d-\d\d|[T ]\d\d)?")
@@ -58,7 +61,9 @@ class Written(NamedTuple):
 
 
 def split(text: str) -> Written:
-    if len(text) > _MAX_CHARACTERS or not (found := _TIME.search(text)):
+    if len(text) > _MAX_CHARACTERS:
+        return Written(text)
+    if not (found := _TIME.search(text := _ORNAMENT.sub("", text))):
         return Written(text)
     hour, half = int(found["hour"]), found["half"]
     hour = hour % 12 + 12 * (half in "pP") if half else hour
@@ -89,7 +94,7 @@ def _moment(day: str, spelling: str) -> datetime:
         return datetime(1899, 12, 30) + timedelta(seconds=round(float(day) * PERIODS["day"]))
     if "%q" in spelling:
         day, count = re.subn(r"Q([1-4])\b", lambda found: f"Q{3 * int(found[1]) - 2}", day)
-        return datetime.strptime(day * count, spelling.replace("%q", "%m"))
+        return datetime.strptime(day if count else "", spelling.replace("%q", "%m"))
     if spelling == "%Y%m%d" and not re.fullmatch(r"(1[89]|2[01])\d{6}", day):
         raise ValueError(day)
     return datetime.strptime(day, "" if spelling == CLOCK else spelling)
@@ -113,8 +118,28 @@ def best_spellings(days: list[str], candidates: Iterable[str]) -> list[str]:
         return [ISO] if len(others) < len(days) else []
     fewest = min(reading.count(None) for reading in readings)
     best = {read: spelling for read, spelling in readings.items() if read.count(None) == fewest}
+    spans = {spelling: _span(read) for read, spelling in best.items()}
+    for spelling in [
+        spelling for spelling in spans if spelling.startswith("%y") and len(spans) > 1
+    ]:
+        # The rarer order, with the year first, wins only if its dates lie much closer together.
+        if all(
+            other == spelling or span > 2 * spans[spelling] > 0 for other, span in spans.items()
+        ):
+            return [spelling]
+        best = {read: other for read, other in best.items() if other != spelling}
     monthly = [spelling for read, spelling in best.items() if _is_monthly(read)]
     return monthly if len(monthly) == 1 else list(best.values())
+
+
+def _span(starts: Iterable[float | None]) -> float:
+    known = [start for start in starts if start is not None]
+    return max(known) - min(known)
+
+
+def month_of(seconds: float) -> int:
+    """From 0 to 11."""
+    return (_EPOCH + timedelta(seconds=seconds)).month - 1
 
 
 def _is_monthly(starts: Iterable[float | None]) -> bool:

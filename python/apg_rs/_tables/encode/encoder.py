@@ -109,7 +109,7 @@ class TableEncoder(TransformerMixin, Estimator):
         """Unlike in `transform`, a row's target encoding owes nothing to its own target."""
         self._start_fit()
         raw, nominal = read_columns(X)
-        notation = Notation(tuple(self.missing or ()), self.decimal_comma or None)
+        notation = Notation(tuple(self.missing or ()), self.decimal_comma)
         inference = ColumnInference(notation, self.scale, [], nominal)
         inferred = infer_columns(
             raw, Kinds.of(self.categorical, self.numeric, self.text), inference

@@ -25,7 +25,7 @@ from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.encode.scaling import FEW_VALUES, centre_and_scale, codes_among, tails
 from apg_rs._tables.encode.terms import is_phrase
 from apg_rs._tables.notation import Notation, Reading, without
-from apg_rs._tables.numbers import NumberFormat, amount_in
+from apg_rs._tables.numbers import NumberFormat, amount_in, usual_unit
 
 #: Past this many categories, a column is target-encoded, and words among numbers are merged.
 MAX_ONE_HOT = 40
@@ -46,7 +46,9 @@ _YEARS = (1700, 2200)
 _WORD_MARKS = ("NA", "na", "N/A", "n/a")
 _CODE = re.compile(r"(?=.{,40}\d).{,40}?[^\W\d_]")
 _IDENTIFYING_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|row)$|^unnamed)|[a-z]I[dD]$")
-_DATE_NAME = re.compile(r"(?i:(^|[\W_]|birth)(date(time)?|datum|fecha|dob)($|[\W_]))|[a-z]Date$")
+_DATE_NAME = re.compile(
+    r"(?i:(^|(?<!\bto)(?<!_to)[\W_]|birth)(date(time)?|datum|fecha|dob)($|[\W_]))|[a-z]Date$"
+)
 #: What pandas and Dask call an index without a name.
 _FRAME_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0|")
 
@@ -131,7 +133,7 @@ class ColumnInference:
     def are_numbers(self, counts: dict[str, int]) -> bool:
         """Whether the cells are meant as numbers. A few words like 1st and 2nd are not."""
         amounts = list(map(amount_in, counts))
-        format = NumberFormat.of(amounts, counts.values(), comma=False)
+        format = NumberFormat(unit=usual_unit(amounts, counts.values()))
         numbers, codes, total = [], [], sum(counts.values())
         for amount, (text, count) in zip(amounts, counts.items(), strict=True):
             is_word = not amount or (amount.has_letters and len(counts) <= FEW_VALUES)
@@ -156,6 +158,7 @@ class ColumnInference:
                 f"Column {name!r} has {quoted([word for _, word in by_size], 3)} among its "
                 f"numbers. Each such word counts as a category.{rest}"
             )
+        self.note_guess(name, reading)
         known = reading.values[~np.isnan(reading.values)]
         if codes := codes_among(known) if self.scales else []:
             listed = " or ".join(f"{code:g}" for code in codes)
@@ -238,16 +241,15 @@ class ColumnInference:
         numeric = dates.NUMERIC_SPELLINGS if _DATE_NAME.search(name) else []
         if not (spellings := dates.best_spellings(days, dates.SPELLINGS + numeric)):
             return None
-        strays = {day for day in days if dates.day_start(day, spellings[0]) is None}
+        last_year = dates.last_year(days, spellings[0])
+        strays = {day for day in days if dates.day_start(day, spellings[0], last_year) is None}
         words = sorted(
             text for text, cell in zip(texts, written, strict=True) if cell.day in strays
         )
         if len(words) > _STRAY_DATE_SHARE * len(texts) or (words and spellings[0] in numeric):
             return None
-        if len(spellings) > 1 or dates.best_spellings(sorted(strays), dates.SPELLINGS) not in (
-            [],
-            [dates.ISO],
-        ):
+        in_another = set(dates.best_spellings(sorted(strays), dates.SPELLINGS)) - {*spellings}
+        if len(spellings) > 1 or in_another:
             self.notices.append(
                 f"Column {name!r} has dates such as {quoted(words[:1] + texts[:1])}, in several "
                 "spellings, or in which the day or the month may come first. To use them as "
@@ -258,16 +260,11 @@ class ColumnInference:
             self.notices.append(
                 f"Column {name!r} has {quoted(words, 3)} among its dates, which count as missing."
             )
-        offsets = Counter(offset for *_, offset in written if offset is not None)
-        is_one_zone = offsets and max(offsets) - min(offsets) <= SEASON_SHIFT
+        offsets = _offsets_by_month(
+            [cell for cell in written if cell.day not in strays], spellings[0]
+        )
         return DateColumn(
-            name,
-            spellings[0],
-            last_year=dates.last_year(days, spellings[0]),
-            words=words[:MAX_ONE_HOT],
-            offsets=sorted(offsets, key=lambda offset: (-offsets[offset], offset))
-            if is_one_zone
-            else [],
+            name, spellings[0], last_year=last_year, words=words[:MAX_ONE_HOT], offsets=offsets
         )
 
     def _with_cycles(self, column: DateColumn, cells: Cells) -> DateColumn:
@@ -291,6 +288,15 @@ class ColumnInference:
         if self.notices:
             warnings.warn(" ".join(self.notices), stacklevel=4)
 
+    def note_guess(self, name: str, reading: Reading) -> None:
+        if reading.guessed and (amount := amount_in(reading.guessed)):
+            comma = bool(reading.format.decimal_comma)
+            advice = "save the file with decimal points" if comma else "set `decimal_comma`"
+            self.notices.append(
+                f"Column {name!r} does not show its decimal mark, and {reading.guessed} counts as "
+                f"{amount.value(comma):g}. If that is wrong, {advice}."
+            )
+
     def note_variants(self, name: str, words: list[str]) -> None:
         keys = Counter(map(normalise_word, words))
         if alike := [word for word in words if keys[normalise_word(word)] > 1]:
@@ -298,6 +304,18 @@ class ColumnInference:
                 f"Column {name!r} has {counted(len(alike), 'value')} that count as different "
                 f"although they look alike: {quoted(alike, 6)}."
             )
+
+
+def _offsets_by_month(written: list[dates.Written], spelling: str) -> list[list[float]]:
+    """Empty unless the cells are in one zone."""
+    counts = Counter((day, offset) for day, _, offset in written if offset is not None)
+    offsets = [offset for _, offset in counts]
+    if not offsets or max(offsets) - min(offsets) > SEASON_SHIFT:
+        return []
+    months = [Counter[float]() for _ in range(12)]
+    for (day, offset), count in sorted(counts.items()):
+        months[dates.month_of(dates.day_start(day, spelling) or 0.0)][offset] += count
+    return [[offset for offset, _ in month.most_common()] for month in months]
 
 
 def _are_serial_numbers(name: str, numbers: Floats) -> bool:

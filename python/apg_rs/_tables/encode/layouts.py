@@ -78,7 +78,9 @@ class NamedColumns(Record):
         return indices.astype(np.intp), np.array(arguments)
 
     def notation(self, missing: Sequence[str] = (), decimal_comma: bool = False) -> Notation:
-        return Notation((*self.missing, *missing), decimal_comma or None, self.counts_seconds)
+        return Notation(
+            (*self.missing, *missing), decimal_comma, counts_seconds=self.counts_seconds
+        )
 
     def select(self, table: Any) -> list[Cells]:
         """The cells of each column. A dict has whole columns, or else one record."""
@@ -138,7 +140,9 @@ class NamedColumns(Record):
             if isinstance(column, TextColumn):
                 fault = "is free text, whose terms ONNX cannot hash"
             elif isinstance(column, NumberColumn) and column.words:
-                fault = f"has {quoted(column.words, 3)} among its numbers, which no ONNX input can"
+                fault = (
+                    f"has {quoted(column.words, 3)} among its numbers, and an input has one type"
+                )
             else:
                 continue
             raise ValueError(

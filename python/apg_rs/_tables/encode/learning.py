@@ -34,6 +34,9 @@ GOLDEN_RATIO = (1 + 5**0.5) / 2
 _LISTED_REASONS = 5
 
 
+Names = Sequence[str] | None
+
+
 class Kinds(NamedTuple):
     """The columns whose kind the user has set."""
 
@@ -43,9 +46,8 @@ class Kinds(NamedTuple):
     text: Sequence[str] | None = None
 
     @classmethod
-    def of(cls, *lists: Sequence[str] | None) -> Self:
-        """From the parameters `categorical`, `numeric` and `text`."""
-        return cls(lists[0] or (), lists[1] or (), lists[2])
+    def of(cls, categorical: Names, numeric: Names, text: Names) -> Self:
+        return cls(categorical or (), numeric or (), text)
 
     @property
     def names(self) -> set[str]:

@@ -15,7 +15,7 @@ from apg_rs._tables.cells import Cells, Vocabulary, as_series, distinct, quoted,
 from apg_rs._tables.encode.inference import ColumnInference
 from apg_rs._tables.encode.scaling import centre_and_scale
 from apg_rs._tables.encode.wild import wild_notice, wild_values
-from apg_rs._tables.notation import MISSING, SPREADSHEET_ERRORS, Notation
+from apg_rs._tables.notation import MISSING, SPREADSHEET_ERRORS, Custom, Notation
 from apg_rs._tables.numbers import amount_in, shows_decimal_comma
 
 #: Up to the first count, whole numbers are taken for classes. Up to the second, they might be.
@@ -175,7 +175,7 @@ def infer_target(
     if not present:
         raise ValueError(f"No row has a value in the target, {name!r}.")
     if (comma := shows_decimal_comma(map(amount_in, present))) is not None:
-        notation = replace(notation, decimal_comma=comma)
+        notation = replace(notation, custom=Custom.COMMA if comma else Custom.POINT)
     numbers = {text: notation.number(text) for text in present}
     is_code = any(map(_CODE.match, present))
     is_numeric, count = None not in numbers.values(), len(set(numbers.values()))
@@ -197,6 +197,7 @@ def infer_target(
         has_classes = is_few or not inference.are_numbers(present)
     if not has_classes:
         values = notation.numbers(cells, name)
+        inference.note_guess(name, notation.read(cells))
         target = ValueTarget.of(name, values, np.ones(len(values)), inference.notices)
         # Unscaled, it is the plain estimator that LIBSVM's format can hold.
         return target if inference.scales else ValueTarget(name, wild=target.wild)

@@ -16,17 +16,16 @@ import pyarrow.compute as pc
 
 from apg_rs._base.budget import OnProgress
 from apg_rs._base.files import naming_errors
-from apg_rs._tables.cells import Cells, Vocabulary, counted
-from apg_rs._tables.notation import MISSING, Notation
-from apg_rs._tables.numbers import amount_in, shows_decimal_comma
+from apg_rs._tables.cells import Cells, counted, normalise_word
+from apg_rs._tables.notation import MISSING, Custom, Notation
+from apg_rs._tables.numbers import DOUBTFUL, MIN_DECIDING_SHARE, amount_in, shows_decimal_comma
 from apg_rs._tables.read import arff
-from apg_rs._tables.read.header import HEAD_ROWS, Header, find_header, head_rows, unquoted
+from apg_rs._tables.read.header import Header, find_header, head_rows
 from apg_rs._tables.read.reader import Dialect, TableReader, as_text, connect, stream
 
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
 _SNIFFED_LINES = 60
 _FOOTER_LINES = 5
-_LARGE_WHOLE = 100
 _MAX_ROW_BYTES = 1 << 24
 #: Numbers that are aligned by spaces, among which a tab is one more space.
 _ALIGNED = re.compile(r"\s*([-+.\d]+ )*[-+.\d]+ {2,}[-+.\d]")
@@ -64,7 +63,7 @@ class Delimited(TableReader):
         self._pieces, self._scratch, self._on_progress = pieces, scratch, on_progress
         self._head, self._marks = next(pieces), pa.array([*MISSING, *notation.missing])
         self.format, self._delimiter, self._nulls = "ARFF", ",", [""]
-        self.decimal_comma = notation.decimal_comma
+        self._has_decimal_comma = notation.decimal_comma
         self._is_arff = bool(arff.START.match(self._head))
         header = arff.arff_header(self._head) if self._is_arff else self._header(dialect, wanted)
         self._found, self.names, self.nominal = header, header.names, header.nominal
@@ -83,9 +82,7 @@ class Delimited(TableReader):
         self.format, head = f"{word}-separated", self._tidy(self._head)
         rows = head_rows(head, mark, dialect.skip or 0)
         header = find_header(rows, dialect, wanted)
-        body = [row.cells for row in rows if row.start >= header.lines]
-        if self.decimal_comma is None and mark != ",":
-            self.decimal_comma = _decimal_comma(body, header, may_be_european=mark == ";")
+        self.custom = _custom([row.cells for row in rows if row.start >= header.lines], mark)
         # R quotes every name and word, and leaves a missing value as a bare NA.
         lines = head.split("\n", header.lines)
         if lines[1:] and lines[-2].startswith('"') and lines[-2].endswith('"') and '"' in lines[-1]:
@@ -94,6 +91,10 @@ class Delimited(TableReader):
 
     def _sniff(self, skip: int, wanted: Sequence[str]) -> str:
         """DuckDB's guess at the delimiter, from lines that are below any title."""
+        names = {normalise_word(name) for name in wanted if not name.isdigit()}
+        for row in head_rows(self._head, ",", skip) if names else ():
+            if names <= set(map(normalise_word, row.cells)):
+                return ","
         text = re.sub(r'"[^"]*"', "x", self._head.split("\n", skip)[-1])
         lines = list(itertools.islice(filter(str.strip, io.StringIO(text)), _SNIFFED_LINES))
         sample = "".join(lines[len(lines) // 2 :])
@@ -104,13 +105,9 @@ class Delimited(TableReader):
         given = {"path": glob.escape(str(self._scratch)), "limit": _MAX_ROW_BYTES}
         with connect() as database:
             delimiter: str = database.execute(_SNIFF, given).fetchall()[0][0]
-        if delimiter in sample and not (delimiter == "\t" and _ALIGNED.match(sample)):
-            return delimiter
-        # DuckDB does not try spaces. They also occur in a single column's name or text.
-        heads = Vocabulary(
-            [unquoted(line) for line in self._head.split("\n", HEAD_ROWS)[:HEAD_ROWS]]
-        )
-        return "," if any(heads.find(name) >= 0 for name in wanted if not name.isdigit()) else " "
+        is_found = delimiter in sample and not (delimiter == "\t" and _ALIGNED.match(sample))
+        # DuckDB does not try spaces.
+        return delimiter if is_found else " "
 
     def _tidy(self, text: str) -> str:
         """Without lines of only spaces, and with one space between aligned cells."""
@@ -172,14 +169,18 @@ class Delimited(TableReader):
                 raise ValueError(f"Line {header.lines + line:,} {fault}") from None
 
     def _numbers(self, column: pa.Array) -> Cells:
-        """Or text, unless they all are."""
+        """Or text, unless they all are plain numbers whose decimal mark is beyond doubt."""
         plain = pc.utf8_trim_whitespace(column)
         plain = pc.if_else(pc.is_in(plain, self._marks), None, plain)
-        if self.decimal_comma or (self.decimal_comma is None and self._delimiter == ";"):
-            # A point may be between thousands.
-            plain = pc.replace_substring(plain, ".", "_")
-        if self.decimal_comma:
-            plain = pc.replace_substring(plain, ",", ".")
+        if self._has_decimal_comma or self._delimiter != "," or len(self.names) == 1:
+            doubtful, commas, points = (
+                pc.sum(pc.match_substring_regex(plain, pattern), min_count=0).as_py()
+                for pattern in (DOUBTFUL, ",", r"\.")
+            )
+            are_decimals = not commas and points - doubtful > MIN_DECIDING_SHARE * doubtful
+            if doubtful and (self._has_decimal_comma or not are_decimals):
+                return as_text(column)
+            plain = pc.replace_substring(plain, ",", ".") if commas else plain
         try:
             numbers: Cells = plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
         except pa.ArrowInvalid:
@@ -193,25 +194,13 @@ def _even_lines(lines: list[str], mark: str) -> int:
     return max(counts.values(), default=0)
 
 
-def _decimal_comma(rows: list[list[str]], header: Header, *, may_be_european: bool) -> bool | None:
-    """As the first rows show it. If they leave a doubt, the header gets a notice."""
-    columns = [[amount_in(cell.strip()) for cell in cells] for cells in zip(*rows, strict=False)]
-    shown = shows_decimal_comma(itertools.chain(*columns))
-    if shown is not None or not may_be_european:
-        return shown
-    doubts = []
-    for name, amounts in zip(header.names, columns, strict=False):
-        pairs = [(amount.value(False), amount.value(True)) for amount in amounts if amount]
-        if dotted := [point for point, comma in pairs if abs(point) < abs(comma)]:
-            # No one writes 1.250 and 950 to the same precision.
-            if any(abs(point) >= _LARGE_WHOLE and point == comma for point, comma in pairs):
-                return True
-            doubts.append(
-                f"Column {name!r} has numbers such as {dotted[0]:.3f}, whose point counts as the "
-                "decimal mark. If it is between thousands, set `decimal_comma`."
-            )
-    header.notices.extend(doubts[:1])
-    return None
+def _custom(rows: list[list[str]], delimiter: str) -> Custom:
+    """By the decimal mark that most columns show in the first rows."""
+    columns = zip(*rows, strict=False)
+    shown = [shows_decimal_comma(amount_in(cell.strip()) for cell in cells) for cells in columns]
+    if delimiter == "," or shown.count(False) > shown.count(True):
+        return Custom.POINT
+    return Custom.COMMA if True in shown else Custom.EITHER if delimiter == ";" else Custom.POINT
 
 
 def _filled_length(batch: pa.RecordBatch) -> int:

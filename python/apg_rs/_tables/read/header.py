@@ -69,7 +69,8 @@ def find_header(rows: list[Row], dialect: Dialect, wanted: Sequence[str]) -> Hea
     # R's write.table gives no heading to its row names, which are all different.
     body = [row.cells for row in rows if row.start >= first.end]
     is_longer = body and all(len(cells) == len(names) + 1 for cells in body) and body[-1][-1]
-    if is_longer and len({cells[0] for cells in body}) == len(body):
+    are_names = len(names) > 1 or all(cells[0].isdigit() for cells in body)
+    if is_longer and are_names and len({cells[0] for cells in body}) == len(body):
         names.insert(0, "")
     return Header([name or f"column {i}" for i, name in enumerate(names, 1)], first.end, notices)
 

@@ -30,13 +30,16 @@ _CASTS = {
     "INTERVAL": "epoch_us({})",
     "TIMESTAMP WITH TIME ZONE": "epoch_us({})",
 }
+_WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 #: pandas stores a period as its number. The first day of number n is NumPy's a * n + b.
 _PERIODS = {
     "Q": ("M", 3, 0),
     "M": ("M", 1, 0),
-    "W": ("D", 7, -10),
+    **{f"W-{day}": ("D", 7, i - 10) for i, day in enumerate(_WEEKDAYS)},
     "D": ("D", 1, 0),
     "h": ("h", 1, 0),
+    "min": ("m", 1, 0),
+    "s": ("s", 1, 0),
 }
 
 
@@ -196,7 +199,9 @@ def _pandas_types(notes: bytes | None) -> dict[str, str]:
 def _cells(column: pa.Array, schema: pa.Schema, field: pa.Field) -> Cells:
     if pa.types.is_string(column.type):
         return as_text(column)
-    period = re.match(r"period\[(\w)", _pandas_type(schema, field))
+    period = re.match(r"period\[(W-\w+|\w+)", _pandas_type(schema, field))
+    if period and period[1] == "Y":
+        return as_cells(column.to_numpy(zero_copy_only=False) + 1970)
     if period and period[1] in _PERIODS:
         unit, length, first = _PERIODS[period[1]]
         return as_cells(

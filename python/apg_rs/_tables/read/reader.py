@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from apg_rs._tables.cells import Cells, locate
-from apg_rs._tables.notation import Notation
+from apg_rs._tables.notation import Custom, Notation
 
 _BATCH_CELLS = 1 << 20
 #: What DuckDB itself takes at once.
@@ -38,20 +38,15 @@ class TableReader:
     notices: Sequence[str] = ()
     #: What to try if the columns are not as expected.
     advice = ""
-    #: As the user says or the file shows, if either does.
-    decimal_comma: bool | None = None
+    custom = Custom.POINT
 
     def batches(self, columns: Sequence[int], texts: Sequence[int]) -> Iterator[list[Cells]]:
         """The cells of `columns`, as text only where they must be, and then those of `texts`."""
         raise NotImplementedError
 
     def notation(self, given: Notation) -> Notation:
-        """With the decimal mark that the file shows."""
-        return (
-            given
-            if self.decimal_comma is None
-            else replace(given, decimal_comma=self.decimal_comma)
-        )
+        """With what the file suggests of its decimal mark."""
+        return replace(given, custom=self.custom)
 
     def values_of(self, name: str, texts: list[str]) -> list[Any] | None:
         """Some of a column's `texts` in the type that the file declares, if it declares one."""

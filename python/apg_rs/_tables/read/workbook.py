@@ -33,8 +33,6 @@ _SHARED_CELL = re.compile(rb"""\st=["']s["'][^<]*<(?:\w+:)?v>(\d{1,12})""")
 class Workbook(TableReader):
     """Cells keep their types, and a formula gives the value that was saved with it."""
 
-    decimal_comma = False
-
     def __init__(self, content: bytes, dialect: Dialect, wanted: Sequence[str]) -> None:
         try:
             if zipfile.is_zipfile(io.BytesIO(content)):
@@ -45,7 +43,7 @@ class Workbook(TableReader):
         except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise ValueError(f"The workbook is damaged, or has a password: {error}.") from None
         top, skip = (sheet.start or (0, 0))[0], dialect.skip or 0
-        self._rows = sheet.to_python()[max(skip - top, 0) :]
+        self._rows = _rows(sheet)[max(skip - top, 0) :]
         head = [list(map(text_of, cells)) for cells in self._rows[:HEAD_ROWS]]
         if not any(map(any, head)):
             raise ValueError(f"The sheet {quoted([name])} is empty.")
@@ -75,7 +73,20 @@ def _cells(column: list[Any]) -> Cells:
 
 
 def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
-    return book.get_sheet_by_name(name, load_merged_cells=False)
+    return book.get_sheet_by_name(name, load_merged_cells=True)
+
+
+def _rows(sheet: CalamineSheet) -> list[list[Any]]:
+    """A cell that is merged down a column counts in each of its rows."""
+    rows, (top, left) = sheet.to_python(), sheet.start or (0, 0)
+    done: dict[int, int] = {}
+    for (first, column), (last, _) in sorted(sheet.merged_cell_ranges or ()):
+        first, last, column = first - top, min(last - top, len(rows) - 1), column - left
+        if done.get(column, 0) <= first < last and 0 <= column < len(rows[first]):
+            for row in rows[first + 1 : last + 1]:
+                row[column] = rows[first][column]
+            done[column] = last
+    return rows
 
 
 def _sheet_name(book: CalamineWorkbook, wanted: str | None) -> str:

@@ -1,0 +1,86 @@
+"""A fitted Gaussian process: its mean, and how far from that a target may lie."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_expit, softmax
+
+from apg_rs._base.kernels import Laplacian
+from apg_rs._base.record import FiniteRows, Matrix, Record, Vector, require
+from apg_rs._base.types import Floats, Indices, Rows, Singles
+from apg_rs._core import Job
+from apg_rs._gaussian_process.options import Options
+from apg_rs._gaussian_process.prior import Prior
+from apg_rs._numerics.model import FittedModel
+from apg_rs._numerics.warp import Warp
+
+
+@dataclass(eq=False)
+class GaussianProcessModel(FittedModel):
+    """The outputs estimate a target, or else each class's probability.
+
+    `vectors` are warped training rows: all, or a basis.
+    """
+
+    warp: Warp
+    vectors: FiniteRows
+    coefficients: Matrix
+    intercepts: Vector
+    has_classes: bool
+
+    kernel = Laplacian(1.0)
+    paired_classes = None
+
+    def check(self) -> None:
+        require(isinstance(self.vectors, np.ndarray), "the vectors are sparse")
+        fits = self.coefficients.shape == (len(self.intercepts), len(self.vectors))
+        fits &= self.vectors.shape[1] == self.warp.width and self.coefficients.size > 0
+        require(fits, "the coefficients do not fit the vectors")
+
+    def check_columns(self, width: int) -> None:
+        self.warp.check_columns(width)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.intercepts)
+
+    def embed(self, X: Rows) -> Rows:
+        return self.warp.apply(X)
+
+    def latent(self, X: Rows, job: Job) -> Floats:
+        """The target's mean, or each class's log odds against the rest."""
+        vectors = np.ascontiguousarray(self.vectors, np.float32)
+        coefficients = np.asarray(self.coefficients, np.float64)
+        sums = self.warp.kernel.multiply(job, self.embed(X), vectors, coefficients)
+        return np.asarray(sums.T + self.intercepts)
+
+    def _outputs(self, X: Rows, job: Job, signs_only: bool) -> Floats:
+        values = self.latent(X, job)
+        if not self.has_classes:
+            return values
+        logs = log_expit(values)
+        return np.asarray(np.exp(logs) if self.n_outputs == 1 else softmax(logs, axis=1))
+
+
+@dataclass(eq=False)
+class Posterior(Record):
+    """What the training rows `vectors` leave unknown of a new row's target."""
+
+    prior: Prior
+    vectors: Matrix
+
+    def check(self) -> None:
+        require(len(self.vectors) > 0, "a variance rests on no rows")
+        self.prior.warp.check_columns(self.vectors.shape[1])
+
+    def deviations(self, X: Singles, job: Job, indices: Indices | None = None) -> Floats:
+        """Each row's standard deviation, with the noise, and without any `indices` of its own."""
+        warp, noise = self.prior.warp, self.prior.noise / self.prior.amplitude
+        step = (len(self.vectors) - 1) // Options.MAX_VARIANCE_ROWS + 1
+        indices = np.full(len(X), -1) if indices is None else indices
+        left_out = np.where(indices % step == 0, indices // step, -1).astype(np.int64)
+        rows = warp.apply(self.vectors[::step])
+        at_edge = warp.kernel.variances(job, warp.apply(X), rows, noise, left_out)
+        # The process is Markov along each column, so only the row at the edge tells of one outside.
+        known = (1 + noise - at_edge) * np.exp(-2 * warp.distance_outside(X))
+        return np.asarray(np.sqrt(self.prior.amplitude * (1 + noise - known)))

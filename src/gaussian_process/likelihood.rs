@@ -1,0 +1,219 @@
+//! The gradient of the marginal likelihood of small blocks of rows, to learn the kernel by.
+//!
+//! With P and β as in [`crate::linalg::kriging`], the negated logarithm L has ∂L/∂(K + N) = ½ (P − ββᵀ).
+//! For classes, expectation propagation first replaces each label with a target and a noise, and
+//! the same formula then holds. See Rasmussen and Williams, "Gaussian Processes for Machine
+//! Learning", 2006, sections 3.6 and 5.5.
+
+use std::f32::consts::FRAC_PI_8;
+
+use fearless_simd::prelude::*;
+use ndarray::{Array1, Array2, ArrayViewMut2, Axis};
+use rayon::prelude::*;
+
+use super::WarpedRows;
+use crate::error::ensure;
+use crate::linalg::kriging::Kriging;
+use crate::pairwise::strip::{Strip, VECTORS, load_strip, store_strip};
+use crate::simd::{Aligned, lanes, splat, unroll, vectorize};
+use crate::{Control, Result};
+
+/// How often all labels' stand-ins are updated together.
+const SWEEPS: usize = 2;
+/// The variance of a row's log odds before the first sweep.
+const FIRST_VARIANCE: f32 = 4.0;
+/// A label that is surer than this teaches no less.
+const LEAST_CURVATURE: f32 = 1e-4;
+
+/// What was seen of each row.
+#[derive(Clone, Copy, Debug)]
+pub struct Observations<'a> {
+    /// Values, or labels of 0 and 1.
+    pub targets: &'a [f32],
+    /// Each divides its row's noise.
+    pub weights: &'a [f32],
+    /// The variance of a value's noise. None for labels, whose loss is logistic.
+    pub noise: Option<f32>,
+    /// The factor on the kernel.
+    pub amplitude: f32,
+}
+
+/// Of L, summed over the blocks.
+#[derive(Debug)]
+pub struct LikelihoodGradient {
+    /// By each number of each row. In a column of categories, its sum is that by the mismatch.
+    pub rows: Array2<f32>,
+    /// By the logarithm of the amplitude.
+    pub log_amplitude: f64,
+    /// By the logarithm of the noise, and 0 for labels.
+    pub log_noise: f64,
+}
+
+/// The `rows` are blocks of `size`, one after another, which count as independent.
+pub fn likelihood_gradient(
+    rows: WarpedRows,
+    seen: Observations,
+    size: usize,
+    control: &Control,
+) -> Result<LikelihoodGradient> {
+    let count = rows.len();
+    let fits = seen.targets.len() == count && seen.weights.len() == count;
+    ensure!(fits && size > 1 && count.is_multiple_of(size), "the blocks do not fit the rows");
+    let mut by_rows = Array2::zeros((count, rows.columns));
+    let blocks: Vec<_> = by_rows.axis_chunks_iter_mut(Axis(0), size).enumerate().collect();
+    let one = |(index, out): (usize, ArrayViewMut2<f32>)| {
+        let part = index * size..(index + 1) * size;
+        let (targets, weights) = (&seen.targets[part.clone()], &seen.weights[part]);
+        of_block(
+            rows.part(index * size, size),
+            Observations { targets, weights, ..seen },
+            out,
+            control,
+        )
+    };
+    let sums: Vec<(f64, f64)> = blocks.into_par_iter().map(one).collect::<Result<_>>()?;
+    let (log_amplitude, log_noise) = sums.iter().fold((0.0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1));
+    Ok(LikelihoodGradient { rows: by_rows, log_amplitude, log_noise })
+}
+
+/// A row's target and the variance of its noise, or what stands in for its label.
+#[derive(Clone, Copy)]
+struct Site {
+    target: f32,
+    noise: f32,
+}
+
+impl Site {
+    /// The one that moves a belief in the log odds, of this `mean` and `variance`, as `label` does.
+    ///
+    /// The mean of the logistic function under that belief is as in Bishop, "Pattern Recognition
+    /// and Machine Learning", 2006, section 4.5.2.
+    fn of_label(label: f32, weight: f32, mean: f32, variance: f32) -> Self {
+        let flattening = (1.0 + FRAC_PI_8 * variance).sqrt().recip();
+        let proba = (1.0 + (-flattening * mean).exp()).recip();
+        let curvature = flattening.powi(2) * (proba * (1.0 - proba)).max(LEAST_CURVATURE);
+        let target = mean + flattening * (label - proba) / curvature;
+        Self { target, noise: (curvature.recip() - variance) / weight }
+    }
+}
+
+/// One block's kernel matrix, and its factor.
+struct Block {
+    width: usize,
+    /// K as panels, each with a strip for every row.
+    kernel: Vec<Aligned<f32>>,
+    kriging: Kriging,
+    amplitude: f32,
+}
+
+impl Block {
+    /// β for the `sites`, in units that make the amplitude 1.
+    fn solve(&mut self, sites: &[Site], control: &Control) -> Result<Array1<f32>> {
+        let Self { width, kernel, kriging, amplitude } = self;
+        let noise = sites.iter().map(|site| site.noise / *amplitude);
+        kriging.factor(noise, control, |columns, panel| {
+            let len = columns.end * *width;
+            panel[..len].copy_from_slice(&kernel[columns.start / *width][..len]);
+        })?;
+        let targets: Array1<f32> =
+            sites.iter().map(|site| site.target / amplitude.sqrt()).collect();
+        Ok(kriging.solve(targets.insert_axis(Axis(0))).0.remove_axis(Axis(0)))
+    }
+
+    /// Parallel expectation propagation: each label is judged by what all other rows say of it.
+    fn sites_of_labels(&mut self, seen: Observations, control: &Control) -> Result<Vec<Site>> {
+        let labels = || seen.targets.iter().zip(seen.weights);
+        let positive: f32 = labels().map(|(label, weight)| label * weight).sum();
+        let negative: f32 = labels().map(|(label, weight)| (1.0 - label) * weight).sum();
+        let (mean, variance) = ((positive / negative).ln(), FIRST_VARIANCE.min(self.amplitude));
+        let first = |(&label, &weight)| Site::of_label(label, weight, mean, variance);
+        let mut sites: Vec<Site> = labels().map(first).collect();
+        for _ in 0..SWEEPS {
+            let (betas, diagonal) =
+                (self.solve(&sites, control)?, self.kriging.diagonal(0, control)?);
+            for (row, (site, (&label, &weight))) in sites.iter_mut().zip(labels()).enumerate() {
+                let precision = diagonal[row].max(f32::EPSILON);
+                let mean = site.target - self.amplitude.sqrt() * betas[row] / precision;
+                let variance = (self.amplitude / precision - site.noise).max(0.0);
+                *site = Site::of_label(label, weight, mean, variance);
+            }
+        }
+        Ok(sites)
+    }
+}
+
+/// Writes the gradient by the rows into `out`, and returns that by the amplitude and the noise.
+fn of_block(
+    rows: WarpedRows,
+    seen: Observations,
+    mut out: ArrayViewMut2<f32>,
+    control: &Control,
+) -> Result<(f64, f64)> {
+    let (size, width) = (rows.len(), rows.width());
+    if seen.targets.iter().all(|&target| target == seen.targets[0]) {
+        return Ok((0.0, 0.0));
+    }
+    let (mut panels, mut kernel) = (Vec::new(), Vec::new());
+    for first in (0..size).step_by(width) {
+        let (panel, mut values) = (rows.panel(first)?, Aligned::filled(0.0, size * width)?);
+        rows.values(&panel, &mut values);
+        panels.push(panel);
+        kernel.push(values);
+    }
+    let kriging = Kriging::with_room(rows.isa, size)?;
+    let mut block = Block { width, kernel, kriging, amplitude: seen.amplitude };
+    let sites = if let Some(noise) = seen.noise {
+        let of_value = |(&target, weight)| Site { target, noise: noise / weight };
+        seen.targets.iter().zip(seen.weights).map(of_value).collect()
+    } else {
+        block.sites_of_labels(seen, control)?
+    };
+    let betas = block.solve(&sites, control)?;
+    let mut slopes = block.kriging.precision(control)?;
+    slopes.outer_iter_mut().zip(&betas).for_each(|(mut row, beta)| row.scaled_add(-beta, &betas));
+
+    let noise = slopes.diag().into_iter().zip(&sites);
+    let by_noise: f32 = noise.map(|(slope, site)| slope * site.noise / seen.amplitude).sum();
+    let mut by_amplitude = 0.0;
+    for (index, (panel, values)) in panels.iter().zip(&mut block.kernel).enumerate() {
+        let (first, end) = (index * width, size.min((index + 1) * width));
+        let flat = slopes.as_slice().unwrap_or_default();
+        for (strip, row) in values.chunks_mut(width).zip(flat.chunks(size)) {
+            strip.iter_mut().zip(&row[first..end]).for_each(|(value, slope)| *value *= slope);
+            by_amplitude += f64::from(ndarray::aview1(&strip[..end - first]).sum());
+        }
+        let mut sums = vec![0.0; width];
+        for (column, strip) in panel.chunks(width).enumerate() {
+            vectorize!(rows.isa, simd => {
+                store_strip(simd, by_column(simd, rows, column, load_strip(simd, strip), values), &mut sums);
+            });
+            (first..end).zip(&sums).for_each(|(row, &sum)| out[(row, column)] = sum);
+        }
+    }
+    Ok((by_amplitude / 2.0, seen.noise.map_or(0.0, |_| f64::from(by_noise) / 2.0)))
+}
+
+/// The gradient by one `column` of a panel, whose values are `packed`. `slopes` is (P − ββᵀ) ∘ K.
+#[inline(always)]
+fn by_column<S: Simd>(
+    simd: S,
+    rows: WarpedRows,
+    column: usize,
+    packed: Strip<f32, S>,
+    slopes: &[f32],
+) -> Strip<f32, S> {
+    let zeros = [splat(simd, 0.0_f32); VECTORS];
+    let (mut above, mut below) = (zeros, zeros);
+    for (row, strip) in slopes.chunks_exact(VECTORS * lanes::<f32, S>(simd)).enumerate() {
+        let (value, strip) = (splat(simd, rows.row(row)[column]), load_strip(simd, strip));
+        unroll!(v in 0..VECTORS => {
+            above[v] = packed[v].simd_gt(value).select(above[v] + strip[v], above[v]);
+            below[v] = packed[v].simd_lt(value).select(below[v] + strip[v], below[v]);
+        });
+    }
+    let (is_number, half) = (column < rows.numbers(), splat(simd, -0.5_f32));
+    unroll!(v in 0..VECTORS => {
+        above[v] = if is_number { below[v] - above[v] } else { half * (below[v] + above[v]) };
+    });
+    above
+}

@@ -1,0 +1,18 @@
+//! The hot loops of the Gaussian process, whose kernel behaves like a forest of random trees:
+//!
+//! ```text
+//! K(x, y) = exp(−Σⱼ |xⱼ − yⱼ| − Σₖ wₖ · [xₖ ≠ yₖ])
+//! ```
+//!
+//! over warped numbers j and categories k. See Balog and others, "The Mondrian kernel", UAI 2016.
+//! The warps, the descent and the solver are Python's.
+
+mod kernel;
+mod likelihood;
+mod neighbors;
+mod products;
+
+pub use kernel::WarpedRows;
+pub use likelihood::{LikelihoodGradient, Observations, likelihood_gradient};
+pub use neighbors::{local_variances, nearest};
+pub use products::{Stored, matrix, multiply};
