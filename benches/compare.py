@@ -27,6 +27,8 @@ BENCHMARKS = {
     for benchmark in (
         curves.overview,
         public_tables.public_peers,
+        public_tables.public_tables,
+        public_tables.auto_ablation,
         public_tables.free_text,
         auto_tables.against_trees,
         auto_tables.small_tables,

@@ -3,16 +3,22 @@
 Nearly all tables, and the errors, are TabArena's: Erickson and others, NeurIPS 2025.
 """
 
+import math
 import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import apg_rs
 import numpy as np
 import pandas as pd
+import results
+from apg_rs._auto.options import Options
+from apg_rs._auto.trials import Trials
+from apg_rs._gaussian_process.options import Options as ProcessOptions
 from boosting import BAGGED, fit_trees, for_trees
-from measure import Tables, best_time, table
+from measure import Rows, Tables, best_time, geometric_mean, table
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
@@ -24,6 +30,8 @@ from workloads import DATA, Split
 PEERS = ("CatBoost", BAGGED, "LightGBM")
 #: With fewer rows, all three folds are tested, and otherwise the first.
 FEW_ROWS = 2500
+SEEDS = range(3)
+MEAN = "**geometric mean**"
 
 
 class PublicTable(NamedTuple):
@@ -79,6 +87,111 @@ def public_peers() -> Tables:
 
     headings = ["table", *PEERS, *(f"{peer}, seconds" for peer in PEERS)]
     yield table("The peers", " | ".join(headings), map(row, *zip(*arena().items(), strict=True)))
+
+
+def _stored_peers() -> dict[str, list[float]]:
+    """For each table, the errors of `PEERS` and then their seconds."""
+    return {name: figures for name, *figures in results.read()["public_peers"].tables[0].rows}
+
+
+def public_tables() -> Tables:
+    def intervals(data: PublicTable, fold: Split, seed: int) -> list[float]:
+        lower, upper = data.fit_auto(fold, seed).predict_interval(fold.X_test).T
+        inside = np.mean((lower <= fold.y_test) & (fold.y_test <= upper))
+        return [100 * inside, np.mean(upper - lower) / fold.y_test.std()]
+
+    def rows() -> Rows:
+        found = []
+        for name, data in tables.items():
+            fits = (partial(data.fit_auto, seed=seed) for seed in SEEDS)
+            error, seconds = np.mean(list(map(data.judged, fits)), axis=0)
+            *errors, their_seconds = peers[name][: len(PEERS) + 1]
+            found.append([*(error / np.array(errors)), seconds / their_seconds])
+            yield [
+                name,
+                f"{error:#.4g}",
+                *map("{:.3f}".format, found[-1][:-1]),
+                seconds,
+                found[-1][-1],
+            ]
+        *ratios, times = np.transpose(found)
+        yield [
+            MEAN,
+            "",
+            *(f"{geometric_mean(each):.3f}" for each in ratios),
+            "",
+            geometric_mean(times),
+        ]
+        yield [
+            "ours is lower on",
+            "",
+            *(f"{np.sum(each < 1)} of {len(each)}" for each in ratios),
+            "",
+            "",
+        ]
+
+    tables, peers = arena(), _stored_peers()
+    headings = [
+        "table",
+        "our error",
+        *(f"over {peer}" for peer in PEERS),
+        "seconds",
+        "over CatBoost's",
+    ]
+    yield table("Public tables", " | ".join(headings), rows())
+    with warnings.catch_warnings(action="ignore"):
+        yield table(
+            "90% intervals",
+            "table | percent inside | width, in standard deviations of the target",
+            (
+                [name, *np.mean([intervals(data, fold, 0) for fold in data.folds], axis=0).tolist()]
+                for name, data in tables.items()
+                if data.is_regression
+            ),
+        )
+
+
+def _without_ridge(left_out: str) -> Any:
+    fit = Trials.ridge
+
+    def ridge(trials: Trials, name: str, *arguments: Any, **options: Any) -> Any:
+        """The first candidate stands in, and is never better than the best."""
+        return (
+            trials.candidates[0] if name == left_out else fit(trials, name, *arguments, **options)
+        )
+
+    return patch.object(Trials, "ridge", ridge)
+
+
+def auto_ablation() -> Tables:
+    changes = {
+        "the Gaussian process, and its warps": patch.object(Options, "MAX_PROCESS_CLASSES", -1),
+        **{
+            name: _without_ridge(name)
+            for name in ("even scales", "logarithm", "warped", "mixing", "RBF")
+        },
+        "numbers as categories too": patch.object(ProcessOptions, "MIN_ROWS_PER_VALUE", math.inf),
+        "the prior on the blend's shares": patch.object(Options, "SHARE_PRECISION", 0.0),
+        "target encoding": patch("apg_rs._tables.encode.learning.may_use_targets", lambda _: False),
+        "the lookup of copies": patch("apg_rs._auto.preparation.do_rows_recur", lambda _: False),
+    }
+
+    def measured() -> np.ndarray:
+        return np.array([data.judged(data.fit_auto) for data in tables.values()])
+
+    def row(name: str, change: Any) -> list[Any]:
+        with change:
+            errors, seconds = (measured() / whole).T
+        worst = f"{list(tables)[errors.argmax()]}, {errors.max():.2f}"
+        return [name, f"{geometric_mean(errors):.3f}", worst, geometric_mean(seconds)]
+
+    tables = arena()
+    whole = measured()
+    yield table(
+        "Each part left out, over the whole model",
+        "without | error | the table that loses most | time",
+        (row(*pair) for pair in changes.items()),
+    )
 
 
 def free_text() -> Tables:

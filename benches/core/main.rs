@@ -2,6 +2,7 @@
 #![allow(missing_docs, reason = "criterion's macros make public items")]
 
 mod descent;
+mod gaussian_process;
 mod kernel;
 mod local_ridge;
 mod messages;
@@ -27,6 +28,7 @@ criterion::criterion_group!(
     messages::bench,
     solver::bench,
     descent::bench,
-    local_ridge::bench
+    local_ridge::bench,
+    gaussian_process::bench
 );
 criterion::criterion_main!(benches);

@@ -5,13 +5,12 @@
 //! the same formula then holds. See Rasmussen and Williams, "Gaussian Processes for Machine
 //! Learning", 2006, sections 3.6 and 5.5.
 
-use std::f32::consts::FRAC_PI_8;
-
 use fearless_simd::prelude::*;
 use ndarray::{Array1, Array2, ArrayViewMut2, Axis};
 use rayon::prelude::*;
 
 use super::WarpedRows;
+use super::sites::{Belief, Site};
 use crate::error::ensure;
 use crate::linalg::kriging::Kriging;
 use crate::pairwise::strip::{Strip, VECTORS, load_strip, store_strip};
@@ -22,8 +21,6 @@ use crate::{Control, Result};
 const SWEEPS: usize = 2;
 /// The variance of a row's log odds before the first sweep.
 const FIRST_VARIANCE: f32 = 4.0;
-/// A label that is surer than this teaches no less.
-const LEAST_CURVATURE: f32 = 1e-4;
 
 /// What was seen of each row.
 #[derive(Clone, Copy, Debug)]
@@ -76,27 +73,6 @@ pub fn likelihood_gradient(
     Ok(LikelihoodGradient { rows: by_rows, log_amplitude, log_noise })
 }
 
-/// A row's target and the variance of its noise, or what stands in for its label.
-#[derive(Clone, Copy)]
-struct Site {
-    target: f32,
-    noise: f32,
-}
-
-impl Site {
-    /// The one that moves a belief in the log odds, of this `mean` and `variance`, as `label` does.
-    ///
-    /// The mean of the logistic function under that belief is as in Bishop, "Pattern Recognition
-    /// and Machine Learning", 2006, section 4.5.2.
-    fn of_label(label: f32, weight: f32, mean: f32, variance: f32) -> Self {
-        let flattening = (1.0 + FRAC_PI_8 * variance).sqrt().recip();
-        let proba = (1.0 + (-flattening * mean).exp()).recip();
-        let curvature = flattening.powi(2) * (proba * (1.0 - proba)).max(LEAST_CURVATURE);
-        let target = mean + flattening * (label - proba) / curvature;
-        Self { target, noise: (curvature.recip() - variance) / weight }
-    }
-}
-
 /// One block's kernel matrix, and its factor.
 struct Block {
     width: usize,
@@ -125,17 +101,18 @@ impl Block {
         let labels = || seen.targets.iter().zip(seen.weights);
         let positive: f32 = labels().map(|(label, weight)| label * weight).sum();
         let negative: f32 = labels().map(|(label, weight)| (1.0 - label) * weight).sum();
-        let (mean, variance) = ((positive / negative).ln(), FIRST_VARIANCE.min(self.amplitude));
-        let first = |(&label, &weight)| Site::of_label(label, weight, mean, variance);
+        let belief = Belief {
+            mean: (positive / negative).ln(),
+            variance: FIRST_VARIANCE.min(self.amplitude),
+        };
+        let first = |(&label, &weight)| belief.site(label, weight);
         let mut sites: Vec<Site> = labels().map(first).collect();
         for _ in 0..SWEEPS {
             let (betas, diagonal) =
                 (self.solve(&sites, control)?, self.kriging.diagonal(0, control)?);
             for (row, (site, (&label, &weight))) in sites.iter_mut().zip(labels()).enumerate() {
-                let precision = diagonal[row].max(f32::EPSILON);
-                let mean = site.target - self.amplitude.sqrt() * betas[row] / precision;
-                let variance = (self.amplitude / precision - site.noise).max(0.0);
-                *site = Site::of_label(label, weight, mean, variance);
+                *site =
+                    site.left_out(betas[row], diagonal[row], self.amplitude).site(label, weight);
             }
         }
         Ok(sites)
@@ -193,7 +170,7 @@ fn of_block(
     Ok((by_amplitude / 2.0, seen.noise.map_or(0.0, |_| f64::from(by_noise) / 2.0)))
 }
 
-/// The gradient by one `column` of a panel, whose values are `packed`. `slopes` is (P − ββᵀ) ∘ K.
+/// The gradient by one `column` of a panel, whose values are `packed`. `slopes` is 2 ∂L/∂K ∘ K.
 #[inline(always)]
 fn by_column<S: Simd>(
     simd: S,

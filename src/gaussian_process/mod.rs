@@ -11,6 +11,7 @@ mod kernel;
 mod likelihood;
 mod neighbors;
 mod products;
+mod sites;
 
 pub use kernel::WarpedRows;
 pub use likelihood::{LikelihoodGradient, Observations, likelihood_gradient};

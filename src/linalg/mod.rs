@@ -1,4 +1,5 @@
 //! Cholesky factorisations: a parallel one for large matrices, and a serial one for the many small.
+//! `kriging` solves with the latter.
 
 pub mod cholesky;
 pub(crate) mod kriging;

@@ -49,15 +49,14 @@ def test_a_ridge_across_the_columns_is_found_among_useless_ones(rows):
     assert rmse(model.predict(new), truth(new)) < 0.3 * rmse(trees.predict(new), truth(new))
     found = candidates(model)
     assert found["mixing"]["rmse"] < found["scales"]["rmse"]
-    assert ("granules that move" in found) == (rows > 6000)
     assert model.feature_importances_[:3].sum() > 0.98
 
 
-def test_step_functions_follow_jumps():
+def test_the_gaussian_process_follows_jumps():
     X = np.random.default_rng(0).random((3000, 5))
     y = np.floor(7 * X[:, 0]) % 2 + (X[:, 1] > 0.3) + 0.2 * noise(3000)
     found = candidates(AutoKernelRegressor(**SEEDED).fit(X, y))
-    assert found["step functions"]["rmse"] < 0.95 * found["scales"]["rmse"]
+    assert found["Gaussian process"]["rmse"] < 0.95 * found["scales"]["rmse"]
 
 
 @pytest.mark.sampled(1)

@@ -5,7 +5,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 from apg_rs._auto.attribution import Explainer
-from apg_rs._auto.step_functions import StepFunctions
+from apg_rs._auto.blending import Stack
 from apg_rs._auto.validation import Validation
 from apg_rs._base.kernels import Rbf
 from apg_rs._base.task import Task
@@ -15,8 +15,8 @@ from apg_rs._local_ridge.geometry import Geometry, RidgeProblem
 from apg_rs._numerics.sharpening import Sharpening
 from apg_rs._numerics.splitter import Split, Splitter
 from apg_rs._numerics.training_set import TrainingSet
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import softmax
+from numpy.testing import assert_allclose
+from scipy.special import expit, softmax
 
 
 @pytest.fixture
@@ -58,29 +58,22 @@ def test_a_left_out_answer_owes_nothing_to_the_rows_own_target(rng, distinct):
     assert after[10] == pytest.approx(before[10], abs=0.02)
 
 
-def test_step_functions_owe_nothing_to_held_out_targets_or_to_a_rows_own(rng):
-    X = rng.integers(20, size=(2000, 2)).astype(np.float32)
-    y, is_taught = X[:, 0] % 2 + 0.1 * rng.normal(size=2000), np.arange(2000) >= 500
-    flat, splitter = StepFunctions.flat(X, np.arange(2)), Splitter(np.zeros(2000, int))
-
-    def fitted(y):
-        return flat.fitted(
-            regression(X, y), splitter, np.flatnonzero(is_taught), np.random.default_rng(1)
-        )
-
-    steps, before = fitted(y)
-    assert_allclose(steps.extend(X)[:, -1], 0.8 * (X[:, 0] % 2 - 0.5), atol=0.1)
-    assert_array_equal(before[:500], steps.extend(X)[:500])
-    assert_array_equal(fitted(np.where(is_taught, y, 9.0))[1], before)
-    assert_array_equal(fitted(y + 9 * (np.arange(2000) == 700))[1][700], before[700])
-
-
 def test_the_blend_finds_the_weights_that_made_the_target(rng):
     parts = rng.normal(size=(3, 3000, 1))
     y = (0.7 * parts[0] + 0.3 * parts[1] - 0.5 * parts[2])[:, 0]
     rows, splits = regression(parts[0], y), Split.of_folds(np.arange(3000) // 1000, 3)
     validation = Validation(rows, None, Splitter(np.zeros(3000, int)), splits, [rows] * 3)
-    assert_allclose(validation.blend(list(parts), rng), [0.7, 0.3, 0], atol=0.03)
+    weights = Stack(validation, list(parts), np.ones(3), 3000).weights()
+    assert_allclose(weights, [0.7, 0.3, 0], atol=0.03)
+
+
+def test_the_blend_of_probabilities_finds_the_weights_of_their_log_odds(rng):
+    parts = rng.normal(size=(3, 30_000, 1))
+    codes = (rng.random(30_000) < expit(0.8 * parts[0] + 0.4 * parts[1])[:, 0]).astype(int)
+    rows, splits = regression(parts[0], 1.0 * codes), Split.of_folds(np.arange(30_000) % 3, 3)
+    validation = Validation(rows, codes, Splitter(codes), splits, [rows] * 3)
+    stack = Stack(validation, list(expit(parts[:, validation.held])), np.ones(3), 30_000)
+    assert_allclose(stack.weights(), [0.8, 0.4, 0], atol=0.06)
 
 
 @pytest.mark.parametrize("shape", ["frequencies", "softmax"])

@@ -1,6 +1,7 @@
 //! The core against plain float64 arithmetic, brute force and the KKT conditions.
 
 mod cluster;
+mod gaussian_process;
 mod local_ridge;
 mod neighbors;
 mod network;

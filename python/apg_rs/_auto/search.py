@@ -39,10 +39,7 @@ def search(trials: Trials, drifting: Indices, features: Features) -> Blend:
 def _try_others(trials: Trials, first: list[Geometry], best: Candidate, features: Features) -> None:
     rows, validation = trials.rows, trials.validation
     if validation.has_few_rows:
-        trials.ridge("even scales", first, MetricTrainable.WIDTH, is_brief=True)
-        trials.ridge(
-            "even scales, RBF", _smooth(first, rows.X), MetricTrainable.WIDTH, is_brief=True
-        )
+        trials.ridge("even scales", _smooth(first, rows.X), MetricTrainable.WIDTH, is_brief=True)
 
     count = _count_that_matters(best.geometries[0], rows.X)
     best = replace(best, geometries=_narrowed(best.geometries, rows.X, count))

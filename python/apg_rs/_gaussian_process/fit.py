@@ -37,13 +37,13 @@ def fit_gaussian_process(
     common = np.flatnonzero(weights.all(axis=0))
     guess, hardness = _pilot(rows, prior, common, rng, job)
     importances = rows.weights * hardness
-    chosen, _ = _draw(common, importances, Options.BASIS_ROWS, rng)
+    chosen, _ = _draw(common, importances[common], Options.BASIS_ROWS, rng)
     basis = Basis(prior.warp.kernel, prior.warp.apply(rows.X[chosen]), job)
     missed = basis.missed_share(prior.warp.apply(rows.X[rng.choice(used, Options.PROBED_ROWS)]))
     if missed > Options.MAX_MISSED_SHARE:
-        kept, counts = _draw(used, importances, Options.MAX_EXACT_ROWS, rng)
+        kept, counts = _draw(used, importances[used], Options.MAX_EXACT_ROWS, rng)
         return _fit(rows, prior, _Sample(kept, weights[:, kept] * counts), rng, job)
-    kept, counts = _draw(used, importances, Options.MAX_ROWS, rng)
+    kept, counts = _draw(used, importances[used], Options.MAX_ROWS, rng)
     prior = replace(prior, noise=prior.noise + missed * prior.amplitude)
     return _fit(
         rows, prior, _Sample(kept, weights[:, kept] * counts, basis, guess[:, kept]), rng, job
@@ -65,7 +65,6 @@ def _draw(
     among: Indices, importances: Floats, size: int, rng: np.random.Generator
 ) -> tuple[Indices, Floats]:
     """Some of the rows `among`, ascending, and how many rows each stands for."""
-    importances = importances[among]
     kept, counts = highest_priorities(priorities(importances, rng), importances, size)
     order = np.argsort(kept)
     return among[kept[order]], counts[order]
@@ -79,12 +78,13 @@ def _pilot(
     To sample by those is local case-control sampling: Fithian and Hastie, Annals of Statistics
     42(5), 2014.
     """
-    kept, counts = _draw(among, rows.balanced_weights(), Options.PILOT_ROWS, rng)
+    kept, counts = _draw(among, rows.take(among).balanced_weights(), Options.PILOT_ROWS, rng)
     weights = rows.weights[kept] * counts
     (model,) = _fit(rows, prior, _Sample(kept, weights[None] / weights.mean()), rng, job)
     values = model.latent(rows.X, job).T
     errors = np.abs((expit(values) if rows.classes else values) - _targets(rows, slice(None)))
-    errors = errors.sum(axis=0) / (errors.mean(axis=1).sum() or 1.0)
+    errors = errors.sum(axis=0)
+    errors /= errors[among].mean() or 1.0
     # The model has seen these, so its errors on them say nothing.
     errors[kept] = np.maximum(errors[kept], 1.0)
     return values, Options.MIN_HARDNESS + errors

@@ -1,0 +1,36 @@
+//! The Gaussian process: a product that is streamed, two that are stored, and the gradient.
+
+use std::hint::black_box;
+
+use apg_rs::Control;
+use apg_rs::gaussian_process::{Observations, Stored, WarpedRows, likelihood_gradient, multiply};
+use apg_rs::simd::Isa;
+use criterion::Criterion;
+
+use crate::uniform;
+
+const ROWS: usize = 1536;
+
+pub fn bench(criterion: &mut Criterion) {
+    let values = uniform(ROWS, 20, 0.7).mapv(|value| value as f32 / 8.0);
+    let rows = WarpedRows::new(Isa::current(), values.view(), &[0.05; 5]).unwrap();
+    let (vectors, control) = (uniform(4, ROWS, 1.0), Control::default());
+    let stored = Stored::new(rows, rows, &control).unwrap();
+    let labels: Vec<f32> = vectors.row(0).iter().map(|value| value.round() as f32).collect();
+    let seen =
+        Observations { targets: &labels, weights: &[1.0; ROWS], noise: None, amplitude: 4.0 };
+
+    let mut group = criterion.benchmark_group("gaussian process");
+    group.bench_function("streamed", |bencher| {
+        bencher.iter(|| black_box(multiply(rows, rows, vectors.view(), &control)));
+    });
+    group.bench_function("stored", |bencher| {
+        bencher.iter(|| black_box(stored.times(vectors.view(), &control)));
+    });
+    group.bench_function("transposed", |bencher| {
+        bencher.iter(|| black_box(stored.transposed_times(vectors.view(), &control)));
+    });
+    group.bench_function("gradient", |bencher| {
+        bencher.iter(|| black_box(likelihood_gradient(rows, seen, 192, &control)));
+    });
+}
