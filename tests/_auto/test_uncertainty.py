@@ -55,7 +55,17 @@ def test_probabilities_fall_back_to_the_classes_shares():
     model = AutoKernelClassifier(random_state=0).fit(X, y > 0.5)
     near, far = (model.predict_proba(with_value(X, 0, value))[:, 1] for value in (2.81, 30.0))
     assert near.std() > 0.3
-    assert_allclose(far, np.mean(y > 0.5), atol=0.03)
+    assert_array_equal(far > 0.5, near > 0.5)
+    assert_allclose(far[near < 0.5], np.mean(y > 0.5), atol=0.05)
+    assert far.max() < 0.6
+
+
+def test_one_heavy_row_leaves_the_others_their_answers_and_intervals():
+    (X, y), (new, truth) = waves(400, 0), waves(1000, 1)
+    model = AutoKernelRegressor(random_state=0).fit(X, y, np.append(1e4, np.ones(399)))
+    lower, upper = model.predict_interval(new).T
+    assert model.score(new, truth) > 0.9
+    assert np.mean((lower < truth) & (truth < upper)) > 0.8
 
 
 def test_a_pair_of_many_categories_is_learned_without_their_means():

@@ -149,9 +149,9 @@ THOUSANDS = [f"{count:,}" for count in RNG.integers(1000, 9999, 80)]
 
 def test_one_typing_slip_does_not_change_a_columns_decimal_mark():
     plain = [cell.replace(",", "") for cell in THOUSANDS[1:]]
-    expected = answers(TABLE | {"n": ["12.34", *plain]})
-    fit(TABLE | {"n": ["12,34", *THOUSANDS[1:]]})
-    assert predict(TABLE | {"n": ["12.34", *plain]}, "-p").stdout == expected
+    assert answers(TABLE | {"n": ["12,34", *THOUSANDS[1:]]}) == answers(
+        TABLE | {"n": ["12.34+", *plain]}
+    )
 
 
 def test_a_model_reads_a_doubtful_cell_as_it_read_its_training_rows():

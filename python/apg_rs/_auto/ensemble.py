@@ -134,11 +134,18 @@ class Ensemble(Record):
                 require(member.model.n_outputs == outputs, "a member does not fit the blend")
 
     def with_doubt(self, X: Singles, proba: Floats) -> Floats:
-        """Far from the training rows, probabilities fall back toward the classes' shares."""
+        """Far from the training rows, probabilities fall back toward the classes' shares.
+
+        They stop short of where another class would lead, or the most extreme case of a rare class
+        would pass for normal.
+        """
         if not self.warp:
             return proba
         shares = of_each_class(self.means[None])
-        doubts = -np.expm1(-np.square(self.warp.distance_outside(X)))
+        leads = proba.max(axis=1, keepdims=True) - proba
+        lags = (shares - shares[0, proba.argmax(axis=1), None]).clip(0)
+        ties = np.divide(leads, leads + lags, np.ones_like(leads), where=lags > 0).min(axis=1)
+        doubts = -np.expm1(-np.square(self.warp.distance_outside(X))) * Options.MAX_DOUBT * ties
         return np.asarray(proba + doubts[:, None] * (shares - proba))
 
     def within_range(self, X: Singles) -> Singles:

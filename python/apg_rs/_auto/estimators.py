@@ -516,8 +516,8 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
     def predict(self, X: Data, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
         """Each row's value and, with `return_std`, the standard deviation of its target about that.
 
-        That is the Gaussian process's, with the noise, and scaled to the errors on the held-out
-        rows. It grows away from the training rows.
+        It includes the noise, and is scaled to the errors on the held-out rows. It grows away from
+        the training rows as the Gaussian process's does, unless `max_time` has left that out.
         """
         if not return_std:
             return self._answer(self._encode(X))[:, 0]

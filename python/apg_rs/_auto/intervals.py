@@ -5,7 +5,7 @@ regression", JASA 113(523), 2018, section 5.2.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from apg_rs._base.task import Task
 from apg_rs._base.types import Floats, Indices, Singles
 from apg_rs._core import Job
 from apg_rs._gaussian_process.model import Posterior
+from apg_rs._gaussian_process.prior import Prior
 from apg_rs._local_ridge.geometry import Geometry, MetricTrainable
 from apg_rs._numerics.splitter import Split, Splitter
 from apg_rs._numerics.training_set import TrainingSet
@@ -51,13 +52,14 @@ class Intervals(Record):
     def fit(cls, trials: Trials, estimates: Floats) -> Self:
         """From the `estimates` on the held-out rows."""
         validation, rng, plan = trials.validation, trials.rng, trials.plan
-        posterior = Posterior(trials.prior, validation.rows.X) if trials.prior else None
         errors, weights = np.abs(estimates - validation.truth)[:, 0], validation.weights
         pairs = zip(validation.encoded, validation.splits, strict=True)
         X = np.vstack([rows.X[split.test] for rows, split in pairs])
         mean_square = float(np.average(errors**2, weights=weights))
-        if posterior:
-            errors = errors / _held_out_deviations(posterior, validation, plan.intervals.untimed())
+        posterior = None
+        if trials.prior:
+            posterior, deviations = _posterior(trials.prior, validation, plan.intervals.untimed())
+            errors = errors / deviations
         growth = _growth(estimates[:, 0], errors, weights, mean_square)
         errors = errors / _unit(estimates, *growth)
         roots = np.sqrt(errors / (errors.mean() or 1.0))
@@ -107,16 +109,15 @@ class Intervals(Record):
         return errors * self.posterior.deviations(X, job) if self.posterior else errors
 
 
-def _held_out_deviations(posterior: Posterior, validation: Validation, job: Job) -> Floats:
-    """Each by the rows that the row's answer came from."""
+def _posterior(prior: Prior, validation: Validation, job: Job) -> tuple[Posterior, Floats]:
+    """Also its deviations on the held-out rows, which lie as far from its rows as new ones will."""
+    X, held, splits = validation.rows.X, validation.held, validation.splits
     if validation.leaves_one_out:
-        return posterior.deviations(validation.rows.X[validation.held], job, validation.held)
-    X = validation.rows.X
-    return np.concatenate(
-        [
-            replace(posterior, vectors=X[train]).deviations(X[test], job)
-            for train, test in validation.splits
-        ]
+        return (posterior := Posterior(prior, X)), posterior.deviations(X[held], job, held)
+    by_split = [Posterior.of_sample(prior, X, split.train) for split in splits]
+    pairs = zip(by_split, splits, strict=True)
+    return by_split[0], np.concatenate(
+        [each.deviations(X[split.test], job) for each, split in pairs]
     )
 
 

@@ -37,6 +37,8 @@ class Options:
     STRETCH_PARTS = 6
     #: From this many rows, only the latest stretch is held out.
     ONE_STRETCH_ROWS = 60_000
+    #: No held-out row counts for more than one part in this many.
+    MIN_EFFECTIVE_ROWS = 20
     MAX_HELD_OUT_VALUES = 1 << 22
 
     # The blend.
@@ -113,6 +115,8 @@ class Options:
     #: Within the columns' ranges, answers pass the targets, or the trends' sum, by this share at
     #: most.
     OVERSHOOT = 0.15
+    #: Of the way to the classes' shares, or to a tie, probabilities go this share at most.
+    MAX_DOUBT = 0.9
 
     # Explanations.
     #: They stand for the training data, and are chosen from the sample.

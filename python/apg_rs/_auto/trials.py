@@ -141,9 +141,8 @@ class Trials:
                 self.status = Status.OUT_OF_TIME
                 return []
         models, outputs = zip(*fits, strict=True)
-        self._keep(
-            "Gaussian process", models, np.vstack(outputs), logarithm, started
-        ).priors = priors
+        candidate = self._keep("Gaussian process", models, np.vstack(outputs), logarithm, started)
+        candidate.priors = priors
         return priors
 
     def blend(self) -> Blend:
@@ -187,11 +186,13 @@ class Trials:
     def _final_members(self, candidate: Candidate, count: int) -> list[Member]:
         """Fitted to all rows. Only ridges that were judged without some are not so already."""
         validation, members = self.validation, candidate.members
+        if validation.splitter.times is not None:
+            # What is quite new to the first ridge is so to a Gaussian process too.
+            ridge = candidate if candidate.geometries else self.candidates[0]
+            if renewed := self._renewed(ridge, count):
+                return [replace(renewed, weight=candidate.weight)]
         if candidate.geometries and not validation.leaves_one_out:
             rows = _with_log_targets(validation.rows, candidate.logarithm)
-            has_time = validation.splitter.times is not None
-            if has_time and (renewed := self._renewed(candidate, rows, count)):
-                return [renewed]
             nobody, job = np.zeros(len(rows), bool), self._budget.untimed()
             members = [
                 replace(member, model=fit_local_ridge(rows, geometry, nobody, self.rng, job).model)
@@ -199,17 +200,15 @@ class Trials:
             ]
         return [replace(member, weight=candidate.weight / len(members)) for member in members]
 
-    def _renewed(self, candidate: Candidate, rows: TrainingSet, count: int) -> Member | None:
-        """The candidate under a metric from all `rows`, if the latest show something quite new.
+    def _renewed(self, candidate: Candidate, count: int) -> Member | None:
+        """The candidate under a metric from all rows, if the latest show something quite new.
 
         No split has learned from those. But a descent on all rows mostly learns to find a row's
         neighbours in time, so only a large gain counts. It has one of `count` parts of the time.
         """
-        validation, validated, everyone = (
-            self.validation,
-            candidate.geometries[0],
-            np.arange(len(rows)),
-        )
+        validation, validated = self.validation, candidate.geometries[0]
+        rows = _with_log_targets(validation.rows, candidate.logarithm)
+        everyone = np.arange(len(rows))
         job = Job(
             self._budget.threads, Options.LATER_METRIC_TIME_SHARE * self._budget.remaining() / count
         )
@@ -222,7 +221,7 @@ class Trials:
 
         def fitted(geometry: Geometry) -> tuple[Member, float]:
             model, left_out = fit_local_ridge(rows, geometry, is_latest, self.rng, job)
-            member = Member(model, candidate.members[0].link, candidate.weight)
+            member = Member(model, candidate.members[0].link)
             if candidate.logarithm:
                 member.link = candidate.logarithm.smeared(left_out, truth, weights)
             return member, float(np.square(member.linked(left_out) - truth).sum())
@@ -252,11 +251,11 @@ class Trials:
             tests = left_out = [split.test[i::parts] for i in range(parts)]
         else:
             tests, left_out = [split.test], [np.setdiff1d(np.arange(len(rows)), split.train)]
-        model, *others = fit_gaussian_process(
-            rows, prior, [split.test[:0], *left_out], self.rng, job
-        )
+        nobody = np.empty(0, np.intp)
+        model, *others = fit_gaussian_process(rows, prior, [nobody, *left_out], self.rng, job)
         pairs = zip(others, tests, strict=True)
         outputs = np.vstack([other.evaluate(rows.X[test], job) for other, test in pairs])
+        # A split's rows ascend.
         return model, outputs[np.argsort(np.concatenate(tests))]
 
     def _remaining(self) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from apg_rs._auto.options import Options
 from apg_rs._base.types import Floats, Indices, Mask
+from apg_rs._numerics.sampling import weight_cap
 from apg_rs._numerics.splitter import Split, Splitter
 from apg_rs._numerics.training_set import TrainingSet
 
@@ -60,8 +61,10 @@ class Validation:
 
     @cached_property
     def weights(self) -> Floats:
-        """Of the held-out rows, with the mean 1."""
+        """Of the held-out rows, with the mean 1. One heavy row alone must not judge a model."""
         weights = self.rows.weights[self.held]
+        size = min(Options.MIN_EFFECTIVE_ROWS, len(weights) / 4)
+        weights = np.minimum(weights, weight_cap(weights, size))
         return np.asarray(weights / weights.mean())
 
     @cached_property

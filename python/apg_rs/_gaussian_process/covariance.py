@@ -33,10 +33,11 @@ class Basis:
         inverse, _ = scipy.linalg.lapack.dtrtri(self._lower, lower=True)
         return self._kernel.matrix(self._job, rows, self.rows) @ np.asarray(inverse.T, np.float32)
 
-    def missed_share(self, rows: Singles) -> float:
-        """Of the variance of `rows`, what the basis cannot express."""
+    def variances(self, rows: Singles) -> tuple[float, float]:
+        """At an amplitude of 1: what the basis cannot express of `rows`, and what varies in all."""
         values = self._kernel.matrix(self._job, rows, self.rows).astype(np.float64)
-        return max(0.0, 1 - float(np.einsum("ij,ij->", values, self.solve(values))) / len(rows))
+        explained = float(np.einsum("ij,ij->", values, self.solve(values))) / len(rows)
+        return max(0.0, 1 - explained), 1 - float(values.mean())
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,8 +39,10 @@ def fit_gaussian_process(
     importances = rows.weights * hardness
     chosen, _ = _draw(common, importances[common], Options.BASIS_ROWS, rng)
     basis = Basis(prior.warp.kernel, prior.warp.apply(rows.X[chosen]), job)
-    missed = basis.missed_share(prior.warp.apply(rows.X[rng.choice(used, Options.PROBED_ROWS)]))
-    if missed > Options.MAX_MISSED_SHARE:
+    missed, varying = basis.variances(
+        prior.warp.apply(rows.X[rng.choice(used, Options.PROBED_ROWS)])
+    )
+    if missed > Options.MAX_MISSED_SHARE * varying:
         kept, counts = _draw(used, importances[used], Options.MAX_EXACT_ROWS, rng)
         return _fit(rows, prior, _Sample(kept, weights[:, kept] * counts), rng, job)
     kept, counts = _draw(used, importances[used], Options.MAX_ROWS, rng)

@@ -1,6 +1,7 @@
 """A fitted Gaussian process: its mean, and how far from that a target may lie."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.special import log_expit, softmax
@@ -73,10 +74,18 @@ class Posterior(Record):
         require(len(self.vectors) > 0, "a variance rests on no rows")
         self.prior.warp.check_columns(self.vectors.shape[1])
 
+    @classmethod
+    def of_sample(cls, prior: Prior, X: Singles, among: Indices) -> Self:
+        """With a copy of only those of the rows `among` that it will use."""
+        return cls(prior, np.asarray(X[among[:: _stride(len(among))]]))
+
     def deviations(self, X: Singles, job: Job, indices: Indices | None = None) -> Floats:
-        """Each row's standard deviation, with the noise, and without any `indices` of its own."""
+        """Each row's standard deviation, with the noise.
+
+        Rows that are among `vectors` have their `indices` there, and are then each left out.
+        """
         warp, noise = self.prior.warp, self.prior.noise / self.prior.amplitude
-        step = (len(self.vectors) - 1) // Options.MAX_VARIANCE_ROWS + 1
+        step = _stride(len(self.vectors))
         indices = np.full(len(X), -1) if indices is None else indices
         left_out = np.where(indices % step == 0, indices // step, -1).astype(np.int64)
         rows = warp.apply(self.vectors[::step])
@@ -84,3 +93,7 @@ class Posterior(Record):
         # The process is Markov along each column, so only the row at the edge tells of one outside.
         known = (1 + noise - at_edge) * np.exp(-2 * warp.distance_outside(X))
         return np.asarray(np.sqrt(self.prior.amplitude * (1 + noise - known)))
+
+
+def _stride(rows: int) -> int:
+    return (rows - 1) // Options.MAX_VARIANCE_ROWS + 1

@@ -47,10 +47,10 @@ class Options:
     #: With more rows, the model is a sum over a basis of some.
     MAX_EXACT_ROWS = 6000
     BASIS_ROWS = 1536
-    #: If a basis misses more of the variance, the model is exact on the hardest rows instead.
+    #: If a basis misses more of what varies, the model is exact on the hardest rows instead.
     MAX_MISSED_SHARE = 0.25
     #: The rows that show that.
-    PROBED_ROWS = 64
+    PROBED_ROWS = 128
     #: With more, the rows that are easy to predict are thinned out.
     MAX_ROWS = 24_000
     #: They make a first model, which shows the rows that are hard.
@@ -63,7 +63,8 @@ class Options:
     LANDMARKS_RANGE = (48, 256)
     ROWS_PER_LANDMARK = 6
     LOGISTIC_ROWS_PER_LANDMARK = 40
-    MAX_ITERATIONS = 30
+    MAX_EXACT_ITERATIONS = 100
+    MAX_BASIS_ITERATIONS = 30
     MAX_NEWTON_ITERATIONS = 10
     #: The residuals' root mean square, in standard deviations of the noise.
     TOLERANCE = 0.02

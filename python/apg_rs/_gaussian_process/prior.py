@@ -29,7 +29,7 @@ class Prior(Record):
 
     warp: Warp
     amplitude: Finite
-    #: The variance of a target about that function. Classes have none.
+    #: The variance of a target about that function. It is not used for classes.
     noise: Finite
 
     def check(self) -> None:

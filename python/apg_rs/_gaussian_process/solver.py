@@ -25,9 +25,9 @@ def fit_values(
     means, roots = _means(targets, weights), np.sqrt(weights / noise)
     system = _System.of(covariance, Options.ROWS_PER_LANDMARK, rng)
     limits = np.full(len(targets), Options.TOLERANCE)
-    return roots * system.solve(
-        roots, roots * (targets - means[:, None]), limits, Options.MAX_ITERATIONS
-    ), means
+    is_exact = covariance.basis is None
+    max_iter = Options.MAX_EXACT_ITERATIONS if is_exact else Options.MAX_BASIS_ITERATIONS
+    return roots * system.solve(roots, roots * (targets - means[:, None]), limits, max_iter), means
 
 
 def fit_labels(

@@ -128,7 +128,7 @@ class Notation:
             format = NumberFormat(comma if doubtful else None, unit)
 
         def value_of(amount: Amount | None) -> float:
-            if amount is None or (fitted is not None and not amount.suits(fitted)):
+            if amount is None or (doubtful and not amount.suits(comma)):
                 return math.nan
             # Nothing is the same in any unit.
             value = amount.value(comma)
