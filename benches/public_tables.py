@@ -170,6 +170,7 @@ def auto_ablation() -> Tables:
             name: _without_ridge(name)
             for name in ("even scales", "logarithm", "warped", "mixing", "RBF")
         },
+        "the granules that move": patch.object(Options, "MAX_MOVING_CLASSES", -1),
         "numbers as categories too": patch.object(ProcessOptions, "MIN_ROWS_PER_VALUE", math.inf),
         "the prior on the blend's shares": patch.object(Options, "SHARE_PRECISION", 0.0),
         "target encoding": patch("apg_rs._tables.encode.learning.may_use_targets", lambda _: False),

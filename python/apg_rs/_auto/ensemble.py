@@ -1,4 +1,4 @@
-"""The fitted model: a weighted sum of local ridges and Gaussian processes."""
+"""The fitted model: a weighted sum of local ridges, Gaussian processes and granules that moved."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -69,7 +69,6 @@ Link = Logarithm | Sharpening | Calibration | None
 
 @dataclass(eq=False)
 class Member(Record):
-    #: A `LearnedModel`, with its `Calibration`, is from a file of format 2.
     model: LocalRidgeModel | GaussianProcessModel | LearnedModel
     link: Link = None
     weight: float = 1.0

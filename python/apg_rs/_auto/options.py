@@ -53,7 +53,7 @@ class Options:
     #: Of standardised targets about the best candidate.
     MIN_BLEND_VARIANCE = 1e-10
     #: This share of its class's mean is added to a probability before its logarithm is taken.
-    PROBABILITY_FLOOR = 0.01
+    PROBABILITY_FLOOR = 0.003
     #: A smaller weight is not worth the time that its member takes to predict.
     MIN_MEMBER_WEIGHT = 0.05
 
@@ -77,6 +77,10 @@ class Options:
     MAX_PROCESS_FEATURES = 384
     #: Where ridges leave one row out at a time, the process leaves out at most this share.
     PROCESS_TEST_SHARE = 0.13
+    MAX_MOVING_CLASSES = 64
+    MOVING_GRANULES = 128
+    MIN_MOVING_SECONDS = 0.5
+    MOVING_LAST_DESCENT = (4000, 1e10)
     #: A candidate is begun if the time allows for this many fits like the slowest so far.
     FITS_TO_SPARE = 1.5
     USUAL_CANDIDATES = 7

@@ -69,6 +69,9 @@ def _try_others(trials: Trials, first: list[Geometry], best: Candidate, features
     trainable = MetricTrainable.SCALES if best is unmixed else MetricTrainable.MIXING
     trials.ridge("RBF", _smooth(best.geometries, rows.X), trainable, logarithm)
 
+    if not (is_quantity or validation.has_few_rows) and rows.classes <= Options.MAX_MOVING_CLASSES:
+        trials.moving_granules()
+
 
 def _smooth(geometries: list[Geometry], X: Rows) -> list[Geometry]:
     return [geometry.restarted(Rbf(1.0), X) for geometry in geometries]

@@ -21,6 +21,11 @@ from apg_rs._gaussian_process.bins import Bins, Features
 from apg_rs._gaussian_process.fit import fit_gaussian_process
 from apg_rs._gaussian_process.model import GaussianProcessModel
 from apg_rs._gaussian_process.prior import Prior, learn_prior
+from apg_rs._granular.fit import fit_granular
+from apg_rs._granular.goals import Classes
+from apg_rs._granular.model import LearnedModel
+from apg_rs._granular.plan import GranularPlan, StepBudget
+from apg_rs._granular.probabilities import calibrate_granular
 from apg_rs._local_ridge.fit import RidgeFit, fit_local_ridge
 from apg_rs._local_ridge.geometry import Geometry, MetricStepBudget, MetricTrainable, learn_geometry
 from apg_rs._local_ridge.model import LocalRidgeModel
@@ -70,8 +75,8 @@ class Trials:
     def rows(self) -> TrainingSet:
         return self.validation.encoded[0]
 
-    def check_time(self) -> None:
-        if self._remaining() < Options.FITS_TO_SPARE * self._fit_seconds:
+    def check_time(self, seconds: float = 0.0) -> None:
+        if self._remaining() < max(seconds, Options.FITS_TO_SPARE * self._fit_seconds):
             self.status = Status.OUT_OF_TIME
             raise DeadlineError
 
@@ -128,9 +133,7 @@ class Trials:
         job, few = Job(budget.threads, seconds), validation.has_few_rows
         descent = Options.PRIOR_DESCENT_ON_FEW_ROWS if few else Options.PRIOR_DESCENT
         for (rows, split), bins in zip(pairs, by_split, strict=True):
-            rows = _with_log_targets(rows, logarithm)
-            if validation.codes is not None:
-                rows = replace(rows, task=Task(validation.codes, max(rows.classes, 2)))
+            rows = self._with_classes(_with_log_targets(rows, logarithm))
             brief = Job(budget.threads, Options.PRIOR_TIME_SHARE * seconds / len(pairs))
             prior, status = learn_prior(rows, split.train, bins, descent, self.rng, brief)
             self.status = Status.worst([self.status, status])
@@ -144,6 +147,17 @@ class Trials:
         candidate = self._keep("Gaussian process", models, np.vstack(outputs), logarithm, started)
         candidate.priors = priors
         return priors
+
+    def moving_granules(self) -> None:
+        """The granular SVM under a learned kernel. It is never fitted to a split's test rows."""
+        self.check_time(Options.MIN_MOVING_SECONDS)
+        validation, started, members, estimates = self.validation, self._budget.elapsed(), [], []
+        fits = len(validation.splits) + (not validation.splitter.is_independent)
+        seconds = self._remaining() / fits
+        for rows, (train, test) in zip(validation.encoded, validation.splits, strict=True):
+            members.append(self._fit_moving(self._with_classes(rows).take(train), seconds))
+            estimates.append(members[-1].estimate(rows.X[test], self._budget.untimed()))
+        self._add("granules that move", members, np.vstack(estimates), started)
 
     def blend(self) -> Blend:
         """Each split's metric stays as it was validated. A mean of the metrics could be worse."""
@@ -184,14 +198,19 @@ class Trials:
         return max(self.plan.calibration_values / outputs, Options.MIN_CALIBRATION_ROWS)
 
     def _final_members(self, candidate: Candidate, count: int) -> list[Member]:
-        """Fitted to all rows. Only ridges that were judged without some are not so already."""
+        """Fitted to all rows, as some are already."""
         validation, members = self.validation, candidate.members
         if validation.splitter.times is not None:
-            # What is quite new to the first ridge is so to a Gaussian process too.
+            # What is quite new to the first ridge is so to the models without a metric too.
             ridge = candidate if candidate.geometries else self.candidates[0]
             if renewed := self._renewed(ridge, count):
                 return [replace(renewed, weight=candidate.weight)]
-        if candidate.geometries and not validation.leaves_one_out:
+        if isinstance(members[0].model, LearnedModel) and not validation.splitter.is_independent:
+            # More independent rows would hardly change so small a model.
+            members = [
+                self._fit_moving(self._with_classes(validation.rows), self._budget.remaining())
+            ]
+        elif candidate.geometries and not validation.leaves_one_out:
             rows = _with_log_targets(validation.rows, candidate.logarithm)
             nobody, job = np.zeros(len(rows), bool), self._budget.untimed()
             members = [
@@ -258,6 +277,21 @@ class Trials:
         # A split's rows ascend.
         return model, outputs[np.argsort(np.concatenate(tests))]
 
+    def _fit_moving(self, rows: TrainingSet, seconds: float) -> Member:
+        budget = TimeBudget(self._budget.threads, seconds, None)
+        plan = GranularPlan.of(rows, Options.MOVING_GRANULES, budget, learns_kernel=True)
+        plan = replace(plan, last_descent=StepBudget(*Options.MOVING_LAST_DESCENT))
+        fit = fit_granular(Classes(rows.classes), None, rows, plan, self.rng)
+        assert isinstance(fit.model, LearnedModel)
+        self.status = Status.worst([self.status, fit.status])
+        link = calibrate_granular(fit, rows, np.ones(rows.classes), self.rng, plan.untimed)
+        return Member(fit.model, link)
+
+    def _with_classes(self, rows: TrainingSet) -> TrainingSet:
+        """Two classes as labels, where a ridge has them as targets."""
+        codes = self.validation.codes
+        return rows if codes is None else replace(rows, task=Task(codes, max(rows.classes, 2)))
+
     def _remaining(self) -> float:
         """The seconds for further candidates, less those that the last fits may take."""
         if self.validation.leaves_one_out:
@@ -280,11 +314,15 @@ class Trials:
             link = self._sharpening(outputs)
         elif logarithm:
             link = logarithm.smeared(outputs, validation.truth, validation.weights)
-        members, seconds = (
-            [Member(model, link) for model in models],
-            self._budget.elapsed() - started,
+        members = [Member(model, link) for model in models]
+        return self._add(name, members, members[0].linked(outputs), started)
+
+    def _add(
+        self, name: str, members: list[Member], estimates: Floats, started: float
+    ) -> Candidate:
+        self.candidates.append(
+            Candidate(name, estimates, self._budget.elapsed() - started, members)
         )
-        self.candidates.append(Candidate(name, members[0].linked(outputs), seconds, members))
         self._budget.report(min(1.0, len(self.candidates) / Options.USUAL_CANDIDATES))
         return self.candidates[-1]
 
