@@ -30,6 +30,8 @@ __all__ = [
     "LocalRidge",
     "Network",
     "Preconditioner",
+    "StoredKernel",
+    "WarpedKernel",
     "affinity_propagation",
     "assign",
     "balance_parts",
