@@ -53,6 +53,7 @@ class Options:
     #: Of standardised targets about the best candidate.
     MIN_BLEND_VARIANCE = 1e-10
     #: This share of its class's mean is added to a probability before its logarithm is taken.
+    #: Saved blends were weighted under it, so another value needs a field in their files.
     PROBABILITY_FLOOR = 0.003
     #: A smaller weight is not worth the time that its member takes to predict.
     MIN_MEMBER_WEIGHT = 0.05
