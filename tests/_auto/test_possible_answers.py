@@ -149,6 +149,7 @@ def test_a_code_in_most_rows_does_not_hide_a_columns_values(share):
     is_known = rng.random(4000) > share
     y = is_known * X[:, 0] + X[:, 1] / 2
     X[~is_known, 0] = -9999
-    model = apg_rs.APGSVR(gamma="learn", random_state=0).fit(X[:3000], y[:3000])
+    models = (apg_rs.APGSVR(gamma="learn", random_state=seed) for seed in range(3))
     is_known[:3000] = False
-    assert model.score(X[is_known], y[is_known]) > 0.9
+    scores = [model.fit(X[:3000], y[:3000]).score(X[is_known], y[is_known]) for model in models]
+    assert np.mean(scores) > 0.9
