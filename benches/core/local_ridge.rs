@@ -30,7 +30,8 @@ pub fn bench(criterion: &mut Criterion) {
         bencher.iter(|| black_box(block.fit(&all, ROWS / 8, &control)));
     });
     group.bench_function("gradient", |bencher| {
-        bencher
-            .iter(|| black_box(leave_one_out_gradient(isa, problem, &[1.0; ROWS], 128, &control)));
+        bencher.iter(|| {
+            black_box(leave_one_out_gradient(isa, problem, &[1.0; ROWS], &all, 128, &control))
+        });
     });
 }

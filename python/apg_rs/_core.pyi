@@ -193,7 +193,7 @@ class LocalExpansion:
     def evaluate(self, job: Job, rows: CoreRows, signs_only: bool) -> Floats: ...
 
 def leave_one_out_gradient(
-    job: Job, problem: _RidgeProblem, weights: Singles, size: int
+    job: Job, problem: _RidgeProblem, weights: Singles, clusters: NDArray[np.uint32], size: int
 ) -> tuple[float, Singles, float]: ...
 def fit_ridges(
     job: Job, problem: _RidgeProblem, lists: Sequence[tuple[Indices, int]]
@@ -231,13 +231,14 @@ class WarpedKernel:
         self,
         job: Job,
         rows: Singles,
+        positions: Sequence[Singles],
         targets: Singles,
         weights: Singles,
         *,
-        amplitude: float,
+        amplitudes: Sequence[float],
         noise: float | None,
         size: int,
-    ) -> tuple[Singles, float, float]: ...
+    ) -> tuple[Singles, list[float], float]: ...
 
 @final
 class Basis:

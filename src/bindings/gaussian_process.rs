@@ -4,7 +4,7 @@ use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2}
 use pyo3::prelude::*;
 
 use super::job::Job;
-use crate::gaussian_process::{self, LikelihoodGradient, Observations, Stored, WarpedRows};
+use crate::gaussian_process::{self, LikelihoodGradient, Observations, Stored, Term, WarpedRows};
 use crate::simd::Isa;
 
 type Singles<'py> = PyReadonlyArray2<'py, f32>;
@@ -97,26 +97,35 @@ impl WarpedKernel {
         Ok(variances.into_pyarray(py))
     }
 
-    /// Returns the gradient by the rows, and by the logarithms of the amplitude and the noise.
-    #[pyo3(signature = (job, rows, targets, weights, *, amplitude, noise, size))]
+    /// Returns the gradient by the rows, and by the logarithms of the amplitudes and the noise.
+    ///
+    /// The first of `amplitudes` is this kernel's. Each further one has a column of `positions`,
+    /// whose kernel is exp(−their distance).
+    #[pyo3(signature = (job, rows, positions, targets, weights, *, amplitudes, noise, size))]
     fn likelihood_gradient<'py>(
         &self,
         py: Python<'py>,
         job: &Job,
         rows: Singles<'py>,
+        positions: Vec<Singles<'py>>,
         targets: PyReadonlyArray1<'py, f32>,
         weights: PyReadonlyArray1<'py, f32>,
-        amplitude: f32,
+        amplitudes: Vec<f32>,
         noise: Option<f32>,
         size: usize,
-    ) -> PyResult<(Bound<'py, PyArray2<f32>>, f64, f64)> {
-        let (targets, weights) = (targets.as_slice()?, weights.as_slice()?);
-        let (rows, seen) = (self.view(&rows)?, Observations { targets, weights, noise, amplitude });
-        let LikelihoodGradient { rows, log_amplitude, log_noise } =
+    ) -> PyResult<(Bound<'py, PyArray2<f32>>, Vec<f64>, f64)> {
+        let seen =
+            Observations { targets: targets.as_slice()?, weights: weights.as_slice()?, noise };
+        let lines =
+            positions.iter().map(|line| WarpedRows::new(Isa::current(), line.as_array(), &[]));
+        let views = std::iter::once(self.view(&rows)).chain(lines).zip(amplitudes);
+        let terms = views.map(|(rows, amplitude)| Ok(Term { rows: rows?, amplitude }));
+        let terms: Vec<_> = terms.collect::<crate::Result<_>>()?;
+        let LikelihoodGradient { rows, log_amplitudes, log_noise } =
             job.run(py, None, |control| {
-                gaussian_process::likelihood_gradient(rows, seen, size, control)
+                gaussian_process::likelihood_gradient(&terms, seen, size, control)
             })?;
-        Ok((rows.into_pyarray(py), log_amplitude, log_noise))
+        Ok((rows.into_pyarray(py), log_amplitudes, log_noise))
     }
 }
 

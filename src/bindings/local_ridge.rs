@@ -40,11 +40,12 @@ pub fn leave_one_out_gradient<'py>(
     job: &Job,
     problem: PyProblem<'py>,
     weights: PyReadonlyArray1<'py, f32>,
+    clusters: PyReadonlyArray1<'py, u32>,
     size: usize,
 ) -> PyResult<(f64, Bound<'py, PyArray2<f32>>, f64)> {
-    let (problem, weights) = (problem.view()?, weights.as_slice()?);
+    let (problem, weights, clusters) = (problem.view()?, weights.as_slice()?, clusters.as_slice()?);
     let LeaveOneOutGradient { loss, rows, log_noise } = job.run(py, None, |control| {
-        ridge::leave_one_out_gradient(Isa::current(), problem, weights, size, control)
+        ridge::leave_one_out_gradient(Isa::current(), problem, weights, clusters, size, control)
     })?;
     Ok((loss, rows.into_pyarray(py), log_noise))
 }

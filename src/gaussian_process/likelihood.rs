@@ -31,6 +31,13 @@ pub struct Observations<'a> {
     pub weights: &'a [f32],
     /// The variance of a value's noise. None for labels, whose loss is logistic.
     pub noise: Option<f32>,
+}
+
+/// One of the kernels whose sum is the covariance.
+#[derive(Clone, Copy, Debug)]
+pub struct Term<'a> {
+    /// The same rows in each term, as its kernel sees them.
+    pub rows: WarpedRows<'a>,
     /// The factor on the kernel.
     pub amplitude: f32,
 }
@@ -38,46 +45,64 @@ pub struct Observations<'a> {
 /// Of L, summed over the blocks.
 #[derive(Debug)]
 pub struct LikelihoodGradient {
-    /// By each number of each row. In a column of categories, its sum is that by the mismatch.
+    /// By each number of each row of the first term. In a column of categories, its sum is that by
+    /// the mismatch.
     pub rows: Array2<f32>,
-    /// By the logarithm of the amplitude.
-    pub log_amplitude: f64,
+    /// By the logarithm of each term's amplitude.
+    pub log_amplitudes: Vec<f64>,
     /// By the logarithm of the noise, and 0 for labels.
     pub log_noise: f64,
 }
 
-/// The `rows` are blocks of `size`, one after another, which count as independent.
+/// The rows are blocks of `size`, one after another, which count as independent.
 pub fn likelihood_gradient(
-    rows: WarpedRows,
+    terms: &[Term],
     seen: Observations,
     size: usize,
     control: &Control,
 ) -> Result<LikelihoodGradient> {
-    let count = rows.len();
-    let fits = seen.targets.len() == count && seen.weights.len() == count;
-    ensure!(fits && size > 1 && count.is_multiple_of(size), "the blocks do not fit the rows");
-    let mut by_rows = Array2::zeros((count, rows.columns));
+    let count = seen.targets.len();
+    let fits = !terms.is_empty() && terms.iter().all(|term| term.rows.len() == count);
+    ensure!(
+        fits && seen.weights.len() == count && size > 1 && count.is_multiple_of(size),
+        "the blocks do not fit the rows"
+    );
+    let mut by_rows = Array2::zeros((count, terms[0].rows.columns));
     let blocks: Vec<_> = by_rows.axis_chunks_iter_mut(Axis(0), size).enumerate().collect();
     let one = |(index, out): (usize, ArrayViewMut2<f32>)| {
         let part = index * size..(index + 1) * size;
         let (targets, weights) = (&seen.targets[part.clone()], &seen.weights[part]);
-        of_block(
-            rows.part(index * size, size),
-            Observations { targets, weights, ..seen },
-            out,
-            control,
-        )
+        let terms: Vec<_> = terms
+            .iter()
+            .map(|&all| Term { rows: all.rows.part(index * size, size), ..all })
+            .collect();
+        of_block(&terms, Observations { targets, weights, ..seen }, out, control)
     };
-    let sums: Vec<(f64, f64)> = blocks.into_par_iter().map(one).collect::<Result<_>>()?;
-    let (log_amplitude, log_noise) = sums.iter().fold((0.0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1));
-    Ok(LikelihoodGradient { rows: by_rows, log_amplitude, log_noise })
+    let (mut log_amplitudes, mut log_noise) = (vec![0.0; terms.len()], 0.0);
+    for (by_amplitudes, by_noise) in blocks.into_par_iter().map(one).collect::<Result<Vec<_>>>()? {
+        log_amplitudes.iter_mut().zip(by_amplitudes).for_each(|(sum, slope)| *sum += slope);
+        log_noise += by_noise;
+    }
+    Ok(LikelihoodGradient { rows: by_rows, log_amplitudes, log_noise })
 }
 
-/// One block's kernel matrix, and its factor.
+/// A matrix as panels, each with a strip for every row.
+type Panelled = Vec<Aligned<f32>>;
+
+fn kernel_matrix(rows: WarpedRows) -> Result<Panelled> {
+    let columns = |first| {
+        let mut values = Aligned::filled(0.0, rows.len() * rows.width())?;
+        rows.values(&rows.panel(first)?, &mut values);
+        Ok(values)
+    };
+    (0..rows.len()).step_by(rows.width()).map(columns).collect()
+}
+
+/// One block's kernel matrices, and the factor of their sum.
 struct Block {
     width: usize,
-    /// K as panels, each with a strip for every row.
-    kernel: Vec<Aligned<f32>>,
+    /// Each term's share of `amplitude`, and its matrix.
+    kernels: Vec<(f32, Panelled)>,
     kriging: Kriging,
     amplitude: f32,
 }
@@ -85,11 +110,15 @@ struct Block {
 impl Block {
     /// β for the `sites`, in units that make the amplitude 1.
     fn solve(&mut self, sites: &[Site], control: &Control) -> Result<Array1<f32>> {
-        let Self { width, kernel, kriging, amplitude } = self;
+        let Self { width, kernels, kriging, amplitude } = self;
         let noise = sites.iter().map(|site| site.noise / *amplitude);
         kriging.factor(noise, control, |columns, panel| {
-            let len = columns.end * *width;
-            panel[..len].copy_from_slice(&kernel[columns.start / *width][..len]);
+            let panel = &mut panel[..columns.end * *width];
+            panel.fill(0.0);
+            for (share, kernel) in &*kernels {
+                let values = kernel[columns.start / *width].iter();
+                panel.iter_mut().zip(values).for_each(|(sum, value)| *sum += share * value);
+            }
         })?;
         let targets: Array1<f32> =
             sites.iter().map(|site| site.target / amplitude.sqrt()).collect();
@@ -119,26 +148,23 @@ impl Block {
     }
 }
 
-/// Writes the gradient by the rows into `out`, and returns that by the amplitude and the noise.
+/// Writes the gradient by the rows into `out`, and returns that by the amplitudes and the noise.
 fn of_block(
-    rows: WarpedRows,
+    terms: &[Term],
     seen: Observations,
     mut out: ArrayViewMut2<f32>,
     control: &Control,
-) -> Result<(f64, f64)> {
+) -> Result<(Vec<f64>, f64)> {
+    let rows = terms[0].rows;
     let (size, width) = (rows.len(), rows.width());
     if seen.targets.iter().all(|&target| target == seen.targets[0]) {
-        return Ok((0.0, 0.0));
+        return Ok((Vec::new(), 0.0));
     }
-    let (mut panels, mut kernel) = (Vec::new(), Vec::new());
-    for first in (0..size).step_by(width) {
-        let (panel, mut values) = (rows.panel(first)?, Aligned::filled(0.0, size * width)?);
-        rows.values(&panel, &mut values);
-        panels.push(panel);
-        kernel.push(values);
-    }
-    let kriging = Kriging::with_room(rows.isa, size)?;
-    let mut block = Block { width, kernel, kriging, amplitude: seen.amplitude };
+    let amplitude: f32 = terms.iter().map(|term| term.amplitude).sum();
+    let kernel = |term: &Term| Ok((term.amplitude / amplitude, kernel_matrix(term.rows)?));
+    let kernels = terms.iter().map(kernel).collect::<Result<_>>()?;
+    let mut block =
+        Block { width, kernels, kriging: Kriging::with_room(rows.isa, size)?, amplitude };
     let sites = if let Some(noise) = seen.noise {
         let of_value = |(&target, weight)| Site { target, noise: noise / weight };
         seen.targets.iter().zip(seen.weights).map(of_value).collect()
@@ -150,24 +176,30 @@ fn of_block(
     slopes.outer_iter_mut().zip(&betas).for_each(|(mut row, beta)| row.scaled_add(-beta, &betas));
 
     let noise = slopes.diag().into_iter().zip(&sites);
-    let by_noise: f32 = noise.map(|(slope, site)| slope * site.noise / seen.amplitude).sum();
-    let mut by_amplitude = 0.0;
-    for (index, (panel, values)) in panels.iter().zip(&mut block.kernel).enumerate() {
-        let (first, end) = (index * width, size.min((index + 1) * width));
-        let flat = slopes.as_slice().unwrap_or_default();
-        for (strip, row) in values.chunks_mut(width).zip(flat.chunks(size)) {
-            strip.iter_mut().zip(&row[first..end]).for_each(|(value, slope)| *value *= slope);
-            by_amplitude += f64::from(ndarray::aview1(&strip[..end - first]).sum());
+    let by_noise: f32 = noise.map(|(slope, site)| slope * site.noise / amplitude).sum();
+    let (slopes, mut by_amplitudes) = (slopes.as_slice().unwrap_or_default(), Vec::new());
+    for (share, kernel) in &mut block.kernels {
+        let mut total = 0.0;
+        for (first, values) in (0..).step_by(width).zip(kernel) {
+            let end = size.min(first + width);
+            for (strip, row) in values.chunks_mut(width).zip(slopes.chunks(size)) {
+                let pairs = strip.iter_mut().zip(&row[first..end]);
+                pairs.for_each(|(value, slope)| *value *= *share * slope);
+                total += f64::from(ndarray::aview1(&strip[..end - first]).sum());
+            }
         }
-        let mut sums = vec![0.0; width];
-        for (column, strip) in panel.chunks(width).enumerate() {
+        by_amplitudes.push(total / 2.0);
+    }
+    let mut sums = vec![0.0; width];
+    for (first, values) in (0..).step_by(width).zip(&block.kernels[0].1) {
+        for (column, strip) in rows.panel(first)?.chunks(width).enumerate() {
             vectorize!(rows.isa, simd => {
                 store_strip(simd, by_column(simd, rows, column, load_strip(simd, strip), values), &mut sums);
             });
-            (first..end).zip(&sums).for_each(|(row, &sum)| out[(row, column)] = sum);
+            (first..size).zip(&sums).for_each(|(row, &sum)| out[(row, column)] = sum);
         }
     }
-    Ok((by_amplitude / 2.0, seen.noise.map_or(0.0, |_| f64::from(by_noise) / 2.0)))
+    Ok((by_amplitudes, seen.noise.map_or(0.0, |_| f64::from(by_noise) / 2.0)))
 }
 
 /// The gradient by one `column` of a panel, whose values are `packed`. `slopes` is 2 ∂L/∂K ∘ K.

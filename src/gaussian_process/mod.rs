@@ -14,6 +14,6 @@ mod products;
 mod sites;
 
 pub use kernel::WarpedRows;
-pub use likelihood::{LikelihoodGradient, Observations, likelihood_gradient};
+pub use likelihood::{LikelihoodGradient, Observations, Term, likelihood_gradient};
 pub use neighbors::{local_variances, nearest};
 pub use products::{Stored, matrix, multiply};

@@ -39,10 +39,15 @@ fn single(values: &[f64]) -> Vec<f32> {
 }
 
 #[test]
-fn the_gradient_is_that_of_the_errors_of_fits_without_each_row() {
+fn the_gradient_is_that_of_the_errors_of_fits_without_each_cluster() {
     let (count, rows) = (37, random(37, 3, 1.0, 0));
     let labels: Vec<u32> = rows.outer_iter().map(|row| (1.5 * (row[0] + 1.0)) as u32).collect();
     let weights: Vec<f64> = (0..count).map(|row| 0.5 + (row % 3) as f64).collect();
+    let clusters: Vec<u32> =
+        (0..count as u32).map(|row| if row < 12 { row } else { row / 6 * 6 }).collect();
+    let others = |row: usize| -> Vec<usize> {
+        (0..count).filter(|&other| clusters[other] != clusters[row]).collect()
+    };
     for (kernel, isa) in KERNELS
         .into_iter()
         .flat_map(|each| Isa::available().into_iter().map(move |isa| (each, isa)))
@@ -51,7 +56,7 @@ fn the_gradient_is_that_of_the_errors_of_fits_without_each_row() {
             let noise: Vec<f64> = weights.iter().map(|weight| ridge / weight).collect();
             let error = |(class, row): (u32, usize)| {
                 let targets: Vec<f64> = labels.iter().map(|&own| f64::from(own == class)).collect();
-                let found = kriged(kernel, rows, &targets, &noise, &without(row, count))[row];
+                let found = kriged(kernel, rows, &targets, &noise, &others(row))[row];
                 weights[row] * (found - targets[row]).powi(2)
             };
             (0..3).flat_map(|class| (0..count).map(move |row| (class, row))).map(error).sum()
@@ -61,9 +66,15 @@ fn the_gradient_is_that_of_the_errors_of_fits_without_each_row() {
         let task = Task::Classify { labels: &labels, classes: 3, nu: None };
         let problem =
             Problem { kernel, rows: narrow.view(), task, noise: &noise.collect::<Vec<_>>() };
-        let found =
-            leave_one_out_gradient(isa, problem, &single(&weights), count, &Control::default())
-                .unwrap();
+        let found = leave_one_out_gradient(
+            isa,
+            problem,
+            &single(&weights),
+            &clusters,
+            count,
+            &Control::default(),
+        )
+        .unwrap();
         let (step, direction) = (1e-5, random(count, 3, 1.0, 1));
         let along = (loss(&(&rows + step * &direction), 0.1)
             - loss(&(&rows - step * &direction), 0.1))

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from apg_rs._auto.ensemble import from_logarithms, of_each_class, to_logarithms
+from apg_rs._auto.ensemble import from_logarithms, of_each_class, on_scale
 from apg_rs._auto.options import Options
 from apg_rs._auto.validation import Validation
 from apg_rs._base.types import Floats, Indices
@@ -23,7 +23,8 @@ class Stack:
 
     validation: Validation
     answers: list[Floats]
-    #: Each one's share of the blend, before any held-out row is seen.
+    #: Each one's share of the blend, before any held-out row is seen. One with 0 is an addition to
+    #: the others, and has only the weight that those rows give it.
     shares: Floats
     #: The held-out rows that there is time for.
     most_rows: float
@@ -60,13 +61,13 @@ class Stack:
 
     def _likeliest(self, kept: Indices, rows: Indices) -> Floats:
         """The prior draws the weights to their shares, and hardly says how much they are in all."""
-        validation, shares = self.validation, self.shares[kept] / self.shares[kept].sum()
+        validation, shares = self.validation, self.shares[kept] / (self.shares[kept].sum() or 1.0)
         departures, evidence = self._departures[np.ix_(kept, rows)], self._evidence[rows, None]
         baseline, truth = self._on_scale(validation.baseline[rows]), validation.truth[rows]
         truth = truth if validation.codes is None else of_each_class(truth)
-        off_shares = np.eye(len(kept)) - shares[:, None]
+        off_shares = (np.eye(len(kept)) - shares[:, None]) * (shares > 0)
         precision = Options.SHARE_PRECISION * off_shares.T @ off_shares
-        precision += Options.WEIGHT_PRECISION * np.eye(len(kept))
+        precision += np.diag(np.where(shares, Options.WEIGHT_PRECISION, Options.ADDITION_PRECISION))
         variance = validation.error(self._best) + Options.MIN_BLEND_VARIANCE
 
         def loss(weights: Floats) -> tuple[float, Floats]:
@@ -81,14 +82,13 @@ class Stack:
             gradient = np.einsum("kij,ij->k", departures, evidence * slopes) + pull
             return float((evidence * losses).sum() + weights @ pull / 2), gradient
 
-        limits = [(0.0, Options.MAX_MEMBER_WEIGHT)] * len(kept)
+        limits = [(0.0, Options.MAX_MEMBER_WEIGHT if share else 1.0) for share in shares]
         return np.asarray(
             minimize(loss, shares, method="L-BFGS-B", jac=True, bounds=limits, tol=1e-7).x
         )
 
     def _on_scale(self, estimates: Floats) -> Floats:
-        validation = self.validation
-        return estimates if validation.codes is None else to_logarithms(estimates, validation.means)
+        return on_scale(estimates, self.validation.means, self.validation.codes is not None)
 
     @cached_property
     def _departures(self) -> Floats:
@@ -102,4 +102,8 @@ class Stack:
 
     @cached_property
     def _evidence(self) -> Floats:
-        return self.validation.evidence(self._best)
+        evidence = self.validation.evidence(self._best)
+        if self.validation.splitter.times is None:
+            return evidence
+        recent = evidence * Options.STRETCH_DISCOUNT**self.validation.split_of
+        return np.asarray(recent * evidence.sum() / recent.sum())

@@ -1,6 +1,7 @@
 """The fitted model: a weighted sum of local ridges, Gaussian processes and granules that moved."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from apg_rs._auto.extrapolation import Extrapolation
 from apg_rs._auto.lookup import Lookup
 from apg_rs._auto.options import Options
 from apg_rs._auto.step_functions import StepFunctions
+from apg_rs._auto.trend import Trend
 from apg_rs._base.record import Finite, Record, Vector, are_columns, require
 from apg_rs._base.types import Floats, Singles
 from apg_rs._core import Job
@@ -69,7 +71,7 @@ Link = Logarithm | Sharpening | Calibration | None
 
 @dataclass(eq=False)
 class Member(Record):
-    model: LocalRidgeModel | GaussianProcessModel | LearnedModel
+    model: LocalRidgeModel | GaussianProcessModel | LearnedModel | Trend
     link: Link = None
     weight: float = 1.0
 
@@ -91,6 +93,7 @@ class Member(Record):
             case Sharpening():
                 proba = self.link.probabilities(outputs)
             case Calibration():
+                assert isinstance(self.model, LearnedModel)
                 proba = self.link.estimate(self.model, outputs)
         return proba[:, -outputs.shape[1] :]
 
@@ -150,17 +153,15 @@ class Ensemble(Record):
     def within_range(self, X: Singles) -> Singles:
         return self.extrapolation.held(X) if self.extrapolation else X
 
-    def _on_scale(self, estimates: Floats) -> Floats:
-        return to_logarithms(estimates, self.means) if self.is_geometric else estimates
-
     def estimate(self, X: Singles, job: Job) -> Floats:
         """A column for a standardised target or the second of two classes, or one for each."""
-        means, held = self._on_scale(self.means[None]), self.within_range(X)
+        scaled = partial(on_scale, means=self.means, is_geometric=self.is_geometric)
+        means, held = scaled(self.means[None]), self.within_range(X)
         total = np.tile(means, (len(X), 1))
         for fold in self.folds:
             extended = fold.steps.extend(held) if fold.steps else held
             for member in fold.members:
-                total += member.weight * (self._on_scale(member.estimate(extended, job)) - means)
+                total += member.weight * (scaled(member.estimate(extended, job)) - means)
         if self.is_geometric:
             total = from_logarithms(total, len(self.means))
         if self.extrapolation:
@@ -175,8 +176,11 @@ def of_each_class(estimates: Floats) -> Floats:
     return np.hstack([1 - estimates, estimates]) if estimates.shape[1] == 1 else estimates
 
 
-def to_logarithms(estimates: Floats, means: Floats) -> Floats:
-    """With a column for each class. Far below its mean, a probability is mostly noise."""
+def on_scale(estimates: Floats, means: Floats, is_geometric: bool) -> Floats:
+    """As a blend adds them: unchanged, or as logarithms with a column for each class."""
+    if not is_geometric:
+        return estimates
+    # Far below its mean, a probability is mostly noise.
     floors = Options.PROBABILITY_FLOOR * of_each_class(means[None]) + np.finfo(float).tiny
     return np.asarray(np.log(of_each_class(estimates) + floors))
 

@@ -2,11 +2,11 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Literal, Self, overload
+from typing import Any, ClassVar, Literal, NamedTuple, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,14 +15,15 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from apg_rs._auto import attribution
-from apg_rs._auto.ensemble import Ensemble, of_each_class
-from apg_rs._auto.extrapolation import Extrapolation
+from apg_rs._auto.cases import Case
+from apg_rs._auto.ensemble import of_each_class
 from apg_rs._auto.intervals import Intervals
 from apg_rs._auto.options import Options
 from apg_rs._auto.plan import SearchPlan, affordable_rows
 from apg_rs._auto.preparation import EncodedRows, as_table, count_foot, prepare, single
+from apg_rs._auto.routing import Expert, routes
 from apg_rs._auto.search import search
-from apg_rs._auto.trials import Blend, Trials
+from apg_rs._auto.trials import Trials
 from apg_rs._auto.validation import Validation
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.estimator import Estimator, State
@@ -36,7 +37,7 @@ from apg_rs._base.inputs import (
     weigh_classes,
 )
 from apg_rs._base.parameters import InvalidParameterError, generator, number
-from apg_rs._base.record import are_columns, is_finite, require
+from apg_rs._base.record import is_finite, require
 from apg_rs._base.resources import one_blas_thread
 from apg_rs._base.status import Status
 from apg_rs._base.task import Task
@@ -55,7 +56,6 @@ from apg_rs._tables.encode.frames import (
 from apg_rs._tables.encode.inference import ColumnInference
 from apg_rs._tables.encode.learning import Kinds, target_outputs
 from apg_rs._tables.encode.roles import Roles
-from apg_rs._tables.encode.split_columns import Structure
 from apg_rs._tables.encode.targets import ValueTarget
 from apg_rs._tables.encode.training import TrainingTable
 from apg_rs._tables.encode.wild import totals_notice
@@ -70,6 +70,11 @@ def _names_in(X: Any) -> tuple[list[str], bool]:
     return default_names(X.shape[1]) if names is None else list(map(str, names)), names is not None
 
 
+class Fit(NamedTuple):
+    experts: list[Expert]
+    status: Status
+
+
 class AutoKernel(Estimator):
     split_by: str | None
     time: str | None
@@ -80,14 +85,15 @@ class AutoKernel(Estimator):
     random_state: Seed
 
     _encoder: TableEncoder
-    _ensemble: Ensemble
+    #: The general one first.
+    _experts: list[Expert]
     #: Some encoded training rows, against which answers are explained.
     _sample: Singles
     _sample_weights: Floats
-    _fitted_attribute = "_ensemble"
+    _fitted_attribute = "_experts"
     _saved_parts: ClassVar = {
         "encoder": "_encoder",
-        "blend": "_ensemble",
+        "experts": "_experts",
         "sample": "_sample",
         "sample_weights": "_sample_weights",
     }
@@ -112,18 +118,22 @@ class AutoKernel(Estimator):
         self._check_parameters()
         encoder, sample, weights = self._encoder, self._sample, self._sample_weights
         fits = isinstance(encoder, TableEncoder) and encoder.n_features_in_ == self.n_features_in_
-        require(fits and isinstance(self._ensemble, Ensemble), "the estimator lacks a part")
+        fits = fits and isinstance(self._experts, list) and len(self._experts) > 0
+        require(
+            fits and all(isinstance(each, Expert) for each in self._experts),
+            "the estimator lacks a part",
+        )
         is_valid = is_finite(sample, 2) and is_finite(weights, 1) and sample.dtype == np.float32
         fits = is_valid and sample.shape == (len(weights), encoder._columns.width)
         require(fits and len(sample) > 0, "the sample does not fit the encoder")
+        for expert in self._experts:
+            expert.check_shape(sample.shape[1], self._n_outputs)
         self._explainer()
 
     def _describe(self, summary: State) -> None:
         summary["blend"] = {tried["name"]: tried["weight"] for tried in self.report_["candidates"]}
 
-    def _search(
-        self, X: Any, y: Any, classes: int, weights: Floats, budget: TimeBudget
-    ) -> tuple[Trials, Blend]:
+    def _search(self, X: Any, y: Any, classes: int, weights: Floats, budget: TimeBudget) -> Fit:
         """`y` has each row's value or, with `classes`, its class's number."""
         if (count := count_rows(X)) != len(y):
             raise ValueError(f"X has {count:,} rows, which is inconsistent with y's {len(y):,}.")
@@ -135,28 +145,42 @@ class AutoKernel(Estimator):
         rng, read = generator(self.random_state), partial(self._read, X, y, classes, weights)
         names, has_names = _names_in(X)
         strata = y if classes else np.zeros(len(y), np.intp)
-        pilot = read, self._task, len(names), weighted, strata, rng.spawn(1)[0]
-        plan = SearchPlan.of(affordable_rows(*pilot, budget), budget)
-        table = read(plan.rows)
+        used = affordable_rows(
+            read, self._task, len(names), weighted, strata, rng.spawn(1)[0], budget
+        )
+        table = read(used)
         table.inference.warn()
-        columns, validation, drifting, features, lookup = prepare(table, self._task, rng)
+        columns, cases, lookup = prepare(table, self._task, rng)
         self._encoder = TableEncoder()._keep(columns, names, has_names=has_names)
-        X, codes = validation.rows.X, validation.codes
-        targets = validation.rows.task.targets if codes is None else None
-        surprises = np.abs(np.asarray(targets)) if codes is None else 1 / np.bincount(codes)[codes]
-        self._sample, self._sample_weights = attribution.sample_of(X, surprises, rng.spawn(1)[0])
+        rows, codes = cases[0].validation.rows, cases[0].validation.codes
+        surprises = (
+            np.abs(np.asarray(rows.task.targets))
+            if codes is None
+            else 1 / np.bincount(codes)[codes]
+        )
+        self._sample, self._sample_weights = attribution.sample_of(
+            rows.X, surprises, rng.spawn(1)[0]
+        )
         self.n_features_in_ = len(names)
         if has_names:
             self.feature_names_in_ = self._encoder.feature_names_in_
-        trials = Trials(validation, rng, plan, plan.search)
-        if len(plan.rows) < len(weighted):
-            trials.status = Status.OUT_OF_TIME
-        blend = search(trials, drifting, features)
-        estimate = partial(blend.ensemble.estimate, job=budget.untimed())
-        blend.ensemble.extrapolation = Extrapolation.fit(X, targets, drifting, estimate)
-        blend.ensemble.lookup = lookup
-        self.report_ = self._report(trials, blend, table.structure)
-        return trials, blend
+        experts, reports = [], {}
+        status = Status.OUT_OF_TIME if len(used) < len(weighted) else Status.CONVERGED
+        for case, plan in zip(cases, SearchPlan.for_cases(len(cases), budget), strict=True):
+            trials = Trials(case.validation, rng, plan, plan.search)
+            ensemble, estimates = search(trials, case)
+            ensemble.lookup = lookup
+            experts.append(self._calibrated(Expert(case.known, ensemble), case, trials, estimates))
+            reports[case.name], status = (
+                self._report(trials, estimates),
+                Status.worst([status, trials.status]),
+            )
+        self.report_ = {"rows": len(rows), **table.structure.report(), **reports.pop(""), **reports}
+        return Fit(experts, status)
+
+    def _calibrated(self, expert: Expert, case: Case, trials: Trials, estimates: Floats) -> Expert:
+        """With what tells how sure it is, from its `estimates` on the held-out rows."""
+        raise NotImplementedError
 
     def _read(self, X: Any, y: Any, classes: int, weights: Floats, rows: Indices) -> TrainingTable:
         """Those `rows`, with their columns inferred and encoded. A `TableModel` has done that."""
@@ -172,24 +196,29 @@ class AutoKernel(Estimator):
         roles = roles.of_array(list(raw)) if is_numeric_array(X) else roles
         return TrainingTable.of(raw, roles, inference, y[rows], classes, weights[rows])
 
-    def _report(self, trials: Trials, blend: Blend, structure: Structure) -> dict[str, Any]:
+    def _report(self, trials: Trials, estimates: Floats) -> dict[str, Any]:
         validation = trials.validation
         candidates = [
             {"name": candidate.name, **self._scores(validation, candidate.estimates)}
             | {"weight": candidate.weight, "seconds": candidate.seconds}
             for candidate in trials.candidates
         ]
-        return {
-            "rows": len(validation.rows),
-            "held_out": len(validation.held),
-            **structure.report(),
-            **self._scores(validation, blend.estimates),
-            "candidates": candidates,
-        }
+        scores = self._scores(validation, estimates)
+        return {"held_out": len(validation.held), **scores, "candidates": candidates}
 
-    def _keep(self, trials: Trials, blend: Blend) -> None:
-        self._ensemble = blend.ensemble
-        trials.status.warn("The search ended early, at max_time. The model is the best so far.")
+    def _keep(self, fit: Fit) -> None:
+        self._experts = fit.experts
+        fit.status.warn("The search ended early, at max_time. The model is the best so far.")
+
+    def _by_expert(self, rows: Singles, answer: Callable[[Expert, Singles], Floats]) -> Floats:
+        """The `answer` of each row's expert."""
+        found = [(some, answer(expert, rows[some])) for expert, some in routes(self._experts, rows)]
+        indices, answers = map(np.concatenate, zip(*found, strict=True))
+        return np.asarray(answers[indices.argsort(kind="stable")])
+
+    @property
+    def _n_outputs(self) -> int:
+        return 1
 
     def _task(self, y: Any) -> Task:
         """What the local ridges learn of some rows' `y`."""
@@ -353,10 +382,8 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
             totals = np.bincount(codes, weights, count).astype(np.float64)
             self._factors = weigh_classes(self.class_weight, classes, np.bincount(codes), totals)
             self.classes_ = classes
-            trials, blend = self._search(table, codes, count, weights, budget)
-            self._sharpening = None
-            blend.ensemble.warp = trials.prior.warp if trials.prior else None
-        self._keep(trials, blend)
+            fit, self._sharpening = self._search(table, codes, count, weights, budget), None
+        self._keep(fit)
         return self
 
     def predict_proba(self, X: Data) -> Floats:
@@ -379,17 +406,27 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
         count, has_parts = len(self.classes_), isinstance(self._sharpening, Sharpening | None)
         fits = is_finite(self._factors, 1) and self.classes_.shape == self._factors.shape
         require(has_parts and fits and count > 1, "the probabilities do not fit the classes")
-        self._ensemble.check_shape(self._sample.shape[1], target_outputs(count))
+
+    @property
+    def _n_outputs(self) -> int:
+        return target_outputs(len(self.classes_))
+
+    def _calibrated(self, expert: Expert, case: Case, trials: Trials, estimates: Floats) -> Expert:
+        expert.ensemble.warp = trials.prior.warp if trials.prior else None
+        return expert
 
     def _task(self, y: Any) -> Task:
         count = len(self.classes_)
         return Task(y, count) if count > 2 else Task(targets=y.astype(np.float64))
 
     def _answer(self, rows: Singles) -> Floats:
-        estimates = self._ensemble.estimate(rows, self._job)
-        if self._sharpening:
-            return self._sharpening.probabilities(estimates)
-        return self._ensemble.with_doubt(rows, of_each_class(estimates))
+        def proba(expert: Expert, rows: Singles) -> Floats:
+            estimates = expert.ensemble.estimate(rows, self._job)
+            if self._sharpening:
+                return self._sharpening.probabilities(estimates)
+            return expert.ensemble.with_doubt(rows, of_each_class(estimates))
+
+        return self._by_expert(rows, proba)
 
     def _choose(self, rows: Singles) -> Indices:
         return np.asarray((self._answer(rows) * self._factors).argmax(axis=1))
@@ -467,10 +504,7 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
     (3, 2)
     """
 
-    _saved_parts: ClassVar = AutoKernel._saved_parts | {
-        "target": "_target",
-        "intervals": "_intervals",
-    }
+    _saved_parts: ClassVar = AutoKernel._saved_parts | {"target": "_target"}
 
     def __init__(
         self,
@@ -501,10 +535,8 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
                 warnings.warn(" ".join(notices), stacklevel=2)
             weights = weights * ~np.isin(targets, target.wild)
             scaled = (np.where(weights > 0, targets, target.centre) - target.centre) / target.scale
-            trials, blend = self._search(table, scaled, 0, weights, budget)
-            estimates = target.bounded(blend.estimates)
-            self._intervals = Intervals.fit(trials, estimates)
-        self._keep(trials, blend)
+            fit = self._search(table, scaled, 0, weights, budget)
+        self._keep(fit)
         return self
 
     @overload
@@ -521,9 +553,8 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
         """
         if not return_std:
             return self._answer(self._encode(X))[:, 0]
-        estimates, errors = self._with_errors(X)
-        deviations = self._target.scale * self._intervals.deviation * errors
-        return self._target.decode(estimates[:, 0]), deviations
+        estimates, deviations = self._with_errors(X, Intervals.deviation).T
+        return self._target.decode(estimates), self._target.scale * deviations
 
     def predict_interval(self, X: Data, coverage: float = 0.9) -> Floats:
         """Conformal intervals about the predictions, wider where rows are noisy or unfamiliar.
@@ -539,31 +570,37 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
             raise InvalidParameterError(
                 f"coverage must be {_COVERAGE.description}. Got {coverage!r} instead."
             )
-        estimates, errors = self._with_errors(X)
-        halves = self._intervals.quantile(coverage) * errors
-        return self._target.decode(estimates + np.outer(halves, [-1, 1]))
+        estimates, halves = self._with_errors(X, partial(Intervals.quantile, coverage=coverage)).T
+        return self._target.decode(estimates[:, None] + np.outer(halves, [-1, 1]))
 
-    def _with_errors(self, X: Data) -> tuple[Floats, Floats]:
-        """The scaled answers, and the errors to expect of them."""
-        rows, job = self._encode(X), self._job
-        estimates = self._target.bounded(self._ensemble.estimate(rows, job))
-        held = self._ensemble.within_range(rows)
-        return estimates, self._intervals.expected_errors(rows, held, estimates, job)
+    def _with_errors(self, X: Data, factor: Callable[[Intervals], float]) -> Floats:
+        """Two columns: the scaled answers, and the errors to expect of them times a `factor`."""
+
+        def both(expert: Expert, rows: Singles) -> Floats:
+            ensemble, intervals, job = expert.ensemble, expert.intervals, self._job
+            assert intervals is not None
+            estimates = self._target.bounded(ensemble.estimate(rows, job))
+            errors = intervals.expected_errors(rows, ensemble.within_range(rows), estimates, job)
+            return np.column_stack([estimates, factor(intervals) * errors])
+
+        return self._by_expert(self._encode(X), both)
 
     def _check_state(self) -> None:
+        require(isinstance(self._target, ValueTarget), "the estimator lacks its target")
         super()._check_state()
-        has_parts = isinstance(self._target, ValueTarget) and isinstance(self._intervals, Intervals)
-        fits = has_parts and are_columns(self._intervals.columns, self._sample.shape[1])
-        posterior = fits and self._intervals.posterior
-        fits = fits and (not posterior or posterior.vectors.shape[1] == self._sample.shape[1])
-        require(fits, "the intervals do not fit the columns")
-        self._ensemble.check_shape(self._sample.shape[1], 1)
+        require(all(each.intervals for each in self._experts), "the estimator lacks its intervals")
+
+    def _calibrated(self, expert: Expert, case: Case, trials: Trials, estimates: Floats) -> Expert:
+        return replace(
+            expert, intervals=Intervals.fit(trials, self._target.bounded(estimates), case.steady)
+        )
 
     def _task(self, y: Any) -> Task:
         return Task(targets=y)
 
     def _answer(self, rows: Singles) -> Floats:
-        return self._target.decode(self._ensemble.estimate(rows, self._job))
+        estimates = self._by_expert(rows, lambda expert, X: expert.ensemble.estimate(X, self._job))
+        return self._target.decode(estimates)
 
     def _scores(self, validation: Validation, estimates: Floats) -> dict[str, float]:
         error = validation.error(self._target.bounded(estimates), validation.nearest_to_new)

@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from apg_rs._auto.cases import Case
 from apg_rs._auto.options import Options
 from apg_rs._base.record import Matrix, Record, is_array, require
 from apg_rs._base.types import Floats, Indices, Singles
@@ -35,10 +36,11 @@ class Extrapolation(Record):
         cls,
         X: Singles,
         targets: Floats | None,
-        free: Indices,
+        case: Case,
         estimate: Callable[[Singles], Floats],
     ) -> Self:
-        """Classes have no `targets`. The `free` columns, validated on later rows, are not held."""
+        """Classes have no `targets`. The groups and the time are validated, and not held."""
+        free = np.union1d(case.drifting, [effect.column for effect in case.effects]).astype(np.intp)
         edges = np.array([X.min(axis=0), X.max(axis=0)], np.float64)
         edges[:, free] = [[-np.inf], [np.inf]]
         slopes, limits = np.zeros_like(edges), np.array([-np.inf, np.inf])
@@ -46,7 +48,7 @@ class Extrapolation(Record):
             some = slice(None, None, len(X) // Options.QUANTILE_ROWS + 1)
             columns = _most_correlated(X[some], targets[some], free)
             slopes[:, columns] = _steady_slopes(X[some], columns, estimate)
-        if targets is not None and not len(free):
+        if targets is not None and not len(case.drifting):
             margin = Options.OVERSHOOT * np.ptp(targets)
             rises = slopes * (edges - np.median(X[:: len(X) // Options.QUANTILE_ROWS + 1], axis=0))
             low = min(targets.min(), np.median(targets) + rises.min(axis=0, initial=0).sum())

@@ -5,7 +5,7 @@ regression", JASA 113(523), 2018, section 5.2.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from apg_rs._auto.options import Options
 from apg_rs._auto.plan import SearchPlan
 from apg_rs._auto.trials import Trials
 from apg_rs._auto.validation import Validation
-from apg_rs._base.record import Record, Signed, Vector, require
+from apg_rs._base.record import Record, Signed, Vector, are_columns, require
 from apg_rs._base.task import Task
 from apg_rs._base.types import Floats, Indices, Singles
 from apg_rs._core import Job
@@ -48,9 +48,13 @@ class Intervals(Record):
         require(self.rounding_step > 0, "the intervals' rounding step is not above 0")
         self.noise.check_shape(len(self.columns) + 1, 1)
 
+    def check_columns(self, width: int) -> None:
+        fits = not self.posterior or self.posterior.vectors.shape[1] == width
+        require(fits and are_columns(self.columns, width), "the intervals do not fit the columns")
+
     @classmethod
-    def fit(cls, trials: Trials, estimates: Floats) -> Self:
-        """From the `estimates` on the held-out rows."""
+    def fit(cls, trials: Trials, estimates: Floats, steady: Indices) -> Self:
+        """From the `estimates` on the held-out rows, and the `steady` features of those."""
         validation, rng, plan = trials.validation, trials.rng, trials.plan
         errors, weights = np.abs(estimates - validation.truth)[:, 0], validation.weights
         pairs = zip(validation.encoded, validation.splits, strict=True)
@@ -64,7 +68,7 @@ class Intervals(Record):
         errors = errors / _unit(estimates, *growth)
         roots = np.sqrt(errors / (errors.mean() or 1.0))
         columns, rounding_step = (
-            _select_error_features(X, roots),
+            steady[_select_error_features(X[:, steady], roots)],
             2 * float(np.sqrt(mean_square)) or 1.0,
         )
         X = _inputs(X, columns, estimates, rounding_step)
@@ -96,7 +100,6 @@ class Intervals(Record):
             )
         return float(self.scores[rank - 1])
 
-    @property
     def deviation(self) -> float:
         """The standard deviation of a target about its answer, over the `expected_errors`."""
         return math.sqrt(np.mean(np.square(self.scores)))
@@ -111,14 +114,20 @@ class Intervals(Record):
 
 def _posterior(prior: Prior, validation: Validation, job: Job) -> tuple[Posterior, Floats]:
     """Also its deviations on the held-out rows, which lie as far from its rows as new ones will."""
-    X, held, splits = validation.rows.X, validation.held, validation.splits
+    X, splits, is_independent = (
+        validation.rows.X,
+        validation.splits,
+        validation.splitter.is_independent,
+    )
+    if is_independent:
+        # All rows are about as near to their groups and dates.
+        prior = replace(prior, effects=[])
     if validation.leaves_one_out:
-        return (posterior := Posterior(prior, X)), posterior.deviations(X[held], job, held)
+        return (posterior := Posterior(prior, X)), posterior.deviations(X[validation.held], job)
     by_split = [Posterior.of_sample(prior, X, split.train) for split in splits]
     pairs = zip(by_split, splits, strict=True)
-    return by_split[0], np.concatenate(
-        [each.deviations(X[split.test], job) for each, split in pairs]
-    )
+    deviations = np.concatenate([each.deviations(X[split.test], job) for each, split in pairs])
+    return by_split[0] if is_independent else Posterior(prior, X), deviations
 
 
 def _growth(

@@ -41,10 +41,27 @@ class Options:
     MIN_EFFECTIVE_ROWS = 20
     MAX_HELD_OUT_VALUES = 1 << 22
 
+    # The kinds of new row.
+    #: A calendar cycle is steady if the training rows span this many.
+    MIN_CYCLES = 2.0
+    #: A time is known within this many usual gaps of a training row's.
+    REACH_IN_GAPS = 3.0
+    USUAL_GAP_QUANTILE = 0.99
+    #: With fewer rows of a kind to hold out, the general blend answers those too.
+    MIN_CASE_ROWS = 20
+    #: From this many rows, one split is enough for those of known groups and dates.
+    ONE_SPLIT_ROWS = 1000
+    #: Of the search's time, if there are further cases.
+    GENERAL_CASE_TIME_SHARE = 0.6
+    X = {}
+
     # The blend.
     #: Of normal priors: on each weight, and on its departure from its share of all.
     WEIGHT_PRECISION = 1.0
     SHARE_PRECISION = 64.0
+    ADDITION_PRECISION = 4.0
+    #: A held-out stretch of time counts this much of the next one.
+    STRETCH_DISCOUNT = 0.6
     #: The Gaussian process's share is that of this many local ridges.
     PROCESS_SHARES = 2.0
     #: The blend rests on this many times the rows that calibrate a candidate.
@@ -63,14 +80,14 @@ class Options:
     MAX_MIXING_PARAMETERS_PER_ROW = 2
     #: Past the columns that could be mixed, those with this last share are dropped.
     DROPPED_VARIANCE_SHARE = 0.03
-    #: As (steps, neighbourhoods in each).
+    #: As (steps, neighbourhoods in each): of the only split, or of each of several.
     METRIC_DESCENT = (120, 8)
-    METRIC_DESCENT_ON_FEW_ROWS = (60, 2)
+    FOLD_METRIC_DESCENT = (60, 2)
     #: Of the time that is left.
     FIRST_METRIC_TIME_SHARE = 0.3
     LATER_METRIC_TIME_SHARE = 0.6
     PRIOR_DESCENT = (160, 4)
-    PRIOR_DESCENT_ON_FEW_ROWS = (60, 2)
+    FOLD_PRIOR_DESCENT = (60, 2)
     #: Of the time that is left, for all of the Gaussian process, and of that for its descents.
     PROCESS_TIME_SHARE = 0.6
     PRIOR_TIME_SHARE = 0.4
@@ -86,8 +103,15 @@ class Options:
     FITS_TO_SPARE = 1.5
     USUAL_CANDIDATES = 7
     USUAL_MEMBERS = 4
-    #: A metric from all rows must leave at most this share of the squared error on the latest ones.
-    RENEWAL_GAIN = 0.5
+    #: Over the amplitude, for new groups or later rows. With less noise, the process would learn
+    #: little but the small steps between adjacent rows.
+    MIN_GENERAL_NOISE = 0.02
+    #: Dependent rows tell less each, so there the process has this share of its usual size.
+    GENERAL_DETAIL = 0.5
+    TREND_ROWS = 1 << 14
+    TREND_RIDGE = 0.01
+    #: A trend goes on for this many spans of the training rows.
+    MAX_TREND_SPANS = 1.0
     MIN_LOGARITHM_SKEWNESS = 0.75
     #: The quantile that, with its mirror and the median, places the logarithm's origin.
     LOGARITHM_TAIL = 0.05

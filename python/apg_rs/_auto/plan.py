@@ -1,8 +1,9 @@
 """What a fit may spend. `max_time` becomes rows and deadlines here, once, at the start."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -20,8 +21,6 @@ from apg_rs._tables.encode.training import TrainingTable
 
 @dataclass(frozen=True)
 class SearchPlan:
-    #: The table's rows to use, ascending.
-    rows: Indices
     search: TimeBudget
     intervals: TimeBudget
     #: The held-out outputs that calibrate probabilities, and the rows that size intervals.
@@ -29,12 +28,17 @@ class SearchPlan:
     interval_rows: int
 
     @classmethod
-    def of(cls, rows: Indices, budget: TimeBudget) -> Self:
+    def for_cases(cls, count: int, budget: TimeBudget) -> Iterator[Self]:
+        """One for each of `count` searches, which is made as that one begins."""
+        ends = np.linspace(Options.GENERAL_CASE_TIME_SHARE if count > 1 else 1.0, 1.0, count)
+        return (cls.of(budget.within(start, end)) for start, end in pairwise([0.0, *ends.tolist()]))
+
+    @classmethod
+    def of(cls, budget: TimeBudget) -> Self:
         share = Options.SEARCH_SHARE
         values = share * budget.cycles / Options.CYCLES_PER_CALIBRATION_VALUE
         count = (1 - share) * budget.cycles / Options.CYCLES_PER_INTERVAL_ROW
         return cls(
-            rows,
             budget.within(0.0, share),
             budget.within(share, 1.0),
             min(values, Options.MAX_CALIBRATION_VALUES),

@@ -9,15 +9,15 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
+from apg_rs._auto.cases import Case, find_cases
 from apg_rs._auto.lookup import Lookup, do_rows_recur
 from apg_rs._auto.options import Options
 from apg_rs._auto.validation import Validation, draw_splits
 from apg_rs._base.task import Task
 from apg_rs._base.types import Data, Floats, Indices, Rows, Singles
-from apg_rs._gaussian_process.bins import Features
+from apg_rs._numerics.splitter import Split, Splitter
 from apg_rs._numerics.training_set import TrainingSet
-from apg_rs._tables.encode.columns import CategoryColumn, DateColumn, NumberColumn
-from apg_rs._tables.encode.dates import PERIODS
+from apg_rs._tables.encode.columns import DateColumn, NumberColumn
 from apg_rs._tables.encode.frames import (
     check_names,
     column_names,
@@ -25,8 +25,7 @@ from apg_rs._tables.encode.frames import (
     read_columns,
     take_rows,
 )
-from apg_rs._tables.encode.layouts import NamedColumns
-from apg_rs._tables.encode.learning import IDENTITIES
+from apg_rs._tables.encode.layouts import Layout, NamedColumns
 from apg_rs._tables.encode.split_columns import Structure
 from apg_rs._tables.encode.training import TrainingTable
 from apg_rs._tables.encode.wild import count_totals, names_summary
@@ -69,10 +68,8 @@ def count_foot(table: Any, targets: Floats) -> int:
 
 class Prepared(NamedTuple):
     columns: NamedColumns
-    validation: Validation
-    #: The features in which later rows will be unlike all of these.
-    drifting: Indices
-    features: Features
+    #: The general one first, and then those of ever more familiar rows.
+    cases: list[Case]
     lookup: Lookup | None
 
 
@@ -84,57 +81,43 @@ def prepare(
     `task_of` says what to learn of some rows' `y`.
     """
     has_lookup, table = do_rows_recur(table.records), table.as_observations()
-    table = replace(table, encoding=table.encoding.with_identities())
     task, weights = task_of(table.y), table.weights / table.weights.mean()
-    if not (splits := draw_splits(table.splitter, task.classes, rng)):
+    encoding, structure, splitter = (
+        table.encoding.with_identities(),
+        table.structure,
+        table.splitter,
+    )
+    if not (splits := draw_splits(splitter, task.classes, rng)):
         raise ValueError(table.why_none_is_held_out())
     trained = np.concatenate([split.train for split in splits])
-    if table.structure.time and table.classes and not np.ptp(table.y[trained]):
-        how = table.structure.in_words()
+    if structure.time and table.classes and not np.ptp(table.y[trained]):
+        how = structure.in_words()
         raise ValueError(f"The rows to train on have only one class. Held out are {how}")
-    columns, X = table.encode(rng)
+    assert isinstance(encoding.columns, NamedColumns)
+    if structure.split_by not in (None, *encoding.columns.names_of(NumberColumn | DateColumn)):
+        encoding = encoding.with_groups(str(structure.split_by), table.raw)
+
+    def encoded(train: Indices) -> tuple[Layout, TrainingSet]:
+        columns, X = encoding.learn(table.y, table.weights, splitter, train, rng)
+        return columns, TrainingSet(single(X), task, weights)
+
+    columns, rows = encoded(np.arange(len(table)))
     assert isinstance(columns, NamedColumns)
-    rows = TrainingSet(single(X), task, weights)
-    encoded = [rows] * len(splits)
-    if table.encoding.uses_targets:
-        encoded = [
-            TrainingSet(single(table.encode(rng, s.train)[1]), task, weights) for s in splits
-        ]
+
+    def validation(splitter: Splitter, splits: list[Split]) -> Validation:
+        by_split = [encoded(split.train)[1] if encoding.uses_targets else rows for split in splits]
+        return Validation(rows, table.y if table.classes else None, splitter, splits, by_split)
+
+    def split_anew(dependence: Structure) -> Splitter:
+        return replace(table, encoding=encoding, structure=dependence).splitter
+
+    general = validation(splitter, splits)
+    cases = list(find_cases(columns, structure, general, split_anew, validation, rng))
     lookup = None
     if has_lookup:
         targets = table.y if task.targets is None else task.targets
-        lookup = Lookup.of(single(table.encoding.under(columns)), targets)
-    codes = table.y if table.classes else None
-    validation = Validation(rows, codes, table.splitter, splits, encoded)
-    return Prepared(
-        columns, validation, _drifting(columns, table.structure), _features(columns), lookup
-    )
-
-
-def _drifting(columns: NamedColumns, structure: Structure) -> Indices:
-    """The time's trend, and any cycle of it that the rows have not been through twice."""
-    if structure.times is None or structure.time not in columns.names:
-        return np.empty(0, np.intp)
-    index = columns.names.index(structure.time)
-    column, start = columns.columns[index], columns.starts[index]
-    found = [start] if isinstance(column, DateColumn | NumberColumn) else []
-    if isinstance(column, DateColumn):
-        span = np.nanmax(structure.times) - np.nanmin(structure.times)
-        for i, cycle in enumerate(column.cycles):
-            sine = start + len(column.trend.features) + 2 * i
-            found += [sine, sine + 1] if span < 2 * PERIODS[cycle] else []
-    return np.array(found, np.intp)
-
-
-def _features(columns: NamedColumns) -> Features:
-    """Of many categories, the frequency and the identity, which need no target."""
-    is_kept, is_code = np.ones(columns.width, bool), np.zeros(columns.width, bool)
-    for column, start, end in zip(
-        columns.columns, columns.starts, columns.starts[1:], strict=False
-    ):
-        if isinstance(column, CategoryColumn) and column.means is not None:
-            is_kept[start : end - IDENTITIES], is_code[end - 1] = False, True
-    return Features(np.flatnonzero(is_kept), is_code[is_kept], columns.owners[is_kept])
+        lookup = Lookup.of(single(encoding.under(columns)), targets)
+    return Prepared(columns, cases, lookup)
 
 
 def single(rows: Any) -> Singles:

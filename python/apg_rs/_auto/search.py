@@ -7,38 +7,50 @@ a sensible model.
 import math
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from apg_rs._auto.cases import Case
 from apg_rs._auto.ensemble import Logarithm
+from apg_rs._auto.extrapolation import Extrapolation
 from apg_rs._auto.options import Options
 from apg_rs._auto.trials import Blend, Candidate, Trials
 from apg_rs._base.kernels import Rbf
 from apg_rs._base.types import Indices, Rows
 from apg_rs._core import DeadlineError
-from apg_rs._gaussian_process.bins import Features
 from apg_rs._local_ridge.geometry import Geometry, MetricTrainable
 from apg_rs._numerics.linear_map import LinearMap
 
 
-def search(trials: Trials, drifting: Indices, features: Features) -> Blend:
-    """`drifting` are the columns in which later rows will be unlike all training rows."""
-    everything, count = Geometry.first(trials.rows.X), len(trials.validation.splits)
-    steady = np.setdiff1d(everything.linear_map.columns, drifting)
-    is_either = 0 < len(steady) < len(everything.linear_map.columns)
-    first = [_of_columns(everything, steady) if is_either else everything] * count
+def search(trials: Trials, case: Case) -> Blend:
+    rows, validation = trials.validation.rows, trials.validation
+    everything, count = Geometry.first(trials.rows.X), len(validation.splits)
+    usable = np.union1d(case.steady, case.drifting)
+    first = [_of_columns(everything, usable)] * count
     best = trials.ridge("scales", first, MetricTrainable.SCALES)
+    if len(case.drifting) and validation.codes is None:
+        trials.trend(
+            case.drifting[0],
+            _narrowed(best.geometries, trials.rows.X, Options.MAX_MIXED_COLUMNS)[
+                0
+            ].linear_map.columns,
+        )
     with suppress(DeadlineError):
-        if is_either:
-            found = trials.ridge("trend", [everything] * count, MetricTrainable.SCALES)
-            best = trials.better(best, found)
-        _try_others(trials, first, best, features.among(steady))
-    return trials.blend()
+        if len(case.drifting) and len(case.steady):
+            steady = [_of_columns(everything, case.steady)] * count
+            best = trials.better(best, trials.ridge("steady", steady, MetricTrainable.SCALES))
+        _try_others(trials, first, best, case)
+    ensemble, estimates = trials.blend()
+    estimate = partial(ensemble.estimate, job=trials.plan.search.untimed())
+    targets = rows.task.targets if validation.codes is None else None
+    ensemble.extrapolation = Extrapolation.fit(rows.X, targets, case, estimate)
+    return Blend(ensemble, estimates)
 
 
-def _try_others(trials: Trials, first: list[Geometry], best: Candidate, features: Features) -> None:
+def _try_others(trials: Trials, first: list[Geometry], best: Candidate, case: Case) -> None:
     rows, validation = trials.rows, trials.validation
-    if validation.has_few_rows:
+    if validation.has_few_rows and not len(case.drifting):
         trials.ridge("even scales", _smooth(first, rows.X), MetricTrainable.WIDTH, is_brief=True)
 
     count = _count_that_matters(best.geometries[0], rows.X)
@@ -52,9 +64,13 @@ def _try_others(trials: Trials, first: list[Geometry], best: Candidate, features
 
     logarithm = best.logarithm
     widest = _narrowed(best.geometries, rows.X, Options.MAX_PROCESS_FEATURES)
-    by_split = [features.among(geometry.linear_map.columns) for geometry in widest]
+    by_split = [
+        case.features.among(np.r_[each.linear_map.columns, case.drifting]) for each in widest
+    ]
     has_few_classes = rows.classes <= Options.MAX_PROCESS_CLASSES
-    if has_few_classes and (priors := trials.gaussian_process(by_split, logarithm)):
+    priors = trials.gaussian_process(by_split, case, logarithm) if has_few_classes else []
+    # Learned warps find what sets a group or a time apart, which is of no use for new ones.
+    if priors and not case.is_unfamiliar:
         pairs = zip(best.geometries, priors, strict=True)
         starts = [geometry.warped(prior.warp, rows.X) for geometry, prior in pairs]
         trials.ridge("warped", starts, MetricTrainable.SCALES, logarithm, is_brief=True)
@@ -69,7 +85,10 @@ def _try_others(trials: Trials, first: list[Geometry], best: Candidate, features
     trainable = MetricTrainable.SCALES if best is unmixed else MetricTrainable.MIXING
     trials.ridge("RBF", _smooth(best.geometries, rows.X), trainable, logarithm)
 
-    if not (is_quantity or validation.has_few_rows) and rows.classes <= Options.MAX_MOVING_CLASSES:
+    if (
+        not (is_quantity or validation.has_few_rows or case.effects)
+        and rows.classes <= Options.MAX_MOVING_CLASSES
+    ):
         trials.moving_granules()
 
 

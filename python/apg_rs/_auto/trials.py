@@ -1,26 +1,29 @@
 """Fitting candidates within the time, and keeping their answers on the held-out rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from apg_rs._auto.blending import Stack
+from apg_rs._auto.cases import Case
 from apg_rs._auto.ensemble import Ensemble, Link, Logarithm, Member, MemberGroup
 from apg_rs._auto.options import Options
 from apg_rs._auto.plan import SearchPlan
+from apg_rs._auto.trend import Trend
 from apg_rs._auto.validation import Validation
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.status import Status
 from apg_rs._base.task import Task
-from apg_rs._base.types import Floats
+from apg_rs._base.types import Floats, Indices
 from apg_rs._core import DeadlineError, Job
 from apg_rs._gaussian_process.bins import Bins, Features
 from apg_rs._gaussian_process.fit import fit_gaussian_process
 from apg_rs._gaussian_process.model import GaussianProcessModel
-from apg_rs._gaussian_process.prior import Prior, learn_prior
+from apg_rs._gaussian_process.prior import Prior, PriorDescent, learn_prior
 from apg_rs._granular.fit import fit_granular
 from apg_rs._granular.goals import Classes
 from apg_rs._granular.model import LearnedModel
@@ -45,13 +48,21 @@ class Candidate:
     members: list[Member]
     geometries: list[Geometry] = field(default_factory=list)
     priors: list[Prior] = field(default_factory=list)
-    trainable: MetricTrainable = MetricTrainable.WIDTH
+    #: Gives the members that have been fitted to all rows, if `members` have not.
+    refit: Callable[[], list[Member]] | None = None
+    #: Its part in the blend, before any held-out row is seen.
+    share: float = 1.0
     weight: float = 0.0
 
     @property
     def logarithm(self) -> Logarithm | None:
         link = self.members[0].link
         return link if isinstance(link, Logarithm) else None
+
+    def final_members(self) -> list[Member]:
+        """Fitted to all rows. They share the candidate's weight."""
+        members = self.refit() if self.refit else self.members
+        return [replace(member, weight=self.weight / len(members)) for member in members]
 
 
 class Blend(NamedTuple):
@@ -91,89 +102,152 @@ class Trials:
     ) -> Candidate:
         """A local ridge. Each split's metric is learned on its training rows, from its start."""
         validation, budget = self.validation, self._budget
-        by_split = [_with_log_targets(rows, logarithm) for rows in self.validation.encoded]
+        by_split = [_with_log_targets(rows, logarithm) for rows in validation.encoded]
         if self.candidates:
             self.check_time()
-        started, share = (
-            budget.elapsed(),
-            Options.LATER_METRIC_TIME_SHARE if self.candidates else Options.FIRST_METRIC_TIME_SHARE,
+        started = budget.elapsed()
+        share = (
+            Options.LATER_METRIC_TIME_SHARE if self.candidates else Options.FIRST_METRIC_TIME_SHARE
         )
         seconds = share * (self._remaining() - self._fit_seconds) / len(starts)
-        descent, geometries = _metric_descent(validation.has_few_rows, is_brief), []
-        for rows, split, start in zip(by_split, validation.splits, starts, strict=True):
+        steps, blocks = Options.FOLD_METRIC_DESCENT if self._is_folded else Options.METRIC_DESCENT
+        descent = MetricStepBudget(steps // 2 if is_brief else steps, blocks)
+        clusters = None if validation.splitter.is_independent else validation.splitter.clusters()
+
+        def learn(rows: TrainingSet, among: Indices, start: Geometry, seconds: float) -> Geometry:
             job = Job(budget.threads, seconds)
             geometry, status = learn_geometry(
-                rows, split.train, start, trainable, descent, self.rng, job
+                rows, among, start, trainable, descent, self.rng, job, clusters
             )
-            geometries.append(geometry)
             self.status = Status.worst([self.status, status])
+            return geometry
 
+        trains = (split.train for split in validation.splits)
+        geometries = list(map(partial(learn, seconds=seconds), by_split, trains, starts))
         learned = budget.elapsed()
         fits = list(map(self._fit_ridge, by_split, geometries, validation.splits))
         estimates = np.vstack([fit.left_out for fit in fits])
         candidate = self._keep(name, [fit.model for fit in fits], estimates, logarithm, started)
         self._fit_seconds = max(self._fit_seconds, budget.elapsed() - learned)
-        candidate.geometries, candidate.trainable = geometries, trainable
+
+        def refit() -> list[Member]:
+            rows, finals = _with_log_targets(validation.rows, logarithm), geometries
+            if validation.splitter.times is not None:
+                # No split has learned from the latest rows, which may show something new.
+                seconds = Options.FIRST_METRIC_TIME_SHARE * self._remaining()
+                finals = [learn(rows, np.arange(len(rows)), geometries[0], seconds)]
+            nobody, job = np.zeros(len(rows), bool), budget.untimed()
+            models = (fit_local_ridge(rows, each, nobody, self.rng, job).model for each in finals)
+            return [Member(model, candidate.members[0].link) for model in models]
+
+        candidate.geometries, candidate.refit = (
+            geometries,
+            None if validation.leaves_one_out else refit,
+        )
         return candidate
 
     def gaussian_process(
-        self, features: list[Features], logarithm: Logarithm | None
+        self, features: list[Features], case: Case, logarithm: Logarithm | None
     ) -> list[Prior]:
         """Of each split's `features`. Returns no priors if none varies, or time runs out."""
         self.check_time()
         validation, budget, started = self.validation, self._budget, self._budget.elapsed()
-        pairs = list(zip(validation.encoded, validation.splits, strict=True))
-        by_split = [
-            Bins.of(rows.X, split.train, some)
-            for (rows, split), some in zip(pairs, features, strict=True)
-        ]
-        if not all(len(bins.widths) for bins in by_split):
+        is_forecast, everyone = validation.splitter.times is not None, np.arange(len(self.rows))
+        # A forecast's last prior is learned from all rows, with none left to test.
+        splits = validation.splits + [Split(everyone, everyone[:0])] * is_forecast
+        by_split = list(
+            zip(
+                [*validation.encoded, validation.rows],
+                splits,
+                features + features[:1],
+                strict=False,
+            )
+        )
+        bins = [Bins.of(rows.X, split.train, some) for rows, split, some in by_split]
+        if not all(len(each.widths) for each in bins):
             return []
-        seconds, priors, fits = Options.PROCESS_TIME_SHARE * self._remaining(), [], []
-        job, few = Job(budget.threads, seconds), validation.has_few_rows
-        descent = Options.PRIOR_DESCENT_ON_FEW_ROWS if few else Options.PRIOR_DESCENT
-        for (rows, split), bins in zip(pairs, by_split, strict=True):
+        seconds = Options.PROCESS_TIME_SHARE * self._remaining()
+        job, priors, models = Job(budget.threads, seconds), [], []
+        outputs, place_of = np.empty_like(validation.truth), np.zeros_like(everyone)
+        place_of[validation.held] = np.arange(len(outputs))
+        steps, blocks = Options.FOLD_PRIOR_DESCENT if self._is_folded else Options.PRIOR_DESCENT
+        detail = Options.GENERAL_DETAIL if case.is_unfamiliar else 1.0
+        descent = PriorDescent(steps, blocks, Options.MIN_GENERAL_NOISE * case.is_unfamiliar)
+        for (rows, split, _), some in zip(by_split, bins, strict=True):
             rows = self._with_classes(_with_log_targets(rows, logarithm))
-            brief = Job(budget.threads, Options.PRIOR_TIME_SHARE * seconds / len(pairs))
-            prior, status = learn_prior(rows, split.train, bins, descent, self.rng, brief)
+            brief = Job(budget.threads, Options.PRIOR_TIME_SHARE * seconds / len(splits))
+            prior, status = learn_prior(
+                rows, split.train, some, case.effects, descent, self.rng, brief
+            )
             self.status = Status.worst([self.status, status])
             priors.append(prior)
+            tests, left_out = self._process_tests(split)
+            finals = [everyone[:0]] * (not (is_forecast and tests))
             try:
-                fits.append(self._fit_process(rows, prior, split, job))
+                fitted = fit_gaussian_process(
+                    rows,
+                    prior,
+                    left_out + finals,
+                    self.rng,
+                    job,
+                    detail=detail,
+                    knows_groups=case.known_groups,
+                )
             except DeadlineError:
                 self.status = Status.OUT_OF_TIME
                 return []
-        models, outputs = zip(*fits, strict=True)
-        candidate = self._keep("Gaussian process", models, np.vstack(outputs), logarithm, started)
-        candidate.priors = priors
-        return priors
+            models += fitted[len(tests) :]
+            for model, test in zip(fitted, tests, strict=False):
+                outputs[place_of[test]] = model.evaluate(rows.X[test], budget.untimed())
+        candidate = self._keep("Gaussian process", models, outputs, logarithm, started)
+        candidate.priors, candidate.share = priors, Options.PROCESS_SHARES
+        return priors[: len(validation.splits)]
+
+    def trend(self, column: int, features: Indices) -> None:
+        """A line in the time, `column`, with the other `features` held fixed."""
+        validation, started, job = self.validation, self._budget.elapsed(), self._budget.untimed()
+        fit = partial(Trend.fit, column=column, others=features[features != column])
+        pairs = zip(validation.encoded, validation.splits, strict=True)
+        estimates = [fit(rows, train).evaluate(rows.X[test], job) for rows, (train, test) in pairs]
+        member = Member(fit(validation.rows, np.arange(len(validation.rows))))
+        self._add("trend", [member], np.vstack(estimates), started).share = 0.0
 
     def moving_granules(self) -> None:
-        """The granular SVM under a learned kernel. It is never fitted to a split's test rows."""
+        """The granular SVM under a learned kernel. It is never fitted to a split's test rows.
+
+        More independent rows would hardly change so small a model.
+        """
         self.check_time(Options.MIN_MOVING_SECONDS)
         validation, started, members, estimates = self.validation, self._budget.elapsed(), [], []
-        fits = len(validation.splits) + (not validation.splitter.is_independent)
-        seconds = self._remaining() / fits
+        seconds = self._remaining() / (
+            len(validation.splits) + (not validation.splitter.is_independent)
+        )
         for rows, (train, test) in zip(validation.encoded, validation.splits, strict=True):
             members.append(self._fit_moving(self._with_classes(rows).take(train), seconds))
             estimates.append(members[-1].estimate(rows.X[test], self._budget.untimed()))
-        self._add("granules that move", members, np.vstack(estimates), started)
+        candidate = self._add("granules that move", members, np.vstack(estimates), started)
+        if not validation.splitter.is_independent:
+            rows = self._with_classes(validation.rows)
+            candidate.refit = lambda: [self._fit_moving(rows, self._budget.remaining())]
 
     def blend(self) -> Blend:
         """Each split's metric stays as it was validated. A mean of the metrics could be worse."""
         validation, candidates = self.validation, self.candidates
-        shares = np.array([Options.PROCESS_SHARES if each.priors else 1.0 for each in candidates])
+        shares = np.array([each.share for each in candidates])
         rows = Options.BLEND_ROWS_FACTOR * self._calibration_rows
         stack = Stack(validation, [each.estimates for each in candidates], shares, rows)
         weights = stack.weights()
-        for candidate, weight in zip(self.candidates, weights.tolist(), strict=True):
+        for candidate, weight in zip(candidates, weights.tolist(), strict=True):
             candidate.weight = weight
-        chosen = [candidate for candidate in self.candidates if candidate.weight]
-        members = [member for each in chosen for member in self._final_members(each, len(chosen))]
+        members = [member for each in candidates if each.weight for member in each.final_members()]
         ensemble = Ensemble(
             validation.means, [MemberGroup(members)], is_geometric=validation.codes is not None
         )
         return Blend(ensemble, stack.blended(weights))
+
+    @property
+    def _is_folded(self) -> bool:
+        return self.validation.has_few_rows or len(self.validation.splits) > 1
 
     @property
     def prior(self) -> Prior | None:
@@ -197,57 +271,6 @@ class Trials:
         outputs = len(self.validation.means)
         return max(self.plan.calibration_values / outputs, Options.MIN_CALIBRATION_ROWS)
 
-    def _final_members(self, candidate: Candidate, count: int) -> list[Member]:
-        """Fitted to all rows, as some are already."""
-        validation, members = self.validation, candidate.members
-        if validation.splitter.times is not None:
-            # What is quite new to the first ridge is so to the models without a metric too.
-            ridge = candidate if candidate.geometries else self.candidates[0]
-            if renewed := self._renewed(ridge, count):
-                return [replace(renewed, weight=candidate.weight)]
-        if isinstance(members[0].model, LearnedModel) and not validation.splitter.is_independent:
-            # More independent rows would hardly change so small a model.
-            members = [
-                self._fit_moving(self._with_classes(validation.rows), self._budget.remaining())
-            ]
-        elif candidate.geometries and not validation.leaves_one_out:
-            rows = _with_log_targets(validation.rows, candidate.logarithm)
-            nobody, job = np.zeros(len(rows), bool), self._budget.untimed()
-            members = [
-                replace(member, model=fit_local_ridge(rows, geometry, nobody, self.rng, job).model)
-                for member, geometry in zip(members, candidate.geometries, strict=True)
-            ]
-        return [replace(member, weight=candidate.weight / len(members)) for member in members]
-
-    def _renewed(self, candidate: Candidate, count: int) -> Member | None:
-        """The candidate under a metric from all rows, if the latest show something quite new.
-
-        No split has learned from those. But a descent on all rows mostly learns to find a row's
-        neighbours in time, so only a large gain counts. It has one of `count` parts of the time.
-        """
-        validation, validated = self.validation, candidate.geometries[0]
-        rows = _with_log_targets(validation.rows, candidate.logarithm)
-        everyone = np.arange(len(rows))
-        job = Job(
-            self._budget.threads, Options.LATER_METRIC_TIME_SHARE * self._budget.remaining() / count
-        )
-        descent = _metric_descent(has_few_rows=False, is_brief=True)
-        renewed, _ = learn_geometry(
-            rows, everyone, validated, candidate.trainable, descent, self.rng, job
-        )
-        is_latest, job = np.isin(everyone, validation.splits[0].test), job.without_deadline()
-        truth, weights = validation.truth[: is_latest.sum()], validation.weights[: is_latest.sum()]
-
-        def fitted(geometry: Geometry) -> tuple[Member, float]:
-            model, left_out = fit_local_ridge(rows, geometry, is_latest, self.rng, job)
-            member = Member(model, candidate.members[0].link)
-            if candidate.logarithm:
-                member.link = candidate.logarithm.smeared(left_out, truth, weights)
-            return member, float(np.square(member.linked(left_out) - truth).sum())
-
-        (member, error), (_, error_as_validated) = map(fitted, (renewed, validated))
-        return member if error < Options.RENEWAL_GAIN * error_as_validated else None
-
     def _fit_ridge(self, rows: TrainingSet, geometry: Geometry, split: Split) -> RidgeFit:
         """The model, and its answers on the split's test rows."""
         job, is_test = self._budget.untimed(), np.zeros(len(rows), bool)
@@ -258,24 +281,17 @@ class Trials:
         model, _ = fit_local_ridge(training, geometry, is_test[split.train], self.rng, job)
         return RidgeFit(model, model.evaluate(rows.X[split.test], job))
 
-    def _fit_process(
-        self, rows: TrainingSet, prior: Prior, split: Split, job: Job
-    ) -> tuple[GaussianProcessModel, Floats]:
-        """The model of all rows, and answers on the split's test rows by models without those."""
-        parts = min(
-            math.ceil(len(split.test) / len(rows) / Options.PROCESS_TEST_SHARE), len(split.test)
-        )
-        if self.validation.leaves_one_out:
-            # It must see nearly as many rows as the ridges do, to be judged beside them.
-            tests = left_out = [split.test[i::parts] for i in range(parts)]
-        else:
-            tests, left_out = [split.test], [np.setdiff1d(np.arange(len(rows)), split.train)]
-        nobody = np.empty(0, np.intp)
-        model, *others = fit_gaussian_process(rows, prior, [nobody, *left_out], self.rng, job)
-        pairs = zip(others, tests, strict=True)
-        outputs = np.vstack([other.evaluate(rows.X[test], job) for other, test in pairs])
-        # A split's rows ascend.
-        return model, outputs[np.argsort(np.concatenate(tests))]
+    def _process_tests(self, split: Split) -> tuple[list[Indices], list[Indices]]:
+        """The split's test rows in parts, and for each the rows that its model must not see."""
+        count, test = len(self.rows), split.test
+        if not self.validation.leaves_one_out:
+            return (
+                ([test], [np.setdiff1d(np.arange(count), split.train)]) if len(test) else ([], [])
+            )
+        # It must see nearly as many rows as the ridges do, to be judged beside them.
+        parts = min(math.ceil(len(test) / count / Options.PROCESS_TEST_SHARE), len(test))
+        tests = [test[i::parts] for i in range(parts)]
+        return tests, tests
 
     def _fit_moving(self, rows: TrainingSet, seconds: float) -> Member:
         budget = TimeBudget(self._budget.threads, seconds, None)
@@ -325,11 +341,6 @@ class Trials:
         )
         self._budget.report(min(1.0, len(self.candidates) / Options.USUAL_CANDIDATES))
         return self.candidates[-1]
-
-
-def _metric_descent(has_few_rows: bool, is_brief: bool) -> MetricStepBudget:
-    steps, blocks = Options.METRIC_DESCENT_ON_FEW_ROWS if has_few_rows else Options.METRIC_DESCENT
-    return MetricStepBudget(steps // 2 if is_brief else steps, blocks)
 
 
 def _with_log_targets(rows: TrainingSet, logarithm: Logarithm | None) -> TrainingSet:

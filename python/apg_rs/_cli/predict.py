@@ -26,7 +26,7 @@ from apg_rs._rows.worker import task_threads
 from apg_rs._table_model.model import TableModel
 from apg_rs._table_model.scores import decision_values, score_for
 from apg_rs._tables.cells import Cells, Vocabulary, counted, distinct, quoted
-from apg_rs._tables.encode.columns import CategoryColumn, TextColumn
+from apg_rs._tables.encode.columns import CategoryColumn, GroupColumn, TextColumn
 from apg_rs._tables.encode.layouts import NamedColumns, NumberedColumns
 from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.encode.targets import ClassTarget, ValueTarget
@@ -252,7 +252,9 @@ def _here(
     flags: PredictFlags, predictor: _Predictor, report: EncodingReport, remarks: list[str]
 ) -> Iterator[Iterator[_Answers]]:
     columns = predictor.model._columns
-    wanted = columns.names if isinstance(columns, NamedColumns) else []
+    wanted = (
+        [column.name for column in columns.among([])] if isinstance(columns, NamedColumns) else []
+    )
     with opened(flags, predictor.notation, wanted) as source:
         yield predictor.answer(source, report)
     remarks += source.notices
@@ -350,8 +352,9 @@ def _table_batches(
         table = _by_position(
             table, [name for i, name in enumerate(names) if i not in truth + kept], source.advice
         )
-    indices = source.locate(table.names)
-    is_text = [isinstance(column, CategoryColumn | TextColumn) for column in table.columns]
+    columns = table.among(names)
+    indices = source.locate([column.name for column in columns])
+    is_text = [isinstance(column, CategoryColumn | GroupColumn | TextColumn) for column in columns]
     texts = list(itertools.compress(indices, is_text))
     numbers = list(itertools.compress(indices, np.logical_not(is_text)))
     order = np.argsort(np.argsort(is_text, kind="stable"))

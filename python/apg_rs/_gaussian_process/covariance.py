@@ -1,6 +1,7 @@
 """The covariance among some rows, as products with it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,7 @@ import scipy.linalg
 
 from apg_rs._base.types import Floats, Indices, Singles
 from apg_rs._core import Job, StoredKernel, WarpedKernel
+from apg_rs._gaussian_process.effects import EffectCovariance
 from apg_rs._gaussian_process.options import Options
 
 
@@ -17,10 +19,7 @@ class Basis:
 
     def __init__(self, kernel: WarpedKernel, rows: Singles, job: Job) -> None:
         self.rows, self._kernel, self._job = rows, kernel, job
-        matrix = kernel.matrix(job, rows, rows).astype(np.float64)
-        matrix.flat[:: len(rows) + 1] += Options.JITTER
-        # The transpose is the same matrix, in LAPACK's order.
-        self._lower = scipy.linalg.cholesky(matrix.T, lower=True, overwrite_a=True)
+        self._lower = _cholesky(kernel.matrix(job, rows, rows))
 
     def solve(self, vectors: Floats) -> Floats:
         """K_ZZ⁻¹ times each row."""
@@ -30,8 +29,7 @@ class Basis:
 
     def features(self, rows: Singles) -> Singles:
         """F, such that FFᵀ is what the basis can express of the kernel among `rows`."""
-        inverse, _ = scipy.linalg.lapack.dtrtri(self._lower, lower=True)
-        return self._kernel.matrix(self._job, rows, self.rows) @ np.asarray(inverse.T, np.float32)
+        return self._kernel.matrix(self._job, rows, self.rows) @ _inverse_root(self._lower)
 
     def variances(self, rows: Singles) -> tuple[float, float]:
         """At an amplitude of 1: what the basis cannot express of `rows`, and what varies in all."""
@@ -42,7 +40,7 @@ class Basis:
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """`amplitude` · K or, over a basis Z, Nyström's `amplitude` · K_XZ · K_ZZ⁻¹ · K_ZX.
+    """`amplitude` · K or, over a basis Z, Nyström's `amplitude` · K_XZ · K_ZZ⁻¹ · K_ZX, and `effects`.
 
     The latter costs rows × basis. See Quiñonero-Candela and Rasmussen, "A unifying view of sparse
     approximate Gaussian process regression", JMLR 6, 2005.
@@ -54,6 +52,7 @@ class Covariance:
     rows: Singles
     basis: Basis | None
     job: Job
+    effects: Sequence[EffectCovariance] = ()
 
     @property
     def centres(self) -> Singles:
@@ -61,7 +60,8 @@ class Covariance:
         return self.rows if self.basis is None else self.basis.rows
 
     def times(self, vectors: Floats) -> Floats:
-        return self._values.times(self.job, self.coefficients(vectors))
+        products = self._values.times(self.job, self.coefficients(vectors))
+        return sum((effect.times(vectors) for effect in self.effects), products)
 
     def coefficients(self, vectors: Floats) -> Floats:
         """On the centres, of the functions whose values on the rows are `times(vectors)`."""
@@ -69,12 +69,41 @@ class Covariance:
             vectors = self.basis.solve(self._values.transposed_times(self.job, vectors))
         return self.amplitude * vectors
 
-    def factor(self, landmarks: Indices) -> Singles:
-        """F, with a column for each of those centres, such that FFᵀ is close to the covariance."""
-        features = Basis(self.kernel, self.centres[landmarks], self.job).features(self.rows)
-        features *= math.sqrt(self.amplitude)
-        return features
+    def approximation(self, rank: int, rng: np.random.Generator) -> tuple[Singles, Floats]:
+        """F and a diagonal, whose sum with FFᵀ is close to the covariance."""
+        landmarks = self.centres[rng.permutation(len(self.centres))[:rank]]
+        factor = Basis(self.kernel, landmarks, self.job).features(self.rows)
+        factor *= math.sqrt(self.amplitude)
+        diagonal = _left(self.amplitude, factor) * (self.basis is None)
+        if not self.effects:
+            return factor, diagonal
+        further = self._effects_factor(rng.permutation(len(self.rows))[: Options.EFFECT_LANDMARKS])
+        variance = sum(each.effect.variance for each in self.effects)
+        return np.hstack([factor, further]), diagonal + _left(variance, further)
+
+    def _effects_factor(self, landmarks: Indices) -> Singles:
+        values, line = np.zeros((len(self.rows), len(landmarks)), np.float32), WarpedKernel([])
+        for each in self.effects:
+            positions = each.positions.astype(np.float32)[:, None]
+            values += each.effect.variance * line.matrix(self.job, positions, positions[landmarks])
+        return values @ _inverse_root(_cholesky(values[landmarks]))
 
     @cached_property
     def _values(self) -> StoredKernel:
         return self.kernel.stored(self.job, self.rows, self.centres)
+
+
+def _cholesky(values: Singles) -> Floats:
+    matrix = values.astype(np.float64)
+    matrix.flat[:: len(matrix) + 1] *= 1 + Options.JITTER
+    # The transpose is the same matrix, in LAPACK's order.
+    return np.asarray(scipy.linalg.cholesky(matrix.T, lower=True, overwrite_a=True))
+
+
+def _inverse_root(lower: Floats) -> Singles:
+    return np.asarray(scipy.linalg.lapack.dtrtri(lower, lower=True)[0].T, np.float32)
+
+
+def _left(variance: float, factor: Singles) -> Floats:
+    """What FFᵀ leaves of each row's `variance`."""
+    return np.asarray(variance - np.einsum("ij,ij->i", factor, factor).astype(np.float64)).clip(0)

@@ -10,6 +10,7 @@ from scipy.special import expit
 from apg_rs._base.types import Floats, Indices
 from apg_rs._core import Job
 from apg_rs._gaussian_process.covariance import Basis, Covariance
+from apg_rs._gaussian_process.effects import EffectCovariance, FittedEffect
 from apg_rs._gaussian_process.model import GaussianProcessModel
 from apg_rs._gaussian_process.options import Options
 from apg_rs._gaussian_process.prior import Prior, modelled_classes
@@ -24,32 +25,73 @@ def fit_gaussian_process(
     left_out: Sequence[Indices],
     rng: np.random.Generator,
     job: Job,
+    *,
+    detail: float = 1.0,
+    knows_groups: bool = False,
 ) -> list[GaussianProcessModel]:
-    """A model without each set of rows `left_out`. Together they cost little more than one."""
+    """A model without each set of rows `left_out`. Together they cost little more than one.
+
+    `detail` is a factor on the most rows that it may use. If it `knows_groups`, the first effect is theirs, and is fitted to all rows however many.
+    """
     weights = np.tile(rows.weights, (len(left_out), 1))
     for model_weights, indices in zip(weights, left_out, strict=True):
         model_weights[indices] = 0
     used = np.flatnonzero(weights.any(axis=0))
-    if len(used) <= Options.MAX_EXACT_ROWS:
+    if len(used) <= detail * Options.MAX_EXACT_ROWS:
         return _fit(rows, prior, _Sample(used, weights[:, used]), rng, job)
+    prior, sample = _thinned(rows, prior, weights, detail, rng, job)
+    models = _fit(rows, prior, sample, rng, job)
+    if knows_groups and len(sample.rows) < len(used):
+        for model, model_weights in zip(models, weights, strict=True):
+            _refit_groups(model, rows, model_weights, prior.noise, job)
+    return models
 
+
+def _refit_groups(
+    model: GaussianProcessModel, rows: TrainingSet, weights: Floats, noise: float, job: Job
+) -> None:
+    """Groups are independent given the rest, so each takes Newton's steps for itself."""
+    effect, targets = model.effects.pop(0).effect, _targets(rows, slice(None))
+    groups, rest = EffectCovariance(effect, rows.X), model.latent(rows.X, job).T
+    values = groups.sums(np.zeros_like(rest))
+    for _ in range(Options.MAX_NEWTON_STEPS if rows.classes else 1):
+        latent = rest + values[:, groups.knot_of]
+        if rows.classes:
+            slopes, curvatures = targets - (proba := expit(latent)), proba * (1 - proba)
+        else:
+            slopes, curvatures = (targets - latent) / noise, np.full_like(latent, 1 / noise)
+        steps = groups.sums(weights * slopes) - values / effect.variance
+        steps /= groups.sums(weights * curvatures) + 1 / effect.variance
+        values += steps.clip(-1, 1) if rows.classes else steps
+    model.effects.insert(0, FittedEffect(effect, groups.knots, values))
+
+
+def _thinned(
+    rows: TrainingSet,
+    prior: Prior,
+    weights: Floats,
+    detail: float,
+    rng: np.random.Generator,
+    job: Job,
+) -> tuple[Prior, "_Sample"]:
+    """The hardest rows that have `weights`, perhaps with a basis. What that misses counts as noise."""
+    used = np.flatnonzero(weights.any(axis=0))
     # No row that is left out may choose the basis.
     common = np.flatnonzero(weights.all(axis=0))
-    guess, hardness = _pilot(rows, prior, common, rng, job)
+    guess, hardness = _pilot(rows, prior, common, int(detail * Options.PILOT_ROWS), rng, job)
     importances = rows.weights * hardness
-    chosen, _ = _draw(common, importances[common], Options.BASIS_ROWS, rng)
+    chosen, _ = _draw(common, importances[common], int(detail * Options.BASIS_ROWS), rng)
     basis = Basis(prior.warp.kernel, prior.warp.apply(rows.X[chosen]), job)
     missed, varying = basis.variances(
         prior.warp.apply(rows.X[rng.choice(used, Options.PROBED_ROWS)])
     )
     if missed > Options.MAX_MISSED_SHARE * varying:
-        kept, counts = _draw(used, importances[used], Options.MAX_EXACT_ROWS, rng)
-        return _fit(rows, prior, _Sample(kept, weights[:, kept] * counts), rng, job)
-    kept, counts = _draw(used, importances[used], Options.MAX_ROWS, rng)
-    prior = replace(prior, noise=prior.noise + missed * prior.amplitude)
-    return _fit(
-        rows, prior, _Sample(kept, weights[:, kept] * counts, basis, guess[:, kept]), rng, job
-    )
+        kept, counts = _draw(used, importances[used], int(detail * Options.MAX_EXACT_ROWS), rng)
+        return prior, _Sample(kept, weights[:, kept] * counts)
+    kept, counts = _draw(used, importances[used], int(detail * Options.MAX_ROWS), rng)
+    least = Options.MIN_BASIS_NOISE * prior.amplitude * bool(prior.effects)
+    prior = replace(prior, noise=max(prior.noise + missed * prior.amplitude, least))
+    return prior, _Sample(kept, weights[:, kept] * counts, basis, guess[:, kept])
 
 
 class _Sample(NamedTuple):
@@ -73,14 +115,14 @@ def _draw(
 
 
 def _pilot(
-    rows: TrainingSet, prior: Prior, among: Indices, rng: np.random.Generator, job: Job
+    rows: TrainingSet, prior: Prior, among: Indices, size: int, rng: np.random.Generator, job: Job
 ) -> tuple[Floats, Floats]:
     """A small model's latent values on all rows, and their errors, with a mean of about 1.
 
     To sample by those is local case-control sampling: Fithian and Hastie, Annals of Statistics
     42(5), 2014.
     """
-    kept, counts = _draw(among, rows.take(among).balanced_weights(), Options.PILOT_ROWS, rng)
+    kept, counts = _draw(among, rows.take(among).balanced_weights(), size, rng)
     weights = rows.weights[kept] * counts
     (model,) = _fit(rows, prior, _Sample(kept, weights[None] / weights.mean()), rng, job)
     values = model.latent(rows.X, job).T
@@ -96,18 +138,25 @@ def _fit(
     rows: TrainingSet, prior: Prior, sample: _Sample, rng: np.random.Generator, job: Job
 ) -> list[GaussianProcessModel]:
     warp, count, targets = prior.warp, len(sample.weights), _targets(rows, sample.rows)
-    warped = warp.apply(rows.X[sample.rows])
-    covariance = Covariance(warp.kernel, prior.amplitude, warped, sample.basis, job)
+    X = rows.X[sample.rows]
+    effects = [EffectCovariance(effect, X) for effect in prior.effects]
+    covariance = Covariance(warp.kernel, prior.amplitude, warp.apply(X), sample.basis, job, effects)
     targets, weights = np.tile(targets, (count, 1)), np.repeat(sample.weights, len(targets), axis=0)
     if rows.classes:
         guess = None if sample.guess is None else np.tile(sample.guess, (count, 1))
         betas, intercepts = fit_labels(covariance, targets, weights, guess, rng)
     else:
         betas, intercepts = fit_values(covariance, targets, weights, prior.noise, rng)
-    coefficients = covariance.coefficients(betas)
+    parts = (np.split(each, count) for each in (betas, covariance.coefficients(betas), intercepts))
     return [
-        GaussianProcessModel(warp, covariance.centres, *part, bool(rows.classes))
-        for part in zip(np.split(coefficients, count), np.split(intercepts, count), strict=True)
+        GaussianProcessModel(
+            warp,
+            covariance.centres,
+            *part,
+            bool(rows.classes),
+            [each.function(beta) for each in effects],
+        )
+        for beta, *part in zip(*parts, strict=True)
     ]
 
 

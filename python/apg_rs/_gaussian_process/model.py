@@ -1,6 +1,6 @@
 """A fitted Gaussian process: its mean, and how far from that a target may lie."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -10,9 +10,12 @@ from apg_rs._base.kernels import Laplacian
 from apg_rs._base.record import FiniteRows, Matrix, Record, Vector, require
 from apg_rs._base.types import Floats, Indices, Rows, Singles
 from apg_rs._core import Job
+from apg_rs._gaussian_process.effects import FittedEffect
 from apg_rs._gaussian_process.options import Options
 from apg_rs._gaussian_process.prior import Prior
+from apg_rs._numerics.copies import row_keys
 from apg_rs._numerics.model import FittedModel
+from apg_rs._numerics.nearest_values import distances_to
 from apg_rs._numerics.warp import Warp
 
 
@@ -28,6 +31,7 @@ class GaussianProcessModel(FittedModel):
     coefficients: Matrix
     intercepts: Vector
     has_classes: bool
+    effects: list[FittedEffect] = field(default_factory=list)
 
     kernel = Laplacian(1.0)
     paired_classes = None
@@ -36,10 +40,12 @@ class GaussianProcessModel(FittedModel):
         require(isinstance(self.vectors, np.ndarray), "the vectors are sparse")
         fits = self.coefficients.shape == (len(self.intercepts), len(self.vectors))
         fits &= self.vectors.shape[1] == self.warp.width and self.coefficients.size > 0
+        fits &= all(len(each.coefficients) == self.n_outputs for each in self.effects)
         require(fits, "the coefficients do not fit the vectors")
 
     def check_columns(self, width: int) -> None:
         self.warp.check_columns(width)
+        require(all(each.effect.column < width for each in self.effects), "an effect has no column")
 
     @property
     def n_outputs(self) -> int:
@@ -53,7 +59,7 @@ class GaussianProcessModel(FittedModel):
         vectors = np.ascontiguousarray(self.vectors, np.float32)
         coefficients = np.asarray(self.coefficients, np.float64)
         sums = self.warp.kernel.multiply(job, self.embed(X), vectors, coefficients)
-        return np.asarray(sums.T + self.intercepts)
+        return np.asarray(sum((each.values(X) for each in self.effects), sums).T + self.intercepts)
 
     def _outputs(self, X: Rows, job: Job, signs_only: bool) -> Floats:
         values = self.latent(X, job)
@@ -72,27 +78,36 @@ class Posterior(Record):
 
     def check(self) -> None:
         require(len(self.vectors) > 0, "a variance rests on no rows")
-        self.prior.warp.check_columns(self.vectors.shape[1])
+        self.prior.warp.check_columns(width := self.vectors.shape[1])
+        require(all(each.column < width for each in self.prior.effects), "an effect has no column")
 
     @classmethod
     def of_sample(cls, prior: Prior, X: Singles, among: Indices) -> Self:
         """With a copy of only those of the rows `among` that it will use."""
         return cls(prior, np.asarray(X[among[:: _stride(len(among))]]))
 
-    def deviations(self, X: Singles, job: Job, indices: Indices | None = None) -> Floats:
+    def deviations(self, X: Singles, job: Job) -> Floats:
         """Each row's standard deviation, with the noise.
 
-        Rows that are among `vectors` have their `indices` there, and are then each left out.
+        One of `vectors` that equals the row is left out, since its noise may pass for the function.
         """
-        warp, noise = self.prior.warp, self.prior.noise / self.prior.amplitude
-        step = _stride(len(self.vectors))
-        indices = np.full(len(X), -1) if indices is None else indices
-        left_out = np.where(indices % step == 0, indices // step, -1).astype(np.int64)
-        rows = warp.apply(self.vectors[::step])
-        at_edge = warp.kernel.variances(job, warp.apply(X), rows, noise, left_out)
+        prior, vectors = self.prior, self.vectors[:: _stride(len(self.vectors))]
+        warp, noise = prior.warp, prior.noise / prior.amplitude
+        keys, asked = row_keys(vectors), row_keys(X)
+        order = keys.argsort(kind="stable")
+        equals = order[keys.searchsorted(asked, sorter=order).clip(max=len(keys) - 1)]
+        left_out = np.where(keys[equals] == asked, equals, -1).astype(np.int64)
+        at_edge = warp.kernel.variances(job, warp.apply(X), warp.apply(vectors), noise, left_out)
         # The process is Markov along each column, so only the row at the edge tells of one outside.
         known = (1 + noise - at_edge) * np.exp(-2 * warp.distance_outside(X))
-        return np.asarray(np.sqrt(self.prior.amplitude * (1 + noise - known)))
+        variances, spans = prior.amplitude * (1 + noise - known), np.zeros(len(X))
+        for effect in prior.effects:
+            knots = np.unique(effect.positions(self.vectors))
+            distances = distances_to(knots, effect.positions(X))
+            variances += effect.variance * -np.expm1(-2 * distances)
+            spans = np.maximum(spans, distances / (np.ptp(knots) or np.inf))
+        # No span of time shows what may change over a longer one.
+        return np.asarray(np.sqrt(variances * (1 + spans.clip(max=Options.MAX_SPANS))))
 
 
 def _stride(rows: int) -> int:

@@ -13,6 +13,16 @@ class Options:
     #: The rows that place the bins.
     BINNING_ROWS = 1 << 15
 
+    # The random effects.
+    #: Shares of the span of time.
+    TIME_LENGTHS = (0.001, 0.01, 0.125, 2.0)
+    MIN_LENGTH_IN_STEPS = 0.25
+    LENGTHS_BETWEEN_GROUPS = 64.0
+    FIRST_EFFECT_VARIANCE = 0.1
+    #: Half of the neighbourhoods are made of runs of this many rows of one group, or of one time.
+    RUN_ROWS = 8
+    EFFECT_LANDMARKS = 192
+
     # The descent.
     #: The widths of all columns together, at the start.
     FIRST_WIDTH = 3.0
@@ -49,7 +59,9 @@ class Options:
     BASIS_ROWS = 1536
     #: If a basis misses more of what varies, the model is exact on the hardest rows instead.
     MAX_MISSED_SHARE = 0.25
-    #: The rows that show that.
+    #: Over the amplitude. With less noise, effects would take too many iterations over a basis.
+    MIN_BASIS_NOISE = 0.02
+    #: The rows that show what it misses.
     PROBED_ROWS = 128
     #: With more, the rows that are easy to predict are thinned out.
     MAX_ROWS = 24_000
@@ -81,3 +93,5 @@ class Options:
     # The variance.
     #: The rows among which a new row's neighbours are searched.
     MAX_VARIANCE_ROWS = 1 << 13
+    #: A forecast's variance grows with its distance, up to this many spans of the training rows.
+    MAX_SPANS = 100.0

@@ -7,7 +7,7 @@ correlated settings", NeurIPS 2020. So its cost does not grow with the rows.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from apg_rs._base.record import Finite, Record, require
 from apg_rs._base.status import Status
 from apg_rs._base.types import Floats, Indices, Mask, Singles
 from apg_rs._gaussian_process.bins import Bins
+from apg_rs._gaussian_process.effects import Effect
 from apg_rs._gaussian_process.options import Options
 from apg_rs._numerics.adam import flatten, for_each_parameter, unflatten
 from apg_rs._numerics.training_set import TrainingSet
@@ -31,6 +32,7 @@ class Prior(Record):
     amplitude: Finite
     #: The variance of a target about that function. It is not used for classes.
     noise: Finite
+    effects: list[Effect] = field(default_factory=list)
 
     def check(self) -> None:
         require(self.amplitude > 0 and self.noise > 0, "a variance is not above 0")
@@ -39,7 +41,8 @@ class Prior(Record):
 class PriorParameters(NamedTuple):
     """Logarithms. A bin's width is its first one times a factor from each of the last four."""
 
-    amplitude: Floats
+    #: The kernel's, and then each effect's variance.
+    amplitudes: Floats
     noise: Floats
     common: Floats
     columns: Floats
@@ -58,19 +61,28 @@ _PRECISIONS = (
 )
 
 
+class PriorDescent(NamedTuple):
+    steps: int
+    #: The neighbourhoods in a step.
+    blocks: int
+    #: Over the largest amplitude.
+    min_noise: float = 0.0
+
+
 def learn_prior(
     rows: TrainingSet,
     among: Indices,
     bins: Bins,
-    budget: tuple[int, int],
+    effects: list[Effect],
+    descent: PriorDescent,
     rng: np.random.Generator,
     job: _core.Job,
 ) -> tuple[Prior, Status]:
-    """Descend on the rows `among`. The `budget` is the steps, and the neighbourhoods in each."""
-    (steps, blocks), pool = budget, _Pool.of(rows, among, bins, rng)
+    """Descend on the rows `among`. The `effects` have their first variances."""
+    (steps, blocks, min_noise), pool = descent, _Pool.of(rows, among, bins, effects, rng)
     places = np.arange(len(bins.widths)) - bins.starts[bins.features]
     stretch_of = np.cumsum(places % Options.BINS_PER_STRETCH == 0) - 1
-    first = _first_parameters(bins, stretch_of[-1] + 1, has_classes=bool(rows.classes))
+    first = _first_parameters(bins, effects, stretch_of[-1] + 1, has_classes=bool(rows.classes))
     start = flatten(first)
     parameters = unflatten(values := start.copy(), first)
     precisions = for_each_parameter(_PRECISIONS, first)
@@ -92,21 +104,30 @@ def learn_prior(
         by_widths, *by_variances = pool.gradient(next(batches), widths, parameters, job)
         by_logs = by_widths * widths
         by_groups = np.bincount(bins.owners, by_logs), np.bincount(stretch_of, by_logs)
-        gradient = flatten([by_variances, by_logs.sum(), *by_groups, by_logs])
+        gradient = flatten([*by_variances, by_logs.sum(), *by_groups, by_logs])
         adam.step(values, gradient + precisions * (values - start), min(1.0, 2 * (1 - done)), 1e-8)
-        parameters.amplitude[0] = min(parameters.amplitude[0], math.log(Options.MAX_AMPLITUDE))
-        least = parameters.amplitude[0] + math.log(Options.MIN_NOISE)
+        parameters.amplitudes.clip(max=math.log(Options.MAX_AMPLITUDE), out=parameters.amplitudes)
+        least = parameters.amplitudes.max() + math.log(max(min_noise, Options.MIN_NOISE))
         parameters.noise[0] = max(parameters.noise[0], least)
-    amplitude, noise = math.exp(parameters.amplitude[0]), math.exp(parameters.noise[0])
-    return Prior(bins.warp(current_widths()), amplitude, noise), status
+    (amplitude, *variances), noise = (
+        np.exp(parameters.amplitudes).tolist(),
+        math.exp(parameters.noise[0]),
+    )
+    effects = [
+        replace(each, variance=found) for each, found in zip(effects, variances, strict=True)
+    ]
+    return Prior(bins.warp(current_widths()), amplitude, noise, effects), status
 
 
-def _first_parameters(bins: Bins, stretches: int, *, has_classes: bool) -> PriorParameters:
+def _first_parameters(
+    bins: Bins, effects: list[Effect], stretches: int, *, has_classes: bool
+) -> PriorParameters:
     amplitude = Options.FIRST_LOGISTIC_AMPLITUDE if has_classes else Options.FIRST_AMPLITUDE
     columns = int(bins.owners.max()) + 1
-    shared = np.log([[amplitude], [Options.FIRST_NOISE], [Options.FIRST_WIDTH / columns]])
+    amplitudes = np.log([amplitude, *(effect.variance for effect in effects)])
+    shared = np.log([[Options.FIRST_NOISE], [Options.FIRST_WIDTH / columns]])
     sizes = columns, stretches, len(bins.widths)
-    return PriorParameters(*shared, *map(np.zeros, sizes))
+    return PriorParameters(amplitudes, *shared, *map(np.zeros, sizes))
 
 
 class _Batch(NamedTuple):
@@ -132,6 +153,10 @@ class _Pool:
     bin_of: Indices
     fractions: Singles
     codes: Singles
+    #: For each effect, each row's position, as a column.
+    positions: list[Singles]
+    #: For each column that has an effect, each row's rank in it.
+    ranks: list[Indices]
     weights: Singles
     studies: list[_Study]
     has_classes: bool
@@ -139,9 +164,21 @@ class _Pool:
     scale: float
 
     @classmethod
-    def of(cls, rows: TrainingSet, among: Indices, bins: Bins, rng: np.random.Generator) -> Self:
+    def of(
+        cls,
+        rows: TrainingSet,
+        among: Indices,
+        bins: Bins,
+        effects: list[Effect],
+        rng: np.random.Generator,
+    ) -> Self:
         count, most = len(among), Options.MAX_POOL_VALUES // len(bins.starts)
-        among = rng.permutation(among)[: min(Options.MAX_POOL_ROWS, most)]
+        among, columns = rng.permutation(among), sorted({effect.column for effect in effects})
+        if count > (most := min(Options.MAX_POOL_ROWS, most)) and columns:
+            # Whole runs are drawn, or no two rows of a small group would meet.
+            runs = rows.X[among, columns[0]].argsort(kind="stable").argsort() // Options.RUN_ROWS
+            among = among[rng.permutation(count)[runs].argsort(kind="stable")]
+        among = among[:most]
         X, task = rows.X[among], rows.task.take(among)
         bin_of = np.empty((len(X), len(bins.numbers)), np.intp)
         fractions = np.empty(bin_of.shape, np.float32)
@@ -163,6 +200,8 @@ class _Pool:
             bin_of,
             fractions,
             X[:, bins.categories],
+            [effect.positions(X).astype(np.float32)[:, None] for effect in effects],
+            [X[:, column].argsort(kind="stable").argsort() for column in columns],
             weights.astype(np.float32),
             studies,
             bool(task.classes),
@@ -180,7 +219,11 @@ class _Pool:
         for study, count in zip(self.studies, counts, strict=True):
             kernel, warped = self._warped(study.rows, widths)
             centres = warped[rng.integers(len(warped), size=count)]
-            nearest = study.rows[kernel.nearest(job, centres, warped, size)]
+            nearest = kernel.nearest(job, centres, warped, size).astype(np.intp)
+            for i, ranks in enumerate(self.ranks):
+                some = slice(2 * i, None, 2 * len(self.ranks))
+                nearest[some] = _in_runs(nearest[some], ranks[study.rows])
+            nearest = study.rows[nearest]
             found.append((nearest, study.targets[nearest]))
         order = rng.permutation(counts.sum()).reshape(-1, blocks)
         rows, targets = (np.vstack(arrays)[order] for arrays in zip(*found, strict=True))
@@ -188,16 +231,17 @@ class _Pool:
 
     def gradient(
         self, batch: _Batch, widths: Floats, parameters: PriorParameters, job: _core.Job
-    ) -> tuple[Floats, float, float]:
-        """An estimate for all training rows: by the widths, the log amplitude and the log noise."""
+    ) -> tuple[Floats, Floats, float]:
+        """An estimate for all training rows: by the widths, the log amplitudes and the log noise."""
         rows, numbers = batch.rows.ravel(), self.bin_of.shape[1]
         kernel, warped = self._warped(rows, widths)
-        by_rows, by_amplitude, by_noise = kernel.likelihood_gradient(
+        by_rows, by_amplitudes, by_noise = kernel.likelihood_gradient(
             job,
             warped,
+            [positions[rows] for positions in self.positions],
             batch.targets.ravel(),
             self.weights[rows],
-            amplitude=math.exp(parameters.amplitude[0]),
+            amplitudes=np.exp(parameters.amplitudes).tolist(),
             noise=None if self.has_classes else math.exp(parameters.noise[0]),
             size=batch.rows.shape[1],
         )
@@ -211,7 +255,7 @@ class _Pool:
         by_widths = partly - self._running_sums(whole)
         by_widths[len(widths) - self.codes.shape[1] :] = by_rows[:, numbers:].sum(axis=0)
         scale = self.scale * sum(len(study.rows) for study in self.studies) / len(rows)
-        return scale * by_widths, scale * by_amplitude, scale * by_noise
+        return scale * by_widths, scale * np.array(by_amplitudes), scale * by_noise
 
     def _warped(self, rows: Indices, widths: Floats) -> tuple[_core.WarpedKernel, Singles]:
         lows, singles = (
@@ -227,6 +271,17 @@ class _Pool:
         """Of a value for each bin, starting anew with each feature."""
         sums = values.cumsum(dtype=np.float64)
         return np.asarray(sums - (sums - values)[self.bins.starts][self.bins.features])
+
+
+def _in_runs(neighbourhoods: Indices, ranks: Indices) -> Indices:
+    """As many rows again, made of the first rows' runs. A run is a few rows of adjacent `ranks`."""
+    order, size = ranks.argsort(), neighbourhoods.shape[1]
+    run_of, found = order.argsort() // Options.RUN_ROWS, np.empty_like(neighbourhoods)
+    for out, runs in zip(found, run_of[neighbourhoods], strict=True):
+        runs = runs[np.sort(np.unique(runs, return_index=True)[1])]
+        places = (runs[:, None] * Options.RUN_ROWS + np.arange(Options.RUN_ROWS)).ravel()
+        out[:] = order[places[places < len(order)][:size]]
+    return found
 
 
 def modelled_classes(classes: int) -> range:

@@ -94,9 +94,7 @@ class _System:
     @classmethod
     def of(cls, covariance: Covariance, rows_per_landmark: int, rng: np.random.Generator) -> Self:
         rank = int(np.clip(len(covariance.rows) // rows_per_landmark, *Options.LANDMARKS_RANGE))
-        factor = covariance.factor(rng.permutation(len(covariance.centres))[:rank])
-        left = covariance.amplitude - np.einsum("ij,ij->i", factor, factor).astype(np.float64)
-        return cls(covariance, factor, left.clip(0) * (covariance.basis is None))
+        return cls(covariance, *covariance.approximation(rank, rng))
 
     def solve(self, roots: Floats, sides: Floats, limits: Floats, max_iter: int) -> Floats:
         """Each row of `roots` is the diagonal of an S."""

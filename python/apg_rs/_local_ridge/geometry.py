@@ -150,15 +150,20 @@ def learn_geometry(
     budget: MetricStepBudget,
     rng: np.random.Generator,
     job: _core.Job,
+    clusters: Indices | None = None,
 ) -> tuple[Geometry, Status]:
-    """Descend on the rows `among`. Near the job's deadline, the steps shrink sooner."""
+    """Descend on the rows `among`. Near the job's deadline, the steps shrink sooner.
+
+    Rows with the same number in `clusters` are left out together.
+    """
     if trainable is MetricTrainable.MIXING and start.linear_map.mixing is None:
         start = start._replace(linear_map=_mixable(start.linear_map))
     values = flatten(parameters := MetricParameters.of(start))
     parameters = unflatten(values, parameters)
     rates = for_each_parameter(_RATES[trainable], parameters).tolist()
     adam = _core.Adam(job, rates, budget.steps, Options.ADAM_DECAYS)
-    pool = _pool(rows, among, start, rng, CYCLES_PER_SECOND * job.remaining())
+    pooled, pool = _pool(rows, among, start, rng, CYCLES_PER_SECOND * job.remaining())
+    labels = pooled if clusters is None else clusters[pooled]
     size, job = (
         len(pool) if len(pool) <= Options.ONE_NEIGHBOURHOOD_ROWS else Options.NEIGHBOURHOOD_ROWS,
         job.without_deadline(),
@@ -170,9 +175,11 @@ def learn_geometry(
             if (done := adam.progress()) >= 1:
                 return geometry, Status.OUT_OF_TIME
             if step % Options.STEPS_PER_SEARCH == 0:
-                batches = _neighbourhoods(pool, geometry.linear_map, blocks, size, rng, job)
-            batch = pool.take(batches[step % Options.STEPS_PER_SEARCH])
-            loss, gradient = _gradient(batch, geometry, size, job)
+                batches = _neighbourhoods(
+                    pool, labels, geometry.linear_map, (blocks, size), rng, job
+                )
+            batch = batches[step % Options.STEPS_PER_SEARCH]
+            loss, gradient = _gradient(pool.take(batch), labels[batch], geometry, size, job)
             # The likelihood of n errors is −n/2 · log(loss), which sets the priors' weight.
             typical_loss += (loss - typical_loss) / min(step + 1, 10)
             _add_priors(gradient, parameters, 2 * typical_loss / len(among))
@@ -191,15 +198,15 @@ def _mixable(linear_map: LinearMap) -> LinearMap:
 
 def _pool(
     rows: TrainingSet, among: Indices, geometry: Geometry, rng: np.random.Generator, cycles: float
-) -> TrainingSet:
-    """Some of the rows `among`, after the steps of the `geometry` that stay."""
+) -> tuple[Indices, TrainingSet]:
+    """Some of the rows `among`, and those after the steps of the `geometry` that stay."""
     mapping = geometry.linear_map
     values = min(Options.MAX_POOL_VALUES, cycles / Options.CYCLES_PER_POOL_VALUE)
     count = max(Options.MIN_POOL_ROWS, int(values / len(mapping.columns)))
     if count < len(among):
         among = np.sort(rng.choice(among, count, replace=False))
     fixed = mapping._replace(mixing=None, scales=np.ones(len(mapping.columns)))
-    return TrainingSet(
+    return among, TrainingSet(
         fixed.single(geometry.inputs(rows.X[among])), rows.task.take(among), rows.weights[among]
     )
 
@@ -213,27 +220,49 @@ def _mapped(X: Singles, linear_map: LinearMap) -> Singles:
 
 def _neighbourhoods(
     pool: TrainingSet,
+    clusters: Indices,
     linear_map: LinearMap,
-    blocks: int,
-    size: int,
+    shape: tuple[int, int],
     rng: np.random.Generator,
     job: _core.Job,
 ) -> Indices:
-    """For each of the next steps, the `size` nearest rows of each of `blocks` random ones."""
+    """For each of the next steps, the nearest rows of some random ones, a cluster at a time.
+
+    The `shape` is the neighbourhoods in a step, and the rows in each.
+    """
+    blocks, size = shape
     if size == len(pool):
-        return np.tile(np.arange(size), (Options.STEPS_PER_SEARCH, 1))
+        return np.tile(clusters.argsort(kind="stable"), (Options.STEPS_PER_SEARCH, 1))
     mapped, weights = _mapped(pool.X, linear_map), pool.balanced_weights()
     centres = rng.choice(len(pool), Options.STEPS_PER_SEARCH * blocks, p=weights / weights.sum())
     search = NeighborIndex.build(mapped, Metric("euclidean"), "brute", job)
-    return search.nearest(mapped[centres], size, job)[1].reshape(Options.STEPS_PER_SEARCH, -1)
+    has_large = np.bincount(clusters).max() > Options.MAX_CLUSTER_ROWS
+    count = min(len(pool), size * (Options.SPARE_NEIGHBOURS if has_large else 1))
+    found = search.nearest(mapped[centres], count, job)[1]
+    if has_large:
+        turns = _earlier_equals(clusters[found]) // Options.MAX_CLUSTER_ROWS
+        found = np.take_along_axis(found, turns.argsort(kind="stable")[:, :size], 1)
+    found = np.take_along_axis(found, clusters[found].argsort(kind="stable"), 1)
+    return found.reshape(Options.STEPS_PER_SEARCH, -1)
+
+
+def _earlier_equals(labels: Indices) -> Indices:
+    """For each entry, how many before it in its row are equal to it."""
+    order, places = labels.argsort(kind="stable"), np.arange(labels.shape[1])
+    is_first = np.diff(np.take_along_axis(labels, order, 1), prepend=-1) != 0
+    counts = np.empty_like(order)
+    np.put_along_axis(counts, order, places - np.maximum.accumulate(is_first * places, 1), 1)
+    return counts
 
 
 def _gradient(
-    batch: TrainingSet, geometry: Geometry, size: int, job: _core.Job
+    batch: TrainingSet, clusters: Indices, geometry: Geometry, size: int, job: _core.Job
 ) -> tuple[float, MetricParameters]:
     mapped, weights = _mapped(batch.X, geometry.linear_map), batch.weights.astype(np.float32)
     problem = geometry.problem(mapped, batch)
-    loss, by_rows, by_ridge = _core.leave_one_out_gradient(job, problem, weights, size)
+    loss, by_rows, by_ridge = _core.leave_one_out_gradient(
+        job, problem, weights, clusters.astype(np.uint32), size
+    )
     by_scales = np.einsum("ij,ij->j", by_rows, mapped).astype(np.float64)
     by_mixing = np.empty(0)
     if geometry.linear_map.mixing is not None:

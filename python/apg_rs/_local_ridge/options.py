@@ -20,6 +20,10 @@ class Options:
     SPREAD_ROWS = 4096
     NEIGHBOURHOOD_ROWS = 128
     ONE_NEIGHBOURHOOD_ROWS = 192
+    #: Of one group or stretch of time in a neighbourhood, or nothing would be left to answer them.
+    MAX_CLUSTER_ROWS = 8
+    #: For that, this many times the rows are searched for.
+    SPARE_NEIGHBOURS = 6
     #: After these, the neighbourhoods are found again under the new metric.
     STEPS_PER_SEARCH = 30
     #: The pool is the rows among which they are searched.

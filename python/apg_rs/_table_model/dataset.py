@@ -16,7 +16,7 @@ from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.encode.roles import Roles, infer_table
 from apg_rs._tables.encode.split_columns import Structure
 from apg_rs._tables.encode.targets import ClassTarget, Target, ValueTarget
-from apg_rs._tables.encode.training import TrainingTable
+from apg_rs._tables.encode.training import TrainingTable, used_cells
 from apg_rs._tables.notation import Notation
 
 #: What the tasks without a target answer.
@@ -108,7 +108,7 @@ class Dataset:
         inferred, structure = infer_table(raw, roles, inference)
         outputs = 0 if is_sample or labelled.cells is None else target_outputs(labelled.classes)
         encoding = Encoding.of(raw, inferred, outputs, inference)
-        used = {name: raw[name] for name in encoding.columns.names}
+        used = used_cells(raw, encoding, structure)
         table = TrainingTable(used, inference, encoding, y, 0, np.ones(len(y)), structure)
         return cls._finished(table, labelled, is_known, weights, is_sample)
 

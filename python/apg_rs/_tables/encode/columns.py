@@ -162,6 +162,32 @@ class CategoryColumn(Record):
 
 
 @dataclass
+class GroupColumn(Record):
+    """One feature that only tells the training rows' groups apart. New rows need not have it."""
+
+    name: str
+    groups: list[str]
+    numbers: ClassVar[list[NumberColumn]] = []
+
+    @property
+    def features(self) -> list[str]:
+        return [self.name]
+
+    @cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.groups)
+
+    def read(self, cells: Cells, notation: Notation, report: EncodingReport) -> Indices:
+        texts, codes = distinct(cells)
+        return np.array(list(map(self._vocabulary.find, texts)), np.intp)[codes]
+
+    def spread(self, indices: Any) -> list[Any]:
+        """Evenly from about -1 to 1. A new group lies between two known ones."""
+        count = len(self.groups)
+        return [np.where(indices < 0, count // 2 - 0.5, indices)[:, None] * (2 / max(count, 1)) - 1]
+
+
+@dataclass
 class DateColumn(Record):
     """The seconds as a trend, and a sine and a cosine for each of some `PERIODS`."""
 
@@ -320,4 +346,4 @@ def documents_in(cells: Cells, notation: Notation) -> tuple[list[str], Indices]:
     return ["" if notation.is_missing(text) else text for text in texts], codes
 
 
-Column = NumberColumn | CategoryColumn | DateColumn | VectorColumn | TextColumn
+Column = NumberColumn | CategoryColumn | GroupColumn | DateColumn | VectorColumn | TextColumn

@@ -6,6 +6,7 @@ from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
+from types import UnionType
 from typing import Any, Self
 
 import numpy as np
@@ -16,8 +17,15 @@ from apg_rs._base.inputs import stack
 from apg_rs._base.record import Record, Vector, require
 from apg_rs._base.slices import CACHED_VALUES, row_slices
 from apg_rs._base.types import Floats, Indices, Rows
-from apg_rs._tables.cells import Cells, as_cells, locate, quoted
-from apg_rs._tables.encode.columns import Column, NumberColumn, TextColumn, VectorColumn, rescale
+from apg_rs._tables.cells import Cells, Vocabulary, as_cells, locate, quoted
+from apg_rs._tables.encode.columns import (
+    Column,
+    GroupColumn,
+    NumberColumn,
+    TextColumn,
+    VectorColumn,
+    rescale,
+)
 from apg_rs._tables.encode.frames import column_names, get_columns
 from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.notation import Notation
@@ -42,7 +50,15 @@ class NamedColumns(Record):
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    def names_of(self, kind: type) -> list[str]:
+    def among(self, names: Sequence[str]) -> list[Column]:
+        """Those to read of a table with these `names`. Without the groups, all rows' are new."""
+        return [
+            column
+            for column in self.columns
+            if not isinstance(column, GroupColumn) or Vocabulary(names).find(column.name) >= 0
+        ]
+
+    def names_of(self, kind: type | UnionType) -> list[str]:
         return [column.name for column in self.columns if isinstance(column, kind)]
 
     @property
@@ -83,14 +99,15 @@ class NamedColumns(Record):
         )
 
     def select(self, table: Any) -> list[Cells]:
-        """The cells of each column. A dict has whole columns, or else one record."""
+        """The cells for `encode`. A dict has whole columns, or else one record."""
         if (keys := column_names(table)) is None:
             raise TypeError(f"Pass a data frame, or dicts, with the columns {self.names}.")
-        keys = [keys[index] for index in locate(self.names, list(map(str, keys)))]
+        columns = self.among(names := list(map(str, keys)))
+        keys = [keys[index] for index in locate([column.name for column in columns], names)]
         if isinstance(table, dict):
             first = table[keys[0]]
             is_cell = isinstance(first, str) or not isinstance(first, Sized)
-            if not is_cell and isinstance(self.columns[0], VectorColumn):
+            if not is_cell and isinstance(columns[0], VectorColumn):
                 is_cell = any(isinstance(cell, Real) for cell in first)
             table = [table] if is_cell else table
         return list(map(as_cells, get_columns(table, keys)))
@@ -103,7 +120,10 @@ class NamedColumns(Record):
         return rows
 
     def encode(self, table: Sequence[Cells], notation: Notation, report: EncodingReport) -> Floats:
-        """`table` has the cells of each column, in this order."""
+        """`table` has the cells of each column in this order, except perhaps those of the groups."""
+        if len(table) < len(self.columns):
+            place = self.names.index(*self.names_of(GroupColumn))
+            table = [*table[:place], np.full(len(table[0]), "", object), *table[place:]]
         for column, cells in zip(self.columns, table, strict=True):
             if len(cells) != (count := len(table[0])):
                 raise ValueError(f"Column {column.name!r} has {len(cells)} rows, not {count}.")

@@ -13,11 +13,18 @@ import numpy as np
 
 from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._numerics.splitter import NO_FOLD, Splitter
-from apg_rs._tables.cells import Cells, locate
-from apg_rs._tables.encode.columns import CategoryColumn, Column, TextColumn, documents_in
+from apg_rs._tables.cells import Cells, distinct, locate
+from apg_rs._tables.encode.columns import (
+    CategoryColumn,
+    Column,
+    GroupColumn,
+    TextColumn,
+    documents_in,
+)
 from apg_rs._tables.encode.frames import Columns, count_rows
 from apg_rs._tables.encode.inference import MAX_ONE_HOT, ColumnInference
 from apg_rs._tables.encode.layouts import Layout, NamedColumns, NumberedColumns
+from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.encode.terms import Bags, Terms, tokenise
 from apg_rs._tables.encode.text import DIRECTIONS, cross_fitted_ridge, main_directions
 from apg_rs._tables.notation import Notation
@@ -139,6 +146,30 @@ class Encoding:
             self, columns=replace(self.columns, columns=columns), X=X, identities=IDENTITIES
         )
 
+    def with_groups(self, name: str, raw: Columns) -> Self:
+        """With the groups as one feature, in place of any categories of that column."""
+        assert isinstance(layout := self.columns, NamedColumns)
+        notation, order = layout.notation(), list(raw)
+        column = GroupColumn(name, _in_order(set(distinct(raw[name])[0]), notation))
+        indices = column.read(raw[name], notation, EncodingReport())
+        # A row without a group is one by itself.
+        indices[indices < 0] = len(column.groups) + np.arange(np.sum(indices < 0))
+        start = sum(order.index(other) < order.index(name) for other in layout.names)
+        end = start + (name in layout.names)
+        before, after = self.X[:, : layout.starts[start]], self.X[:, layout.starts[end] :]
+        return replace(
+            self,
+            columns=replace(
+                layout, columns=[*layout.columns[:start], column, *layout.columns[end:]]
+            ),
+            X=np.hstack([before, *column.spread(indices), after]),
+            bags={
+                i if i < start else i + 1 + start - end: bags
+                for i, bags in self.bags.items()
+                if not start <= i < end
+            },
+        )
+
     def learn(
         self, y: Any, weights: Floats, splitter: Splitter, train: Indices, rng: np.random.Generator
     ) -> tuple[Layout, Rows]:
@@ -212,6 +243,14 @@ class Encoding:
             for i, column in enumerate(self.columns.columns)
             if isinstance(column, CategoryColumn) and column.means is not None
         }
+
+
+def _in_order(texts: set[str], notation: Notation) -> list[str]:
+    """Those that are not missing. Numbers ascend, and like codes are often of like groups."""
+    return sorted(
+        (text for text in texts if not notation.is_missing(text)),
+        key=lambda text: (len(text), text),
+    )
 
 
 def _planned_categories(

@@ -50,8 +50,15 @@ class TrainingTable:
     ) -> Self:
         inferred, structure = infer_table(raw, roles, inference)
         encoding = Encoding.of(raw, inferred, target_outputs(classes), inference)
-        used = {name: raw[name] for name in encoding.columns.names}
-        return cls(used, inference, encoding, y, classes, weights, structure)
+        return cls(
+            used_cells(raw, encoding, structure),
+            inference,
+            encoding,
+            y,
+            classes,
+            weights,
+            structure,
+        )
 
     def __len__(self) -> int:
         return len(self.y)
@@ -126,6 +133,12 @@ class TrainingTable:
     def _equal_in_columns(self) -> EqualRows:
         X, owners = self.encoding.X, self.encoding.columns.owners
         return EqualRows.find(X, self.y, self.weights, Job(1), owners)
+
+
+def used_cells(raw: Columns, encoding: Encoding, structure: Structure) -> Columns:
+    """The features' and the groups', in the table's order."""
+    used = {*encoding.columns.names, structure.split_by}
+    return {name: cells for name, cells in raw.items() if name in used}
 
 
 def _joined(groups: Indices, copies: Indices) -> Indices:

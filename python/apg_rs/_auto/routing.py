@@ -1,0 +1,36 @@
+"""Which blend answers a row: one for rows of a known group or date, or else the general one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from apg_rs._auto.ensemble import Ensemble
+from apg_rs._auto.intervals import Intervals
+from apg_rs._auto.known import Known
+from apg_rs._base.record import Record, require
+from apg_rs._base.types import Indices, Singles
+
+
+@dataclass(eq=False)
+class Expert(Record):
+    """A blend that was chosen and calibrated for the rows of which all of `known` are so."""
+
+    known: list[Known]
+    ensemble: Ensemble
+    #: None for classes.
+    intervals: Intervals | None = None
+
+    def check_shape(self, width: int, outputs: int) -> None:
+        require(all(each.column < width for each in self.known), "a known value has no column")
+        self.ensemble.check_shape(width, outputs)
+        if self.intervals:
+            self.intervals.check_columns(width)
+
+
+def routes(experts: Sequence[Expert], X: Singles) -> Iterator[tuple[Expert, Indices]]:
+    """Each expert that has rows, and those. A row goes to the last one that suits it."""
+    expert_of = np.zeros(len(X), np.intp)
+    for i, expert in enumerate(experts[1:], 1):
+        expert_of[np.all([known.holds(X) for known in expert.known], axis=0)] = i
+    return ((experts[i], np.flatnonzero(expert_of == i)) for i in np.unique(expert_of))
