@@ -15,6 +15,7 @@ nav:
       - scikit-learn.md
   - Guides:
       - auto.md
+      - forecasts.md
       - svm.md
       - local.md
       - granular.md

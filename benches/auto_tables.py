@@ -20,6 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from workloads import DATA, Split
 
 SEEDS = range(3)
+SHIFTED = ("demand", "air_quality", "hotel", "chicago", "parkinsons", "wages", "mice")
 
 
 class Result(NamedTuple):
@@ -137,24 +138,46 @@ def shifted(name: str) -> Split:
     return Split(X[~is_test], y[~is_test], X[is_test], y[is_test])
 
 
-def true_scores() -> Tables:
-    def figures(data: Split, seed: int) -> list[float]:
-        model = apg_rs.TableModel(
-            split_by="group" if "group" in data.X else None, random_state=seed
-        )
-        error, _, inside = judged(partial(model.fit, data.X, data.y), data, True)
-        return [model.estimator_.report_["rmse"], model.report_["held_out"]["rmse"], error, inside]
+def _with_calendar(data: Split) -> Split:
+    """For trees: no group, and the time as a number, an hour, a weekday and a day of the year."""
 
-    def row(name: str) -> list[Any]:
-        data = shifted(name)
-        *errors, inside = np.mean([figures(data, seed) for seed in SEEDS], axis=0)
-        split = "groups" if "group" in data.X else "time"
-        return [name, split, *(f"{each:#.3g}" for each in errors), f"{inside:.0f}"]
+    def converted(X: pd.DataFrame) -> pd.DataFrame:
+        if "time" not in X:
+            return X.drop(columns="group")
+        dates, seconds = X["time"].dt, X["time"].astype("int64")
+        return X.assign(time=seconds, hour=dates.hour, weekday=dates.weekday, day=dates.dayofyear)
+
+    return data._replace(X=converted(data.X), X_test=converted(data.X_test))
+
+
+def true_scores() -> Tables:
+    def figures(data: Split, is_regression: bool, seed: int) -> list[float]:
+        make = apg_rs.AutoKernelRegressor if is_regression else apg_rs.AutoKernelClassifier
+        model = make(split_by="group" if "group" in data.X else None, random_state=seed)
+        error, seconds, inside = judged(partial(model.fit, data.X, data.y), data, is_regression)
+        reported = model.report_.get("rmse") or 100 * (1 - model.report_["accuracy"])
+        plain = best_time(partial(fit_auto, data, is_regression, seed, split_by=None), 1)[0]
+        return [error, reported, inside if is_regression else np.nan, seconds / plain]
+
+    def rows() -> Rows:
+        found = []
+        for name in SHIFTED:
+            is_regression = (data := shifted(name)).y.dtype.kind == "f"
+            runs = [figures(data, is_regression, seed) for seed in SEEDS]
+            error, reported, inside, time = np.mean(runs, axis=0)
+            theirs = (trees(peer, _with_calendar(data), is_regression) for peer in PEERS[::2])
+            found.append([*(error / each.error for each in theirs), reported / error, time])
+            split, covered = "groups" if "group" in data.X else "time", f"{inside:.0f}"
+            ratios = map("{:.2f}".format, found[-1])
+            yield [name, split, f"{error:#.3g}", *ratios, covered * is_regression]
+        means = (f"{geometric_mean(each):.2f}" for each in np.transpose(found))
+        yield ["**geometric mean**", "", "", *means, ""]
 
     yield table(
-        "Reported and true RMSE",
-        "table | split | the auto model's report | `apg fit`'s | true | % in the 90% intervals",
-        map(row, ("demand", "air_quality", "hotel", "chicago", "parkinsons", "wages")),
+        "The latest rows, and new groups",
+        "table | split | our error | over LightGBM's | over CatBoost's | reported over true"
+        " | time over a plain fit's | % in the 90% intervals",
+        rows(),
     )
 
 

@@ -122,8 +122,9 @@ def test_whole_groups_are_held_out(command):
     table = dict(zip("abcdef", X.T, strict=True)) | {"kind": rng.integers(2, size=120)[subjects]}
     write(table | {"subject": subjects})
     arguments = command, "data.csv", "-t", "kind", "-o", "model.apg", "--gamma", 3, "--json"
-    assert json.loads(apg(*arguments, "--ignore", "subject").stdout)["held_out"]["accuracy"] > 0.95
-    found = json.loads(apg(*arguments, "--split-by", "subject").stdout)
+    ignoring = *arguments, "--ignore", "subject"
+    assert json.loads(apg(*ignoring, "--split-by", "none").stdout)["held_out"]["accuracy"] > 0.95
+    found = json.loads(apg(*ignoring).stdout)
     assert found["held_out"]["rows"] == 120
     assert max(found["held_out"]["accuracy"], found.get("tuning", {}).get("score", 0)) < 0.75
 

@@ -8,10 +8,11 @@ from apg_rs._base.task import Task
 from apg_rs._core import Job
 from apg_rs._gaussian_process import prior as learning
 from apg_rs._gaussian_process.bins import Bins, Features
+from apg_rs._gaussian_process.effects import Effect
 from apg_rs._gaussian_process.fit import fit_gaussian_process
 from apg_rs._gaussian_process.model import Posterior
 from apg_rs._gaussian_process.options import Options
-from apg_rs._gaussian_process.prior import Prior, learn_prior
+from apg_rs._gaussian_process.prior import Prior, PriorDescent, learn_prior
 from apg_rs._numerics.training_set import TrainingSet
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
@@ -20,6 +21,8 @@ from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 
 JOB = Job(2)
 NOBODY = np.empty(0, np.intp)
+#: Of the category as groups, and of the useless number as a time.
+EFFECTS = [Effect(3, 0.01, 0.5), Effect(2, 0.02, 0.2), Effect(2, 1.0, 0.7)]
 
 
 @pytest.fixture
@@ -38,9 +41,9 @@ def bins_of(X):
     return Bins.of(X, np.arange(len(X)), Features(columns, columns == 3, columns))
 
 
-def first_prior(X, amplitude=2.0):
+def first_prior(X, amplitude=2.0, effects=()):
     bins = bins_of(X)
-    return Prior(bins.warp(bins.widths), amplitude, 0.3)
+    return Prior(bins.warp(bins.widths), amplitude, 0.3, list(effects))
 
 
 def covariance(prior, A, B):
@@ -51,7 +54,11 @@ def covariance(prior, A, B):
         distances += np.abs(np.subtract.outer(a, b))
     for column, mismatch in zip(warp.categories, warp.mismatches, strict=True):
         distances += mismatch * np.not_equal.outer(A[:, column], B[:, column])
-    return prior.amplitude * np.exp(-distances)
+    total = prior.amplitude * np.exp(-distances)
+    for effect in prior.effects:
+        apart = np.abs(np.subtract.outer(A[:, effect.column], B[:, effect.column]))
+        total += effect.variance * np.exp(-apart / effect.length)
+    return total
 
 
 def training_set(X, y, weights=None):
@@ -64,21 +71,23 @@ def test_the_gradient_is_that_of_the_marginal_likelihood(rng):
     y, weights, bins = mean + rng.normal(0, 0.5, 100), rng.uniform(0.5, 2, 100), bins_of(X)
 
     def loss(values):
-        prior = Prior(bins.warp(values[2:]), *np.exp(values[:2]))
+        amplitude, *variances, noise = np.exp(values[:5])
+        effects = [replace(a, variance=b) for a, b in zip(EFFECTS, variances, strict=True)]
+        prior = Prior(bins.warp(values[5:]), amplitude, noise, effects)
         matrix = covariance(prior, X, X) + np.diag(prior.noise / weights)
         # A flat prior on the intercept is the limit of a wide one.
         inverse = np.linalg.inv(matrix + 1e4)
         return (y @ inverse @ y - np.linalg.slogdet(inverse)[1]) / 2
 
-    values = np.array([0.4, -1.0, *bins.widths])
-    pool = learning._Pool.of(training_set(X, y, weights), np.arange(100), bins, rng)
+    values = np.array([0.4, -0.5, -1.5, 0.0, -1.0, *bins.widths])
+    pool = learning._Pool.of(training_set(X, y, weights), np.arange(100), bins, EFFECTS, rng)
     batch = learning._Batch(np.arange(100)[None], pool.studies[0].targets[None])
-    parameters = learning.PriorParameters(values[:1], values[1:2], *[None] * 4)
-    by_widths, *by_variances = pool.gradient(batch, bins.widths, parameters, JOB)
+    parameters = learning.PriorParameters(values[:4], values[4:5], *[None] * 4)
+    by_widths, by_amplitudes, by_noise = pool.gradient(batch, bins.widths, parameters, JOB)
     expected = [
         (loss(values + step) - loss(values - step)) / 2e-4 for step in 1e-4 * np.eye(len(values))
     ]
-    assert_allclose([*by_variances, *by_widths], expected, rtol=0.01, atol=0.02)
+    assert_allclose([*by_amplitudes, by_noise, *by_widths], expected, rtol=0.01, atol=0.02)
 
 
 @pytest.mark.parametrize("has_classes", [False, True])
@@ -89,7 +98,9 @@ def test_the_descent_finds_the_step_the_useless_column_and_the_noise(rng, has_cl
         if has_classes
         else mean + rng.normal(0, 0.3, 3000)
     )
-    prior, _ = learn_prior(training_set(X, y), np.arange(3000), bins_of(X), (100, 2), rng, JOB)
+    prior, _ = learn_prior(
+        training_set(X, y), np.arange(3000), bins_of(X), [], PriorDescent(100, 2), rng, JOB
+    )
     below, above = np.interp([0.62, 0.78], prior.warp.knots[0], prior.warp.heights[0])
     step, slope, useless = (heights[-1] for heights in prior.warp.heights)
     assert above - below > 0.6 * step
@@ -97,9 +108,14 @@ def test_the_descent_finds_the_step_the_useless_column_and_the_noise(rng, has_cl
     assert has_classes or prior.noise == pytest.approx(0.09, rel=0.3)
 
 
-def test_values_are_those_of_the_dense_solution_without_the_rows_left_out(rng):
+@pytest.mark.parametrize("effects", [[], EFFECTS])
+def test_values_are_those_of_the_dense_solution_without_the_rows_left_out(rng, effects):
     (X, mean), (new, _) = table(rng, 700), table(rng, 50)
-    y, weights, prior = mean + rng.normal(0, 0.5, 700), rng.uniform(0.2, 3, 700), first_prior(X)
+    y, weights, prior = (
+        mean + rng.normal(0, 0.5, 700),
+        rng.uniform(0.2, 3, 700),
+        first_prior(X, effects=effects),
+    )
     models = fit_gaussian_process(
         training_set(X, y, weights), prior, [NOBODY, np.arange(200)], rng, JOB
     )
@@ -110,12 +126,36 @@ def test_values_are_those_of_the_dense_solution_without_the_rows_left_out(rng):
         assert_allclose(model.evaluate(new, JOB)[:, 0], intercept + expected, atol=0.02)
 
 
+def test_the_descent_finds_the_variance_of_small_groups(rng):
+    (X, mean), groups = table(rng, 3000), np.arange(3000) // 5
+    y, bins = mean + rng.normal(size=600)[groups] + rng.normal(0, 0.3, 3000), bins_of(X)
+    rows = training_set(np.column_stack([X, groups]).astype(np.float32), y)
+    effects = Effect.of_groups(rows.X, 4)
+    prior, _ = learn_prior(rows, np.arange(3000), bins, effects, PriorDescent(100, 2), rng, JOB)
+    assert (prior.effects[0].variance, prior.noise) == pytest.approx((1, 0.09), rel=0.3)
+
+
+@pytest.mark.parametrize("has_classes", [False, True])
+def test_groups_that_are_thinned_out_keep_their_effects(rng, has_classes):
+    (X, mean), groups = table(rng, 3000), np.arange(3000) // 5
+    latent = mean + rng.normal(size=600)[groups]
+    y = (rng.random(3000) < expit(latent)).astype(int) if has_classes else latent
+    prior = first_prior(X, effects=[Effect(4, 0.01, 1.0)])
+    rows = training_set(np.column_stack([X, groups]).astype(np.float32), y)
+    exact, thinned = (
+        fit_gaussian_process(rows, prior, [NOBODY], rng, JOB, detail=detail, knows_groups=True)[0]
+        for detail in (1.0, 0.06)
+    )
+    found = [model.effects[0].values(rows.X)[0] for model in (exact, thinned)]
+    assert np.corrcoef(found)[0, 1] > 0.95
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 def test_log_odds_meet_the_optimality_conditions(rng, classes, monkeypatch):
     monkeypatch.setattr(Options, "MIN_NEWTON_GAIN", 1e-9)
     X, mean = table(rng, 500)
     y = np.digitize(mean + rng.logistic(size=500), [0.0, 2.0][: classes - 1])
-    weights, prior = rng.uniform(0.2, 3, 500), first_prior(X, 10.0)
+    weights, prior = rng.uniform(0.2, 3, 500), first_prior(X, 10.0, EFFECTS)
     (model,) = fit_gaussian_process(training_set(X, y, weights), prior, [NOBODY], rng, JOB)
     found, labels = model.latent(X, JOB), np.equal.outer(y, range(classes == 2, classes))
     expected = covariance(prior, X, X) @ (weights[:, None] * (labels - expit(found)))
@@ -165,4 +205,4 @@ def test_the_deviation_is_scikit_learns_inside_the_range_and_outside(rng):
         posterior.deviations(new, JOB), peer.predict(new, return_std=True)[1], rtol=0.01
     )
     without_first = peer.fit(X[1:], np.zeros(199)).predict(X[:1], return_std=True)[1]
-    assert_allclose(posterior.deviations(X[:1], JOB, np.zeros(1, int)), without_first, rtol=0.003)
+    assert_allclose(posterior.deviations(X[:1], JOB), without_first, rtol=0.003)

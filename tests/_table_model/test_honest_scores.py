@@ -15,7 +15,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, recall_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import TargetEncoder
+from sklearn.preprocessing import StandardScaler, TargetEncoder
 from terminal import apg, fit_default, write
 from workloads import DATA
 
@@ -77,6 +77,32 @@ def test_coin_flips_show_no_skill_in_any_score_probability_or_interval(kind, see
     values = regressor().fit(X, y)
     assert values.report_["rmse"] == pytest.approx(1, abs=0.2)
     assert coverage(values, new, truth) == pytest.approx(0.9, abs=0.055)
+
+
+def test_a_full_grid_with_whole_weights_shows_no_skill_on_noise():
+    rng, (ages, regions) = np.random.default_rng(0), np.divmod(np.arange(400), 20)
+    grid = pd.DataFrame({"age": ages + 20, "region": [f"r{i}" for i in regions]})
+    y, fresh = rng.normal(size=(2, 400))
+    model = TableModel(regressor()).fit(grid, y, rng.integers(1, 10, 400))
+    assert model.report_["held_out"]["r2"] < 0.1
+    assert coverage(regressor().fit(grid, y), grid, fresh) > 0.8
+
+
+@pytest.mark.parametrize("cv", [None, np.int64(3)])
+def test_any_number_of_folds_follows_the_groups(cv):
+    X, y = behind("groups", np.random.default_rng(0), 100)
+    search = apg_rs.KernelSearchCV(SVC(), Cs=[10], gammas=[0.1, 30], cv=cv)
+    assert TableModel(search).fit(X, y > 0).report_["tuning"]["score"] < 0.7
+
+
+def test_a_pipeline_gets_the_groups_and_the_weights():
+    rng = np.random.default_rng(0)
+    (X, y), (new, truth) = behind("groups", rng, 300), behind("groups", rng, 300, first=300)
+    pipeline = make_pipeline(StandardScaler(), SVC(C=30, gamma=2, probability=True))
+    model = TableModel(pipeline).fit(X, y > 0, rng.uniform(0.5, 2, len(y)))
+    assert log_loss(truth > 0, model.predict_proba(new)) < 0.72
+    with pytest.raises(ValueError, match="Inside a pipeline"):
+        TableModel(make_pipeline(StandardScaler(), classifier())).fit(X, y > 0)
 
 
 @pytest.mark.parametrize("kind", ["groups", "dates"])

@@ -45,6 +45,11 @@ def fitted(columns, estimator=None, **options):
         ({"birth_date": DAYS, "d": BIRTHS}, None, None),
         ({"closed": DAYS.where(ROWS % 2 == 0), "term": DAYS[ROWS // 300 * 300]}, None, None),
         ({"clock": [f"{at % 24:02}:30" for at in ROWS]}, None, None),
+        ({"electricity_meter_id": ROWS // 6}, "electricity_meter_id", None),
+        ({"patient_nbr": ROWS // 6, "group": ROWS % 12}, "patient_nbr", None),
+        ({"pat_id": ROWS // 6, "group": ROWS % 12}, "pat_id", None),
+        ({"airborne_time": DAYS}, None, "airborne_time"),
+        ({"when": DAYS.where(ROWS != 7, pd.Timestamp("1900-01-01"))}, None, "when"),
         ({"patient": ROWS % 25, "when": DAYS}, "patient", "when"),
         ({"shop_id": ROWS % 25, "when": DAYS}, None, "when"),
     ],
@@ -60,6 +65,14 @@ def test_the_shops_of_a_table_of_series_are_told_apart():
     shop = ROWS % 25
     table, y = X.assign(shop_id=shop, when=DAYS), Y + 3 * RNG.normal(size=25)[shop]
     assert AutoKernelRegressor(random_state=0).fit(table, y).report_["rmse"] < 0.6
+
+
+def test_columns_that_are_no_features_still_split_the_rows():
+    columns = {"patient_id": ROWS // 5, "date": DAYS}
+    model = fitted(columns, AutoKernelRegressor(), features=["x"], holdout=0)
+    assert (model.report_["split_by"], model.report_["time"]) == ("patient_id", "date")
+    assert model.feature_names_in_.tolist() == ["x"]
+    assert fitted(columns, categorical=["date"]).report_["time"] == "date"
 
 
 def test_the_user_overrules_what_is_found():
@@ -88,7 +101,7 @@ def test_an_arrays_groups_are_named_by_position():
     rows = np.column_stack([X.x, ROWS // 5])
     model = AutoKernelRegressor(split_by="x1", random_state=0).fit(rows, Y)
     assert model.report_["split_by"] == "x1"
-    assert model.feature_importances_.tolist() == [1, 0]
+    assert model.feature_importances_ == pytest.approx([1, 0], abs=0.01)
 
 
 def test_the_auto_models_take_the_kinds_of_columns_and_marks_of_gaps():

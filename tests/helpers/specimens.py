@@ -75,6 +75,15 @@ def of_plants(estimator, y, **options):
     return apg_rs.TableModel(estimator, **options).fit(table, y)
 
 
+def with_groups_and_time():
+    """With an expert for each kind of row, and a trend. The queries' soils are known and new."""
+    heights, soils = np.arange(120.0), np.resize(["clay", "löss", *"abcdefghij"], 120)
+    y = np.resize(VALUES, 120) + heights / 20 + np.arange(120) % 12
+    table = {"height": heights, "soil": soils, "leaf width": np.resize(X[:, 0], 120)}
+    with patch.multiple(Options, MIN_MEMBER_WEIGHT=0.0, MIN_CASE_ROWS=5):
+        return apg_rs.TableModel(split_by="soil", time="height", holdout=0).fit(table, y)
+
+
 def typed_encoder():
     """Of free text, and of words among numbers."""
     table = terminal.visits(90)
@@ -171,6 +180,7 @@ MAKERS = {
     "TableEncoder-typed": typed_encoder,
     "TableModel": lambda: of_plants(apg_rs.SVC(probability=True, **SEEDED), SIGNS),
     "TableModel-auto": lambda: of_plants(None, VALUES, split_by="bed"),
+    "TableModel-effects": with_groups_and_time,
     "table-libsvm": lambda: by_command("fit", target="label"),
 }
 

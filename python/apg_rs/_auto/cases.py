@@ -23,6 +23,9 @@ from apg_rs._tables.encode.layouts import NamedColumns
 from apg_rs._tables.encode.learning import IDENTITIES
 from apg_rs._tables.encode.split_columns import Structure
 
+#: The names of the cases besides the general one.
+CASES = KNOWN_GROUPS, KNOWN = "known_groups", "known"
+
 
 class Axes(NamedTuple):
     """Where among the features the groups and the time are."""
@@ -121,9 +124,9 @@ def find_cases(
 
     yield case("", [], general)
     if groups and times:
-        yield from familiar("known_groups", groups, Structure(times=structure.times))
-    if (groups or times) and Options.X.get("k", 1):
-        yield from familiar("known", groups + times, Structure())
+        yield from familiar(KNOWN_GROUPS, groups, Structure(times=structure.times))
+    if groups or times:
+        yield from familiar(KNOWN, groups + times, Structure())
 
 
 def _process_features(columns: NamedColumns) -> Features:

@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from apg_rs._auto import attribution
-from apg_rs._auto.cases import Case
+from apg_rs._auto.cases import CASES, Case
 from apg_rs._auto.ensemble import of_each_class
 from apg_rs._auto.intervals import Intervals
 from apg_rs._auto.options import Options
@@ -132,6 +132,10 @@ class AutoKernel(Estimator):
 
     def _describe(self, summary: State) -> None:
         summary["blend"] = {tried["name"]: tried["weight"] for tried in self.report_["candidates"]}
+        for name in filter(self.report_.__contains__, CASES):
+            summary[name] = {
+                key: value for key, value in self.report_[name].items() if key != "candidates"
+            }
 
     def _search(self, X: Any, y: Any, classes: int, weights: Floats, budget: TimeBudget) -> Fit:
         """`y` has each row's value or, with `classes`, its class's number."""
@@ -301,13 +305,13 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
     Parameters
     ----------
     split_by : str or None, default="auto"
-        The column of groups, such as patients. Whole groups are held out, so the model is made and
-        scored for new ones. The column is no feature, unless `categorical` or `numeric` lists it.
-        "auto" takes a repeated identifier, and None says that there is none.
+        The column of groups, such as patients. The model is scored on whole groups, and answers a
+        new one from its other columns. A row of a known group gains from that group's rows. "auto"
+        takes a repeated identifier, and None says that there is none.
     time : str or None, default="auto"
-        The column of time: dates or numbers. The latest rows are held out, so the model is made
-        and scored for later ones. "auto" takes a column of event dates, and None says that there
-        is none.
+        The column of time: dates or numbers. The model is scored on the latest rows, and forecasts
+        later ones. A row within the training dates gains from its neighbours in time. "auto" takes
+        a column of event dates, and None says that there is none.
     categorical, numeric : list of str, optional
         Columns to use as that kind, whatever they look like.
     text : list of str, optional
@@ -338,7 +342,9 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
         The "rows" that were used, how many were "held_out", and the blend's "accuracy" and "brier"
         score on those. "candidates" has the same two for each model that was tried, with its
         "name", its "weight" in the blend and its "seconds". "split" says how the rows were held
-        out, and "split_by" and "time" name the columns.
+        out, and "split_by" and "time" name the columns. With either, those figures are for new
+        groups or later rows, and "known" has them for rows of known groups and dates. With both,
+        "known_groups" has them for later rows of known groups.
 
     Examples
     --------
@@ -456,13 +462,13 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
     Parameters
     ----------
     split_by : str or None, default="auto"
-        The column of groups, such as patients. Whole groups are held out, so the model is made and
-        scored for new ones. The column is no feature, unless `categorical` or `numeric` lists it.
-        "auto" takes a repeated identifier, and None says that there is none.
+        The column of groups, such as patients. The model is scored on whole groups, and answers a
+        new one from its other columns. A row of a known group gains from that group's rows. "auto"
+        takes a repeated identifier, and None says that there is none.
     time : str or None, default="auto"
-        The column of time: dates or numbers. The latest rows are held out, so the model is made
-        and scored for later ones. "auto" takes a column of event dates, and None says that there
-        is none.
+        The column of time: dates or numbers. The model is scored on the latest rows, and forecasts
+        later ones. A row within the training dates gains from its neighbours in time. "auto" takes
+        a column of event dates, and None says that there is none.
     categorical, numeric : list of str, optional
         Columns to use as that kind, whatever they look like.
     text : list of str, optional
@@ -490,7 +496,9 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
         with a time, on the latest of the stretches that were held out.
         "candidates" has the same for each model that was tried, with its "name", its "weight" in
         the blend and its "seconds". "split" says how the rows were held out, and "split_by" and
-        "time" name the columns.
+        "time" name the columns. With either, those figures are for new groups or later rows, and
+        "known" has them for rows of known groups and dates. With both, "known_groups" has them for
+        later rows of known groups.
 
     Examples
     --------

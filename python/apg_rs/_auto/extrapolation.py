@@ -42,7 +42,6 @@ class Extrapolation(Record):
         """Classes have no `targets`. The groups and the time are validated, and not held."""
         free = np.union1d(case.drifting, [effect.column for effect in case.effects]).astype(np.intp)
         edges = np.array([X.min(axis=0), X.max(axis=0)], np.float64)
-        edges[:, free] = [[-np.inf], [np.inf]]
         slopes, limits = np.zeros_like(edges), np.array([-np.inf, np.inf])
         if targets is not None:
             some = slice(None, None, len(X) // Options.QUANTILE_ROWS + 1)
@@ -54,6 +53,7 @@ class Extrapolation(Record):
             low = min(targets.min(), np.median(targets) + rises.min(axis=0, initial=0).sum())
             high = max(targets.max(), np.median(targets) + rises.max(axis=0, initial=0).sum())
             limits = np.array([low - margin, high + margin])
+        edges[:, free] = [[-np.inf], [np.inf]]
         return cls(edges, slopes, limits)
 
     def held(self, X: Singles) -> Singles:

@@ -35,6 +35,6 @@ class Known(Record):
         return cls(column, np.unique(X[:, column]), Options.REACH_IN_GAPS * float(usual))
 
     def holds(self, X: Singles) -> Mask:
-        asked = X[:, self.column]
+        asked = X[:, self.column].astype(np.float64)
         is_within = (self.values[0] <= asked) & (asked <= self.values[-1])
         return np.asarray(is_within & (distances_to(self.values, asked) <= self.reach))

@@ -53,7 +53,6 @@ class Options:
     ONE_SPLIT_ROWS = 1000
     #: Of the search's time, if there are further cases.
     GENERAL_CASE_TIME_SHARE = 0.6
-    X = {}
 
     # The blend.
     #: Of normal priors: on each weight, and on its departure from its share of all.

@@ -94,7 +94,9 @@ def prepare(
         how = structure.in_words()
         raise ValueError(f"The rows to train on have only one class. Held out are {how}")
     assert isinstance(encoding.columns, NamedColumns)
-    if structure.split_by not in (None, *encoding.columns.names_of(NumberColumn | DateColumn)):
+    if structure.split_by in table.raw.keys() - encoding.columns.names_of(
+        NumberColumn | DateColumn
+    ):
         encoding = encoding.with_groups(str(structure.split_by), table.raw)
 
     def encoded(train: Indices) -> tuple[Layout, TrainingSet]:

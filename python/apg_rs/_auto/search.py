@@ -31,7 +31,7 @@ def search(trials: Trials, case: Case) -> Blend:
     best = trials.ridge("scales", first, MetricTrainable.SCALES)
     if len(case.drifting) and validation.codes is None:
         trials.trend(
-            case.drifting[0],
+            int(case.drifting[0]),
             _narrowed(best.geometries, trials.rows.X, Options.MAX_MIXED_COLUMNS)[
                 0
             ].linear_map.columns,

@@ -329,7 +329,11 @@ class Trials:
         if validation.codes is not None and isinstance(models[0], LocalRidgeModel):
             link = self._sharpening(outputs)
         elif logarithm:
-            link = logarithm.smeared(outputs, validation.truth, validation.weights)
+            # A past stretch's bias says nothing of the next one's.
+            misses = logarithm.apply(validation.truth) - outputs
+            link = logarithm.smeared(
+                outputs + validation.drifts(misses), validation.truth, validation.weights
+            )
         members = [Member(model, link) for model in models]
         return self._add(name, members, members[0].linked(outputs), started)
 

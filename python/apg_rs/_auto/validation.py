@@ -98,6 +98,14 @@ class Validation:
         """Of the held-out rows, the latest stretch of time, or else all."""
         return slice(None) if self.splitter.times is None else self.split_of == 0
 
+    def drifts(self, misses: Floats) -> Floats:
+        """With a time, the mean of the `misses` in each held-out row's cluster. Otherwise 0."""
+        if self.splitter.times is None:
+            return np.zeros_like(misses)
+        cluster_of = np.unique(self.clusters, return_inverse=True)[1]
+        sums, sizes = (np.bincount(cluster_of, self.weights * each) for each in (misses[:, 0], 1))
+        return np.asarray((sums / sizes)[cluster_of, None])
+
     def error(self, estimates: Floats, rows: Mask | slice = slice(None)) -> float:
         """The mean squared error on held-out `rows`, which for classes is Brier's score."""
         return float(np.average(self.losses(estimates)[rows], weights=self.weights[rows]))

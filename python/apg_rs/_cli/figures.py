@@ -13,6 +13,7 @@ from apg_rs import plot
 from apg_rs._auto.estimators import AutoKernel
 from apg_rs._base.files import replacing
 from apg_rs._base.types import Floats
+from apg_rs._cli.stretch import Stretch
 from apg_rs._granular.history import GranularEstimator
 from apg_rs._neighbors.base import Neighbors
 from apg_rs._ridge.estimator import KernelRidge
@@ -38,7 +39,7 @@ def check_format(path: Path) -> None:
 
 def draw_fit(path: Path, fitted: TableModel, data: Dataset, evaluation: Evaluation) -> None:
     """How good the model is comes first, and then how it was made."""
-    estimator, (score, search) = fitted.estimator_, evaluation
+    estimator, (score, search, trial) = fitted.estimator_, evaluation
     rows = data.for_scoring(fitted._columns)
     if "held_out" not in fitted.report_:
         _write(path, [[partial(_draw_rows, estimator, rows)]], [1])
@@ -53,10 +54,12 @@ def draw_fit(path: Path, fitted: TableModel, data: Dataset, evaluation: Evaluati
     elif not isinstance(estimator, KernelRidge | Neighbors):
         model.append(partial(plot.granules, estimator, rows.X, rows.y))
     scores = _score_panels(score) if score and score.summary() else []
+    lines, heights = [scores + model + panels], [1.0]
     if rounds > 1:
-        _write(path, [scores + panels, model], [1, 1.5 if rounds > 3 else 1])
-    else:
-        _write(path, [scores + model + panels], [1])
+        lines, heights = [scores + panels, model], [1, 1.5 if rounds > 3 else 1]
+    if trial and (stretch := Stretch.of(*trial)):
+        lines, heights = [[stretch.draw], *lines], [0.8, *heights]
+    _write(path, lines, heights)
 
 
 def draw_score(path: Path, score: Score) -> None:

@@ -115,9 +115,10 @@ def _unbounded(data: Dataset) -> Dataset:
 def _warn_without_skill(evaluation: Evaluation, estimator: Any, has_groups: bool) -> None:
     if evaluation.score is None or evaluation.score.beats_baseline():
         return
-    others = [] if isinstance(estimator, AutoKernel) else ["--model auto", "apg tune"]
+    others = [] if isinstance(estimator, AutoKernel) else ["--model auto"]
+    others += ["apg tune"] * bool(others and not evaluation.search)
     advice = f"Try {' or '.join([*others, 'other columns'])}."
-    if has_groups:
+    if has_groups and others:
         advice += " For known groups, try --split-by none."
     if others and is_classifier(estimator):
         advice += " For a rare class, try --balanced."

@@ -19,7 +19,7 @@ from apg_rs._tables.encode.inference import ColumnInference
 from apg_rs._tables.encode.layouts import NumberedColumns
 from apg_rs._tables.encode.learning import Encoding, Kinds
 from apg_rs._tables.encode.roles import Roles
-from apg_rs._tables.encode.split_columns import AUTO
+from apg_rs._tables.encode.split_columns import AUTO, may_split
 from apg_rs._tables.encode.targets import ClassTarget, Target, infer_target
 from apg_rs._tables.encode.wild import without_totals
 from apg_rs._tables.notation import Notation
@@ -139,12 +139,19 @@ class Selection:
         split_by, time = (None if name == AUTO else name for name in (split_by, time))
         wanted = (*kinds.categorical, *(kinds.text or ()), *source.nominal, split_by, self.target)
         texts = [name for name in dict.fromkeys(wanted) if name]
-        wanted = (*(features or ()), time, self.weights)
+        is_sought = self.target and AUTO in (self.roles.split_by, self.roles.time)
+        wanted = (
+            *(features or ()),
+            time,
+            self.weights,
+            *filter(may_split, source.names if is_sought else ()),
+        )
         taken = {None, *texts}
         others = [str(name) for name in dict.fromkeys(wanted) if name not in taken]
         batches = list(source.batches(source.locate(others), source.locate(texts)))
         parts = zip(*batches or [[np.empty(0)] * len(others + texts)], strict=True)
-        return dict(zip(others + texts, map(np.concatenate, parts), strict=True))
+        cells = dict(zip(others + texts, map(np.concatenate, parts), strict=True))
+        return {name: cells[name] for name in source.names if name in cells}
 
     def read_file(self, file: ParquetFile) -> Columns:
         return self.read(Parquet(file))

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
+from apg_rs._auto.cases import KNOWN, KNOWN_GROUPS
 from apg_rs._base.estimator import Persistent
 from apg_rs._base.pipelines import best_of
 from apg_rs._cli.options import with_flags
@@ -21,6 +22,7 @@ from apg_rs._tables.cells import counted, quoted
 from apg_rs._tables.encode.columns import (
     CategoryColumn,
     DateColumn,
+    GroupColumn,
     NumberColumn,
     TextColumn,
     VectorColumn,
@@ -68,7 +70,12 @@ def describe(model: Any) -> Summary:
             "numbers": table.names_of(NumberColumn),
             "categories": table.names_of(CategoryColumn),
         }
-        kinds = {"dates": DateColumn, "text": TextColumn, "vectors": VectorColumn}
+        kinds = {
+            "dates": DateColumn,
+            "groups": GroupColumn,
+            "text": TextColumn,
+            "vectors": VectorColumn,
+        }
         columns |= {key: names for key, kind in kinds.items() if (names := table.names_of(kind))}
     else:
         columns = {"indices": [table.start, table.start + table.width - 1]}
@@ -170,12 +177,26 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
             figures = ", ".join(_METRICS[name].format(score[name]) for name in known)
             yield title, f"{figures} on {counted(score['rows'], 'row')}"
             yield from _further_scores(score)
+    yield from _known_lines(summary)
     if "outliers" in summary:
         yield "Outliers", f"{counted(summary['outliers'], 'row')}, which get the answer -1"
     if sizes := summary.get("cluster_sizes"):
         yield "Clusters", f"{len(sizes):,}, of {min(sizes):,} to {counted(max(sizes), 'row')}"
     if summary.get("out"):
         yield "Saved", f"{summary['out']}, fitted to all rows"
+
+
+def _known_lines(summary: Summary) -> Iterator[tuple[str, str]]:
+    """An auto model's own scores on the easier kinds of row."""
+    groups, dates = summary.get("split_by") and "groups", summary.get("time") and "dates"
+    kinds = {
+        KNOWN_GROUPS: "later rows of known groups",
+        KNOWN: f"rows of known {' and '.join(filter(None, [groups, dates]))}",
+    }
+    for key, rows in kinds.items():
+        if score := summary.get("model", {}).get(key):
+            name = "rmse" if "rmse" in score else "accuracy"
+            yield "Known", f"{_METRICS[name].format(score[name])} on {score['held_out']:,} {rows}"
 
 
 def _further_scores(score: Summary) -> Iterator[tuple[str, str]]:
@@ -193,6 +214,6 @@ def _column_lines(columns: Summary) -> Iterator[tuple[str, str]]:
         yield "Numbers", "indices {} to {} ({})".format(*columns["indices"], scaling)
     if columns.get("numbers"):
         yield "Numbers", f"{quoted(columns['numbers'], _LISTED)} ({scaling})"
-    for kind in ("categories", "dates", "text", "vectors"):
+    for kind in ("categories", "dates", "groups", "text", "vectors"):
         if columns.get(kind):
             yield kind.title(), quoted(columns[kind], _LISTED)

@@ -40,10 +40,10 @@ class Basis:
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """`amplitude` · K or, over a basis Z, Nyström's `amplitude` · K_XZ · K_ZZ⁻¹ · K_ZX, and `effects`.
+    """The `effects`, plus `amplitude` · K or, over a basis Z, `amplitude` · K_XZ · K_ZZ⁻¹ · K_ZX.
 
-    The latter costs rows × basis. See Quiñonero-Candela and Rasmussen, "A unifying view of sparse
-    approximate Gaussian process regression", JMLR 6, 2005.
+    That form of Nyström's costs rows × basis. See Quiñonero-Candela and Rasmussen, "A unifying view
+    of sparse approximate Gaussian process regression", JMLR 6, 2005.
     """
 
     kernel: WarpedKernel

@@ -41,7 +41,8 @@ class Effect(Record):
         if len(times) < 2:
             return []
         least = np.median(np.diff(times)) * Options.MIN_LENGTH_IN_STEPS
-        lengths = np.maximum(np.ptp(times) * np.array(Options.TIME_LENGTHS), least)
+        span = np.ptp(np.quantile(times, Options.SPAN_QUANTILES))
+        lengths = np.maximum(span * np.array(Options.TIME_LENGTHS), least)
         return [cls(column, length) for length in np.unique(lengths).tolist()]
 
     def positions(self, X: Rows) -> Floats:

@@ -31,7 +31,8 @@ def fit_gaussian_process(
 ) -> list[GaussianProcessModel]:
     """A model without each set of rows `left_out`. Together they cost little more than one.
 
-    `detail` is a factor on the most rows that it may use. If it `knows_groups`, the first effect is theirs, and is fitted to all rows however many.
+    `detail` is a factor on the most rows that it may use. If it `knows_groups`, the first effect
+    is theirs, and is fitted to all rows however many.
     """
     weights = np.tile(rows.weights, (len(left_out), 1))
     for model_weights, indices in zip(weights, left_out, strict=True):
@@ -74,7 +75,7 @@ def _thinned(
     rng: np.random.Generator,
     job: Job,
 ) -> tuple[Prior, "_Sample"]:
-    """The hardest rows that have `weights`, perhaps with a basis. What that misses counts as noise."""
+    """The hardest rows with `weights`, perhaps with a basis. What that misses counts as noise."""
     used = np.flatnonzero(weights.any(axis=0))
     # No row that is left out may choose the basis.
     common = np.flatnonzero(weights.all(axis=0))
@@ -152,11 +153,12 @@ def _fit(
         GaussianProcessModel(
             warp,
             covariance.centres,
-            *part,
+            coefficients,
+            intercept,
             bool(rows.classes),
             [each.function(beta) for each in effects],
         )
-        for beta, *part in zip(*parts, strict=True)
+        for beta, coefficients, intercept in zip(*parts, strict=True)
     ]
 
 

@@ -14,7 +14,9 @@ class Options:
     BINNING_ROWS = 1 << 15
 
     # The random effects.
-    #: Shares of the span of time.
+    #: Of the different times. A placeholder such as 1970-01-01 lies outside them.
+    SPAN_QUANTILES = (0.01, 0.99)
+    #: Shares of that span.
     TIME_LENGTHS = (0.001, 0.01, 0.125, 2.0)
     MIN_LENGTH_IN_STEPS = 0.25
     LENGTHS_BETWEEN_GROUPS = 64.0

@@ -219,7 +219,7 @@ class _Pool:
         for study, count in zip(self.studies, counts, strict=True):
             kernel, warped = self._warped(study.rows, widths)
             centres = warped[rng.integers(len(warped), size=count)]
-            nearest = kernel.nearest(job, centres, warped, size).astype(np.intp)
+            nearest: Indices = kernel.nearest(job, centres, warped, size).astype(np.intp)
             for i, ranks in enumerate(self.ranks):
                 some = slice(2 * i, None, 2 * len(self.ranks))
                 nearest[some] = _in_runs(nearest[some], ranks[study.rows])
@@ -232,7 +232,7 @@ class _Pool:
     def gradient(
         self, batch: _Batch, widths: Floats, parameters: PriorParameters, job: _core.Job
     ) -> tuple[Floats, Floats, float]:
-        """An estimate for all training rows: by the widths, the log amplitudes and the log noise."""
+        """An estimate for all training rows: by the widths, the log amplitudes, the log noise."""
         rows, numbers = batch.rows.ravel(), self.bin_of.shape[1]
         kernel, warped = self._warped(rows, widths)
         by_rows, by_amplitudes, by_noise = kernel.likelihood_gradient(

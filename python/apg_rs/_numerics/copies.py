@@ -102,7 +102,9 @@ class EqualRows:
         Weights are counts only where the rows have been summed up, so that each record is written
         once, or as often as the others. Elsewhere they say how much a draw matters.
         """
-        if np.mean(self._repeats == self._repeats.max()) < MIN_AGGREGATED_SHARE:
+        is_summed = np.mean(self._repeats == self._repeats.max()) >= MIN_AGGREGATED_SHARE
+        # Among many cells of draws, some would have two targets.
+        if not is_summed or not (self._is_disputed.any() or self._has_few_cells):
             return None
         totals = np.bincount(self._record_of, self.weights)
         if totals.sum() < 2**53 and not (totals % 1).any():
@@ -125,15 +127,19 @@ class EqualRows:
         disputed_share = np.average(self._is_disputed, weights=self.weights + 1e-300)
         if disputed_share >= MIN_DISPUTED_SHARE:
             return True
-        cells = _firsts(self.cell_of)
-        is_catalogue = self.targets.dtype.kind != "f" and len(cells) == self.targets.max() + 1
-        if len(cells) < MIN_CELLS or is_catalogue:
+        if self._has_few_cells:
             return True
-        occupancy = float(len(cells))
+        occupancy = float(len(cells := _firsts(self.cell_of)))
         for values in self._columns(cells[:: len(cells) // SAMPLE_ROWS + 1]):
             if (occupancy := occupancy * _chance_of_equal(values)) < MIN_OCCUPANCY:
                 return False
         return True
+
+    @property
+    def _has_few_cells(self) -> bool:
+        cells = self.cell_of.max() + 1
+        is_catalogue = self.targets.dtype.kind != "f" and cells == self.targets.max() + 1
+        return bool(cells < MIN_CELLS or is_catalogue)
 
     def _columns(self, rows: Indices) -> Iterator[Floats]:
         """Each of the table's columns on these `rows`, with a column for each of its features."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from apg_rs._base.types import Floats, Indices, Labels, Mask, Rows
 from apg_rs._tables.cells import Cells, counted, distinct, quoted
@@ -37,6 +38,13 @@ class Batch(NamedTuple):
     def options(self) -> dict[str, Any]:
         """For `fit`."""
         return {} if self.weights is None else {"sample_weight": self.weights}
+
+    def fit(self, estimator: Any) -> Any:
+        """A pipeline's last step gets the weights."""
+        step = f"{estimator.steps[-1][0]}__" if isinstance(estimator, Pipeline) else ""
+        return estimator.fit(
+            self.X, self.y, **{step + key: value for key, value in self.options.items()}
+        )
 
 
 class Labelled(NamedTuple):
@@ -108,7 +116,7 @@ class Dataset:
         inferred, structure = infer_table(raw, roles, inference)
         outputs = 0 if is_sample or labelled.cells is None else target_outputs(labelled.classes)
         encoding = Encoding.of(raw, inferred, outputs, inference)
-        used = used_cells(raw, encoding, structure)
+        used = used_cells(raw, encoding, roles, structure)
         table = TrainingTable(used, inference, encoding, y, 0, np.ones(len(y)), structure)
         return cls._finished(table, labelled, is_known, weights, is_sample)
 

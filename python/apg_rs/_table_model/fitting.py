@@ -1,16 +1,18 @@
 """Fitting an estimator to a `Dataset`, so that all it learns from the target follows the split."""
 
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
+from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
 
 from apg_rs._auto.estimators import AutoKernel
 from apg_rs._auto.preparation import EncodedRows
 from apg_rs._base.parameters import generator
-from apg_rs._base.pipelines import adjusted
+from apg_rs._base.pipelines import first_steps, last_step
 from apg_rs._base.types import Indices, Rows
 from apg_rs._kernel_machine.classifiers import KernelClassifier
 from apg_rs._numerics.held_out import HeldOutValues
@@ -52,9 +54,14 @@ def fit(estimator: Any, data: Dataset, seed: int) -> FittedTable:
         table = data.table
         estimator = clone(estimator).fit(table, table.y, table.weights)
         return FittedTable(estimator._encoder._columns, estimator)
+    if isinstance(last_step(estimator), AutoKernel) and any(data.table.structure[:2]):
+        raise ValueError(
+            "Inside a pipeline, an auto model would not know the table's groups or time. Pass it "
+            "alone: it encodes and scales by itself."
+        )
     columns, batch = data.for_training(generator(seed))
-    estimator = clone(estimator).fit(batch.X, batch.y, **batch.options)
-    if needs_calibration(estimator, data) and estimator._calibration:
+    estimator = batch.fit(clone(estimator))
+    if needs_calibration(estimator, data) and last_step(estimator)._calibration:
         _calibrate(estimator, data.at_hand(), seed)
     return FittedTable(columns, estimator)
 
@@ -62,12 +69,13 @@ def fit(estimator: Any, data: Dataset, seed: int) -> FittedTable:
 def needs_calibration(estimator: Any, data: Dataset) -> bool:
     """An SVM calibrates on random rows, since it knows nothing of groups and time."""
     structure = data.table.structure
-    is_svm = isinstance(estimator, KernelClassifier)
+    is_svm = isinstance(last_step(estimator), KernelClassifier)
     return is_svm and bool(structure.split_by or structure.time)
 
 
-def _calibrate(svm: Any, data: Dataset, seed: int) -> None:
+def _calibrate(estimator: Any, data: Dataset, seed: int) -> None:
     """Calibrate anew on the splitter's rows. Together these fits have the SVM's `max_time`."""
+    svm = last_step(estimator)
     rng, found, classes = generator(seed), [], svm.classes_
     seconds = svm.max_time and svm.max_time / CALIBRATION_SPLITS
     for train, test in data.table.splitter.splits(CALIBRATION_SPLITS, CALIBRATION_SPLITS, rng):
@@ -75,10 +83,13 @@ def _calibrate(svm: Any, data: Dataset, seed: int) -> None:
         if len(np.unique(training.table.y)) < len(classes) or not len(scored):
             continue
         columns, batch = training.for_training(rng)
-        trial = adjusted(svm, probability=False, max_time=seconds, verbose=False)
-        model = trial.fit(batch.X, batch.y, **batch.options)._model
+        last_step(trial := clone(estimator)).set_params(
+            probability=False, max_time=seconds, verbose=False
+        )
+        model = last_step(batch.fit(trial))._model
         if model.paired_classes == svm._model.paired_classes:
             X, codes = scored.for_scoring(columns).X, np.searchsorted(classes, scored.table.y)
+            X = X if (front := first_steps(trial)) is None else front.transform(X)
             found.append(HeldOutValues.of(model, X, codes, scored.table.weights, svm._job))
     if found:
         calibration = HeldOutValues.joined(found).calibration(svm._model)
@@ -104,12 +115,17 @@ def scored(trial: FittedTable, test: Dataset) -> Score:
     return score
 
 
+def count_folds(cv: Any) -> int:
+    """The folds to draw from the table's split, or 0 if `cv` has its own."""
+    return int(check_cv(cv).get_n_splits()) if isinstance(cv, Integral | None) else 0
+
+
 def tuned(search: KernelSearchCV, data: Dataset, seed: int) -> tuple[Any, KernelSearchCV]:
     """The best estimator, unfitted, and the search. Each fold learns its own encoding."""
     data, template = data.splittable(), search._estimator
     table, cv = data.table, search.cv
-    if isinstance(cv, int):
-        cv = table.splitter.splits(cv, folds := cv, generator(seed))
+    if folds := count_folds(cv):
+        cv = table.splitter.splits(folds, folds, generator(seed))
         sizes = np.bincount(table.y) if table.classes else np.array([len(table) // 2])
         if sizes.max() < folds or np.count_nonzero(sizes > 1) < min(len(sizes), 2):
             raise ValueError(f"There are too few rows for {folds} folds.")

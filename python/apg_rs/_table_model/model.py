@@ -67,6 +67,8 @@ class Evaluation(NamedTuple):
 
     score: Score | None = None
     search: KernelSearchCV | None = None
+    #: The model that was scored, and the rows that it was fitted without.
+    trial: tuple[FittedTable, Dataset] | None = None
 
 
 def _estimator_has(method: str) -> Callable[["TableModel"], bool]:
@@ -92,8 +94,9 @@ class TableModel(Estimator):
         The columns to learn from. The default is all but the target.
     split_by : str or None, default="auto"
         The column of groups, such as patients. Whole groups are held out, for the score, the
-        tuning and the probabilities. The column is no feature, unless `categorical` or `numeric`
-        lists it. "auto" takes a repeated identifier, and None says that there is none.
+        tuning and the probabilities. An auto model answers known groups better by it. For any other
+        it is no feature, unless `categorical` or `numeric` lists it. "auto" takes a repeated
+        identifier, and None says that there is none.
     time : str or None, default="auto"
         The column of time: dates or numbers. The latest rows are held out. "auto" takes a column
         of event dates, and None says that there is none.
@@ -246,6 +249,10 @@ class TableModel(Estimator):
         labelled = self._infer_target(y, str(name or "y"), (count, kept), inference)
         weights = None if weights is None else weights[:kept]
         if sp.issparse(X):
+            if named := {self._setting("split_by"), self._setting("time")} - {"auto", None}:
+                raise ValueError(
+                    f"There is no column {quoted(sorted(named))}: X is a sparse matrix."
+                )
             rows = canonical(sp.csr_array(check_array(X, accept_sparse="csr", dtype=np.float64)))
             encoding = Encoding(*NumberedColumns.of(rows, None, scales))
             return Dataset.of_matrix(encoding, labelled, weights, inference)
@@ -289,17 +296,18 @@ class TableModel(Estimator):
             data = replace(data, target=ValueTarget(data.target.name, wild=data.target.wild))
         report = {"rows": len(data), **data.table.structure.report(), "held_out": None}
         training, test = data.hold_out(self.holdout, generator(seed)) or (data, None)
-        score = search = None
+        score = search = tested = None
         if isinstance(estimator, KernelSearchCV):
             folds = estimator.cv
             estimator, search = fitting.tuned(estimator, training, seed)
             report["tuning"] = _tuning_report(search, folds)
         if test is not None:
             trial = estimator if scores_probabilities else adjusted(estimator, probability=False)
-            score = fitting.scored(fitting.fit(trial, training, seed), test)
+            tested = fitting.fit(trial, training, seed), test
+            score = fitting.scored(*tested)
             report["held_out"] = score.summary()
         self._keep(fitting.fit(estimator, data, seed), data.target, report)
-        return Evaluation(score, search)
+        return Evaluation(score, search, tested)
 
     def _template(self, data: Dataset) -> Any:
         """The estimator to fit. It gets classes as numbers, so its `class_weight` does too."""
@@ -487,7 +495,7 @@ def _tuning_report(search: KernelSearchCV, folds: Any) -> dict[str, Any]:
     default = "accuracy" if is_classifier(search) else "r2"
     return {
         "candidates": int(np.count_nonzero(search.cv_results_["n_resources"])),
-        "folds": len(search.cv) if isinstance(folds, int) else str(folds),
+        "folds": len(search.cv) if fitting.count_folds(folds) else str(folds),
         "scoring": str(search.scoring or default),
         "score": search.best_score_,
         "best": {name.rpartition("__")[2]: value for name, value in search.best_params_.items()},

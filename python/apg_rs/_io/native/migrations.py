@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from apg_rs._auto.routing import Expert
 from apg_rs._base.estimator import State
 from apg_rs._base.pipelines import best_of
 from apg_rs._base.record import check_record, require
@@ -39,6 +40,9 @@ def upgrade_state(kind: str, state: State) -> None:
         state["rounding_step"] = state.pop("grain")
     if kind.startswith("AutoKernel") and "sample" in state:
         state.setdefault("sample_weights", np.ones(len(state["sample"])))
+    if kind.startswith("AutoKernel") and "blend" in state:
+        check_record(expert := Expert([], state.pop("blend"), state.pop("intervals", None)))
+        state["experts"] = [expert]
 
 
 def _ridge_leaves(output_counts: Any, sizes: Any, outputs: Any, **others: Any) -> Leaves:

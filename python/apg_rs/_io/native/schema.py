@@ -17,11 +17,15 @@ import apg_rs
 from apg_rs._auto.ensemble import Ensemble, Logarithm, Member, MemberGroup
 from apg_rs._auto.extrapolation import Extrapolation
 from apg_rs._auto.intervals import Intervals
+from apg_rs._auto.known import Known
 from apg_rs._auto.lookup import Lookup
+from apg_rs._auto.routing import Expert
 from apg_rs._auto.step_functions import StepFunctions
+from apg_rs._auto.trend import Trend
 from apg_rs._base.estimator import FITTED_NAME, Persistent, State
 from apg_rs._base.kernels import KERNELS, Kernel
 from apg_rs._base.record import check_record, field_types, require
+from apg_rs._gaussian_process.effects import Effect, FittedEffect
 from apg_rs._gaussian_process.model import GaussianProcessModel, Posterior
 from apg_rs._gaussian_process.prior import Prior
 from apg_rs._granular.model import LearnedModel
@@ -37,6 +41,7 @@ from apg_rs._numerics.warp import Warp
 from apg_rs._tables.encode.columns import (
     CategoryColumn,
     DateColumn,
+    GroupColumn,
     NumberColumn,
     TextColumn,
     VectorColumn,
@@ -122,13 +127,18 @@ _RECORDS = {
     "category_column": CategoryColumn,
     "class_target": ClassTarget,
     "date_column": DateColumn,
+    "effect": Effect,
+    "expert": Expert,
     "extrapolation": Extrapolation,
+    "fitted_effect": FittedEffect,
     "fold": MemberGroup,
     "gaussian_process": GaussianProcessModel,
     "granule_leaves": Leaves,
     "granule_tree": Tree,
+    "group_column": GroupColumn,
     "intervals": Intervals,
     "kernel_model": KernelModel,
+    "known": Known,
     "learned_model": LearnedModel,
     "level": Level,
     "linear_map": LinearMap,
@@ -148,6 +158,7 @@ _RECORDS = {
     "step_functions": StepFunctions,
     "terms": Terms,
     "text_column": TextColumn,
+    "trend": Trend,
     "value_target": ValueTarget,
     "vector_column": VectorColumn,
     "warp": Warp,

@@ -120,9 +120,9 @@ class NamedColumns(Record):
         return rows
 
     def encode(self, table: Sequence[Cells], notation: Notation, report: EncodingReport) -> Floats:
-        """`table` has the cells of each column in this order, except perhaps those of the groups."""
+        """`table` has the cells of each column in this order, except perhaps the groups'."""
         if len(table) < len(self.columns):
-            place = self.names.index(*self.names_of(GroupColumn))
+            place = self.names.index(self.names_of(GroupColumn)[0])
             table = [*table[:place], np.full(len(table[0]), "", object), *table[place:]]
         for column, cells in zip(self.columns, table, strict=True):
             if len(cells) != (count := len(table[0])):

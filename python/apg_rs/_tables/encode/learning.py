@@ -148,7 +148,8 @@ class Encoding:
 
     def with_groups(self, name: str, raw: Columns) -> Self:
         """With the groups as one feature, in place of any categories of that column."""
-        assert isinstance(layout := self.columns, NamedColumns)
+        layout = self.columns
+        assert isinstance(layout, NamedColumns)
         notation, order = layout.notation(), list(raw)
         column = GroupColumn(name, _in_order(set(distinct(raw[name])[0]), notation))
         indices = column.read(raw[name], notation, EncodingReport())

@@ -19,6 +19,7 @@ from apg_rs._tables.encode.split_columns import (
     group_numbers,
     is_category,
     is_time,
+    may_split,
     read_time,
     time_column,
 )
@@ -46,7 +47,8 @@ def infer_table(
     """The columns to learn from, and those that rows are held out by.
 
     The time is also a feature. The groups are none, since no new group has a known value, unless
-    the user has given that column a kind.
+    the user has given that column a kind. To leave either out of the features does not make the
+    rows independent, so such columns are searched too.
     """
     notation = inference.notation
     inference = replace(inference, warns_of_identifiers=roles.split_by == AUTO)
@@ -63,8 +65,7 @@ def infer_table(
             features.remove(split_by)
             if inference.is_verbose:
                 inference.notices.append(
-                    f"Column {split_by!r} names the groups, and is no feature. To use it, set "
-                    "`categorical`."
+                    f"Column {split_by!r} names the groups, and is no feature of new ones."
                 )
     if time and time != AUTO and time not in kinds.names:
         # It might otherwise be left out as serial numbers.
@@ -78,23 +79,29 @@ def infer_table(
         )
 
     typed = {*kinds.names, time}
-    untyped = [name for name in features if name not in typed]
+    unused = [name for name in raw if name not in features and may_split(name)]
+    untyped = [name for name in features + unused if name not in typed]
     identifiers = find_groups(raw, untyped, notation) if split_by == AUTO else {}
     columns = inferred([name for name in features if name not in identifiers])
 
     if time == AUTO:
-        others = [column for column in columns if column.name != split_by]
+        quiet, further = (
+            replace(inference, notices=[]),
+            [*unused, *filter(may_split, kinds.categorical)],
+        )
+        others = [*columns, *filter(None, (quiet.dates(name, raw[name]) for name in further))]
+        others = [column for column in others if column.name != split_by]
         time, times = find_time(raw, others, notation) or (None, None)
     else:
         times = read_time(time, raw[time], inference) if time else None
 
     if split_by == AUTO:
         known = [name for name, groups in identifiers.items() if is_category(name, groups, times)]
-        columns += [inference.categories(name, raw[name]) for name in known]
+        columns += [inference.categories(name, raw[name]) for name in known if name in features]
         identifiers = {name: groups for name, groups in identifiers.items() if name not in known}
-        if split_by := choose_groups(identifiers):
-            _say_groups_are_left_out(split_by, inference, is_last=not columns)
-        columns += inferred([name for name in identifiers if name != split_by])
+        if (split_by := choose_groups(identifiers)) in features:
+            _say_groups_are_found(str(split_by), inference, is_last=not columns)
+        columns += inferred([name for name in identifiers if name != split_by and name in features])
     groups = group_numbers(raw[split_by], notation) if split_by else None
     if groups is not None and not groups.any():
         raise ValueError(f"`split_by` needs at least two groups, and column {split_by!r} has one.")
@@ -109,10 +116,10 @@ def _spelled(raw: Columns, wanted: Sequence[str]) -> list[str]:
     return [names[index] for index in locate(wanted, names)]
 
 
-def _say_groups_are_left_out(name: str, inference: ColumnInference, *, is_last: bool) -> None:
+def _say_groups_are_found(name: str, inference: ColumnInference, *, is_last: bool) -> None:
     notice = (
-        f"Column {name!r} looks like a repeated identifier, so the model is made for new groups "
-        f"and does not use it. To use it, set `categorical`."
+        f"Column {name!r} looks like a repeated identifier, so the model is scored on new groups. "
+        "To take it as a plain category, set `categorical`."
     )
     if is_last:
         raise ValueError(f"No column is left to learn from. {notice}")

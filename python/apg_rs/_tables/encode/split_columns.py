@@ -22,20 +22,25 @@ AUTO = "auto"
 
 _INDIVIDUAL = re.compile(
     r"(patient|subject|participant|respondent|person|customer|client|user|member|household"
-    r"|student|employee|group)[\W_]*(id|no|nr|num|number|code|key|name)?|[pu]?id",
+    r"|student|employee|cust)[\W_]*(id|no|nb?r|num|number|code|key|name)?|[pu]?id",
     re.IGNORECASE,
 )
+_GROUP = re.compile(r"group[\W_]*(id|no|nb?r|num|number|code|key|name)?", re.IGNORECASE)
 _IDENTIFIER = re.compile(
     r"(?i:(^|[\W_]|account|order|session|visit|device)(id|uuid|guid|key)$|^id[\W_][^\W\d])"
     r"|[a-z]I[dD]$"
 )
 #: The identifier of one of these is a category, of which new rows will have the same values.
 _KIND = re.compile(
-    r"categor|type|class|kind|status|level|brand|channel|segment|department|region|country|city",
+    r"categor|type|class|kind|status|level|brand|channel|segment|department|region|country"
+    r"|(?<![a-z])city|(?-i:City)",
     re.IGNORECASE,
 )
 #: Dates that describe a row, and do not say when it happened.
-_ATTRIBUTE_DATE = re.compile(r"birth|born|dob|bday|built|founded|expir|^last", re.IGNORECASE)
+_ATTRIBUTE_DATE = re.compile(
+    r"birth|(?<![a-z])(born|dob)|bday|built|founded|expir|^last", re.IGNORECASE
+)
+_EVENT_DATE = re.compile(r"date|time|day|week|month|_at$", re.IGNORECASE)
 _TIME_NAME = re.compile(r"(^|[\W_])(time(stamp)?|date|day|week|month|year|period)$", re.IGNORECASE)
 
 #: With fewer values, a column such as `patient` is a category.
@@ -48,6 +53,8 @@ MIN_SERIES_ROWS = 30
 MIN_EVENT_DATES = 10
 #: A date that more rows lack is that of an event which only some have had.
 MAX_UNDATED_SHARE = 0.1
+#: This share of the dates may be out of order or far off, as placeholders like 1970-01-01 are.
+STRAY_SHARE = 0.02
 #: Dates in no order that span more years are dates of birth, or the like.
 MAX_UNSORTED_YEARS = 50
 
@@ -95,14 +102,23 @@ def group_keys(cells: Cells, row_keys: Any, notation: Notation) -> Any:
     return np.where(is_missing, row_keys, keys[codes])
 
 
+def may_split(name: str) -> bool:
+    """Whether a column that is no feature is named like the groups or the time."""
+    return _names_groups(name) or bool(_IDENTIFIER.search(name) or _EVENT_DATE.search(name))
+
+
+def _names_groups(name: str) -> bool:
+    return bool(_INDIVIDUAL.fullmatch(name) or _GROUP.fullmatch(name))
+
+
 def find_groups(raw: Columns, names: Sequence[str], notation: Notation) -> dict[str, Indices]:
     """Those of `names` that are repeated identifiers, with each row's group."""
     found = {}
     for name in names:
-        if not (_INDIVIDUAL.fullmatch(name) or _IDENTIFIER.search(name)):
+        if not ((is_sure := _names_groups(name)) or _IDENTIFIER.search(name)):
             continue
         texts = [text for text in distinct(raw[name])[0] if not notation.is_missing(text)]
-        least = MIN_INDIVIDUALS if _INDIVIDUAL.fullmatch(name) else MIN_IDENTIFIERS
+        least = MIN_INDIVIDUALS if is_sure else MIN_IDENTIFIERS
         if len(texts) < least or any((notation.number(text) or 0) % 1 for text in texts):
             continue
         if (groups := group_numbers(raw[name], notation)).max() + 1 < len(groups):
@@ -112,7 +128,7 @@ def find_groups(raw: Columns, names: Sequence[str], notation: Notation) -> dict[
 
 def is_category(name: str, groups: Indices, times: Floats | None) -> bool:
     """Whether new rows will have the same values: of a kind, or of series such as shops' sales."""
-    if _INDIVIDUAL.fullmatch(name):
+    if _names_groups(name):
         return False
     if times is None or _KIND.search(name):
         return bool(_KIND.search(name))
@@ -152,12 +168,17 @@ def find_time(raw: Columns, columns: list[Column], notation: Notation) -> tuple[
             continue
         times = column.read(raw[column.name], notation, EncodingReport())[:, 0]
         known = times[~np.isnan(times)]
-        is_sorted = not ((steps := np.diff(known)) > 0).any() or not (steps < 0).any()
+        if len(np.unique(known)) < MIN_EVENT_DATES:
+            continue
+        steps, ends = (
+            np.diff(known),
+            np.quantile(known, [STRAY_SHARE, 1 - STRAY_SHARE], method="nearest"),
+        )
+        is_sorted = min(np.mean(steps > 0), np.mean(steps < 0)) <= STRAY_SHARE
         if (
             column.spelling != CLOCK
-            and len(np.unique(known)) >= MIN_EVENT_DATES
             and len(known) >= (1 - MAX_UNDATED_SHARE) * len(times)
-            and (is_sorted or np.ptp(known) <= MAX_UNSORTED_YEARS * PERIODS["year"])
+            and (is_sorted or np.ptp(ends) <= MAX_UNSORTED_YEARS * PERIODS["year"])
         ):
             found.append(((is_sorted, np.median(known)), (column.name, times)))
     return max(found, key=lambda candidate: candidate[0])[1] if found else None
@@ -178,7 +199,7 @@ def read_time(name: str, cells: Cells, inference: ColumnInference) -> Floats:
     if (column := time_column(name, cells, inference)) is None:
         raise ValueError(
             f"`time` needs dates or numbers, and column {name!r} has "
-            f"{quoted(distinct(cells)[0], 3)}. Write dates like 2024-01-31."
+            f"{quoted(inference.notation.read(cells).words, 3)}. Write dates like 2024-01-31."
         )
     times = column.read(cells, inference.notation, EncodingReport())[:, 0]
     if len(np.unique(times[~np.isnan(times)])) < 2:

@@ -196,9 +196,10 @@ def infer_target(
         is_few = len(present) <= (_MAX_LIKELY_CLASSES if notation.read(cells).words else 2)
         has_classes = is_few or not inference.are_numbers(present)
     if not has_classes:
-        values = notation.numbers(cells, name)
-        inference.note_guess(name, notation.read(cells))
-        target = ValueTarget.of(name, values, np.ones(len(values)), inference.notices)
+        if (reading := notation.read(cells)).words:
+            raise reading.refusal(name, 0)
+        inference.note_guess(name, reading)
+        target = ValueTarget.of(name, reading.values, np.ones(len(cells)), inference.notices)
         # Unscaled, it is the plain estimator that LIBSVM's format can hold.
         return target if inference.scales else ValueTarget(name, wild=target.wild)
 

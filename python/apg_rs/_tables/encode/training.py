@@ -12,7 +12,7 @@ from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._core import Job
 from apg_rs._numerics.copies import EqualRows
 from apg_rs._numerics.splitter import Splitter
-from apg_rs._tables.cells import counted, quoted
+from apg_rs._tables.cells import Vocabulary, counted, quoted
 from apg_rs._tables.encode.frames import Columns, take_rows
 from apg_rs._tables.encode.inference import ColumnInference
 from apg_rs._tables.encode.layouts import Layout, NamedColumns
@@ -51,7 +51,7 @@ class TrainingTable:
         inferred, structure = infer_table(raw, roles, inference)
         encoding = Encoding.of(raw, inferred, target_outputs(classes), inference)
         return cls(
-            used_cells(raw, encoding, structure),
+            used_cells(raw, encoding, roles, structure),
             inference,
             encoding,
             y,
@@ -135,9 +135,11 @@ class TrainingTable:
         return EqualRows.find(X, self.y, self.weights, Job(1), owners)
 
 
-def used_cells(raw: Columns, encoding: Encoding, structure: Structure) -> Columns:
-    """The features' and the groups', in the table's order."""
-    used = {*encoding.columns.names, structure.split_by}
+def used_cells(raw: Columns, encoding: Encoding, roles: Roles, structure: Structure) -> Columns:
+    """In the table's order: the features', and the groups' unless the user has left those out."""
+    used, split_by = set(encoding.columns.names), structure.split_by
+    if split_by and (roles.features is None or Vocabulary(roles.features).find(split_by) >= 0):
+        used.add(split_by)
     return {name: cells for name, cells in raw.items() if name in used}
 
 
