@@ -145,7 +145,9 @@ def _with_calendar(data: Split) -> Split:
         if "time" not in X:
             return X.drop(columns="group")
         dates, seconds = X["time"].dt, X["time"].astype("int64")
-        return X.assign(time=seconds, hour=dates.hour, weekday=dates.day_of_week, day=dates.day_of_year)
+        return X.assign(
+            time=seconds, hour=dates.hour, weekday=dates.day_of_week, day=dates.day_of_year
+        )
 
     return data._replace(X=converted(data.X), X_test=converted(data.X_test))
 

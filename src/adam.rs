@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::Result;
+use crate::error::ensure;
 use crate::memory::filled;
 use crate::simd::Real;
 
@@ -76,5 +77,45 @@ impl Schedule {
         // The first tenth of the time is a grace, so that a slow start does not change the result.
         let by_time = |all| self.started.elapsed().div_duration_f64(all) * 1.1 - 0.1;
         self.allowed.map_or(0.0, by_time).max(step / self.steps as f64)
+    }
+}
+
+/// Adam on one vector, at full rates for half of its schedule and then at ever smaller ones.
+#[derive(Debug)]
+pub struct Descent {
+    moments: Adam<f64>,
+    schedule: Schedule,
+    rates: Vec<f64>,
+    steps_taken: usize,
+}
+
+impl Descent {
+    /// `rates` has each parameter's largest step.
+    pub fn new(rates: Vec<f64>, decays: (f64, f64), schedule: Schedule) -> Result<Self> {
+        Ok(Self { moments: Adam::new(rates.len(), decays)?, schedule, rates, steps_taken: 0 })
+    }
+
+    /// So far.
+    pub fn steps_taken(&self) -> usize {
+        self.steps_taken
+    }
+
+    /// Whether the steps or the time are used up.
+    pub fn is_over(&self) -> bool {
+        self.schedule.progress(self.steps_taken as f64) >= 1.0
+    }
+
+    /// Moves `values` against the `gradient`.
+    pub fn step(&mut self, values: &mut [f64], gradient: &[f64], epsilon: f64) -> Result<()> {
+        let fits = [values.len(), gradient.len()] == [self.rates.len(); 2];
+        ensure!(fits, "each parameter needs a rate and a derivative");
+        let share = (2.0 * (1.0 - self.schedule.progress(self.steps_taken as f64))).clamp(0.0, 1.0);
+        self.steps_taken += 1;
+        let unbiased = |decay: f64| 1.0 - decay.powf(self.steps_taken as f64);
+        let (of_mean, of_square) = self.moments.decays;
+        let scale = share * unbiased(of_square).sqrt() / unbiased(of_mean);
+        let damping = Damping { square: 0.0, root: epsilon };
+        self.moments.step(values, |at, _| gradient[at], (scale, &self.rates), damping);
+        Ok(())
     }
 }

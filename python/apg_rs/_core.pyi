@@ -25,11 +25,13 @@ __all__ = [
     "Expansion",
     "Gram",
     "Index",
+    "Interrupt",
     "Job",
     "LocalExpansion",
     "LocalRidge",
     "Network",
     "Preconditioner",
+    "PriorPool",
     "StoredKernel",
     "WarpedKernel",
     "affinity_propagation",
@@ -38,6 +40,7 @@ __all__ = [
     "cores_in_container",
     "cross_validate_svm",
     "descend",
+    "descend_metric",
     "distances",
     "divide_granules",
     "fit_ridges",
@@ -45,10 +48,10 @@ __all__ = [
     "kernel_matrix",
     "kmeans",
     "label_equal_rows",
-    "leave_one_out_gradient",
     "left_in_container",
     "lmnn_loss",
     "nca_loss",
+    "nearest_rows",
     "solve_definite",
     "split_granules",
     "train_leaves",
@@ -79,8 +82,15 @@ class Adam:
     def __new__(
         cls, job: Job, rates: Sequence[float], steps: int, decays: tuple[float, float]
     ) -> Adam: ...
-    def progress(self) -> float: ...
-    def step(self, values: Floats, gradient: Floats, scale: float, epsilon: float) -> None: ...
+    @property
+    def steps_taken(self) -> int: ...
+    def is_over(self) -> bool: ...
+
+@final
+class Interrupt:
+    def __new__(cls) -> Interrupt: ...
+    def heed(self) -> None: ...
+    def set(self) -> None: ...
 
 def train_svm(
     job: Job,
@@ -192,9 +202,19 @@ class LocalExpansion:
     def descend(self, job: Job, rows: CoreRows) -> NDArray[np.uint32]: ...
     def evaluate(self, job: Job, rows: CoreRows, signs_only: bool) -> Floats: ...
 
-def leave_one_out_gradient(
-    job: Job, problem: _RidgeProblem, weights: Singles, clusters: NDArray[np.uint32], size: int
-) -> tuple[float, Singles, float]: ...
+def descend_metric(
+    job: Job,
+    adam: Adam,
+    values: Floats,
+    loss: float,
+    pool: _RidgeProblem,
+    clusters: Indices,
+    batches: Indices,
+    *,
+    ridges: tuple[float, float],
+    precisions: tuple[float, float],
+) -> float: ...
+def nearest_rows(job: Job, queries: Singles, rows: Singles, count: int) -> Indices: ...
 def fit_ridges(
     job: Job, problem: _RidgeProblem, lists: Sequence[tuple[Indices, int]]
 ) -> tuple[_Leaves, Floats]: ...
@@ -223,22 +243,43 @@ class WarpedKernel:
     def matrix(self, job: Job, rows: Singles, others: Singles) -> Singles: ...
     def stored(self, job: Job, rows: Singles, others: Singles) -> StoredKernel: ...
     def multiply(self, job: Job, rows: Singles, others: Singles, vectors: Floats) -> Floats: ...
-    def nearest(self, job: Job, queries: Singles, rows: Singles, count: int) -> Indices: ...
     def variances(
         self, job: Job, queries: Singles, rows: Singles, noise: float, left_out: Indices
     ) -> Floats: ...
-    def likelihood_gradient(
-        self,
-        job: Job,
-        rows: Singles,
-        positions: Sequence[Singles],
-        targets: Singles,
+
+@final
+class PriorPool:
+    def __new__(
+        cls,
+        bins: Indices,
+        places: Singles,
         weights: Singles,
         *,
-        amplitudes: Sequence[float],
-        noise: float | None,
-        size: int,
-    ) -> tuple[Singles, list[float], float]: ...
+        effects: int,
+        has_classes: bool,
+        widths: Floats,
+        features: Indices,
+        terms: Indices,
+    ) -> PriorPool: ...
+    def nearest(
+        self, job: Job, values: Floats, centres: Indices, among: Indices, count: int
+    ) -> Indices: ...
+    def gradient(
+        self, job: Job, values: Floats, batch: Indices, targets: Singles
+    ) -> list[float]: ...
+    def descend(
+        self,
+        job: Job,
+        adam: Adam,
+        values: Floats,
+        batches: Indices,
+        targets: Singles,
+        *,
+        means: Floats,
+        precisions: Floats,
+        max_amplitude: float,
+        min_noise: float,
+    ) -> None: ...
 
 @final
 class Basis:

@@ -1,10 +1,14 @@
 //! The Gaussian process: its kernel's products, its neighbours, and the gradient that learns it.
 
-use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{
+    IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3,
+    PyReadwriteArray1,
+};
 use pyo3::prelude::*;
 
+use super::adam::Adam;
 use super::job::Job;
-use crate::gaussian_process::{self, LikelihoodGradient, Observations, Stored, Term, WarpedRows};
+use crate::gaussian_process::{self, Pool, Priors, Stored, WarpedRows};
 use crate::simd::Isa;
 
 type Singles<'py> = PyReadonlyArray2<'py, f32>;
@@ -66,20 +70,6 @@ impl WarpedKernel {
         Ok(sums.into_pyarray(py))
     }
 
-    fn nearest<'py>(
-        &self,
-        py: Python<'py>,
-        job: &Job,
-        queries: Singles<'py>,
-        rows: Singles<'py>,
-        count: usize,
-    ) -> PyResult<Bound<'py, PyArray2<u32>>> {
-        let (queries, rows) = (self.view(&queries)?, self.view(&rows)?);
-        let found =
-            job.run(py, None, |control| gaussian_process::nearest(queries, rows, count, control))?;
-        Ok(found.into_pyarray(py))
-    }
-
     fn variances<'py>(
         &self,
         py: Python<'py>,
@@ -96,36 +86,90 @@ impl WarpedKernel {
         })?;
         Ok(variances.into_pyarray(py))
     }
+}
 
-    /// Returns the gradient by the rows, and by the logarithms of the amplitudes and the noise.
-    ///
-    /// The first of `amplitudes` is this kernel's. Each further one has a column of `positions`,
-    /// whose kernel is exp(−their distance).
-    #[pyo3(signature = (job, rows, positions, targets, weights, *, amplitudes, noise, size))]
-    fn likelihood_gradient<'py>(
+/// The rows that a prior is learned on.
+#[pyclass(frozen, module = "apg_rs._core")]
+pub struct PriorPool(Pool);
+
+#[pymethods]
+impl PriorPool {
+    #[new]
+    #[pyo3(signature = (bins, places, weights, *, effects, has_classes, widths, features, terms))]
+    fn new(
+        bins: PyReadonlyArray2<u32>,
+        places: Singles,
+        weights: PyReadonlyArray1<f32>,
+        effects: usize,
+        has_classes: bool,
+        widths: PyReadonlyArray1<f64>,
+        features: PyReadonlyArray1<u32>,
+        terms: PyReadonlyArray2<u32>,
+    ) -> PyResult<Self> {
+        let pool = Pool {
+            bins: bins.as_array().to_owned(),
+            places: places.as_array().to_owned(),
+            weights: weights.as_array().to_vec(),
+            effects,
+            has_classes,
+            widths: widths.as_array().to_vec(),
+            features: features.as_array().to_vec(),
+            terms: terms.as_array().to_owned(),
+        };
+        pool.check()?;
+        Ok(Self(pool))
+    }
+
+    fn nearest<'py>(
         &self,
         py: Python<'py>,
         job: &Job,
-        rows: Singles<'py>,
-        positions: Vec<Singles<'py>>,
-        targets: PyReadonlyArray1<'py, f32>,
-        weights: PyReadonlyArray1<'py, f32>,
-        amplitudes: Vec<f32>,
-        noise: Option<f32>,
-        size: usize,
-    ) -> PyResult<(Bound<'py, PyArray2<f32>>, Vec<f64>, f64)> {
-        let seen =
-            Observations { targets: targets.as_slice()?, weights: weights.as_slice()?, noise };
-        let lines =
-            positions.iter().map(|line| WarpedRows::new(Isa::current(), line.as_array(), &[]));
-        let views = std::iter::once(self.view(&rows)).chain(lines).zip(amplitudes);
-        let terms = views.map(|(rows, amplitude)| Ok(Term { rows: rows?, amplitude }));
-        let terms: Vec<_> = terms.collect::<crate::Result<_>>()?;
-        let LikelihoodGradient { rows, log_amplitudes, log_noise } =
-            job.run(py, None, |control| {
-                gaussian_process::likelihood_gradient(&terms, seen, size, control)
-            })?;
-        Ok((rows.into_pyarray(py), log_amplitudes, log_noise))
+        values: PyReadonlyArray1<'py, f64>,
+        centres: PyReadonlyArray1<'py, u32>,
+        among: PyReadonlyArray1<'py, u32>,
+        count: usize,
+    ) -> PyResult<Bound<'py, PyArray2<u32>>> {
+        let (values, rows) = (values.as_slice()?, (centres.as_slice()?, among.as_slice()?));
+        let found = job.run(py, None, |control| {
+            self.0.nearest(Isa::current(), values, rows, count, control)
+        })?;
+        Ok(found.into_pyarray(py))
+    }
+
+    fn gradient<'py>(
+        &self,
+        py: Python<'py>,
+        job: &Job,
+        values: PyReadonlyArray1<'py, f64>,
+        batch: PyReadonlyArray2<'py, u32>,
+        targets: Singles<'py>,
+    ) -> PyResult<Vec<f64>> {
+        let (values, batch, targets) = (values.as_slice()?, batch.as_array(), targets.as_array());
+        job.run(py, None, |control| {
+            self.0.gradient(Isa::current(), values, batch, targets, control)
+        })
+    }
+
+    /// Moves `values` by a step for each of `batches`.
+    #[pyo3(signature = (job, adam, values, batches, targets, *, means, precisions, max_amplitude, min_noise))]
+    fn descend<'py>(
+        &self,
+        py: Python<'py>,
+        job: &Job,
+        adam: &mut Adam,
+        mut values: PyReadwriteArray1<'py, f64>,
+        batches: PyReadonlyArray3<'py, u32>,
+        targets: PyReadonlyArray3<'py, f32>,
+        means: PyReadonlyArray1<'py, f64>,
+        precisions: PyReadonlyArray1<'py, f64>,
+        max_amplitude: f64,
+        min_noise: f64,
+    ) -> PyResult<()> {
+        let (means, precisions) = (means.as_slice()?, precisions.as_slice()?);
+        let priors = Priors { means, precisions, max_amplitude, min_noise };
+        let (state, batches) =
+            ((&mut adam.0, values.as_slice_mut()?), (batches.as_array(), targets.as_array()));
+        job.run(py, None, |control| self.0.descend(Isa::current(), state, batches, priors, control))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Running core work without the GIL, on a pool, while the caller watches for Ctrl-C.
 
+use std::cell::RefCell;
 use std::sync::mpsc::{RecvTimeoutError, sync_channel};
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,37 @@ use crate::{Control, Result};
 
 /// How often the calling thread looks for signals and reports progress.
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
+
+thread_local! {
+    /// What may stop this thread's calls.
+    static HEEDED: RefCell<Vec<Control>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Stops the calls of other Python threads, which signals do not reach.
+#[pyclass(frozen, module = "apg_rs._core")]
+pub struct Interrupt(Vec<Control>);
+
+#[pymethods]
+impl Interrupt {
+    /// It also passes on whatever stops the calling thread.
+    #[new]
+    fn new() -> Self {
+        Self(HEEDED.with_borrow(|outer| [&outer[..], &[Control::default()]].concat()))
+    }
+
+    /// From now on, the calling thread's calls fail once this is set.
+    fn heed(&self) {
+        HEEDED.set(self.0.clone());
+    }
+
+    fn set(&self) {
+        self.0.last().iter().for_each(|own| own.cancel());
+    }
+}
+
+fn check_interrupts() -> Result<()> {
+    HEEDED.with_borrow(|heeded| heeded.iter().try_for_each(Control::check))
+}
 
 /// How to run a call: on how many threads, for how long, and whom to tell of its progress.
 #[pyclass(frozen, module = "apg_rs._core")]
@@ -61,6 +93,7 @@ impl Job {
         rows: Option<Matrix>,
         work: impl FnOnce(&Control) -> Result<R> + Send,
     ) -> PyResult<R> {
+        check_interrupts()?;
         let pool = pool(py, self.threads)?;
         let _headroom = Headroom::keep(rows.map_or(0, |rows| rows.working_bytes()))?;
         let (_ticket, control) = (Ticket::new(), &Control::default().until(self.deadline));
@@ -100,6 +133,7 @@ impl Job {
 
     fn watch(&self, py: Python<'_>, control: &Control) -> PyResult<()> {
         py.check_signals()?;
+        check_interrupts()?;
         if let Some(callback) = &self.on_progress {
             callback.call1(py, (control.progress(),))?;
         }

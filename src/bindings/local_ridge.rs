@@ -1,14 +1,18 @@
 //! A ridge in each granule: the gradient that learns its metric, fitting, and scoring.
 
-use numpy::{IntoPyArray, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{
+    IntoPyArray, PyArray2, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3, PyReadwriteArray1,
+};
 use pyo3::prelude::*;
 
+use super::adam::Adam;
 use super::job::Job;
 use super::local::{LeavesIn, LeavesOut, PyTree, leaves_from_python, leaves_to_python};
 use super::svm::{PyKernel, PyTask};
 use crate::Control;
 use crate::local::Router;
-use crate::local::ridge::{self, LeaveOneOutGradient, Problem};
+use crate::local::ridge::{self, MetricDescent, MetricPriors, Problem};
+use crate::pairwise::nearest;
 use crate::simd::Isa;
 
 /// Python's `RidgeProblem` record.
@@ -33,21 +37,40 @@ impl PyProblem<'_> {
 
 type Fitted<'py> = (LeavesOut<'py, f32>, Bound<'py, PyArray2<f64>>);
 
-/// Returns the loss, its gradient by the rows, and its slope by the noise's logarithm.
+/// Moves `values` by a step for each of `batches`, and returns the typical `loss` after those.
 #[pyfunction]
-pub fn leave_one_out_gradient<'py>(
+#[pyo3(signature = (job, adam, values, loss, pool, clusters, batches, *, ridges, precisions))]
+pub fn descend_metric<'py>(
     py: Python<'py>,
     job: &Job,
-    problem: PyProblem<'py>,
-    weights: PyReadonlyArray1<'py, f32>,
+    adam: &mut Adam,
+    mut values: PyReadwriteArray1<'py, f64>,
+    loss: f64,
+    pool: PyProblem<'py>,
     clusters: PyReadonlyArray1<'py, u32>,
-    size: usize,
-) -> PyResult<(f64, Bound<'py, PyArray2<f32>>, f64)> {
-    let (problem, weights, clusters) = (problem.view()?, weights.as_slice()?, clusters.as_slice()?);
-    let LeaveOneOutGradient { loss, rows, log_noise } = job.run(py, None, |control| {
-        ridge::leave_one_out_gradient(Isa::current(), problem, weights, clusters, size, control)
-    })?;
-    Ok((loss, rows.into_pyarray(py), log_noise))
+    batches: PyReadonlyArray3<'py, u32>,
+    ridges: (f64, f64),
+    precisions: (f64, f64),
+) -> PyResult<f64> {
+    let priors = MetricPriors { ridges, precisions };
+    let descent = MetricDescent { pool: pool.view()?, clusters: clusters.as_slice()?, priors };
+    let (state, batches) = ((&mut adam.0, values.as_slice_mut()?, loss), batches.as_array());
+    job.run(py, None, |control| descent.run(Isa::current(), state, batches, control))
+}
+
+/// For each of `queries`, the `count` nearest of `rows`, nearest first.
+#[pyfunction]
+pub fn nearest_rows<'py>(
+    py: Python<'py>,
+    job: &Job,
+    queries: PyReadonlyArray2<'py, f32>,
+    rows: PyReadonlyArray2<'py, f32>,
+    count: usize,
+) -> PyResult<Bound<'py, PyArray2<u32>>> {
+    let (queries, rows) = (queries.as_array(), rows.as_array());
+    let work =
+        |control: &Control| nearest::euclidean(Isa::current(), queries, rows, count, control);
+    Ok(job.run(py, None, work)?.into_pyarray(py))
 }
 
 /// Returns the ridges of the `lists` of rows, and the outputs on the rows that were left out.

@@ -8,7 +8,7 @@ use ndarray::ArrayView2;
 use crate::Result;
 use crate::error::ensure;
 use crate::pairwise::Panels;
-use crate::pairwise::bare::{Streamed, manhattan_distances};
+use crate::pairwise::bare::{Streamed, manhattan_distances, pack};
 use crate::pairwise::strip::{VECTORS, load_strip, store_strip};
 use crate::simd::{Aligned, Isa, Real, lanes, splat, unroll, vectorize};
 
@@ -19,7 +19,7 @@ const LEAST_EXPONENT: f32 = -30.0;
 #[derive(Clone, Copy, Debug)]
 pub struct WarpedRows<'a> {
     pub(super) isa: Isa,
-    values: &'a [f32],
+    pub(super) values: &'a [f32],
     pub(super) columns: usize,
     /// The distance between two different codes, for each column of those.
     mismatches: &'a [f32],
@@ -76,19 +76,22 @@ impl<'a> WarpedRows<'a> {
     pub(super) fn panel(self, first: usize) -> Result<Aligned<f32>> {
         let width = self.width();
         let mut panel = Aligned::filled(0.0, self.columns * width)?;
-        for (lane, row) in self.part(first, width).values.chunks(self.columns).enumerate() {
-            panel[lane..].iter_mut().step_by(width).zip(row).for_each(|(out, &value)| *out = value);
-        }
+        pack(self.part(first, width).values, self.columns, &mut panel);
         Ok(panel)
     }
 
     /// Writes a strip for each row, of its kernel values with the rows of `panel`.
     pub(super) fn values(self, panel: &[f32], out: &mut [f32]) {
-        vectorize!(self.isa, simd => self.write_values(simd, panel, out));
+        vectorize!(self.isa, simd => self.write::<_, true>(simd, panel, out));
+    }
+
+    /// The same for their logarithms.
+    pub(super) fn logarithms(self, panel: &[f32], out: &mut [f32]) {
+        vectorize!(self.isa, simd => self.write::<_, false>(simd, panel, out));
     }
 
     #[inline(always)]
-    fn write_values<S: Simd>(self, simd: S, panel: &[f32], out: &mut [f32]) {
+    fn write<S: Simd, const EXP: bool>(self, simd: S, panel: &[f32], out: &mut [f32]) {
         let (width, numbers) = (VECTORS * lanes::<f32, S>(simd), self.numbers());
         let (of_numbers, of_codes) = panel.split_at(numbers * width);
         manhattan_distances(
@@ -109,8 +112,11 @@ impl<'a> WarpedRows<'a> {
                     sums[v] = others[v].simd_eq(code).select(sums[v], sums[v] - mismatch);
                 });
             }
-            unroll!(v in 0..VECTORS => { sums[v] = (sums[v] * factor).max(least); });
-            store_strip(simd, <f32 as Real>::exp2::<S, VECTORS>(simd, sums), out);
+            if EXP {
+                unroll!(v in 0..VECTORS => { sums[v] = (sums[v] * factor).max(least); });
+                sums = <f32 as Real>::exp2::<S, VECTORS>(simd, sums);
+            }
+            store_strip(simd, sums, out);
         }
     }
 }

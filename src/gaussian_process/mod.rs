@@ -5,14 +5,16 @@
 //! ```
 //!
 //! over warped numbers j and categories k. See Balog and others, "The Mondrian kernel", UAI 2016.
-//! The warps, the descent and the solver are Python's.
+//! The bins, the choice of neighbourhoods and the solver are Python's.
 
+mod descent;
 mod kernel;
 mod likelihood;
 mod neighbors;
 mod products;
 mod sites;
 
+pub use descent::{Pool, Priors};
 pub use kernel::WarpedRows;
 pub use likelihood::{LikelihoodGradient, Observations, Term, likelihood_gradient};
 pub use neighbors::{local_variances, nearest};

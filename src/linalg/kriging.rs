@@ -6,11 +6,14 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut1, Axis, Zip, s};
+use fearless_simd::prelude::*;
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut1, s};
 
+use super::square::Square;
 use super::triangle::Triangle;
 use crate::error::ensure;
-use crate::simd::{Aligned, Isa, Real, vectorize};
+use crate::pairwise::strip::{Strip, VECTORS, load_strip, store_strip};
+use crate::simd::{Aligned, Isa, lanes, splat, unroll, vectorize};
 use crate::{Control, Result};
 
 /// With less noise, a factor could exist but be mostly rounding.
@@ -85,25 +88,26 @@ impl Kriging {
 
     /// P's diagonal, from row `first` on.
     pub fn diagonal(&mut self, first: usize, control: &Control) -> Result<Array1<f32>> {
-        let mut diagonal = self.q.mapv(|q| -q * q) / self.q.sum();
+        let (isa, width) = (self.isa, self.triangle.width);
+        let (mut diagonal, mut sums) = (self.q.mapv(|q| -q * q) / self.q.sum(), vec![0.0; width]);
         self.invert(first, control, |at, panel| {
-            let squares = panel.fold_axis(Axis(0), 0.0, |sum, value| sum + value * value);
-            diagonal.iter_mut().skip(at).zip(squares).for_each(|(sum, square)| *sum += square);
+            vectorize!(isa, simd => store_strip(simd, sum_of_squares(simd, panel), &mut sums));
+            diagonal.iter_mut().skip(at).zip(&sums).for_each(|(sum, square)| *sum += square);
         })?;
         Ok(diagonal.slice_move(s![first..]))
     }
 
     /// All of P.
-    pub fn precision(&mut self, control: &Control) -> Result<Array2<f32>> {
-        let size = self.q.len();
-        let mut inverse = Array2::zeros((size, size));
-        self.invert(0, control, |at, panel| {
-            let width = panel.ncols().min(size - at);
-            inverse.slice_mut(s![at.., at..at + width]).assign(&panel.slice(s![.., ..width]));
+    pub fn precision(&mut self, control: &Control) -> Result<Square> {
+        let mut inverse = Square::zeros(self.isa, self.q.len())?;
+        let (width, mut panels) = (inverse.width, inverse.panels_mut());
+        self.invert(0, control, move |at, found| {
+            if let Some((_, panel)) = panels.next() {
+                panel[at * width..].copy_from_slice(found);
+            }
         })?;
-        let (mut p, q, total) = (inverse.t().dot(&inverse), &self.q, self.q.sum());
-        Zip::from(p.rows_mut()).and(q).for_each(|mut row, entry| row.scaled_add(-entry / total, q));
-        p.mapv_inplace(f32::flushed);
+        let mut p = inverse.transposed_times(&inverse, true)?;
+        p.subtract_outer(&(&self.q / self.q.sum()).to_vec(), &self.q.to_vec());
         Ok(p)
     }
 
@@ -122,17 +126,27 @@ impl Kriging {
         &mut self,
         first: usize,
         control: &Control,
-        mut take: impl FnMut(usize, ArrayView2<f32>),
+        mut take: impl FnMut(usize, &[f32]),
     ) -> Result<()> {
         let Self { isa, triangle, inverse, q } = self;
         let (width, size) = (triangle.width, q.len());
         for at in (0..size).step_by(width).filter(|at| first < size.min(at + width)) {
             control.check()?;
             let panel = vectorize!(*isa, simd => triangle.inverse_panel(simd, at, inverse));
-            take(at, as_panel(panel, width));
+            take(at, panel);
         }
         Ok(())
     }
+}
+
+#[inline(always)]
+fn sum_of_squares<S: Simd>(simd: S, panel: &[f32]) -> Strip<f32, S> {
+    let mut sums = [splat(simd, 0.0_f32); VECTORS];
+    for strip in panel.chunks_exact(VECTORS * lanes::<f32, S>(simd)) {
+        let strip = load_strip(simd, strip);
+        unroll!(v in 0..VECTORS => { sums[v] = strip[v].mul_add(strip[v], sums[v]); });
+    }
+    sums
 }
 
 /// With a row for each strip.

@@ -27,6 +27,24 @@ impl<'a, T> Streamed<'a, T> {
     pub fn columns(values: &'a [T], width: usize) -> Self {
         Self { values, rows: width, steps: (1, width) }
     }
+
+    /// The rows.
+    pub fn len(&self) -> usize {
+        self.rows
+    }
+
+    /// Only this many of the rows.
+    pub fn first(self, rows: usize) -> Self {
+        Self { rows, ..self }
+    }
+}
+
+/// Writes `rows` of this many `columns` into the first lanes of `panel`: a strip for each column.
+pub fn pack<T: Copy>(rows: &[T], columns: usize, panel: &mut [T]) {
+    let width = panel.len() / columns;
+    for (lane, row) in rows.chunks(columns).enumerate() {
+        panel[lane..].iter_mut().step_by(width).zip(row).for_each(|(out, &value)| *out = value);
+    }
 }
 
 /// Hands `take` each streamed row's number, and its products x·y with the panel.

@@ -14,6 +14,7 @@ mod cutoff;
 mod encoding;
 mod grid;
 mod kernel;
+pub mod nearest;
 mod panels;
 pub mod partition;
 mod points;

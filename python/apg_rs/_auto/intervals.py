@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from apg_rs._auto.candidates import try_ridge
 from apg_rs._auto.ensemble import Ensemble
 from apg_rs._auto.options import Options
 from apg_rs._auto.plan import SearchPlan
@@ -158,7 +159,7 @@ def _fit_noise(
     validation = Validation(rows, None, splitter, splits, [rows] * len(splits))
     trials = Trials(validation, rng, plan, plan.intervals)
     starts = [Geometry.first(rows.X)] * len(splits)
-    trials.ridge("noise", starts, MetricTrainable.SCALES, is_brief=True)
+    try_ridge(trials, "noise", starts, MetricTrainable.SCALES, is_brief=True)
     noise, expected = trials.blend()
     return noise, validation.held, expected
 

@@ -95,6 +95,8 @@ class Options:
     #: Where ridges leave one row out at a time, the process leaves out at most this share.
     PROCESS_TEST_SHARE = 0.13
     MAX_MOVING_CLASSES = 64
+    #: Of the first ridge's error. They are tried if mixing or the RBF kernel has left less.
+    MOVING_GAIN = 0.95
     MOVING_GRANULES = 128
     MIN_MOVING_SECONDS = 0.5
     MOVING_LAST_DESCENT = (4000, 1e10)

@@ -5,12 +5,12 @@ a sensible model.
 """
 
 import math
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from apg_rs._auto.candidates import try_moving_granules, try_process, try_ridge, try_trend
 from apg_rs._auto.cases import Case
 from apg_rs._auto.ensemble import Logarithm
 from apg_rs._auto.extrapolation import Extrapolation
@@ -18,78 +18,86 @@ from apg_rs._auto.options import Options
 from apg_rs._auto.trials import Blend, Candidate, Trials
 from apg_rs._base.kernels import Rbf
 from apg_rs._base.types import Indices, Rows
-from apg_rs._core import DeadlineError
 from apg_rs._local_ridge.geometry import Geometry, MetricTrainable
 from apg_rs._numerics.linear_map import LinearMap
 
 
 def search(trials: Trials, case: Case) -> Blend:
-    rows, validation = trials.validation.rows, trials.validation
-    everything, count = Geometry.first(trials.rows.X), len(validation.splits)
-    usable = np.union1d(case.steady, case.drifting)
-    first = [_of_columns(everything, usable)] * count
-    best = trials.ridge("scales", first, MetricTrainable.SCALES)
+    validation, X = trials.validation, trials.rows.X
+    usable = _of_columns(Geometry.first(X), np.union1d(case.steady, case.drifting))
+    first = try_ridge(trials, "scales", [usable] * len(validation.splits), MetricTrainable.SCALES)
     if len(case.drifting) and validation.codes is None:
-        trials.trend(
-            int(case.drifting[0]),
-            _narrowed(best.geometries, trials.rows.X, Options.MAX_MIXED_COLUMNS)[
-                0
-            ].linear_map.columns,
-        )
-    with suppress(DeadlineError):
-        if len(case.drifting) and len(case.steady):
-            steady = [_of_columns(everything, case.steady)] * count
-            best = trials.better(best, trials.ridge("steady", steady, MetricTrainable.SCALES))
-        _try_others(trials, first, best, case)
+        (widest,) = _narrowed(first.geometries[:1], X, Options.MAX_MIXED_COLUMNS)
+        try_trend(trials, int(case.drifting[0]), widest.linear_map.columns)
+    trials.in_branches(partial(_try_others, case=case, first=first, start=usable))
     ensemble, estimates = trials.blend()
-    estimate = partial(ensemble.estimate, job=trials.plan.search.untimed())
-    targets = rows.task.targets if validation.codes is None else None
-    ensemble.extrapolation = Extrapolation.fit(rows.X, targets, case, estimate)
+    estimate = partial(ensemble.estimate, job=trials.budget.untimed())
+    targets = validation.rows.task.targets if validation.codes is None else None
+    ensemble.extrapolation = Extrapolation.fit(validation.rows.X, targets, case, estimate)
     return Blend(ensemble, estimates)
 
 
-def _try_others(trials: Trials, first: list[Geometry], best: Candidate, case: Case) -> None:
-    rows, validation = trials.rows, trials.validation
-    if validation.has_few_rows and not len(case.drifting):
-        trials.ridge("even scales", _smooth(first, rows.X), MetricTrainable.WIDTH, is_brief=True)
-
-    count = _count_that_matters(best.geometries[0], rows.X)
-    best = replace(best, geometries=_narrowed(best.geometries, rows.X, count))
-    is_quantity = validation.codes is None
-    if is_quantity and (logarithm := Logarithm.suiting(np.asarray(rows.task.targets))):
-        found = trials.ridge(
-            "logarithm", best.geometries, MetricTrainable.SCALES, logarithm, is_brief=True
+def _try_others(trials: Trials, case: Case, first: Candidate, start: Geometry) -> None:
+    rows, validation, best = trials.rows, trials.validation, first
+    if len(case.drifting) and len(case.steady):
+        steady = _of_columns(start, np.searchsorted(start.linear_map.columns, case.steady))
+        found = try_ridge(
+            trials, "steady", [steady] * len(validation.splits), MetricTrainable.SCALES
         )
         best = trials.better(best, found)
 
-    logarithm = best.logarithm
+    count = _count_that_matters(best.geometries[0], rows.X)
+    best = replace(best, geometries=_narrowed(best.geometries, rows.X, count))
+    if validation.codes is None and (logarithm := Logarithm.suiting(np.asarray(rows.task.targets))):
+        found = try_ridge(
+            trials, "logarithm", best.geometries, MetricTrainable.SCALES, logarithm, is_brief=True
+        )
+        best = trials.better(best, found)
+
+    trials.in_branches(
+        partial(_try_warps, case=case, best=best),
+        partial(_try_shapes, case=case, unmixed=best, start=start),
+    )
+
+
+def _try_warps(trials: Trials, case: Case, best: Candidate) -> None:
+    """The Gaussian process, and then a ridge on the columns as that has warped them."""
+    if (rows := trials.rows).classes > Options.MAX_PROCESS_CLASSES:
+        return
     widest = _narrowed(best.geometries, rows.X, Options.MAX_PROCESS_FEATURES)
-    by_split = [
+    features = [
         case.features.among(np.r_[each.linear_map.columns, case.drifting]) for each in widest
     ]
-    has_few_classes = rows.classes <= Options.MAX_PROCESS_CLASSES
-    priors = trials.gaussian_process(by_split, case, logarithm) if has_few_classes else []
     # Learned warps find what sets a group or a time apart, which is of no use for new ones.
-    if priors and not case.is_unfamiliar:
+    if (priors := try_process(trials, features, case, best.logarithm)) and not case.is_unfamiliar:
         pairs = zip(best.geometries, priors, strict=True)
         starts = [geometry.warped(prior.warp, rows.X) for geometry, prior in pairs]
-        trials.ridge("warped", starts, MetricTrainable.SCALES, logarithm, is_brief=True)
+        try_ridge(trials, "warped", starts, MetricTrainable.SCALES, best.logarithm, is_brief=True)
 
-    unmixed, most = best, math.isqrt(Options.MAX_MIXING_PARAMETERS_PER_ROW * len(rows))
+
+def _try_shapes(trials: Trials, case: Case, unmixed: Candidate, start: Geometry) -> None:
+    """Smoother kernels, and those that mix the columns."""
+    rows, validation, logarithm, best = trials.rows, trials.validation, unmixed.logarithm, unmixed
+    if validation.has_few_rows and not len(case.drifting):
+        starts = _smooth([start], rows.X) * len(validation.splits)
+        try_ridge(trials, "even scales", starts, MetricTrainable.WIDTH, is_brief=True)
+
+    most = math.isqrt(Options.MAX_MIXING_PARAMETERS_PER_ROW * len(rows))
     starts = _narrowed(unmixed.geometries, rows.X, min(Options.MAX_MIXED_COLUMNS, most))
     if len(starts[0].linear_map.columns) > 1:
         best = trials.better(
-            best, trials.ridge("mixing", starts, MetricTrainable.MIXING, logarithm)
+            best, try_ridge(trials, "mixing", starts, MetricTrainable.MIXING, logarithm)
         )
 
     trainable = MetricTrainable.SCALES if best is unmixed else MetricTrainable.MIXING
-    trials.ridge("RBF", _smooth(best.geometries, rows.X), trainable, logarithm)
+    smooth = try_ridge(trials, "RBF", _smooth(best.geometries, rows.X), trainable, logarithm)
 
-    if (
-        not (is_quantity or validation.has_few_rows or case.effects)
-        and rows.classes <= Options.MAX_MOVING_CLASSES
-    ):
-        trials.moving_granules()
+    # Granules that move are smooth and mix the columns too, so they win only where that has paid.
+    errors = [validation.error(each.estimates) for each in (unmixed, best, smooth)]
+    has_paid = min(errors) < Options.MOVING_GAIN * errors[0]
+    suits = validation.codes is not None and rows.classes <= Options.MAX_MOVING_CLASSES
+    if has_paid and suits and not (validation.has_few_rows or case.effects):
+        try_moving_granules(trials)
 
 
 def _smooth(geometries: list[Geometry], X: Rows) -> list[Geometry]:

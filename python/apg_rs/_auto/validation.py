@@ -54,6 +54,11 @@ class Validation:
     def has_few_rows(self) -> bool:
         return len(self.rows) < Options.FEW_ROWS
 
+    @property
+    def is_folded(self) -> bool:
+        """If so, each split's descents are short, and the mean of their models makes up for it."""
+        return self.has_few_rows or len(self.splits) > 1
+
     @cached_property
     def held(self) -> Indices:
         """The test rows of one split after another. Held-out answers are in this order."""

@@ -2,11 +2,10 @@
 
 Each step takes a few neighbourhoods of rows, as in Chen and others, "Stochastic gradient descent in
 correlated settings", NeurIPS 2020. So its cost does not grow with the rows.
-`src/gaussian_process/likelihood.rs` has the gradient.
+`src/gaussian_process/descent.rs` takes the steps.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -79,44 +78,46 @@ def learn_prior(
     job: _core.Job,
 ) -> tuple[Prior, Status]:
     """Descend on the rows `among`. The `effects` have their first variances."""
-    (steps, blocks, min_noise), pool = descent, _Pool.of(rows, among, bins, effects, rng)
-    places = np.arange(len(bins.widths)) - bins.starts[bins.features]
-    stretch_of = np.cumsum(places % Options.BINS_PER_STRETCH == 0) - 1
-    first = _first_parameters(bins, effects, stretch_of[-1] + 1, has_classes=bool(rows.classes))
-    start = flatten(first)
-    parameters = unflatten(values := start.copy(), first)
-    precisions = for_each_parameter(_PRECISIONS, first)
-    adam = _core.Adam(job, [Options.LEARNING_RATE] * len(values), steps, Options.ADAM_DECAYS)
-    job, status = job.without_deadline(), Status.CONVERGED
-
-    def current_widths() -> Floats:
-        *_, common, columns, stretches, singles = parameters
-        logs = common + columns[bins.owners] + stretches[stretch_of] + singles
-        return np.asarray(bins.widths * np.exp(logs))
-
-    for step in range(steps):
-        if (done := adam.progress()) >= 1:
-            status = Status.OUT_OF_TIME
-            break
-        widths = current_widths()
-        if step % Options.STEPS_PER_SEARCH == 0:
-            batches = pool.batches(widths, blocks, rng, job)
-        by_widths, *by_variances = pool.gradient(next(batches), widths, parameters, job)
-        by_logs = by_widths * widths
-        by_groups = np.bincount(bins.owners, by_logs), np.bincount(stretch_of, by_logs)
-        gradient = flatten([*by_variances, by_logs.sum(), *by_groups, by_logs])
-        adam.step(values, gradient + precisions * (values - start), min(1.0, 2 * (1 - done)), 1e-8)
-        parameters.amplitudes.clip(max=math.log(Options.MAX_AMPLITUDE), out=parameters.amplitudes)
-        least = parameters.amplitudes.max() + math.log(max(min_noise, Options.MIN_NOISE))
-        parameters.noise[0] = max(parameters.noise[0], least)
-    (amplitude, *variances), noise = (
-        np.exp(parameters.amplitudes).tolist(),
-        math.exp(parameters.noise[0]),
+    stretch_of = (
+        np.cumsum(
+            (np.arange(len(bins.widths)) - bins.starts[bins.features]) % Options.BINS_PER_STRETCH
+            == 0
+        )
+        - 1
     )
+    first = _first_parameters(bins, effects, stretch_of[-1] + 1, has_classes=bool(rows.classes))
+    start, precisions = flatten(first), for_each_parameter(_PRECISIONS, first)
+    *_, common, columns, stretches, singles = unflatten(np.arange(len(start)), first)
+    terms = np.column_stack(
+        [common.repeat(len(singles)), columns[bins.owners], stretches[stretch_of], singles]
+    )
+    pool, values = _Pool.of(rows, among, bins, effects, terms, rng), start.copy()
+    adam = _core.Adam(
+        job, [Options.LEARNING_RATE] * len(values), descent.steps, Options.ADAM_DECAYS
+    )
+    job = job.without_deadline()
+    while not adam.is_over():
+        steps = min(Options.STEPS_PER_SEARCH, descent.steps - adam.steps_taken)
+        batches, targets = pool.batches(values, (steps, descent.blocks), rng, job)
+        pool.core.descend(
+            job,
+            adam,
+            values,
+            batches,
+            targets,
+            means=start,
+            precisions=precisions * batches[0].size / pool.total_rows,
+            max_amplitude=Options.MAX_AMPLITUDE,
+            min_noise=max(descent.min_noise, Options.MIN_NOISE),
+        )
+    found = unflatten(np.exp(values), first)
+    amplitude, *variances = found.amplitudes.tolist()
     effects = [
-        replace(each, variance=found) for each, found in zip(effects, variances, strict=True)
+        replace(each, variance=value) for each, value in zip(effects, variances, strict=True)
     ]
-    return Prior(bins.warp(current_widths()), amplitude, noise, effects), status
+    warp = bins.warp(bins.widths * np.exp(values[terms].sum(axis=1)))
+    status = Status.CONVERGED if adam.steps_taken == descent.steps else Status.OUT_OF_TIME
+    return Prior(warp, amplitude, found.noise.item(), effects), status
 
 
 def _first_parameters(
@@ -130,13 +131,6 @@ def _first_parameters(
     return PriorParameters(amplitudes, *shared, *map(np.zeros, sizes))
 
 
-class _Batch(NamedTuple):
-    """A row for each neighbourhood."""
-
-    rows: Indices
-    targets: Singles
-
-
 class _Study(NamedTuple):
     """What one output learns from: some of a pool's rows, and the targets of all."""
 
@@ -148,20 +142,12 @@ class _Study(NamedTuple):
 class _Pool:
     """Training rows, by where in the bins they lie."""
 
-    bins: Bins
-    #: For each row and number, its bin and how far along that it is.
-    bin_of: Indices
-    fractions: Singles
-    codes: Singles
-    #: For each effect, each row's position, as a column.
-    positions: list[Singles]
+    core: _core.PriorPool
     #: For each column that has an effect, each row's rank in it.
     ranks: list[Indices]
-    weights: Singles
     studies: list[_Study]
-    has_classes: bool
-    #: The rows that each row of a study stands for.
-    scale: float
+    #: The training rows that the studies' rows stand for, together.
+    total_rows: float
 
     @classmethod
     def of(
@@ -170,8 +156,10 @@ class _Pool:
         among: Indices,
         bins: Bins,
         effects: list[Effect],
+        terms: Indices,
         rng: np.random.Generator,
     ) -> Self:
+        """`terms` has for each part of the `bins` the parameters that scale its width."""
         count, most = len(among), Options.MAX_POOL_VALUES // len(bins.starts)
         among, columns = rng.permutation(among), sorted({effect.column for effect in effects})
         if count > (most := min(Options.MAX_POOL_ROWS, most)) and columns:
@@ -180,7 +168,7 @@ class _Pool:
             among = among[rng.permutation(count)[runs].argsort(kind="stable")]
         among = among[:most]
         X, task = rows.X[among], rows.task.take(among)
-        bin_of = np.empty((len(X), len(bins.numbers)), np.intp)
+        bin_of = np.empty((len(X), len(bins.numbers)), np.uint32)
         fractions = np.empty(bin_of.shape, np.float32)
         for i, (column, knots, start) in enumerate(
             zip(bins.numbers, bins.knots, bins.starts, strict=False)
@@ -195,82 +183,39 @@ class _Pool:
                 _case_control(task.labels == code) for code in modelled_classes(task.classes)
             ]
         weights = rows.weights[among].clip(1 / Options.MAX_WEIGHT, Options.MAX_WEIGHT)
-        return cls(
-            bins,
-            bin_of,
-            fractions,
-            X[:, bins.categories],
-            [effect.positions(X).astype(np.float32)[:, None] for effect in effects],
-            [X[:, column].argsort(kind="stable").argsort() for column in columns],
-            weights.astype(np.float32),
-            studies,
-            bool(task.classes),
-            count / len(among),
+        places = np.column_stack(
+            [fractions, X[:, bins.categories], *(each.positions(X) for each in effects)]
         )
+        core = _core.PriorPool(
+            bin_of,
+            np.ascontiguousarray(places, np.float32),
+            weights.astype(np.float32),
+            effects=len(effects),
+            has_classes=bool(task.classes),
+            widths=bins.widths,
+            features=bins.features.astype(np.uint32),
+            terms=terms.astype(np.uint32),
+        )
+        ranks = [X[:, column].argsort(kind="stable").argsort() for column in columns]
+        return cls(core, ranks, studies, count / len(X) * sum(len(each.rows) for each in studies))
 
     def batches(
-        self, widths: Floats, blocks: int, rng: np.random.Generator, job: _core.Job
-    ) -> Iterator[_Batch]:
-        """For each of the next steps, the nearest rows of each of `blocks` random ones."""
-        size = min(Options.NEIGHBOURHOOD_ROWS, len(self.weights))
+        self, values: Floats, shape: tuple[int, int], rng: np.random.Generator, job: _core.Job
+    ) -> tuple[Indices, Singles]:
+        """Rows and their targets. The `shape` is the steps, and the neighbourhoods in each."""
+        size = min(Options.NEIGHBOURHOOD_ROWS, len(self.studies[0].targets))
         sizes = np.array([len(study.rows) for study in self.studies])
-        counts = rng.multinomial(Options.STEPS_PER_SEARCH * blocks, sizes / sizes.sum())
-        found = []
+        counts, found = rng.multinomial(math.prod(shape), sizes / sizes.sum()), []
         for study, count in zip(self.studies, counts, strict=True):
-            kernel, warped = self._warped(study.rows, widths)
-            centres = warped[rng.integers(len(warped), size=count)]
-            nearest: Indices = kernel.nearest(job, centres, warped, size).astype(np.intp)
+            among = study.rows.astype(np.uint32)
+            nearest = self.core.nearest(job, values, rng.choice(among, count), among, size)
             for i, ranks in enumerate(self.ranks):
                 some = slice(2 * i, None, 2 * len(self.ranks))
-                nearest[some] = _in_runs(nearest[some], ranks[study.rows])
-            nearest = study.rows[nearest]
-            found.append((nearest, study.targets[nearest]))
-        order = rng.permutation(counts.sum()).reshape(-1, blocks)
+                nearest[some] = _in_runs(nearest[some], ranks[among])
+            found.append((among[nearest], study.targets[among[nearest]]))
+        order = rng.permutation(counts.sum()).reshape(shape)
         rows, targets = (np.vstack(arrays)[order] for arrays in zip(*found, strict=True))
-        return map(_Batch, rows, targets)
-
-    def gradient(
-        self, batch: _Batch, widths: Floats, parameters: PriorParameters, job: _core.Job
-    ) -> tuple[Floats, Floats, float]:
-        """An estimate for all training rows: by the widths, the log amplitudes, the log noise."""
-        rows, numbers = batch.rows.ravel(), self.bin_of.shape[1]
-        kernel, warped = self._warped(rows, widths)
-        by_rows, by_amplitudes, by_noise = kernel.likelihood_gradient(
-            job,
-            warped,
-            [positions[rows] for positions in self.positions],
-            batch.targets.ravel(),
-            self.weights[rows],
-            amplitudes=np.exp(parameters.amplitudes).tolist(),
-            noise=None if self.has_classes else math.exp(parameters.noise[0]),
-            size=batch.rows.shape[1],
-        )
-        by_numbers, bin_of = by_rows[:, :numbers], self.bin_of[rows].ravel()
-        whole, partly = (
-            np.bincount(bin_of, values.ravel(), len(widths)).astype(np.float64)
-            for values in (by_numbers, by_numbers * self.fractions[rows])
-        )
-        # A wider bin moves the rows of all later bins. A number's gradients sum to 0 over its rows,
-        # so that is the same as moving those up to it the other way.
-        by_widths = partly - self._running_sums(whole)
-        by_widths[len(widths) - self.codes.shape[1] :] = by_rows[:, numbers:].sum(axis=0)
-        scale = self.scale * sum(len(study.rows) for study in self.studies) / len(rows)
-        return scale * by_widths, scale * np.array(by_amplitudes), scale * by_noise
-
-    def _warped(self, rows: Indices, widths: Floats) -> tuple[_core.WarpedKernel, Singles]:
-        lows, singles = (
-            (self._running_sums(widths) - widths).astype(np.float32),
-            widths.astype(np.float32),
-        )
-        bin_of = self.bin_of[rows]
-        numbers = lows[bin_of] + self.fractions[rows] * singles[bin_of]
-        kernel = _core.WarpedKernel(widths[len(widths) - self.codes.shape[1] :].tolist())
-        return kernel, np.ascontiguousarray(np.hstack([numbers, self.codes[rows]]))
-
-    def _running_sums(self, values: Floats) -> Floats:
-        """Of a value for each bin, starting anew with each feature."""
-        sums = values.cumsum(dtype=np.float64)
-        return np.asarray(sums - (sums - values)[self.bins.starts][self.bins.features])
+        return rows, targets
 
 
 def _in_runs(neighbourhoods: Indices, ranks: Indices) -> Indices:

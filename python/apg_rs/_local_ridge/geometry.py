@@ -2,7 +2,7 @@
 
 Each step takes a few neighbourhoods of rows, which stand in for the granules to come. So its cost
 does not grow with the rows, and what it learns suits their density. The descent is Adam
-(Kingma and Ba, 2015), and `src/local/ridge/gradient.rs` has the gradient.
+(Kingma and Ba, 2015), and `src/local/ridge/descent.rs` takes its steps.
 """
 
 import math
@@ -14,7 +14,6 @@ import numpy as np
 from apg_rs import _core
 from apg_rs._base.budget import CYCLES_PER_SECOND
 from apg_rs._base.kernels import Exponential, Kernel
-from apg_rs._base.metric import Metric
 from apg_rs._base.resources import one_blas_thread
 from apg_rs._base.status import Status
 from apg_rs._base.task import Task
@@ -22,7 +21,6 @@ from apg_rs._base.types import Floats, Indices, Rows, Singles
 from apg_rs._local_ridge.options import Options
 from apg_rs._numerics.adam import flatten, for_each_parameter, unflatten
 from apg_rs._numerics.linear_map import LinearMap
-from apg_rs._numerics.neighbor_index import NeighborIndex
 from apg_rs._numerics.training_set import TrainingSet
 from apg_rs._numerics.warp import Warp
 
@@ -110,7 +108,7 @@ def _spread_sample(X: Rows) -> Floats:
 
 
 class MetricParameters(NamedTuple):
-    """What the descent trains, or the gradient by that."""
+    """What the descent trains."""
 
     log_ridge: Floats
     #: A term in every column's `log_scales`.
@@ -163,30 +161,22 @@ def learn_geometry(
     rates = for_each_parameter(_RATES[trainable], parameters).tolist()
     adam = _core.Adam(job, rates, budget.steps, Options.ADAM_DECAYS)
     pooled, pool = _pool(rows, among, start, rng, CYCLES_PER_SECOND * job.remaining())
-    labels = pooled if clusters is None else clusters[pooled]
-    size, job = (
-        len(pool) if len(pool) <= Options.ONE_NEIGHBOURHOOD_ROWS else Options.NEIGHBOURHOOD_ROWS,
-        job.without_deadline(),
-    )
-    blocks, typical_loss = min(budget.blocks, math.ceil(len(pool) / size)), 0.0
+    labels = (pooled if clusters is None else clusters[pooled]).astype(np.uint32)
+    size = len(pool) if len(pool) <= Options.ONE_NEIGHBOURHOOD_ROWS else Options.NEIGHBOURHOOD_ROWS
+    blocks, job, loss = min(budget.blocks, math.ceil(len(pool) / size)), job.without_deadline(), 0.0
+    problem = RidgeProblem(start.kernel, pool.X, pool.task, (1 / pool.weights).astype(np.float32))
+    limits = {
+        "ridges": (Options.MIN_RIDGE, Options.MAX_RIDGE),
+        "precisions": (Options.SCALE_PRECISION / len(among), Options.MIXING_PRECISION / len(among)),
+    }
     with one_blas_thread:
-        for step in range(budget.steps):
-            geometry = parameters.applied(start)
-            if (done := adam.progress()) >= 1:
-                return geometry, Status.OUT_OF_TIME
-            if step % Options.STEPS_PER_SEARCH == 0:
-                batches = _neighbourhoods(
-                    pool, labels, geometry.linear_map, (blocks, size), rng, job
-                )
-            batch = batches[step % Options.STEPS_PER_SEARCH]
-            loss, gradient = _gradient(pool.take(batch), labels[batch], geometry, size, job)
-            # The likelihood of n errors is −n/2 · log(loss), which sets the priors' weight.
-            typical_loss += (loss - typical_loss) / min(step + 1, 10)
-            _add_priors(gradient, parameters, 2 * typical_loss / len(among))
-            lr_scale = min(1.0, 2 * (1 - done))
-            adam.step(values, flatten(gradient), lr_scale, 1e-5 * typical_loss + 1e-30)
-            parameters.log_ridge[0] = math.log(parameters.applied(start).ridge)
-    return parameters.applied(start), Status.CONVERGED
+        while not adam.is_over():
+            linear_map = parameters.applied(start).linear_map
+            shape = min(Options.STEPS_PER_SEARCH, budget.steps - adam.steps_taken), blocks, size
+            batches = _neighbourhoods(pool, labels, linear_map, shape, rng, job).astype(np.uint32)
+            loss = _core.descend_metric(job, adam, values, loss, problem, labels, batches, **limits)
+    is_done = adam.steps_taken == budget.steps
+    return parameters.applied(start), Status.CONVERGED if is_done else Status.OUT_OF_TIME
 
 
 def _mixable(linear_map: LinearMap) -> LinearMap:
@@ -222,57 +212,33 @@ def _neighbourhoods(
     pool: TrainingSet,
     clusters: Indices,
     linear_map: LinearMap,
-    shape: tuple[int, int],
+    shape: tuple[int, int, int],
     rng: np.random.Generator,
     job: _core.Job,
 ) -> Indices:
     """For each of the next steps, the nearest rows of some random ones, a cluster at a time.
 
-    The `shape` is the neighbourhoods in a step, and the rows in each.
+    The `shape` is the steps, the neighbourhoods in a step, and the rows in each.
     """
-    blocks, size = shape
+    steps, blocks, size = shape
     if size == len(pool):
-        return np.tile(clusters.argsort(kind="stable"), (Options.STEPS_PER_SEARCH, 1))
+        return np.tile(clusters.argsort(kind="stable"), (steps, 1, 1))
     mapped, weights = _mapped(pool.X, linear_map), pool.balanced_weights()
-    centres = rng.choice(len(pool), Options.STEPS_PER_SEARCH * blocks, p=weights / weights.sum())
-    search = NeighborIndex.build(mapped, Metric("euclidean"), "brute", job)
+    centres = rng.choice(len(pool), steps * blocks, p=weights / weights.sum())
     has_large = np.bincount(clusters).max() > Options.MAX_CLUSTER_ROWS
     count = min(len(pool), size * (Options.SPARE_NEIGHBOURS if has_large else 1))
-    found = search.nearest(mapped[centres], count, job)[1]
+    found = _core.nearest_rows(job, mapped[centres], mapped, count)
     if has_large:
         turns = _earlier_equals(clusters[found]) // Options.MAX_CLUSTER_ROWS
         found = np.take_along_axis(found, turns.argsort(kind="stable")[:, :size], 1)
     found = np.take_along_axis(found, clusters[found].argsort(kind="stable"), 1)
-    return found.reshape(Options.STEPS_PER_SEARCH, -1)
+    return found.reshape(shape)
 
 
 def _earlier_equals(labels: Indices) -> Indices:
     """For each entry, how many before it in its row are equal to it."""
     order, places = labels.argsort(kind="stable"), np.arange(labels.shape[1])
-    is_first = np.diff(np.take_along_axis(labels, order, 1), prepend=-1) != 0
+    is_first = np.diff(np.take_along_axis(labels, order, 1).astype(np.intp), prepend=-1) != 0
     counts = np.empty_like(order)
     np.put_along_axis(counts, order, places - np.maximum.accumulate(is_first * places, 1), 1)
     return counts
-
-
-def _gradient(
-    batch: TrainingSet, clusters: Indices, geometry: Geometry, size: int, job: _core.Job
-) -> tuple[float, MetricParameters]:
-    mapped, weights = _mapped(batch.X, geometry.linear_map), batch.weights.astype(np.float32)
-    problem = geometry.problem(mapped, batch)
-    loss, by_rows, by_ridge = _core.leave_one_out_gradient(
-        job, problem, weights, clusters.astype(np.uint32), size
-    )
-    by_scales = np.einsum("ij,ij->j", by_rows, mapped).astype(np.float64)
-    by_mixing = np.empty(0)
-    if geometry.linear_map.mixing is not None:
-        by_mixing = (by_rows.T @ batch.X) * geometry.linear_map.scales[:, None]
-    return loss, MetricParameters(np.array([by_ridge]), by_scales.sum()[None], by_scales, by_mixing)
-
-
-def _add_priors(gradient: MetricParameters, values: MetricParameters, weight: float) -> None:
-    from_mean = values.log_scales - values.log_scales.mean()
-    gradient.log_scales[:] += weight * Options.SCALE_PRECISION * from_mean
-    if values.mixing.size:
-        from_identity = values.mixing - np.eye(len(values.mixing))
-        gradient.mixing[:] += weight * Options.MIXING_PRECISION * from_identity

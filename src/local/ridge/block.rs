@@ -5,7 +5,7 @@ use ndarray::{Array2, ArrayView2, s};
 
 use crate::Task;
 use crate::error::ensure;
-use crate::linalg::kriging::{Kriging, as_panel};
+use crate::linalg::kriging::Kriging;
 use crate::pairwise::bare::{Streamed, distances};
 use crate::pairwise::strip::{Strip, VECTORS, load_strip, store_strip};
 use crate::pairwise::{Kernel, Panels};
@@ -61,7 +61,13 @@ pub(super) fn are_constant(targets: &Array2<f32>) -> bool {
     targets.outer_iter().all(|own| own.iter().all(|&target| target == own[0]))
 }
 
-fn check_kernel(kernel: Kernel, rows: ArrayView2<f32>) -> Result<()> {
+pub(super) fn check_size(values: &[f32]) -> Result<()> {
+    let is_small = |small, value: &f32| small & (value.abs() < LARGEST_VALUE);
+    ensure!(values.iter().fold(true, is_small), "the rows hold values that are too large");
+    Ok(())
+}
+
+pub(super) fn check_kernel(kernel: Kernel, rows: ArrayView2<f32>) -> Result<()> {
     ensure!(
         matches!(kernel, Kernel::Exponential { .. } | Kernel::Rbf { .. }),
         "a granule's ridge takes the exponential or the RBF kernel"
@@ -183,9 +189,9 @@ fn combined<S: Simd>(
 /// The memory to solve for one set of rows after another.
 #[derive(Debug)]
 pub struct Block<'a> {
-    pub(super) problem: Problem<'a>,
+    problem: Problem<'a>,
     scorer: Scorer,
-    pub(super) kriging: Kriging,
+    kriging: Kriging,
 }
 
 impl<'a> Block<'a> {
@@ -205,37 +211,23 @@ impl<'a> Block<'a> {
             let coefficients = Array2::zeros((outputs.len(), 0));
             return Ok(Solution { outputs, coefficients, intercepts, left_out });
         }
-        self.factor(chosen, None, control)?;
+        self.factor(chosen, control)?;
         let (coefficients, intercepts) = self.kriging.solve(targets);
         left_out -=
             &(&coefficients.slice(s![.., first..]) / &self.kriging.diagonal(first, control)?);
         Ok(Solution { outputs, coefficients, intercepts, left_out })
     }
 
-    /// Factors K + N. Any `copy` gets the panels of K on and above the diagonal.
-    pub(super) fn factor(
-        &mut self,
-        chosen: &[u32],
-        mut copy: Option<&mut Array2<f32>>,
-        control: &Control,
-    ) -> Result<()> {
+    /// Factors K + N.
+    fn factor(&mut self, chosen: &[u32], control: &Control) -> Result<()> {
         let Self { problem, scorer, kriging } = self;
         scorer.gather(problem.rows, chosen);
-        let is_small = |small, value: &f32| small & (value.abs() < LARGEST_VALUE);
-        ensure!(
-            scorer.points.iter().fold(true, is_small),
-            "the rows hold values that are too large"
-        );
-        let width = Panels::<f32>::width(scorer.isa);
+        check_size(&scorer.points)?;
         let noise = chosen.iter().map(|&row| problem.noise[row as usize]);
         kriging.factor(noise, control, |columns, panel| {
             let end = columns.end;
-            scorer.pack(problem.rows, &chosen[columns.clone()]);
+            scorer.pack(problem.rows, &chosen[columns]);
             vectorize!(scorer.isa, simd => scorer.values(simd, end, panel));
-            if let Some(copy) = &mut copy {
-                let values = as_panel(panel, width).slice_move(s![..end, ..columns.len()]);
-                copy.slice_mut(s![..end, columns]).assign(&values);
-            }
         })
     }
 }

@@ -4,6 +4,7 @@
 //! table's memory. Instead the rows to score are packed, and a leaf's vectors stream past them.
 
 mod block;
+mod descent;
 mod gradient;
 
 use ndarray::{Array2, ArrayView2, s};
@@ -18,7 +19,8 @@ use crate::pairwise::Kernel;
 use crate::simd::Isa;
 use crate::{Control, Result};
 pub use block::{Block, Problem, Scorer, Solution};
-pub use gradient::{LeaveOneOutGradient, leave_one_out_gradient};
+pub use descent::{MetricDescent, MetricPriors};
+pub use gradient::{LeaveOneOutGradient, Neighbourhood, leave_one_out_gradient};
 
 /// The rows that are scored after one gathering of a leaf's vectors.
 const SCORED_ROWS: usize = 256;

@@ -1,0 +1,24 @@
+"""Running a fit's independent stages at once, so that one's serial steps hide behind the others'."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from apg_rs._core import Interrupt
+
+T = TypeVar("T")
+
+
+def side_by_side(tasks: Sequence[Callable[[], T]], threads: int) -> list[T]:
+    """Each task's result. They must not share a random generator. Ctrl-C, or an error, stops all.
+
+    Their calls into the core share its pool, so that has no more than `threads` at work.
+    """
+    if min(threads, len(tasks)) < 2:
+        return [task() for task in tasks]
+    interrupt = Interrupt()
+    with ThreadPoolExecutor(len(tasks), initializer=interrupt.heed) as executor:
+        try:
+            return [future.result() for future in [executor.submit(task) for task in tasks]]
+        finally:
+            interrupt.set()
