@@ -14,6 +14,7 @@ import apg_rs
 import numpy as np
 import pandas as pd
 import results
+from apg_rs._auto import search
 from apg_rs._auto.options import Options
 from apg_rs._auto.trials import Trials
 from apg_rs._gaussian_process.options import Options as ProcessOptions
@@ -152,7 +153,7 @@ def public_tables() -> Tables:
 
 
 def _without_ridge(left_out: str) -> Any:
-    fit = Trials.ridge
+    fit = search.try_ridge
 
     def ridge(trials: Trials, name: str, *arguments: Any, **options: Any) -> Any:
         """The first candidate stands in, and is never better than the best."""
@@ -160,7 +161,7 @@ def _without_ridge(left_out: str) -> Any:
             trials.candidates[0] if name == left_out else fit(trials, name, *arguments, **options)
         )
 
-    return patch.object(Trials, "ridge", ridge)
+    return patch.object(search, "try_ridge", ridge)
 
 
 def auto_ablation() -> Tables:

@@ -19,8 +19,10 @@ pub fn bench(criterion: &mut Criterion) {
     let (vectors, control) = (uniform(4, ROWS, 1.0), Control::default());
     let stored = Stored::new(rows, rows, &control).unwrap();
     let labels: Vec<f32> = vectors.row(0).iter().map(|value| value.round() as f32).collect();
-    let seen = Observations { targets: &labels, weights: &[1.0; ROWS], noise: None };
-    let terms = [Term { rows, amplitude: 4.0 }];
+    let seen = Observations { targets: &labels[..192], weights: &[1.0; 192], noise: None };
+    let few =
+        WarpedRows::new(Isa::current(), values.slice(ndarray::s![..192, ..]), &[0.05; 5]).unwrap();
+    let terms = [Term { rows: few, amplitude: 4.0 }];
 
     let mut group = criterion.benchmark_group("gaussian process");
     group.bench_function("streamed", |bencher| {
@@ -33,6 +35,6 @@ pub fn bench(criterion: &mut Criterion) {
         bencher.iter(|| black_box(stored.transposed_times(vectors.view(), &control)));
     });
     group.bench_function("gradient", |bencher| {
-        bencher.iter(|| black_box(likelihood_gradient(&terms, seen, 192, &control)));
+        bencher.iter(|| black_box(likelihood_gradient(&terms, seen, &control)));
     });
 }

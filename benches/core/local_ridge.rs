@@ -4,8 +4,8 @@ use std::hint::black_box;
 
 use apg_rs::Control;
 use apg_rs::Task;
-use apg_rs::local::ridge::{Block, Problem, leave_one_out_gradient};
-use apg_rs::pairwise::Kernel;
+use apg_rs::local::ridge::{Block, MetricDescent, MetricPriors, Problem};
+use apg_rs::pairwise::{Kernel, nearest};
 use apg_rs::simd::Isa;
 use criterion::Criterion;
 
@@ -29,9 +29,15 @@ pub fn bench(criterion: &mut Criterion) {
     group.bench_function("granule", |bencher| {
         bencher.iter(|| black_box(block.fit(&all, ROWS / 8, &control)));
     });
+    let priors = MetricPriors { ridges: (1e-4, 1e3), precisions: (0.0, 0.0) };
+    let (descent, values) =
+        (MetricDescent { pool: problem, clusters: &all, priors }, vec![0.0; 2 + rows.ncols()]);
+    let batch = ndarray::aview1(&all).into_shape_with_order((ROWS / 128, 128)).unwrap();
     group.bench_function("gradient", |bencher| {
-        bencher.iter(|| {
-            black_box(leave_one_out_gradient(isa, problem, &[1.0; ROWS], &all, 128, &control))
-        });
+        bencher.iter(|| black_box(descent.gradient(isa, &values, batch, &control)));
+    });
+    group.bench_function("neighbourhoods", |bencher| {
+        bencher
+            .iter(|| black_box(nearest::euclidean(isa, rows.view(), rows.view(), 128, &control)));
     });
 }

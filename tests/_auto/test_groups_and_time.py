@@ -129,6 +129,44 @@ def test_awkward_times_give_a_usable_model(days):
     assert rmse(model, *series(days.max() + np.arange(1, 200), 2)) < 0.8
 
 
+def test_a_forecast_goes_on_from_the_rows_after_a_gap_of_years():
+    model = fitted(*series(np.r_[:600, 2000:2060], slope=0.05))
+    assert rmse(model, *series(np.arange(2060, 2120), 1, slope=0.05)) < 4
+
+
+def test_a_date_between_three_has_no_narrower_interval_than_the_noise():
+    model = fitted(*series(np.arange(600) // 200 * 28), time="day")
+    assert coverage(model, *series(np.repeat([1, 42, 57], 200), 1)) > 0.85
+
+
+def test_a_patient_who_comes_back_is_not_taken_for_the_days_of_the_first_visits():
+    patients = np.arange(1000) // 5
+    model = fitted(*visits(patients, 3 * patients + np.arange(1000) % 3, 0), split_by="who")
+    later = visits(patients, np.full(1000, 604), 1)
+    assert rmse(model, *later) < 0.45
+    assert coverage(model, *later) > 0.8
+
+
+@pytest.mark.filterwarnings("ignore:Filled")
+def test_a_missing_date_or_number_of_a_group_is_not_a_known_one():
+    model, (X, y) = fitted(*series(np.arange(601), slope=0.02)), series(np.full(200, 602), 1, 0.02)
+    assert rmse(model, X.assign(day=pd.NaT), y) < 1
+    assert widths(model, X.assign(day=pd.NaT)).min() > 4 * widths(model, X).mean()
+    X, y = visits(np.arange(990) % 99, None, 0)
+    model = fitted(X.assign(who=np.arange(990) % 99), y, split_by="who", numeric=["who"])
+    assert coverage(model, X.assign(who=np.nan), y) > 0.75
+
+
+@pytest.mark.parametrize("placeholder", ["1900-01-01", "9999-12-31"])
+def test_placeholder_dates_count_as_missing(placeholder):
+    X, y = series(np.arange(700), slope=0.01)
+    marked = X.assign(day=X.day.dt.strftime("%F").where(X.index % 50 > 0, placeholder))
+    with pytest.warns(UserWarning, match="far from its other dates"):
+        model = fitted(marked[:600], y[:600])
+    blank = fitted(marked[:600].replace(placeholder, None), y[:600])
+    assert_array_equal(model.predict(X[600:]), blank.predict(X[600:]))
+
+
 def test_a_date_that_says_nothing_costs_next_to_nothing():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(4000, 3)), columns=list("abc"))

@@ -73,21 +73,21 @@ def test_the_gradient_is_that_of_the_marginal_likelihood(rng):
     def loss(values):
         amplitude, *variances, noise = np.exp(values[:5])
         effects = [replace(a, variance=b) for a, b in zip(EFFECTS, variances, strict=True)]
-        prior = Prior(bins.warp(values[5:]), amplitude, noise, effects)
+        prior = Prior(bins.warp(bins.widths * np.exp(values[5:])), amplitude, noise, effects)
         matrix = covariance(prior, X, X) + np.diag(prior.noise / weights)
         # A flat prior on the intercept is the limit of a wide one.
         inverse = np.linalg.inv(matrix + 1e4)
         return (y @ inverse @ y - np.linalg.slogdet(inverse)[1]) / 2
 
-    values = np.array([0.4, -0.5, -1.5, 0.0, -1.0, *bins.widths])
-    pool = learning._Pool.of(training_set(X, y, weights), np.arange(100), bins, EFFECTS, rng)
-    batch = learning._Batch(np.arange(100)[None], pool.studies[0].targets[None])
-    parameters = learning.PriorParameters(values[:4], values[4:5], *[None] * 4)
-    by_widths, by_amplitudes, by_noise = pool.gradient(batch, bins.widths, parameters, JOB)
+    values = np.array([0.4, -0.5, -1.5, 0.0, -1.0, *np.zeros(len(bins.widths))])
+    terms = np.arange(5, len(values))[:, None]
+    pool = learning._Pool.of(training_set(X, y, weights), np.arange(100), bins, EFFECTS, terms, rng)
+    batch = np.arange(100, dtype=np.uint32)[None]
+    gradient = pool.core.gradient(JOB, values, batch, pool.studies[0].targets[None])
     expected = [
         (loss(values + step) - loss(values - step)) / 2e-4 for step in 1e-4 * np.eye(len(values))
     ]
-    assert_allclose([*by_amplitudes, by_noise, *by_widths], expected, rtol=0.01, atol=0.02)
+    assert_allclose(gradient, expected, rtol=0.01, atol=0.002)
 
 
 @pytest.mark.parametrize("has_classes", [False, True])
@@ -143,7 +143,7 @@ def test_groups_that_are_thinned_out_keep_their_effects(rng, has_classes):
     prior = first_prior(X, effects=[Effect(4, 0.01, 1.0)])
     rows = training_set(np.column_stack([X, groups]).astype(np.float32), y)
     exact, thinned = (
-        fit_gaussian_process(rows, prior, [NOBODY], rng, JOB, detail=detail, knows_groups=True)[0]
+        fit_gaussian_process(rows, prior, [NOBODY], rng, JOB, detail=detail, known_group=4)[0]
         for detail in (1.0, 0.06)
     )
     found = [model.effects[0].values(rows.X)[0] for model in (exact, thinned)]

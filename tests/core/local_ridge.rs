@@ -1,8 +1,8 @@
 use apg_rs::Control;
 use apg_rs::Task;
 use apg_rs::linalg::cholesky::solve_definite;
-use apg_rs::local::ridge::{Block, Problem, Scorer, leave_one_out_gradient};
-use apg_rs::pairwise::Kernel;
+use apg_rs::local::ridge::{Block, MetricDescent, MetricPriors, Problem, Scorer};
+use apg_rs::pairwise::{Kernel, nearest};
 use apg_rs::simd::Isa;
 use ndarray::{Array1, Array2, Axis};
 use proptest::prelude::*;
@@ -40,54 +40,70 @@ fn single(values: &[f64]) -> Vec<f32> {
 
 #[test]
 fn the_gradient_is_that_of_the_errors_of_fits_without_each_cluster() {
-    let (count, rows) = (37, random(37, 3, 1.0, 0));
+    let (count, rows) = (70, random(70, 3, 1.0, 0));
     let labels: Vec<u32> = rows.outer_iter().map(|row| (1.5 * (row[0] + 1.0)) as u32).collect();
-    let weights: Vec<f64> = (0..count).map(|row| 0.5 + (row % 3) as f64).collect();
+    let noise: Vec<f64> = (0..count).map(|row| 1.0 / (0.5 + (row % 3) as f64)).collect();
+    let all: Vec<u32> = (0..count as u32).collect();
     let clusters: Vec<u32> =
-        (0..count as u32).map(|row| if row < 12 { row } else { row / 6 * 6 }).collect();
-    let others = |row: usize| -> Vec<usize> {
-        (0..count).filter(|&other| clusters[other] != clusters[row]).collect()
-    };
-    for (kernel, isa) in KERNELS
-        .into_iter()
-        .flat_map(|each| Isa::available().into_iter().map(move |isa| (each, isa)))
-    {
-        let loss = |rows: &Array2<f64>, ridge: f64| -> f64 {
-            let noise: Vec<f64> = weights.iter().map(|weight| ridge / weight).collect();
-            let error = |(class, row): (u32, usize)| {
-                let targets: Vec<f64> = labels.iter().map(|&own| f64::from(own == class)).collect();
-                let found = kriged(kernel, rows, &targets, &noise, &others(row))[row];
-                weights[row] * (found - targets[row]).powi(2)
+        all.iter().map(|&row| if row < 6 { row } else { row / 6 * 6 }).collect();
+    // The logarithms of the ridge, the sharpness and the scales, and then the mixing.
+    let mut values = Array1::from_iter(0.3 * random(1, 14, 1.0, 2));
+    [(0, -2.0), (5, 1.0), (9, 1.0), (13, 1.0)].into_iter().for_each(|(at, by)| values[at] += by);
+    for kernel in KERNELS {
+        let loss = |values: &Array1<f64>| -> f64 {
+            let entry = |(from, to): (usize, usize)| {
+                (values[1] + values[2 + to]).exp() * values[5 + 3 * to + from]
             };
-            (0..3).flat_map(|class| (0..count).map(move |row| (class, row))).map(error).sum()
+            let mapped = rows.dot(&Array2::from_shape_fn((3, 3), entry));
+            let ridges: Vec<f64> = noise.iter().map(|noise| noise * values[0].exp()).collect();
+            let error = |(class, own): (u32, &[u32])| -> f64 {
+                let targets: Vec<f64> = labels.iter().map(|&own| f64::from(own == class)).collect();
+                let (inside, others): (Vec<usize>, Vec<usize>) =
+                    (0..count).partition(|&row| clusters[row] == own[0]);
+                let found = kriged(kernel, &mapped, &targets, &ridges, &others);
+                inside.iter().map(|&row| (found[row] - targets[row]).powi(2) / noise[row]).sum()
+            };
+            (0..3)
+                .flat_map(|class| clusters.chunk_by(PartialEq::eq).map(move |own| (class, own)))
+                .map(error)
+                .sum()
         };
-        let (narrow, noise) =
-            (rows.mapv(|value| value as f32), weights.iter().map(|weight| 0.1 / *weight as f32));
-        let task = Task::Classify { labels: &labels, classes: 3, nu: None };
-        let problem =
-            Problem { kernel, rows: narrow.view(), task, noise: &noise.collect::<Vec<_>>() };
-        let found = leave_one_out_gradient(
-            isa,
-            problem,
-            &single(&weights),
-            &clusters,
-            count,
-            &Control::default(),
-        )
-        .unwrap();
-        let (step, direction) = (1e-5, random(count, 3, 1.0, 1));
-        let along = (loss(&(&rows + step * &direction), 0.1)
-            - loss(&(&rows - step * &direction), 0.1))
-            / (2.0 * step);
-        let by_noise =
-            (loss(&rows, 0.1 * step.exp()) - loss(&rows, 0.1 / step.exp())) / (2.0 * step);
-        let pairs = [
-            (found.loss, loss(&rows, 0.1)),
-            ((found.rows.mapv(f64::from) * direction).sum(), along),
-            (found.log_noise, by_noise),
-        ];
-        for (ours, exact) in pairs {
-            assert!((ours - exact).abs() < 1e-3 * exact.abs(), "{kernel:?}: {ours} and {exact}");
+        let direction = Array1::from_iter(random(1, 14, 1.0, 1));
+        let along =
+            (loss(&(&values + 1e-5 * &direction)) - loss(&(&values - 1e-5 * &direction))) / 2e-5;
+        let (narrow, task) = (
+            rows.mapv(|value| value as f32),
+            Task::Classify { labels: &labels, classes: 3, nu: None },
+        );
+        let descent = MetricDescent {
+            pool: Problem { kernel, rows: narrow.view(), task, noise: &single(&noise) },
+            clusters: &clusters,
+            priors: MetricPriors { ridges: (1e-4, 1e3), precisions: (0.0, 0.0) },
+        };
+        let (batch, exact) = (ndarray::aview1(&all).insert_axis(Axis(0)), loss(&values));
+        for isa in Isa::available() {
+            let (found, gradient) =
+                descent.gradient(isa, &values.to_vec(), batch, &Control::default()).unwrap();
+            for (ours, exact) in [(found, exact), (direction.dot(&Array1::from(gradient)), along)] {
+                assert!(
+                    (ours - exact).abs() < 2e-3 * exact.abs(),
+                    "{kernel:?}: {ours} and {exact}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn the_nearest_rows_are_those_of_a_full_sort() {
+    let rows = random(700, 5, 1.0, 0).mapv(|value| (4.0 * value).round() as f32);
+    let queries = rows.slice(ndarray::s![..20, ..]);
+    for isa in Isa::available() {
+        let found = nearest::euclidean(isa, queries, rows.view(), 33, &Control::default()).unwrap();
+        for (query, found) in queries.outer_iter().zip(found.outer_iter()) {
+            let mut order: Vec<u32> = (0..700).collect();
+            order.sort_by_key(|&row| (&rows.row(row as usize) - &query).pow2().sum() as u32);
+            assert_eq!(found.to_vec(), order[..33]);
         }
     }
 }

@@ -70,6 +70,9 @@ class Stack:
         precision += np.diag(np.where(shares, Options.WEIGHT_PRECISION, Options.ADDITION_PRECISION))
         variance = validation.error(self._best) + Options.MIN_BLEND_VARIANCE
 
+        # Weights that add up to more would stretch the level itself, as if that were a trend.
+        most = 1.0 if validation.splitter.times is not None and validation.codes is None else np.inf
+
         def loss(weights: Floats) -> tuple[float, Floats]:
             total = baseline + np.einsum("k,kij->ij", weights, departures)
             if validation.codes is None:
@@ -79,8 +82,11 @@ class Stack:
                 logs = log_softmax(total, axis=1)
                 losses, slopes = -truth * logs, np.exp(logs) - truth
             pull = precision @ weights
+            excess = max(0.0, weights[shares > 0].sum() - most)
+            penalty = (weights @ pull + Options.EXCESS_PRECISION * excess**2) / 2
+            pull += Options.EXCESS_PRECISION * excess * (shares > 0)
             gradient = np.einsum("kij,ij->k", departures, evidence * slopes) + pull
-            return float((evidence * losses).sum() + weights @ pull / 2), gradient
+            return float((evidence * losses).sum() + penalty), gradient
 
         limits = [(0.0, Options.MAX_MEMBER_WEIGHT if share else 1.0) for share in shares]
         return np.asarray(

@@ -110,7 +110,7 @@ def _fit_ridge(
 def try_process(
     trials: Trials, features: list[Features], case: Case, logarithm: Logarithm | None
 ) -> list[Prior]:
-    """A Gaussian process of each split's `features`. Returns their priors, or none if none varies."""
+    """A Gaussian process of each split's `features`. Returns their priors, if any varies."""
     trials.check_time()
     validation, budget, started = trials.validation, trials.budget, trials.budget.elapsed()
     splits, encoded, everyone = validation.splits, validation.encoded, np.arange(len(trials.rows))
@@ -141,15 +141,16 @@ def try_process(
 
     priors = side_by_side([partial(learn, i) for i in range(len(splits))], trials.stages_at_once)
     detail = Options.GENERAL_DETAIL if case.is_unfamiliar else 1.0
-    fit = partial(fit_gaussian_process, job=job, detail=detail, knows_groups=case.known_groups)
+    fit = partial(fit_gaussian_process, job=job, detail=detail, known_group=case.known_group)
     models, outputs, place_of = [], np.empty_like(validation.truth), np.zeros_like(everyone)
     place_of[validation.held] = np.arange(len(outputs))
     # One after another, since each stores its kernel's values.
     for rows, split, prior, rng in zip(encoded, splits, priors, rngs, strict=True):
         tests, left_out = _process_tests(validation, split)
-        fitted = fit(
-            rows, prior, left_out if is_forecast and tests else [*left_out, everyone[:0]], rng
-        )
+        if not (is_forecast and tests):
+            # The model that is kept leaves nobody out.
+            left_out = [*left_out, everyone[:0]]
+        fitted = fit(rows, prior, left_out, rng)
         models += fitted[len(tests) :]
         for model, test in zip(fitted, tests, strict=False):
             outputs[place_of[test]] = model.evaluate(rows.X[test], budget.untimed())

@@ -6,6 +6,7 @@ rows could choose a model for both.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,14 +14,24 @@ import numpy as np
 from apg_rs._auto.known import Known
 from apg_rs._auto.options import Options
 from apg_rs._auto.validation import Validation, draw_splits
-from apg_rs._base.types import Indices
+from apg_rs._base.types import Indices, Singles
 from apg_rs._gaussian_process.bins import Features
 from apg_rs._gaussian_process.effects import Effect
 from apg_rs._numerics.splitter import Split, Splitter
-from apg_rs._tables.encode.columns import CategoryColumn, DateColumn, GroupColumn, NumberColumn
+from apg_rs._tables.cells import Cells
+from apg_rs._tables.encode.columns import (
+    CategoryColumn,
+    Column,
+    DateColumn,
+    GroupColumn,
+    NumberColumn,
+    rescale,
+)
 from apg_rs._tables.encode.dates import PERIODS
+from apg_rs._tables.encode.frames import Columns
 from apg_rs._tables.encode.layouts import NamedColumns
 from apg_rs._tables.encode.learning import IDENTITIES
+from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.encode.split_columns import Structure
 
 #: The names of the cases besides the general one.
@@ -34,8 +45,10 @@ class Axes(NamedTuple):
     time: int | None
     #: The features that say nothing of a new group.
     identity: list[int]
-    #: The time, and then any cycle of it that the rows have not been through often enough.
+    #: The time, and any cycle of it that the rows have not been through often enough.
     drifting: list[int]
+    #: The value of a missing time, if no training row has it.
+    undated: Known | None = None
 
     @classmethod
     def of(cls, columns: NamedColumns, structure: Structure) -> Self:
@@ -51,7 +64,11 @@ class Axes(NamedTuple):
             for i, cycle in enumerate(column.cycles):
                 sine = time + len(column.trend.features) + 2 * i
                 drifting += [sine, sine + 1] * bool(span < Options.MIN_CYCLES * PERIODS[cycle])
-        return cls(group, time, identity, drifting)
+        number = column.numbers[0]
+        fill = rescale(np.array([np.nan]), *number.scaling).astype(np.float32)
+        return cls(
+            group, time, identity, drifting, None if number.marks_missing else Known(time, fill)
+        )
 
 
 class Case(NamedTuple):
@@ -59,6 +76,7 @@ class Case(NamedTuple):
 
     #: Its key in the report. The general case has none.
     name: str
+    #: What a row must have to be of this kind.
     known: list[Known]
     validation: Validation
     #: The features in which such rows are like the training rows, and those that drift with time.
@@ -67,14 +85,15 @@ class Case(NamedTuple):
     #: Those of both that the Gaussian process may use.
     features: Features
     effects: list[Effect]
-
-    #: Whether the rows' groups are known.
-    known_groups: bool
+    #: The feature of the groups if the rows' are known, and of the time if the rows are later.
+    known_group: int | None
+    later_time: int | None
+    undated: Known | None
 
     @property
     def is_unfamiliar(self) -> bool:
-        """Whether some effect is unknown for such rows."""
-        return len({effect.column for effect in self.effects}) > len(self.known)
+        """Whether such rows are of new groups or later dates."""
+        return bool(self.effects and not self.known) or self.later_time is not None
 
 
 def find_cases(
@@ -87,46 +106,81 @@ def find_cases(
 ) -> Iterator[Case]:
     """The `general` one, and then those of ever more familiar rows."""
     X, axes, features = general.rows.X, Axes.of(columns, structure), _process_features(columns)
-    groups, times, effects = [], [], []
-    if axes.group is not None:
-        groups.append(Known.groups(X, axes.group))
-        effects += Effect.of_groups(X, axes.group)
-    if axes.time is not None:
-        times.append(Known.times(X, axes.time))
-        effects += Effect.of_time(X, axes.time)
+    group, time = axes.group, axes.time
+    effects = [] if group is None else Effect.of_groups(X, group)
+    effects += [] if time is None else Effect.of_time(X, time)
 
-    def case(name: str, known: list[Known], validation: Validation) -> Case:
-        known_columns = [each.column for each in known]
-        usable = np.setdiff1d(range(columns.width), np.setdiff1d(axes.identity, known_columns))
-        drifting = np.array([] if axes.time in known_columns else axes.drifting, np.intp)
+    def case(name: str, known: list[Known], validation: Validation, unused: list[int]) -> Case:
+        usable, is_later = (
+            np.setdiff1d(range(columns.width), unused),
+            validation.splitter.times is not None,
+        )
+        drifting = np.array(axes.drifting if is_later else [], np.intp)
+        roles = (
+            group if known else None,
+            time if is_later else None,
+            axes.undated if is_later else None,
+        )
         steady = np.setdiff1d(usable, drifting)
         return Case(
-            name,
-            known,
-            validation,
-            steady,
-            drifting,
-            features.among(usable),
-            effects,
-            axes.group in known_columns,
+            name, known, validation, steady, drifting, features.among(usable), effects, *roles
         )
 
-    def familiar(name: str, known: list[Known], dependence: Structure) -> Iterator[Case]:
+    def familiar(
+        name: str, known: list[Known], dependence: Structure, unused: list[int]
+    ) -> Iterator[Case]:
         splitter = splitter_for(dependence)
         splits = draw_splits(splitter, general.rows.classes, rng)
         if splitter.is_independent and len(X) >= Options.ONE_SPLIT_ROWS:
             splits = splits[:1]
-        if groups:
-            ids = X[:, groups[0].column]
+        if group is not None:
+            ids = X[:, group]
             splits = [Split(train, test[np.isin(ids[test], ids[train])]) for train, test in splits]
         if splits := [split for split in splits if len(split.test) >= Options.MIN_CASE_ROWS]:
-            yield case(name, known, validation_of(splitter, splits))
+            yield case(name, known, validation_of(splitter, splits), unused)
 
-    yield case("", [], general)
-    if groups and times:
-        yield from familiar(KNOWN_GROUPS, groups, Structure(times=structure.times))
-    if groups or times:
-        yield from familiar(KNOWN, groups + times, Structure())
+    yield case("", [], general, axes.identity)
+    known = [] if group is None else [Known.groups(X, group)]
+    if group is not None and time is not None:
+        if not _do_groups_last(X[:, group], X[:, time]):
+            # The time would stand in for the group, and fail for one that comes back.
+            yield from familiar(KNOWN_GROUPS, known, Structure(), axes.drifting)
+            return
+        yield from familiar(KNOWN_GROUPS, known, Structure(times=structure.times), [])
+    if known := known + ([] if time is None else [Known.times(X, time)]):
+        yield from familiar(KNOWN, known, Structure(), [])
+
+
+def _do_groups_last(groups: Singles, times: Singles) -> bool:
+    """Whether those with several rows usually span a good part of the time."""
+    order = np.lexsort((times, groups))
+    _, firsts, counts = np.unique(groups[order], return_index=True, return_counts=True)
+    spans = (times[order[firsts + counts - 1]] - times[order[firsts]])[counts > 1]
+    return len(spans) > 0 and bool(np.median(spans) >= Options.MIN_LASTING_SHARE * np.ptp(times))
+
+
+def with_new_fills(columns: NamedColumns, structure: Structure, raw: Columns) -> NamedColumns:
+    """A missing time, or a missing number of a group, becomes one just past the training rows'.
+
+    So such a row is not taken for a known one. Where training rows have gaps too, those are kept.
+    """
+
+    def changed(column: Column, cells: Cells) -> Column:
+        if not isinstance(column, DateColumn | NumberColumn) or column.numbers[0].marks_missing:
+            return column
+        values = column.read(cells, columns.notation(), EncodingReport())[:, 0]
+        number = replace(
+            column.numbers[0], fill=values.max() + Options.FILL_MARGIN * np.ptp(values)
+        )
+        return replace(column, trend=number) if isinstance(column, DateColumn) else number
+
+    return replace(
+        columns,
+        columns=[
+            changed(each, raw[each.name]) if each.name in structure[:2] else each
+            for each in columns.columns
+        ],
+    )
 
 
 def _process_features(columns: NamedColumns) -> Features:

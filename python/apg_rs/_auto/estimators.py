@@ -600,7 +600,7 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
 
     def _calibrated(self, expert: Expert, case: Case, trials: Trials, estimates: Floats) -> Expert:
         return replace(
-            expert, intervals=Intervals.fit(trials, self._target.bounded(estimates), case.steady)
+            expert, intervals=Intervals.fit(trials, self._target.bounded(estimates), case)
         )
 
     def _task(self, y: Any) -> Task:

@@ -11,7 +11,9 @@ from typing import Self
 import numpy as np
 
 from apg_rs._auto.candidates import try_ridge
+from apg_rs._auto.cases import Case
 from apg_rs._auto.ensemble import Ensemble
+from apg_rs._auto.known import Known
 from apg_rs._auto.options import Options
 from apg_rs._auto.plan import SearchPlan
 from apg_rs._auto.trials import Trials
@@ -44,6 +46,10 @@ class Intervals(Record):
     slope: float = 0.0
     #: They are also in units of its standard deviation, which grows away from the training rows.
     posterior: Posterior | None = None
+    #: That of the nearest held-out rows. Nothing shows that a nearer row has a smaller error.
+    least_deviation: float = 0.0
+    #: The rows without a date, if no training row was so. Their targets could be any.
+    undated: Known | None = None
 
     def check(self) -> None:
         require(self.rounding_step > 0, "the intervals' rounding step is not above 0")
@@ -51,25 +57,26 @@ class Intervals(Record):
 
     def check_columns(self, width: int) -> None:
         fits = not self.posterior or self.posterior.vectors.shape[1] == width
+        fits &= not self.undated or self.undated.column < width
         require(fits and are_columns(self.columns, width), "the intervals do not fit the columns")
 
     @classmethod
-    def fit(cls, trials: Trials, estimates: Floats, steady: Indices) -> Self:
-        """From the `estimates` on the held-out rows, and the `steady` features of those."""
+    def fit(cls, trials: Trials, estimates: Floats, case: Case) -> Self:
+        """From the `estimates` on the held-out rows."""
         validation, rng, plan = trials.validation, trials.rng, trials.plan
         errors, weights = np.abs(estimates - validation.truth)[:, 0], validation.weights
         pairs = zip(validation.encoded, validation.splits, strict=True)
         X = np.vstack([rows.X[split.test] for rows, split in pairs])
         mean_square = float(np.average(errors**2, weights=weights))
-        posterior = None
+        posterior, least = None, 0.0
         if trials.prior:
             posterior, deviations = _posterior(trials.prior, validation, plan.intervals.untimed())
-            errors = errors / deviations
+            errors, least = errors / deviations, float(deviations.min())
         growth = _growth(estimates[:, 0], errors, weights, mean_square)
         errors = errors / _unit(estimates, *growth)
         roots = np.sqrt(errors / (errors.mean() or 1.0))
         columns, rounding_step = (
-            steady[_select_error_features(X[:, steady], roots)],
+            case.steady[_select_error_features(X[:, case.steady], roots)],
             2 * float(np.sqrt(mean_square)) or 1.0,
         )
         X = _inputs(X, columns, estimates, rounding_step)
@@ -90,7 +97,16 @@ class Intervals(Record):
         )
         stretches = (stretch_of == stretch for stretch in np.unique(stretch_of))
         by_stretch = [_quantiles(scores[rows], weights[rows], len(scores)) for rows in stretches]
-        return cls(columns, rounding_step, noise, np.max(by_stretch, axis=0), *growth, posterior)
+        return cls(
+            columns,
+            rounding_step,
+            noise,
+            np.max(by_stretch, axis=0),
+            *growth,
+            posterior,
+            least,
+            case.undated,
+        )
 
     def quantile(self, coverage: float) -> float:
         """Half an interval's width, over the `expected_errors`."""
@@ -110,7 +126,11 @@ class Intervals(Record):
         inputs = _inputs(held, self.columns, estimates, self.rounding_step)
         errors = _squared(self.noise.estimate(inputs, job), self.noise)
         errors *= _unit(estimates, self.offset, self.slope)
-        return errors * self.posterior.deviations(X, job) if self.posterior else errors
+        if self.posterior:
+            errors *= self.posterior.deviations(X, job).clip(self.least_deviation)
+        if self.undated:
+            errors = np.maximum(errors, self.undated.holds(X) / (self.deviation() or 1.0))
+        return errors
 
 
 def _posterior(prior: Prior, validation: Validation, job: Job) -> tuple[Posterior, Floats]:

@@ -49,6 +49,10 @@ class Options:
     USUAL_GAP_QUANTILE = 0.99
     #: With fewer rows of a kind to hold out, the general blend answers those too.
     MIN_CASE_ROWS = 20
+    #: Of the column's range: how far past it a missing time or group is put.
+    FILL_MARGIN = 1e-4
+    #: Groups come and go if the usual one lasts for less than this share of the span of time.
+    MIN_LASTING_SHARE = 0.2
     #: From this many rows, one split is enough for those of known groups and dates.
     ONE_SPLIT_ROWS = 1000
     #: Of the search's time, if there are further cases.
@@ -59,6 +63,8 @@ class Options:
     WEIGHT_PRECISION = 1.0
     SHARE_PRECISION = 64.0
     ADDITION_PRECISION = 4.0
+    #: Of how far a forecast's weights add up to more than 1.
+    EXCESS_PRECISION = 1e5
     #: A held-out stretch of time counts this much of the next one.
     STRETCH_DISCOUNT = 0.6
     #: The Gaussian process's share is that of this many local ridges.

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
-from apg_rs._auto.cases import Case, find_cases
+from apg_rs._auto.cases import Case, find_cases, with_new_fills
 from apg_rs._auto.lookup import Lookup, do_rows_recur
 from apg_rs._auto.options import Options
 from apg_rs._auto.validation import Validation, draw_splits
@@ -113,7 +113,7 @@ def prepare(
     def split_anew(dependence: Structure) -> Splitter:
         return replace(table, encoding=encoding, structure=dependence).splitter
 
-    general = validation(splitter, splits)
+    general, columns = validation(splitter, splits), with_new_fills(columns, structure, table.raw)
     cases = list(find_cases(columns, structure, general, split_anew, validation, rng))
     lookup = None
     if has_lookup:

@@ -26,9 +26,9 @@ def search(trials: Trials, case: Case) -> Blend:
     validation, X = trials.validation, trials.rows.X
     usable = _of_columns(Geometry.first(X), np.union1d(case.steady, case.drifting))
     first = try_ridge(trials, "scales", [usable] * len(validation.splits), MetricTrainable.SCALES)
-    if len(case.drifting) and validation.codes is None:
+    if case.later_time is not None and validation.codes is None:
         (widest,) = _narrowed(first.geometries[:1], X, Options.MAX_MIXED_COLUMNS)
-        try_trend(trials, int(case.drifting[0]), widest.linear_map.columns)
+        try_trend(trials, case.later_time, widest.linear_map.columns)
     trials.in_branches(partial(_try_others, case=case, first=first, start=usable))
     ensemble, estimates = trials.blend()
     estimate = partial(ensemble.estimate, job=trials.budget.untimed())

@@ -1,4 +1,4 @@
-"""Running a fit's independent stages at once, so that one's serial steps hide behind the others'."""
+"""Running a fit's independent stages at once, so that no core waits on a serial step."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor

@@ -118,8 +118,10 @@ def _warn_without_skill(evaluation: Evaluation, estimator: Any, has_groups: bool
     others = [] if isinstance(estimator, AutoKernel) else ["--model auto"]
     others += ["apg tune"] * bool(others and not evaluation.search)
     advice = f"Try {' or '.join([*others, 'other columns'])}."
-    if has_groups and others:
-        advice += " For known groups, try --split-by none."
+    if has_groups:
+        advice += (
+            " For known groups, try --split-by none." if others else " That is for new groups."
+        )
     if others and is_classifier(estimator):
         advice += " For a rare class, try --balanced."
     warnings.warn(

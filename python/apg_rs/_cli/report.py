@@ -190,7 +190,9 @@ def _known_lines(summary: Summary) -> Iterator[tuple[str, str]]:
     """An auto model's own scores on the easier kinds of row."""
     groups, dates = summary.get("split_by") and "groups", summary.get("time") and "dates"
     kinds = {
-        KNOWN_GROUPS: "later rows of known groups",
+        KNOWN_GROUPS: "later rows of known groups"
+        if KNOWN in summary.get("model", {})
+        else "rows of known groups",
         KNOWN: f"rows of known {' and '.join(filter(None, [groups, dates]))}",
     }
     for key, rows in kinds.items():

@@ -27,12 +27,12 @@ def fit_gaussian_process(
     job: Job,
     *,
     detail: float = 1.0,
-    knows_groups: bool = False,
+    known_group: int | None = None,
 ) -> list[GaussianProcessModel]:
     """A model without each set of rows `left_out`. Together they cost little more than one.
 
-    `detail` is a factor on the most rows that it may use. If it `knows_groups`, the first effect
-    is theirs, and is fitted to all rows however many.
+    `detail` is a factor on the most rows that it may use. The effect of the column
+    `known_group` is fitted to all rows, however many.
     """
     weights = np.tile(rows.weights, (len(left_out), 1))
     for model_weights, indices in zip(weights, left_out, strict=True):
@@ -42,17 +42,23 @@ def fit_gaussian_process(
         return _fit(rows, prior, _Sample(used, weights[:, used]), rng, job)
     prior, sample = _thinned(rows, prior, weights, detail, rng, job)
     models = _fit(rows, prior, sample, rng, job)
-    if knows_groups and len(sample.rows) < len(used):
+    columns = [effect.column for effect in prior.effects]
+    if known_group in columns and len(sample.rows) < len(used):
         for model, model_weights in zip(models, weights, strict=True):
-            _refit_groups(model, rows, model_weights, prior.noise, job)
+            _refit_groups(model, columns.index(known_group), rows, model_weights, prior.noise, job)
     return models
 
 
 def _refit_groups(
-    model: GaussianProcessModel, rows: TrainingSet, weights: Floats, noise: float, job: Job
+    model: GaussianProcessModel,
+    place: int,
+    rows: TrainingSet,
+    weights: Floats,
+    noise: float,
+    job: Job,
 ) -> None:
-    """Groups are independent given the rest, so each takes Newton's steps for itself."""
-    effect, targets = model.effects.pop(0).effect, _targets(rows, slice(None))
+    """Of the effect in this `place`. Given the rest, each group takes Newton's steps by itself."""
+    effect, targets = model.effects.pop(place).effect, _targets(rows, slice(None))
     groups, rest = EffectCovariance(effect, rows.X), model.latent(rows.X, job).T
     values = groups.sums(np.zeros_like(rest))
     for _ in range(Options.MAX_NEWTON_STEPS if rows.classes else 1):
@@ -64,7 +70,7 @@ def _refit_groups(
         steps = groups.sums(weights * slopes) - values / effect.variance
         steps /= groups.sums(weights * curvatures) + 1 / effect.variance
         values += steps.clip(-1, 1) if rows.classes else steps
-    model.effects.insert(0, FittedEffect(effect, groups.knots, values))
+    model.effects.insert(place, FittedEffect(effect, groups.knots, values))
 
 
 def _thinned(

@@ -14,7 +14,7 @@ class Options:
     BINNING_ROWS = 1 << 15
 
     # The random effects.
-    #: Of the different times. A placeholder such as 1970-01-01 lies outside them.
+    #: Of the different times. A mistyped year lies outside them.
     SPAN_QUANTILES = (0.01, 0.99)
     #: Shares of that span.
     TIME_LENGTHS = (0.001, 0.01, 0.125, 2.0)

@@ -219,7 +219,7 @@ class _Pool:
 
 
 def _in_runs(neighbourhoods: Indices, ranks: Indices) -> Indices:
-    """As many rows again, made of the first rows' runs. A run is a few rows of adjacent `ranks`."""
+    """Each neighbourhood refilled with its first rows' runs: a few rows of adjacent `ranks`."""
     order, size = ranks.argsort(), neighbourhoods.shape[1]
     run_of, found = order.argsort() // Options.RUN_ROWS, np.empty_like(neighbourhoods)
     for out, runs in zip(found, run_of[neighbourhoods], strict=True):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from apg_rs._base.types import Floats
 
@@ -15,7 +16,7 @@ def flatten(arrays: Iterable[Any]) -> Floats:
     return np.concatenate([np.ravel(array) for array in arrays])
 
 
-def unflatten(values: Floats, like: Arrays) -> Arrays:
+def unflatten(values: NDArray[Any], like: Arrays) -> Arrays:
     """The inverse of `flatten`, as views of `values` in the shapes of `like`."""
     parts = np.split(values, np.cumsum([array.size for array in like[:-1]]))
     return type(like)(*map(np.reshape, parts, map(np.shape, like)))

@@ -202,6 +202,8 @@ class DateColumn(Record):
     #: For each month, the training rows' offsets from UTC, the usual one first. Empty unless they
     #: were in one zone. Models before format 3 have None, and count all times in UTC.
     offsets: list[list[float]] | None = None
+    #: The starts of days such as 9999-12-31, which count as missing.
+    placeholders: list[float] = field(default_factory=list)
 
     def check(self) -> None:
         spellings = dates.ISO, dates.CLOCK, *dates.SPELLINGS, *dates.NUMERIC_SPELLINGS
@@ -226,9 +228,11 @@ class DateColumn(Record):
         moments = {
             text: start + seconds + self._shift(start, offset)
             for text, (day, seconds, offset) in written.items()
-            if (start := starts[day]) is not None
+            if (start := starts[day]) is not None and start not in self.placeholders
         }
-        strays = written.keys() - moments.keys() - set(self.words)
+        strays = {text for text, cell in written.items() if starts[cell.day] is None} - set(
+            self.words
+        )
         is_stray = np.array([text in strays for text in texts], bool)
         if strays and notation.is_strict and not self.words:
             row = int(np.argmax(is_stray[codes]))

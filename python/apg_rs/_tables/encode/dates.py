@@ -7,6 +7,18 @@ from typing import NamedTuple
 
 #: In seconds. A year is the Gregorian calendar's mean.
 PERIODS = {"year": 31_556_952, "week": 604_800, "day": 86_400}
+#: What databases and spreadsheets write for no date.
+_PLACEHOLDERS = (
+    "1753-01-01",
+    "1899-12-30",
+    "1899-12-31",
+    "1900-01-01",
+    "1970-01-01",
+    "2099-12-31",
+    "2999-12-31",
+    "9999-01-01",
+    "9999-12-31",
+)
 #: ISO 8601, which is always understood.
 ISO = ""
 #: A time with no date, which counts as on the first day of 1900.
@@ -98,6 +110,15 @@ def _moment(day: str, spelling: str) -> datetime:
     if spelling == "%Y%m%d" and not re.fullmatch(r"(1[89]|2[01])\d{6}", day):
         raise ValueError(day)
     return datetime.strptime(day, "" if spelling == CLOCK else spelling)
+
+
+def placeholders(starts: list[float]) -> list[float]:
+    """Those of `_PLACEHOLDERS` that lie farther from the other days than those are apart."""
+    marks = {day_start(day, ISO, USUAL_LAST_YEAR) for day in _PLACEHOLDERS}
+    if len(others := [start for start in starts if start not in marks]) < 2:
+        return []
+    first, last = min(others), max(others)
+    return [start for start in starts if max(first - start, start - last) > last - first]
 
 
 def day_spelling(spelling: str) -> str:

@@ -98,6 +98,8 @@ def _is_arrow(X: Any) -> bool:
 
 
 def _is_nominal(column: Any) -> bool:
+    if isinstance(getattr(column, "dtype", None), np.dtype):
+        return False
     if (series := as_series(column)) is not None:
         return series.dtype in (nw.Categorical, nw.Enum)
     pandas = nw.dependencies.get_pandas()

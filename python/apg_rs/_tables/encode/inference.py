@@ -242,7 +242,8 @@ class ColumnInference:
         if not (spellings := dates.best_spellings(days, dates.SPELLINGS + numeric)):
             return None
         last_year = dates.last_year(days, spellings[0])
-        strays = {day for day in days if dates.day_start(day, spellings[0], last_year) is None}
+        starts = [dates.day_start(day, spellings[0], last_year) for day in days]
+        strays = {day for day, start in zip(days, starts, strict=True) if start is None}
         words = sorted(
             text for text, cell in zip(texts, written, strict=True) if cell.day in strays
         )
@@ -263,8 +264,19 @@ class ColumnInference:
         offsets = _offsets_by_month(
             [cell for cell in written if cell.day not in strays], spellings[0]
         )
+        if placeholders := dates.placeholders([start for start in starts if start is not None]):
+            shown = [day for day, start in zip(days, starts, strict=True) if start in placeholders]
+            self.notices.append(
+                f"Column {name!r} has {quoted(shown, 3)} far from its other dates, which "
+                "counts as missing."
+            )
         return DateColumn(
-            name, spellings[0], last_year=last_year, words=words[:MAX_ONE_HOT], offsets=offsets
+            name,
+            spellings[0],
+            last_year=last_year,
+            words=words[:MAX_ONE_HOT],
+            offsets=offsets,
+            placeholders=placeholders,
         )
 
     def _with_cycles(self, column: DateColumn, cells: Cells) -> DateColumn:

@@ -44,8 +44,8 @@ class EncodingReport:
     def notices(self) -> Iterator[str]:
         if self.filled:
             yield (
-                f"Filled {counted(self.filled.total(), 'missing number')} with the training "
-                f"median, in {quoted(self.filled, 6)}."
+                f"Filled {counted(self.filled.total(), 'missing number')} from the training "
+                f"rows, in {quoted(self.filled, 6)}."
             )
 
     def warnings(self) -> Iterator[str]:

@@ -53,7 +53,7 @@ MIN_SERIES_ROWS = 30
 MIN_EVENT_DATES = 10
 #: A date that more rows lack is that of an event which only some have had.
 MAX_UNDATED_SHARE = 0.1
-#: This share of the dates may be out of order or far off, as placeholders like 1970-01-01 are.
+#: This share of the dates may be out of order or far off.
 STRAY_SHARE = 0.02
 #: Dates in no order that span more years are dates of birth, or the like.
 MAX_UNSORTED_YEARS = 50
