@@ -12,6 +12,7 @@ pub mod adam;
 mod awake;
 #[cfg(feature = "python")]
 mod bindings;
+pub mod blend;
 pub mod cluster;
 mod control;
 mod error;

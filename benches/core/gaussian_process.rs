@@ -3,8 +3,9 @@
 use std::hint::black_box;
 
 use apg_rs::Control;
+use apg_rs::blend::Embedding;
 use apg_rs::gaussian_process::{
-    Observations, Stored, Term, WarpedRows, likelihood_gradient, multiply,
+    Observations, Process, Stored, Term, WarpedRows, likelihood_gradient,
 };
 use apg_rs::simd::Isa;
 use criterion::Criterion;
@@ -25,9 +26,22 @@ pub fn bench(criterion: &mut Criterion) {
     let terms = [Term { rows: few, amplitude: 4.0 }];
 
     let mut group = criterion.benchmark_group("gaussian process");
-    group.bench_function("streamed", |bencher| {
-        bencher.iter(|| black_box(multiply(rows, rows, vectors.view(), &control)));
-    });
+    let embedding = Embedding::new((0..20).map(|column| (column, None)).collect(), None).unwrap();
+    let coefficients = vectors.mapv(|value| value as f32);
+    let process = Process::new(
+        (embedding.into(), rows),
+        (coefficients.view(), vec![0.0; 4]),
+        Vec::new(),
+        true,
+    )
+    .unwrap();
+    for count in [1, ROWS] {
+        group.bench_function(format!("{count} rows"), |bencher| {
+            bencher.iter(|| {
+                black_box(process.evaluate(values.slice(ndarray::s![..count, ..]), &control))
+            });
+        });
+    }
     group.bench_function("stored", |bencher| {
         bencher.iter(|| black_box(stored.times(vectors.view(), &control)));
     });

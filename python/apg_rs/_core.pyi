@@ -19,10 +19,13 @@ _RidgeProblem: TypeAlias = tuple[Kernel, Singles, Task, Singles]
 __all__ = [
     "Adam",
     "Basis",
+    "Blend",
     "Cholesky",
     "DeadlineError",
     "Design",
+    "Embedding",
     "Expansion",
+    "GaussianProcess",
     "Gram",
     "Index",
     "Interrupt",
@@ -52,6 +55,7 @@ __all__ = [
     "lmnn_loss",
     "nca_loss",
     "nearest_rows",
+    "row_keys",
     "solve_definite",
     "split_granules",
     "train_leaves",
@@ -220,17 +224,52 @@ def fit_ridges(
 ) -> tuple[_Leaves, Floats]: ...
 
 @final
+class Embedding:
+    def __new__(
+        cls, columns: Sequence[tuple[int, Sequence[Floats] | None]], linear: Sequence[Floats] | None
+    ) -> Embedding: ...
+    def apply(self, rows: Singles) -> Singles: ...
+
+@final
 class LocalRidge:
     def __new__(
         cls,
         job: Job,
         kernel: Kernel,
+        embedding: Embedding,
         tree: _Tree,
-        shape: tuple[int, int],
+        vectors: Singles,
         leaves: _Leaves,
         outputs: int,
     ) -> LocalRidge: ...
-    def evaluate(self, job: Job, vectors: Singles, rows: Singles) -> Floats: ...
+    def evaluate(self, job: Job, rows: Singles) -> Floats: ...
+
+@final
+class GaussianProcess:
+    def __new__(
+        cls,
+        kernel: WarpedKernel,
+        embedding: Embedding,
+        vectors: Singles,
+        coefficients: Singles,
+        intercepts: Floats,
+        effects: Sequence[tuple[int, float, Floats, Floats, Floats]],
+        has_classes: bool,
+    ) -> GaussianProcess: ...
+    def latent(self, job: Job, rows: Singles) -> Floats: ...
+    def evaluate(self, job: Job, rows: Singles) -> Floats: ...
+
+@final
+class Blend:
+    def __new__(
+        cls,
+        members: Sequence[tuple[LocalRidge | GaussianProcess, tuple[str, Sequence[float]], float]],
+        origin: Sequence[float],
+        floors: Sequence[float],
+    ) -> Blend: ...
+    def departures(self, job: Job, rows: Singles) -> Floats: ...
+
+def row_keys(rows: Singles) -> NDArray[np.uint64]: ...
 
 @final
 class StoredKernel:
@@ -242,7 +281,6 @@ class WarpedKernel:
     def __new__(cls, mismatches: Sequence[float]) -> WarpedKernel: ...
     def matrix(self, job: Job, rows: Singles, others: Singles) -> Singles: ...
     def stored(self, job: Job, rows: Singles, others: Singles) -> StoredKernel: ...
-    def multiply(self, job: Job, rows: Singles, others: Singles, vectors: Floats) -> Floats: ...
     def variances(
         self, job: Job, queries: Singles, rows: Singles, noise: float, left_out: Indices
     ) -> Floats: ...

@@ -20,7 +20,7 @@ pub struct WarpedKernel {
 }
 
 impl WarpedKernel {
-    fn view<'a>(&'a self, rows: &'a Singles) -> crate::Result<WarpedRows<'a>> {
+    pub(super) fn view<'a>(&'a self, rows: &'a Singles) -> crate::Result<WarpedRows<'a>> {
         WarpedRows::new(Isa::current(), rows.as_array(), &self.mismatches)
     }
 }
@@ -54,20 +54,6 @@ impl WarpedKernel {
     ) -> PyResult<StoredKernel> {
         let (rows, others) = (self.view(&rows)?, self.view(&others)?);
         job.run(py, None, |control| Stored::new(rows, others, control).map(StoredKernel))
-    }
-
-    fn multiply<'py>(
-        &self,
-        py: Python<'py>,
-        job: &Job,
-        rows: Singles<'py>,
-        others: Singles<'py>,
-        vectors: PyReadonlyArray2<'py, f64>,
-    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let (rows, others, vectors) = (self.view(&rows)?, self.view(&others)?, vectors.as_array());
-        let sums = job
-            .run(py, None, |control| gaussian_process::multiply(rows, others, vectors, control))?;
-        Ok(sums.into_pyarray(py))
     }
 
     fn variances<'py>(

@@ -1,4 +1,4 @@
-//! A ridge in each granule: the gradient that learns its metric, fitting, and scoring.
+//! A ridge in each granule: the descent that learns its metric, and the fit.
 
 use numpy::{
     IntoPyArray, PyArray2, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArray3, PyReadwriteArray1,
@@ -7,10 +7,9 @@ use pyo3::prelude::*;
 
 use super::adam::Adam;
 use super::job::Job;
-use super::local::{LeavesIn, LeavesOut, PyTree, leaves_from_python, leaves_to_python};
+use super::local::{LeavesOut, leaves_to_python};
 use super::svm::{PyKernel, PyTask};
 use crate::Control;
-use crate::local::Router;
 use crate::local::ridge::{self, MetricDescent, MetricPriors, Problem};
 use crate::pairwise::nearest;
 use crate::simd::Isa;
@@ -87,45 +86,4 @@ pub fn fit_ridges<'py>(
     let (leaves, left_out) =
         job.run(py, None, |control| ridge::fit_ridges(Isa::current(), problem, &lists, control))?;
     Ok((leaves_to_python(py, leaves), left_out.into_pyarray(py)))
-}
-
-/// A tree of ridges, ready for scoring.
-#[pyclass(frozen, module = "apg_rs._core")]
-pub struct LocalRidge(ridge::LocalRidge);
-
-#[pymethods]
-impl LocalRidge {
-    #[new]
-    fn new<'py>(
-        py: Python<'py>,
-        job: &Job,
-        kernel: PyKernel,
-        tree: PyTree<'py>,
-        shape: (usize, usize),
-        leaves: LeavesIn<'py, f32>,
-        outputs: usize,
-    ) -> PyResult<Self> {
-        let (kernel, tree) = (kernel.get()?, tree.view()?);
-        let leaves = leaves_from_python(&leaves)?;
-        job.run(py, None, |control| {
-            ridge::LocalRidge::new(kernel, tree, shape, &leaves, outputs, control).map(Self)
-        })
-    }
-
-    fn evaluate<'py>(
-        &self,
-        py: Python<'py>,
-        job: &Job,
-        vectors: PyReadonlyArray2<'py, f32>,
-        rows: PyReadonlyArray2<'py, f32>,
-    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let (vectors, rows) = (vectors.as_array(), rows.as_array());
-        let work = |control: &Control| self.0.evaluate(Isa::current(), vectors, rows, control);
-        let values = if Router::is_serial(rows.nrows()) {
-            py.detach(|| work(&Control::default()))?
-        } else {
-            job.run(py, None, work)?
-        };
-        Ok(values.into_pyarray(py))
-    }
 }

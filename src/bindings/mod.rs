@@ -3,6 +3,7 @@
 
 mod adam;
 mod arrays;
+mod blend;
 mod cluster;
 mod gaussian_process;
 mod job;
@@ -52,17 +53,18 @@ mod _core {
     use super::{
         DeadlineError,
         adam::Adam,
+        blend::{Blend, Embedding, GaussianProcess, LocalRidge},
         cluster::{affinity_propagation, assign, kmeans, split_granules},
         gaussian_process::{PriorPool, StoredKernel, WarpedKernel},
         job::{Interrupt, Job},
         local::{balance_parts, divide_granules},
-        local_ridge::{LocalRidge, descend_metric, fit_ridges, nearest_rows},
+        local_ridge::{descend_metric, fit_ridges, nearest_rows},
         local_svm::{LocalExpansion, train_leaves},
         metric_learning::{lmnn_loss, nca_loss},
         neighbors::{Index, distances},
         network::{Network, descend},
         nystrom::{Basis, Cholesky, Design},
-        repeats::label_equal_rows,
+        repeats::{label_equal_rows, row_keys},
         ridge::{Gram, Preconditioner, kernel_matrix, solve_definite},
         svm::{Expansion, cross_validate_svm, train_svm},
     };

@@ -22,7 +22,7 @@ pub struct WarpedRows<'a> {
     pub(super) values: &'a [f32],
     pub(super) columns: usize,
     /// The distance between two different codes, for each column of those.
-    mismatches: &'a [f32],
+    pub(super) mismatches: &'a [f32],
 }
 
 impl<'a> WarpedRows<'a> {

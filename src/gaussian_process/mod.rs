@@ -11,6 +11,7 @@ mod descent;
 mod kernel;
 mod likelihood;
 mod neighbors;
+mod process;
 mod products;
 mod sites;
 
@@ -18,4 +19,5 @@ pub use descent::{Pool, Priors};
 pub use kernel::WarpedRows;
 pub use likelihood::{LikelihoodGradient, Observations, Term, likelihood_gradient};
 pub use neighbors::{local_variances, nearest};
-pub use products::{Stored, matrix, multiply};
+pub use process::{Effect, Process};
+pub use products::{Stored, matrix};

@@ -21,7 +21,7 @@ pub fn nearest(
 ) -> Result<Array2<u32>> {
     queries.check_like(rows)?;
     let nearness = |some: &[f32], panel: &[f32], out: &mut [f32]| {
-        rows.with_values(some).logarithms(panel, out)
+        rows.with_values(some).logarithms(panel, out);
     };
     Search::new(rows.isa, rows.values, rows.columns)?.table(
         queries.values,
@@ -47,7 +47,7 @@ pub fn local_variances(
     let (search, mut variances) =
         (Search::new(rows.isa, rows.values, rows.columns)?, vec![0.0; queries.len()]);
     let nearness = |some: &[f32], panel: &[f32], out: &mut [f32]| {
-        rows.with_values(some).logarithms(panel, out)
+        rows.with_values(some).logarithms(panel, out);
     };
     variances.par_chunks_mut(QUERIES).enumerate().try_for_each(|(index, out)| {
         let found = search.nearest(

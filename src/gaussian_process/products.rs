@@ -1,4 +1,4 @@
-//! The kernel matrix of two sets of rows: whole, stored for many products, or streamed for one.
+//! The kernel matrix of two sets of rows: whole, or stored for many products.
 
 use ndarray::{Array2, ArrayView2, Axis, s};
 use rayon::prelude::*;
@@ -38,29 +38,6 @@ pub fn matrix(rows: WarpedRows, others: WarpedRows, control: &Control) -> Result
         control.check()
     })?;
     Ok(matrix)
-}
-
-/// For each row β of `vectors`, Σⱼ βⱼ K(x, `others`ⱼ) for each x of `rows`.
-///
-/// A row's sums depend neither on the other rows nor on the threads.
-pub fn multiply(
-    rows: WarpedRows,
-    others: WarpedRows,
-    vectors: ArrayView2<f64>,
-    control: &Control,
-) -> Result<Array2<f64>> {
-    rows.check_like(others)?;
-    let (width, chunks) = (rows.width(), in_chunks(vectors, others.len())?);
-    by_panel(rows.isa, (vectors.nrows(), rows.len()), control, |index, totals| {
-        let (panel, mut values) =
-            (rows.panel(index * width)?, Aligned::filled(0.0, CHUNK * width)?);
-        for (chunk, betas) in chunks.iter().enumerate() {
-            let streamed = others.part(chunk * CHUNK, CHUNK);
-            streamed.values(&panel, &mut values);
-            add_products(rows.isa, betas, &values[..streamed.len() * width], totals);
-        }
-        Ok(())
-    })
 }
 
 /// K of some rows and others, as a panel for each few rows, with a strip for each of the others.

@@ -102,8 +102,8 @@ impl Best {
             }
         }
         if self.kept.len() > 2 * self.count {
-            let last = *self.kept.select_nth_unstable(self.count - 1).1;
-            self.least = -f32::from_bits((last >> 32) as u32);
+            let farthest = *self.kept.select_nth_unstable(self.count - 1).1;
+            self.least = -f32::from_bits((farthest >> 32) as u32);
             self.kept.truncate(self.count);
         }
     }

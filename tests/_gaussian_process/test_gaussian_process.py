@@ -146,7 +146,7 @@ def test_groups_that_are_thinned_out_keep_their_effects(rng, has_classes):
         fit_gaussian_process(rows, prior, [NOBODY], rng, JOB, detail=detail, known_group=4)[0]
         for detail in (1.0, 0.06)
     )
-    found = [model.effects[0].values(rows.X)[0] for model in (exact, thinned)]
+    found = [model.effects[0].at_knots()[0] for model in (exact, thinned)]
     assert np.corrcoef(found)[0, 1] > 0.95
 
 

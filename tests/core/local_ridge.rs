@@ -1,7 +1,7 @@
 use apg_rs::Control;
 use apg_rs::Task;
 use apg_rs::linalg::cholesky::solve_definite;
-use apg_rs::local::ridge::{Block, MetricDescent, MetricPriors, Problem, Scorer};
+use apg_rs::local::ridge::{Block, MetricDescent, MetricPriors, Problem};
 use apg_rs::pairwise::{Kernel, nearest};
 use apg_rs::simd::Isa;
 use ndarray::{Array1, Array2, Axis};
@@ -145,9 +145,8 @@ proptest! {
                 let wanted = kriged(kernel, &rows, &targets, &noise, &without(row, count))[row];
                 prop_assert!((f64::from(found.left_out[(0, at)]) - wanted).abs() < 1e-3);
             }
-            let (mut scorer, mut scored) = (Scorer::new(isa, kernel, narrow.view()).unwrap(), Array1::zeros(all.len()));
-            scorer.gather(narrow.view(), &all[..count]);
-            scorer.score(narrow.view(), &all, found.coefficients.view(), |at, _, sum| scored[at] = f64::from(sum + found.intercepts[0]));
+            let flat = found.coefficients.row(0).mapv(f64::from);
+            let scored = reference_block(kernel, &rows, &rows.slice(ndarray::s![..count, ..]).to_owned()).dot(&flat) + f64::from(found.intercepts[0]);
             prop_assert!((scored - &exact).iter().all(|error| error.abs() < 1e-3));
         }
     }

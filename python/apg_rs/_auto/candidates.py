@@ -50,7 +50,7 @@ def try_ridge(
         share * (trials.remaining() - trials.fit_seconds) / len(starts),
     )
     steps, blocks = Options.FOLD_METRIC_DESCENT if validation.is_folded else Options.METRIC_DESCENT
-    descent = MetricStepBudget(steps // 2 if is_brief else steps, blocks)
+    descent = MetricStepBudget(steps // 2 if is_brief or trials.is_noisy else steps, blocks)
     clusters = None if validation.splitter.is_independent else validation.splitter.clusters()
     rngs = trials.rng.spawn(len(starts))
 
@@ -129,6 +129,7 @@ def try_process(
         Job(budget.threads, seconds),
         Options.FOLD_PRIOR_DESCENT if validation.is_folded else Options.PRIOR_DESCENT,
     )
+    steps = int(Options.NOISY_PRIOR_SHARE * steps) if trials.is_noisy else steps
     descent = PriorDescent(steps, blocks, Options.MIN_GENERAL_NOISE * case.is_unfamiliar)
 
     def learn(i: int) -> Prior:

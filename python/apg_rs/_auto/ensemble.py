@@ -1,18 +1,17 @@
 """The fitted model: a weighted sum of local ridges, Gaussian processes and granules that moved."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax
 
+from apg_rs import _core
 from apg_rs._auto.extrapolation import Extrapolation
 from apg_rs._auto.lookup import Lookup
 from apg_rs._auto.options import Options
 from apg_rs._auto.step_functions import StepFunctions
 from apg_rs._auto.trend import Trend
-from apg_rs._base.record import Finite, Record, Vector, are_columns, require
+from apg_rs._base.record import Finite, Record, Vector, are_columns, require, without_caches
 from apg_rs._base.types import Floats, Singles
 from apg_rs._core import Job
 from apg_rs._gaussian_process.model import GaussianProcessModel
@@ -21,6 +20,9 @@ from apg_rs._local_ridge.model import LocalRidgeModel
 from apg_rs._numerics.calibration import Calibration
 from apg_rs._numerics.sharpening import Sharpening
 from apg_rs._numerics.warp import Warp
+
+#: How far an answer's logarithm may lie above those of the training rows.
+_HEADROOM = 0.5
 
 
 @dataclass
@@ -60,8 +62,11 @@ class Logarithm(Record):
     def apply(self, targets: Floats) -> Floats:
         return np.log(self.sign * (targets - self.origin))
 
+    def for_core(self) -> tuple[str, list[float]]:
+        return "logarithm", [self.origin, self.sign * self.smearing, self.highest + _HEADROOM]
+
     def undo(self, outputs: Floats) -> Floats:
-        sizes = np.exp(np.minimum(outputs, self.highest + 0.5))
+        sizes = np.exp(np.minimum(outputs, self.highest + _HEADROOM))
         return np.asarray(self.origin + self.sign * self.smearing * sizes)
 
 
@@ -141,13 +146,13 @@ class Ensemble(Record):
         They stop short of where another class would lead, or the most extreme case of a rare class
         would pass for normal.
         """
-        if not self.warp:
+        if not self.warp or not (distances := self.warp.distance_outside(X)).any():
             return proba
         shares = of_each_class(self.means[None])
         leads = proba.max(axis=1, keepdims=True) - proba
         lags = (shares - shares[0, proba.argmax(axis=1), None]).clip(0)
         ties = np.divide(leads, leads + lags, np.ones_like(leads), where=lags > 0).min(axis=1)
-        doubts = -np.expm1(-np.square(self.warp.distance_outside(X))) * Options.MAX_DOUBT * ties
+        doubts = -np.expm1(-np.square(distances)) * Options.MAX_DOUBT * ties
         return np.asarray(proba + doubts[:, None] * (shares - proba))
 
     def within_range(self, X: Singles) -> Singles:
@@ -155,13 +160,16 @@ class Ensemble(Record):
 
     def estimate(self, X: Singles, job: Job) -> Floats:
         """A column for a standardised target or the second of two classes, or one for each."""
-        scaled = partial(on_scale, means=self.means, is_geometric=self.is_geometric)
-        means, held = scaled(self.means[None]), self.within_range(X)
-        total = np.tile(means, (len(X), 1))
-        for fold in self.folds:
+        if "_packed" not in vars(self):
+            self._origin = on_scale(self.means[None], self.means, self.is_geometric)
+            self._packed = [self._pack(fold.members, job) for fold in self.folds]
+        held, total = self.within_range(X), self._origin + np.zeros((len(X), 1))
+        for fold, (blend, others) in zip(self.folds, self._packed, strict=True):
             extended = fold.steps.extend(held) if fold.steps else held
-            for member in fold.members:
-                total += member.weight * (scaled(member.estimate(extended, job)) - means)
+            total += blend.departures(job, extended)
+            for member in others:
+                found = on_scale(member.estimate(extended, job), self.means, self.is_geometric)
+                total += member.weight * (found - self._origin)
         if self.is_geometric:
             total = from_logarithms(total, len(self.means))
         if self.extrapolation:
@@ -170,20 +178,42 @@ class Ensemble(Record):
             self.lookup.correct(X, total)
         return total
 
+    def _pack(self, members: list[Member], job: Job) -> tuple[_core.Blend, list[Member]]:
+        """Those that the core sums in one call, and the others."""
+        packed, others = [], []
+        for member in members:
+            model, link = member.model, member.link
+            if isinstance(model, LocalRidgeModel | GaussianProcessModel) and not isinstance(
+                link, Calibration
+            ):
+                named = link.for_core() if link else ("identity", [])
+                packed.append((model.packed(job), named, member.weight))
+            else:
+                others.append(member)
+        floors = _floors(self.means)[0].tolist() if self.is_geometric else []
+        return _core.Blend(packed, self._origin[0].tolist(), floors), others
+
+    def __getstate__(self) -> dict[str, object]:
+        return without_caches(self)
+
 
 def of_each_class(estimates: Floats) -> Floats:
     """One output is the second of two classes."""
-    return np.hstack([1 - estimates, estimates]) if estimates.shape[1] == 1 else estimates
+    return np.concatenate([1 - estimates, estimates], 1) if estimates.shape[1] == 1 else estimates
 
 
 def on_scale(estimates: Floats, means: Floats, is_geometric: bool) -> Floats:
     """As a blend adds them: unchanged, or as logarithms with a column for each class."""
     if not is_geometric:
         return estimates
-    # Far below its mean, a probability is mostly noise.
-    floors = Options.PROBABILITY_FLOOR * of_each_class(means[None]) + np.finfo(float).tiny
-    return np.asarray(np.log(of_each_class(estimates) + floors))
+    return np.asarray(np.log(of_each_class(estimates) + _floors(means)))
+
+
+def _floors(means: Floats) -> Floats:
+    """Far below its mean, a probability is mostly noise."""
+    return np.asarray(Options.PROBABILITY_FLOOR * of_each_class(means[None]) + np.finfo(float).tiny)
 
 
 def from_logarithms(logarithms: Floats, outputs: int) -> Floats:
-    return np.asarray(softmax(logarithms, axis=1)[:, -outputs:])
+    odds = np.exp(logarithms - logarithms.max(axis=1, keepdims=True))
+    return np.asarray(odds[:, -outputs:] / odds.sum(axis=1, keepdims=True))

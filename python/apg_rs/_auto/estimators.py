@@ -216,6 +216,8 @@ class AutoKernel(Estimator):
 
     def _by_expert(self, rows: Singles, answer: Callable[[Expert, Singles], Floats]) -> Floats:
         """The `answer` of each row's expert."""
+        if len(self._experts) == 1:
+            return answer(self._experts[0], rows)
         found = [(some, answer(expert, rows[some])) for expert, some in routes(self._experts, rows)]
         indices, answers = map(np.concatenate, zip(*found, strict=True))
         return np.asarray(answers[indices.argsort(kind="stable")])

@@ -58,12 +58,13 @@ class Extrapolation(Record):
 
     def held(self, X: Singles) -> Singles:
         """The rows with each column within its range."""
-        return np.asarray(X.clip(*self.edges.astype(np.float32)))
+        return np.asarray(np.minimum(np.maximum(X, self.edges[0]), self.edges[1]), np.float32)
 
     def extended(self, X: Singles, estimates: Floats) -> Floats:
         """From the `estimates` for the `held` rows."""
         estimates = estimates.clip(*self.limits)
-        for column in np.flatnonzero(self.slopes.any(axis=0)):
+        is_outside = ((self.edges[0] > X) | (self.edges[1] < X)).any(axis=0)
+        for column in (is_outside & self.slopes.any(axis=0)).nonzero()[0]:
             (low, high), values = self.edges[:, column], X[:, column, None].astype(np.float64)
             past = values - values.clip(low, high)
             past[np.abs(past) > Options.MAX_RANGES * (high - low)] = 0

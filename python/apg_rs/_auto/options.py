@@ -93,6 +93,9 @@ class Options:
     LATER_METRIC_TIME_SHARE = 0.6
     PRIOR_DESCENT = (160, 4)
     FOLD_PRIOR_DESCENT = (60, 2)
+    #: Of a constant's error. If the first ridge leaves more, the later descents are shorter.
+    NOISY_SHARE = 0.4
+    NOISY_PRIOR_SHARE = 0.67
     #: Of the time that is left, for all of the Gaussian process, and of that for its descents.
     PROCESS_TIME_SHARE = 0.6
     PRIOR_TIME_SHARE = 0.4

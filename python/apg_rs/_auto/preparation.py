@@ -50,7 +50,9 @@ def as_table(X: Data) -> Any:
     if isinstance(X, TrainingTable):
         return X
     if (names := column_names(X)) is not None:
-        check_names(names)
+        # A dict has no key twice.
+        if not (isinstance(X, dict) and names):
+            check_names(names)
         return X
     return check_array(X, dtype=None, ensure_all_finite="allow-nan", input_name="X")
 

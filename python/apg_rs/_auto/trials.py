@@ -119,6 +119,13 @@ class Trials:
         return Blend(ensemble, stack.blended(weights))
 
     @property
+    def is_noisy(self) -> bool:
+        """Whether the first ridge has left so much error that longer descents cannot pay."""
+        validation = self.validation
+        errors = (validation.error(each.estimates) for each in self.candidates[:1])
+        return next(errors, 0.0) > Options.NOISY_SHARE * validation.error(validation.baseline)
+
+    @property
     def stages_at_once(self) -> int:
         """Under a time limit they take turns, so that each can tell how long its steps take."""
         return self.budget.threads if self.budget.seconds == math.inf else 1

@@ -54,6 +54,11 @@ class Record:
         """Raise a `ValueError` unless the fields, whose types are right, fit one another."""
 
 
+def without_caches(record: Any) -> dict[str, Any]:
+    """A record's fields, to pickle. What it has cached may depend on the CPU."""
+    return {name: vars(record)[name] for name in field_types(record.__class__)}
+
+
 def check_record(record: Any) -> None:
     """Each field has the type that its class declares, and together they pass its `check`."""
     for name, hint in field_types(record.__class__).items():

@@ -5,7 +5,6 @@ It vanishes by itself for a new group, and fades after the last date.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -63,23 +62,13 @@ class FittedEffect(Record):
         require(fits and (np.diff(self.knots) > 0).all(), "an effect does not fit its knots")
 
     def at_knots(self) -> Floats:
-        earlier, later = self._running_sums
+        earlier, later = self._running_sums()
         return earlier + later - self.coefficients
 
-    def values(self, X: Rows) -> Floats:
-        """A row for each output. The process is Markov, so the knots on either side tell all."""
-        positions, (earlier, later) = self.effect.positions(X), self._running_sums
-        knots, after = (
-            np.r_[-np.inf, self.knots, np.inf],
-            self.knots.searchsorted(positions, "right"),
-        )
-        before = earlier[:, (after - 1).clip(0)] * np.exp(knots[after] - positions)
-        beyond = later[:, after.clip(max=len(self.knots) - 1)] * np.exp(
-            positions - knots[after + 1]
-        )
-        return np.asarray(before + beyond)
+    def for_core(self) -> tuple[int, float, Floats, Floats, Floats]:
+        knots = np.asarray(self.knots, np.float64)
+        return self.effect.column, self.effect.length, knots, *self._running_sums()
 
-    @cached_property
     def _running_sums(self) -> tuple[Floats, Floats]:
         """At each knot, the terms of those up to it, and of those from it on."""
         bands = np.ones((2, len(self.knots)))

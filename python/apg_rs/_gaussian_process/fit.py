@@ -44,8 +44,8 @@ def fit_gaussian_process(
     models = _fit(rows, prior, sample, rng, job)
     columns = [effect.column for effect in prior.effects]
     if known_group in columns and len(sample.rows) < len(used):
-        for model, model_weights in zip(models, weights, strict=True):
-            _refit_groups(model, columns.index(known_group), rows, model_weights, prior.noise, job)
+        place, pairs = columns.index(known_group), zip(models, weights, strict=True)
+        return [_refit_groups(model, place, rows, own, prior.noise, job) for model, own in pairs]
     return models
 
 
@@ -56,10 +56,14 @@ def _refit_groups(
     weights: Floats,
     noise: float,
     job: Job,
-) -> None:
+) -> GaussianProcessModel:
     """Of the effect in this `place`. Given the rest, each group takes Newton's steps by itself."""
-    effect, targets = model.effects.pop(place).effect, _targets(rows, slice(None))
-    groups, rest = EffectCovariance(effect, rows.X), model.latent(rows.X, job).T
+    others = list(model.effects)
+    effect, targets = others.pop(place).effect, _targets(rows, slice(None))
+    groups, rest = (
+        EffectCovariance(effect, rows.X),
+        replace(model, effects=others).latent(rows.X, job).T,
+    )
     values = groups.sums(np.zeros_like(rest))
     for _ in range(Options.MAX_NEWTON_STEPS if rows.classes else 1):
         latent = rest + values[:, groups.knot_of]
@@ -70,7 +74,7 @@ def _refit_groups(
         steps = groups.sums(weights * slopes) - values / effect.variance
         steps /= groups.sums(weights * curvatures) + 1 / effect.variance
         values += steps.clip(-1, 1) if rows.classes else steps
-    model.effects.insert(place, FittedEffect(effect, groups.knots, values))
+    return replace(model, effects=[FittedEffect(effect, groups.knots, values), *others])
 
 
 def _thinned(

@@ -4,12 +4,11 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-from scipy.special import log_expit, softmax
 
 from apg_rs._base.kernels import Laplacian
 from apg_rs._base.record import FiniteRows, Matrix, Record, Vector, require
 from apg_rs._base.types import Floats, Indices, Rows, Singles
-from apg_rs._core import Job
+from apg_rs._core import GaussianProcess, Job
 from apg_rs._gaussian_process.effects import FittedEffect
 from apg_rs._gaussian_process.options import Options
 from apg_rs._gaussian_process.prior import Prior
@@ -56,17 +55,24 @@ class GaussianProcessModel(FittedModel):
 
     def latent(self, X: Rows, job: Job) -> Floats:
         """The target's mean, or each class's log odds against the rest."""
-        vectors = np.ascontiguousarray(self.vectors, np.float32)
-        coefficients = np.asarray(self.coefficients, np.float64)
-        sums = self.warp.kernel.multiply(job, self.embed(X), vectors, coefficients)
-        return np.asarray(sum((each.values(X) for each in self.effects), sums).T + self.intercepts)
+        return self.packed(job).latent(job, np.asarray(X, np.float32))
 
     def _outputs(self, X: Rows, job: Job, signs_only: bool) -> Floats:
-        values = self.latent(X, job)
-        if not self.has_classes:
-            return values
-        logs = log_expit(values)
-        return np.asarray(np.exp(logs) if self.n_outputs == 1 else softmax(logs, axis=1))
+        return self.packed(job).evaluate(job, np.asarray(X, np.float32))
+
+    def packed(self, job: Job) -> GaussianProcess:
+        """The core's form of the model."""
+        if "_process" not in vars(self):
+            self._process = GaussianProcess(
+                self.warp.kernel,
+                self.warp.embedding,
+                np.ascontiguousarray(self.vectors, np.float32),
+                np.asarray(self.coefficients, np.float32),
+                np.asarray(self.intercepts, np.float64),
+                [each.for_core() for each in self.effects],
+                self.has_classes,
+            )
+        return self._process
 
 
 @dataclass(eq=False)

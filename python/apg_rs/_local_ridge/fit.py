@@ -27,9 +27,7 @@ def fit_local_ridge(
     rng: np.random.Generator,
     job: _core.Job,
 ) -> RidgeFit:
-    mapped = TrainingSet(
-        geometry.linear_map.single(geometry.inputs(rows.X)), rows.task, rows.weights
-    )
+    mapped = TrainingSet(geometry.embed(rows.X), rows.task, rows.weights)
     size = len(rows) if len(rows) <= Options.ONE_GRANULE_ROWS else Options.GRANULE_SIZE
     tree, granules = grow(mapped, Partition.root(mapped), size, rng, job)
     lists = [_listed(granules[leaf], is_checked, rng) for leaf in tree.leaves.tolist()]
@@ -44,8 +42,7 @@ def fit_local_ridge(
     left_out[np.searchsorted(checked, inside)] = values
     if len(inside) < len(checked):
         is_outside = ~np.isin(checked, inside)
-        outside = mapped.X[checked[is_outside]]
-        left_out[is_outside] = model.packed(job).evaluate(job, mapped.X, outside)
+        left_out[is_outside] = model.evaluate(rows.X[checked[is_outside]], job)
     return RidgeFit(model, left_out)
 
 

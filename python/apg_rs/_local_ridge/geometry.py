@@ -18,6 +18,7 @@ from apg_rs._base.resources import one_blas_thread
 from apg_rs._base.status import Status
 from apg_rs._base.task import Task
 from apg_rs._base.types import Floats, Indices, Rows, Singles
+from apg_rs._local_ridge.model import embedding
 from apg_rs._local_ridge.options import Options
 from apg_rs._numerics.adam import flatten, for_each_parameter, unflatten
 from apg_rs._numerics.linear_map import LinearMap
@@ -63,7 +64,7 @@ class Geometry(NamedTuple):
         lows, highs, sample = X.min(axis=0), X.max(axis=0), _spread_sample(X)
         is_indicator = ((sample == lows) | (sample == highs)).all(axis=0) & (highs > lows)
         factors = 1 / np.where(is_indicator, highs - lows, 1.0).astype(np.float64)
-        distance = math.sqrt(2 * (sample.var(axis=0) * factors**2).sum()) or 1.0
+        distance = math.sqrt(2 * (sample.var(axis=0, dtype=np.float64) * factors**2).sum()) or 1.0
         columns, ones = np.arange(len(factors)), np.ones(len(factors))
         linear_map = LinearMap(
             columns, 0 * ones, factors * Options.FIRST_DISTANCE / distance, None, ones
@@ -81,7 +82,10 @@ class Geometry(NamedTuple):
         """An unmixed map of warped rows. It takes their relative widths, and keeps its spread."""
         columns, shifts, factors, _, scales = self.linear_map
         is_warped = np.isin(columns, warp.numbers)
-        spreads = warp.in_place(_spread_sample(X))[:, columns[is_warped]].std(axis=0)
+        spreads = warp.apply(_spread_sample(X))[
+            :, np.searchsorted(warp.numbers, columns[is_warped])
+        ]
+        spreads = spreads.std(axis=0, dtype=np.float64)
         factor = math.hypot(*self.spreads(X)[is_warped]) / (math.hypot(*spreads) or 1.0) or 1.0
         scale = np.exp(np.log(scales).mean())
         shifts, scales = np.where(is_warped, 0.0, shifts), np.where(is_warped, scale, scales)
@@ -90,21 +94,20 @@ class Geometry(NamedTuple):
             linear_map=LinearMap(columns, shifts, factors, None, scales), warp=warp
         )
 
-    def inputs(self, X: Rows) -> Rows:
-        """What the map takes."""
-        return self.warp.in_place(X) if self.warp else X
+    def embed(self, X: Rows) -> Singles:
+        return embedding(self.warp, self.linear_map).apply(np.asarray(X, np.float32))
 
     def spreads(self, X: Rows) -> Floats:
         """The standard deviation of each mapped column."""
-        return np.asarray(self.linear_map.apply(self.inputs(_spread_sample(X))).std(axis=0))
+        return np.asarray(self.embed(_spread_sample(X)).std(axis=0, dtype=np.float64))
 
     def problem(self, mapped: Singles, rows: TrainingSet) -> RidgeProblem:
         noise = np.clip(self.ridge / rows.weights, Options.MIN_RIDGE, 1 / Options.MIN_RIDGE**2)
         return RidgeProblem(self.kernel, mapped, rows.task, noise.astype(np.float32))
 
 
-def _spread_sample(X: Rows) -> Floats:
-    return np.asarray(X[:: math.ceil(len(X) / Options.SPREAD_ROWS)], np.float64)
+def _spread_sample(X: Rows) -> Singles:
+    return np.asarray(X[:: math.ceil(len(X) / Options.SPREAD_ROWS)])
 
 
 class MetricParameters(NamedTuple):
@@ -197,7 +200,9 @@ def _pool(
         among = np.sort(rng.choice(among, count, replace=False))
     fixed = mapping._replace(mixing=None, scales=np.ones(len(mapping.columns)))
     return among, TrainingSet(
-        fixed.single(geometry.inputs(rows.X[among])), rows.task.take(among), rows.weights[among]
+        geometry._replace(linear_map=fixed).embed(rows.X[among]),
+        rows.task.take(among),
+        rows.weights[among],
     )
 
 

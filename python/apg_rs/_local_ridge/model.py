@@ -9,7 +9,7 @@ from apg_rs._base.kernels import Exponential, Kernel, Rbf
 from apg_rs._base.record import Matrix, require
 from apg_rs._base.resources import new_job
 from apg_rs._base.types import Floats, Rows
-from apg_rs._core import Job, LocalRidge
+from apg_rs._core import Embedding, Job, LocalRidge
 from apg_rs._numerics.linear_map import LinearMap
 from apg_rs._numerics.model import FittedModel
 from apg_rs._numerics.tree import Leaves, Tree
@@ -47,17 +47,28 @@ class LocalRidgeModel(FittedModel):
         return self.outputs
 
     def embed(self, X: Rows) -> Rows:
-        return self.linear_map.single(self.warp.in_place(X) if self.warp else X)
+        return embedding(self.warp, self.linear_map).apply(np.asarray(X, np.float32))
 
     def _outputs(self, X: Rows, job: Job, signs_only: bool) -> Floats:
-        if "_mapped" not in vars(self):
-            self._mapped = self.embed(self.vectors)
-        return self.packed(job).evaluate(job, self._mapped, self.embed(X))
+        return self.packed(job).evaluate(job, np.asarray(X, np.float32))
 
     def packed(self, job: Job) -> LocalRidge:
         """The core's form of the model. Making it checks that the arrays fit one another."""
         if "_ridge" not in vars(self):
-            shape = len(self.vectors), len(self.linear_map.columns)
+            space, vectors = (
+                embedding(self.warp, self.linear_map),
+                np.asarray(self.vectors, np.float32),
+            )
             tree, leaves = self.tree.for_core(), self.leaves.for_core(np.float32)
-            self._ridge = LocalRidge(job, self.kernel, tree, shape, leaves, self.outputs)
+            self._ridge = LocalRidge(job, self.kernel, space, tree, vectors, leaves, self.outputs)
         return self._ridge
+
+
+def embedding(warp: Warp | None, linear_map: LinearMap) -> Embedding:
+    """The map, of rows whose numbers have first been through any `warp`."""
+    (columns, shifts, factors, mixing, scales), curves = linear_map, warp.curves if warp else {}
+    steps = shifts, factors, np.empty(0) if mixing is None else mixing.T.ravel(), scales
+    return Embedding(
+        [(column, curves.get(column)) for column in columns.tolist()],
+        [np.asarray(step, np.float64) for step in steps],
+    )

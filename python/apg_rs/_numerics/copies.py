@@ -16,7 +16,6 @@ import scipy.sparse as sp
 
 from apg_rs import _core
 from apg_rs._base.inputs import dense, to_core
-from apg_rs._base.slices import row_slices
 from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._numerics.splitter import Splitter
 from apg_rs._numerics.training_set import TrainingSet
@@ -39,7 +38,7 @@ MIN_AGGREGATED_SHARE = 0.8
 NOMINAL_COUNT = 100
 #: Counts are expanded to about this many rows at most. Past that, each row stands for several.
 MAX_EXPANDED_ROWS = 1 << 16
-#: The rows that show how often a column's values are equal, and that are hashed within the cache.
+#: The rows that show how often a column's values are equal.
 SAMPLE_ROWS = 2048
 
 
@@ -203,15 +202,8 @@ def splitter_for(rows: TrainingSet, job: _core.Job) -> Splitter | None:
 
 
 def row_keys(X: Rows) -> np.ndarray:
-    """A hash of each row in float32. Model files hold these, so it must not change."""
-    keys = np.zeros(len(X), np.uint64)
-    for rows in row_slices(len(X), SAMPLE_ROWS):
-        chunk = keys[rows]
-        for bits in np.asarray(X[rows], np.float32).view(np.uint32).T:
-            chunk ^= bits
-            chunk *= np.uint64(0x9E3779B97F4A7C15)
-            chunk ^= chunk >> np.uint64(29)
-    return keys
+    """A hash of each row in float32."""
+    return _core.row_keys(np.asarray(X, np.float32))
 
 
 def _firsts(label_of: Indices) -> Indices:

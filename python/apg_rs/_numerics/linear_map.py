@@ -10,8 +10,7 @@ from apg_rs._base.inputs import dense
 from apg_rs._base.moments import location_and_spread, without_codes
 from apg_rs._base.record import Matrix, Signed, Vector, are_columns, require
 from apg_rs._base.resources import one_blas_thread
-from apg_rs._base.slices import CACHED_VALUES, row_slices
-from apg_rs._base.types import Floats, Indices, Rows, Singles
+from apg_rs._base.types import Floats, Indices, Rows
 
 #: Standardised values are clipped here, as in `src/network`, so that float32 can hold them.
 MAX_STANDARDISED = 1000.0
@@ -87,13 +86,6 @@ class LinearMap(NamedTuple):
 
     def apply(self, X: Rows) -> Floats:
         return np.asarray(self.mixed(X) * self.scales)
-
-    def single(self, X: Rows) -> Singles:
-        """The same in float32, with no larger copy on the way."""
-        mapped = np.empty((X.shape[0], len(self.columns)), np.float32)
-        for rows in row_slices(len(mapped), CACHED_VALUES // len(self.columns)):
-            mapped[rows] = self.apply(X[rows])
-        return mapped
 
     def restored(self, mixed: Floats, like: Rows) -> Rows:
         """The rows that `mixed` came from, in the form of `like`, with 0 in unused columns."""

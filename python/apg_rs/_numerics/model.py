@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from apg_rs._base.kernels import Kernel
-from apg_rs._base.record import Record, field_types, require
+from apg_rs._base.record import Record, require, without_caches
 from apg_rs._base.slices import CHUNK_VALUES, row_slices
 from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._core import Job
@@ -34,8 +34,7 @@ class FittedModel(Record, ABC):
     tie_order: Indices | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """The fields, without what is cached: its layout depends on the CPU."""
-        return {name: vars(self)[name] for name in field_types(self.__class__)}
+        return without_caches(self)
 
     @property
     @abstractmethod

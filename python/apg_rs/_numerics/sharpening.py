@@ -62,6 +62,9 @@ class Sharpening(Record):
             minimize(loss, _PRIOR_MEAN, method="L-BFGS-B", jac=True, bounds=_LIMITS, tol=1e-5).x
         )
 
+    def for_core(self) -> tuple[str, list[float]]:
+        return "sharpening", [self.floor, self.softness, self.power, self.offset]
+
     def probabilities(self, estimates: Floats) -> Floats:
         logs, _ = _log_softplus((_by_class(estimates) - self.floor) / self.softness)
         logs = self.power * logs + self.offset * _is_second_of_two(logs)

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from apg_rs._base.record import Record, Signed, Vector, require
+from apg_rs._base.record import Record, Signed, Vector, require, without_caches
 from apg_rs._base.types import Floats, Rows, Singles
-from apg_rs._core import WarpedKernel
+from apg_rs._core import Embedding, WarpedKernel
 
 #: Past a column's range, its warp goes on for this many times that range.
 MAX_RANGES = 4.0
@@ -37,7 +37,7 @@ class Warp(Record):
         require(columns.min() >= 0 and columns.max() < width, "a warp does not fit the columns")
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "kernel"}
+        return without_caches(self)
 
     @property
     def width(self) -> int:
@@ -48,24 +48,36 @@ class Warp(Record):
         """Of rows that `apply` has made."""
         return WarpedKernel(self.mismatches.tolist())
 
+    @property
+    def curves(self) -> dict[int, list[Floats]]:
+        """For each of `numbers`, its knots and its heights."""
+        return {
+            int(column): [np.asarray(each, np.float64) for each in points]
+            for column, *points in zip(self.numbers, self.knots, self.heights, strict=True)
+        }
+
+    @cached_property
+    def embedding(self) -> Embedding:
+        return Embedding(
+            [*self.curves.items(), *((int(each), None) for each in self.categories)], None
+        )
+
     def apply(self, X: Rows) -> Singles:
         """The warped numbers, each held within its range, and then the categories."""
-        warped = np.empty((len(X), self.width), np.float32)
-        for i, column in enumerate(self.numbers):
-            warped[:, i] = np.interp(X[:, column], self.knots[i], self.heights[i])
-        warped[:, len(self.numbers) :] = X[:, self.categories]
-        return warped
+        return self.embedding.apply(np.asarray(X, np.float32))
 
-    def in_place(self, X: Rows) -> Rows:
-        """A copy of the rows in which the numbers are warped, and all other features are kept."""
-        warped = X.copy()
-        warped[:, self.numbers] = self.apply(X)[:, : len(self.numbers)]
-        return warped
+    @cached_property
+    def _box(self) -> Floats:
+        """A row each for the numbers' lows, their highs, and their warped widths."""
+        pairs = zip(self.knots, self.heights, strict=True)
+        return (
+            np.array([[knots[0], knots[-1], np.ptp(heights)] for knots, heights in pairs])
+            .reshape(-1, 3)
+            .T
+        )
 
     def distance_outside(self, X: Singles) -> Floats:
         """From each row to the box of the training rows, with each warp at its mean slope."""
-        lows, highs = np.array([knots[[0, -1]] for knots in self.knots]).reshape(-1, 2).T
-        values = X[:, self.numbers]
+        (lows, highs, widths), values = self._box, X[:, self.numbers]
         ranges = np.abs(values - values.clip(lows, highs)) / (highs - lows)
-        widths = np.array([heights[-1] - heights[0] for heights in self.heights])
         return np.asarray(np.einsum("ij,j->i", ranges.clip(max=MAX_RANGES), widths))

@@ -6,10 +6,10 @@ use ndarray::{Array2, ArrayView2, s};
 use crate::Task;
 use crate::error::ensure;
 use crate::linalg::kriging::Kriging;
-use crate::pairwise::bare::{Streamed, distances};
-use crate::pairwise::strip::{Strip, VECTORS, load_strip, store_strip};
+use crate::pairwise::bare::{Streamed, distances, pack};
+use crate::pairwise::strip::{VECTORS, store_strip};
 use crate::pairwise::{Kernel, Panels};
-use crate::simd::{Aligned, Isa, splat, unroll, vectorize};
+use crate::simd::{Aligned, Isa, lanes, vectorize};
 use crate::{Control, Result};
 
 /// Past this, the squares of rows could overflow.
@@ -89,116 +89,60 @@ pub struct Solution {
     pub left_out: Array2<f32>,
 }
 
-/// Kernel values of gathered rows against a panel of others.
-#[derive(Debug)]
-pub struct Scorer {
-    kernel: Kernel,
-    isa: Isa,
-    columns: usize,
-    /// Scaled for the kernel, as is the panel.
-    points: Vec<f32>,
-    panel: Aligned<f32>,
-}
-
-impl Scorer {
-    /// For rows like these.
-    pub fn new(isa: Isa, kernel: Kernel, rows: ArrayView2<f32>) -> Result<Self> {
-        check_kernel(kernel, rows)?;
-        let panel = Aligned::filled(0.0, rows.ncols() * Panels::<f32>::width(isa))?;
-        Ok(Self { kernel, isa, columns: rows.ncols(), points: Vec::new(), panel })
-    }
-
-    /// Takes the `chosen` of `rows` as its points.
-    pub fn gather(&mut self, rows: ArrayView2<f32>, chosen: &[u32]) {
-        let (values, scale) = (rows.to_slice().unwrap_or_default(), self.kernel.scale(1.0) as f32);
-        self.points.clear();
-        for &row in chosen {
-            let own = &values[row as usize * self.columns..][..self.columns];
-            self.points.extend(own.iter().map(|value| scale * value));
-        }
-    }
-
-    /// Calls `take(place in chosen, output, Σⱼ βⱼ K(pointⱼ, row))` for each row of `coefficients`.
-    pub fn score(
-        &mut self,
-        rows: ArrayView2<f32>,
-        chosen: &[u32],
-        coefficients: ArrayView2<f32>,
-        mut take: impl FnMut(usize, usize, f32),
-    ) {
-        let width = Panels::<f32>::width(self.isa);
-        let mut values = Array2::zeros((coefficients.ncols(), width));
-        let mut sums = vec![0.0; width];
-        for (first, chosen) in (0..).step_by(width).zip(chosen.chunks(width)) {
-            let flat = values.as_slice_mut().unwrap_or_default();
-            self.pack(rows, chosen);
-            vectorize!(self.isa, simd => {
-                self.values(simd, coefficients.ncols(), flat);
-                for (output, betas) in coefficients.outer_iter().enumerate() {
-                    store_strip(simd, combined(simd, betas.iter().copied(), flat, width), &mut sums);
-                    for (at, &sum) in (first..first + chosen.len()).zip(&sums) {
-                        take(at, output, sum);
-                    }
-                }
-            });
-        }
-    }
-
-    fn pack(&mut self, rows: ArrayView2<f32>, chosen: &[u32]) {
-        let (width, scale) = (self.panel.len() / self.columns, self.kernel.scale(1.0) as f32);
-        for (lane, &row) in chosen.iter().enumerate() {
-            let places = self.panel[lane..].iter_mut().step_by(width);
-            places.zip(rows.row(row as usize)).for_each(|(place, value)| *place = scale * value);
-        }
-    }
-
-    /// Writes a strip for each of the first `count` points.
-    #[inline(always)]
-    fn values<S: Simd>(&self, simd: S, count: usize, out: &mut [f32]) {
-        let (width, kernel) = (self.panel.len() / self.columns, self.kernel);
-        let points = Streamed::rows(&self.points[..count * self.columns], self.columns);
-        distances(
-            simd,
-            points,
-            &self.panel,
-            #[inline(always)]
-            |row, strip| {
-                let [values] = kernel.finish::<f32, S, 1>(simd, [strip]);
-                store_strip(simd, values, &mut out[row * width..]);
-            },
-        );
+/// Replaces `points` with the `chosen` of `rows`, scaled for the `kernel`.
+pub(super) fn gather(kernel: Kernel, rows: ArrayView2<f32>, chosen: &[u32], points: &mut Vec<f32>) {
+    let (values, columns, scale) =
+        (rows.to_slice().unwrap_or_default(), rows.ncols(), kernel.scale(1.0) as f32);
+    points.clear();
+    for &row in chosen {
+        points
+            .extend(values[row as usize * columns..][..columns].iter().map(|value| scale * value));
     }
 }
 
-/// The sum of the strips of `panel`, each times its weight.
+/// Writes a strip for each of `points`.
 #[inline(always)]
-fn combined<S: Simd>(
+pub(super) fn write_values<S: Simd>(
     simd: S,
-    weights: impl Iterator<Item = f32>,
+    kernel: Kernel,
+    points: Streamed<f32>,
     panel: &[f32],
-    width: usize,
-) -> Strip<f32, S> {
-    let mut sums = [splat(simd, 0.0_f32); VECTORS];
-    for (weight, strip) in weights.zip(panel.chunks_exact(width)) {
-        let (weight, strip) = (splat(simd, weight), load_strip(simd, strip));
-        unroll!(v in 0..VECTORS => { sums[v] = weight.mul_add(strip[v], sums[v]); });
-    }
-    sums
+    out: &mut [f32],
+) {
+    let width = VECTORS * lanes::<f32, S>(simd);
+    distances(
+        simd,
+        points,
+        panel,
+        #[inline(always)]
+        |row, strip| {
+            let [values] = kernel.finish::<f32, S, 1>(simd, [strip]);
+            store_strip(simd, values, &mut out[row * width..]);
+        },
+    );
 }
 
 /// The memory to solve for one set of rows after another.
 #[derive(Debug)]
 pub struct Block<'a> {
     problem: Problem<'a>,
-    scorer: Scorer,
+    isa: Isa,
+    points: Vec<f32>,
+    panel: Aligned<f32>,
     kriging: Kriging,
 }
 
 impl<'a> Block<'a> {
     /// For up to `size` rows of a `problem` that has been checked.
     pub fn new(isa: Isa, problem: Problem<'a>, size: usize) -> Result<Self> {
-        let scorer = Scorer::new(isa, problem.kernel, problem.rows)?;
-        Ok(Self { problem, scorer, kriging: Kriging::with_room(isa, size)? })
+        let panel = Aligned::filled(0.0, problem.rows.ncols() * Panels::<f32>::width(isa))?;
+        Ok(Self {
+            problem,
+            isa,
+            points: Vec::new(),
+            panel,
+            kriging: Kriging::with_room(isa, size)?,
+        })
     }
 
     /// Fits to the `chosen` rows, and leaves each of the last `checked` out in turn.
@@ -220,14 +164,15 @@ impl<'a> Block<'a> {
 
     /// Factors K + N.
     fn factor(&mut self, chosen: &[u32], control: &Control) -> Result<()> {
-        let Self { problem, scorer, kriging } = self;
-        scorer.gather(problem.rows, chosen);
-        check_size(&scorer.points)?;
-        let noise = chosen.iter().map(|&row| problem.noise[row as usize]);
-        kriging.factor(noise, control, |columns, panel| {
-            let end = columns.end;
-            scorer.pack(problem.rows, &chosen[columns]);
-            vectorize!(scorer.isa, simd => scorer.values(simd, end, panel));
+        let Self { isa, problem, points, panel, kriging } = self;
+        gather(problem.kernel, problem.rows, chosen, points);
+        check_size(points)?;
+        let (noise, width) =
+            (chosen.iter().map(|&row| problem.noise[row as usize]), problem.rows.ncols());
+        kriging.factor(noise, control, |columns, out| {
+            let points = &points[..columns.end * width];
+            pack(&points[columns.start * width..], width, panel);
+            vectorize!(*isa, simd => write_values(simd, problem.kernel, Streamed::rows(points, width), panel, out));
         })
     }
 }

@@ -84,8 +84,9 @@ impl MetricDescent<'_> {
         control: &Control,
     ) -> Result<(f64, Vec<f64>)> {
         let columns = self.pool.rows.ncols();
-        let (logs, mixing) = values[2..].split_at(columns);
-        let scales: Array1<f32> = logs.iter().map(|log| (log + values[1]).exp() as f32).collect();
+        let (log_scales, mixing) = values[2..].split_at(columns);
+        let scales: Array1<f32> =
+            log_scales.iter().map(|log| (log + values[1]).exp() as f32).collect();
         let entry = |(row, column)| scales[row] * mixing[row * columns + column] as f32;
         let matrix = (!mixing.is_empty()).then(|| Array2::from_shape_fn((columns, columns), entry));
         let map = Map { ridge: values[0].exp(), scales, matrix };

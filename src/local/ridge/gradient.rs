@@ -1,7 +1,7 @@
 //! The gradient of the leave-one-out squared error of small blocks of rows, to learn a metric by.
 //!
 //! Rows are left out a cluster g at a time. With P and β as in [`crate::linalg::kriging`], its errors
-//! are r = (P_gg)⁻¹ β_g. For L = Σ wᵢ rᵢ², and u = (P_gg)⁻¹ (w r)_g,
+//! are r = P(g, g)⁻¹ β(g). For L = Σ wᵢ rᵢ², and u = P(g, g)⁻¹ (w r)(g),
 //!
 //! ∂L/∂(K + N) = P·D·P − vβᵀ − βvᵀ, where v = P·u, and D has a block urᵀ + ruᵀ for each cluster.
 //!
@@ -203,7 +203,7 @@ fn runs(labels: &[u32]) -> Vec<Range<usize>> {
     lengths.scan(0, |end, len| Some(std::mem::replace(end, *end + len)..*end)).collect()
 }
 
-/// (P_gg)⁻¹ times each cluster's part of each row of `vectors`, or 0 where rounding hides that.
+/// P(g, g)⁻¹ times each cluster's part of each row of `vectors`, or 0 where rounding hides that.
 fn by_cluster(
     p: &Square,
     clusters: &[Range<usize>],

@@ -1,28 +1,33 @@
 //! The local ridge: kernel ridge regression in each leaf, with an output for each class it has seen.
 //!
-//! Every row of a leaf is a vector of its model, so packed leaves would take several times the
-//! table's memory. Instead the rows to score are packed, and a leaf's vectors stream past them.
+//! Every row of a leaf is a vector of its model, so packed leaves take about twice the table's
+//! memory. Each is packed only once a row has reached it.
 
 mod block;
 mod descent;
 mod gradient;
+
+use std::sync::{Arc, OnceLock};
 
 use ndarray::{Array2, ArrayView2, s};
 use rayon::prelude::*;
 
 use super::leaves::{Extent, LeafView};
 use super::{Leaves, Router, Tree};
+use crate::blend::{Embedding, KernelSums};
 use crate::error::ensure;
 use crate::matrix::Matrix;
 use crate::memory::zeros;
 use crate::pairwise::Kernel;
-use crate::simd::Isa;
+use crate::pairwise::bare::Streamed;
+use crate::simd::{Isa, vectorize};
 use crate::{Control, Result};
-pub use block::{Block, Problem, Scorer, Solution};
+pub use block::{Block, Problem, Solution};
+use block::{check_kernel, gather, write_values};
 pub use descent::{MetricDescent, MetricPriors};
 pub use gradient::{LeaveOneOutGradient, Neighbourhood, leave_one_out_gradient};
 
-/// The rows that are scored after one gathering of a leaf's vectors.
+/// The rows of one task.
 const SCORED_ROWS: usize = 256;
 /// Each task takes the memory for the largest leaf, so there are at most about this many.
 const TASKS: usize = 64;
@@ -79,10 +84,11 @@ pub fn fit_ridges(
 /// A tree and its leaves' ridges, ready to score rows. The caller keeps the vectors.
 #[derive(Debug)]
 pub struct LocalRidge {
+    isa: Isa,
     kernel: Kernel,
+    embedding: Arc<Embedding>,
     router: Router,
-    /// The vectors' rows and columns.
-    shape: (usize, usize),
+    vectors: usize,
     outputs: usize,
     leaves: Vec<Leaf>,
 }
@@ -93,50 +99,72 @@ struct Leaf {
     support: Vec<u32>,
     coefficients: Array2<f32>,
     intercepts: Vec<f32>,
+    packed: OnceLock<KernelSums>,
 }
 
 impl LocalRidge {
-    /// `leaves` are for the nodes without children, in order, and the vectors have this `shape`.
+    /// `leaves` are for the nodes without children, in order, and refer to this many `vectors`.
     pub fn new(
-        kernel: Kernel,
+        isa: Isa,
+        (kernel, embedding): (Kernel, Arc<Embedding>),
         tree: Tree,
-        shape: (usize, usize),
         leaves: &Leaves<f32>,
-        outputs: usize,
+        (vectors, outputs): (usize, usize),
         control: &Control,
     ) -> Result<Self> {
-        let router = Router::new(tree, shape.1, control)?;
+        let router = Router::new(tree, embedding.width(), control)?;
         ensure!(outputs > 0, "a ridge needs an output");
-        let extent = Extent { leaves: router.leaves(), classes: outputs, vectors: shape.0 };
+        let extent = Extent { leaves: router.leaves(), classes: outputs, vectors };
         let owned = |view: LeafView<f32>| Leaf {
             outputs: view.classes.to_vec(),
             support: view.support.to_vec(),
             coefficients: view.coefficients.to_owned(),
             intercepts: view.intercepts.to_vec(),
+            packed: OnceLock::new(),
         };
         let leaves = leaves.views(extent, |count| (count, count))?.into_iter().map(owned).collect();
-        Ok(Self { kernel, router, shape, outputs, leaves })
+        Ok(Self { isa, kernel, embedding, router, vectors, outputs, leaves })
     }
 
-    /// Each row's outputs, which depend on that row alone.
+    /// Each row's outputs, which depend on that row alone. Neither they nor `vectors` are embedded.
     pub fn evaluate(
         &self,
-        isa: Isa,
         vectors: ArrayView2<f32>,
         rows: ArrayView2<f32>,
         control: &Control,
     ) -> Result<Array2<f64>> {
-        ensure!(vectors.dim() == self.shape, "the vectors do not fit the leaves");
+        ensure!(vectors.nrows() == self.vectors, "the vectors do not fit the leaves");
+        let (rows, columns) = (self.embedding.apply(rows)?, self.embedding.width());
+        check_kernel(self.kernel, rows.view())?;
+        let kernel = |rows: &[f32], panel: &[f32], out: &mut [f32]| {
+            vectorize!(self.isa, simd => write_values(simd, self.kernel, Streamed::rows(rows, columns), panel, out));
+        };
         let fill = |leaf: usize, chosen: &[u32], outs: &mut [&mut [f64]]| {
             control.check()?;
-            let Leaf { outputs, support, coefficients, intercepts } = &self.leaves[leaf];
-            let mut scorer = Scorer::new(isa, self.kernel, vectors)?;
-            scorer.gather(vectors, support);
-            scorer.score(rows, chosen, coefficients.view(), |at, own, sum| {
-                outs[at][outputs[own] as usize] = f64::from(sum + intercepts[own]);
-            });
-            Ok(())
+            let (leaf, mut points) = (&self.leaves[leaf], Vec::new());
+            gather(self.kernel, rows.view(), chosen, &mut points);
+            self.packed(leaf, vectors)?.evaluate(&points, kernel, |at, own, sum| {
+                outs[at][leaf.outputs[own] as usize] = sum + f64::from(leaf.intercepts[own]);
+            })
         };
-        self.router.answer(Matrix::single(rows)?, self.outputs, |_| SCORED_ROWS, control, fill)
+        self.router.answer(
+            Matrix::single(rows.view())?,
+            self.outputs,
+            |_| SCORED_ROWS,
+            control,
+            fill,
+        )
+    }
+
+    fn packed<'a>(&self, leaf: &'a Leaf, vectors: ArrayView2<f32>) -> Result<&'a KernelSums> {
+        if let Some(packed) = leaf.packed.get() {
+            return Ok(packed);
+        }
+        let mut points =
+            self.embedding.of_some(vectors, leaf.support.iter().map(|&row| row as usize))?;
+        points *= self.kernel.scale(1.0) as f32;
+        let flat = points.as_slice().unwrap_or_default();
+        let packed = KernelSums::new(self.isa, flat, points.ncols(), leaf.coefficients.view())?;
+        Ok(leaf.packed.get_or_init(|| packed))
     }
 }

@@ -13,13 +13,13 @@ import numpy as np
 from apg_rs._base.record import Matrix, Record, require
 from apg_rs._base.slices import row_slices
 from apg_rs._base.types import Floats, Indices
-from apg_rs._tables.cells import Cells, Vocabulary, distinct, quoted
+from apg_rs._tables.cells import Cells, Vocabulary, distinct, quoted, text_of
 from apg_rs._tables.encode import dates
 from apg_rs._tables.encode.dates import PERIODS
 from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.encode.terms import Bags, Terms, tokenise
 from apg_rs._tables.encode.text import DIRECTIONS
-from apg_rs._tables.notation import MISSING, Notation, without
+from apg_rs._tables.notation import MISSING, Notation, numeric_markers, without
 from apg_rs._tables.numbers import NumberFormat, amount_in
 
 #: A logarithm past this shrinks once more, so that even 1e300 is only 26 units out.
@@ -95,6 +95,17 @@ class NumberColumn(Record):
         indices = found[reading.word_of]
         return np.column_stack([values, indices] if self.words else [values])
 
+    def of_plain(self, cell: Any, notation: Notation) -> list[float] | None:
+        """One cell's features, before `rescale`, or None unless it is a plain number."""
+        is_plain = type(cell) in (float, int) and abs(cell) < 2**53 and self._takes_plain_numbers
+        if not is_plain or cell in self.codes or cell in numeric_markers(notation.missing):
+            return None
+        return [cell] + [0.0] * (self.marks_missing + len(self.words))
+
+    @cached_property
+    def _takes_plain_numbers(self) -> bool:
+        return not self.format or self.format.takes("")
+
     def _bound(self, word: str) -> float:
         """The number in a word such as ">20" or "3+", or else NaN."""
         amount = amount_in(word.strip("<>=≤≥~+ "))
@@ -143,6 +154,12 @@ class CategoryColumn(Record):
     def _marks(self) -> set[str]:
         """Those of a missing value that are categories here, as NA is for Namibia."""
         return set(MISSING).intersection(self.categories)
+
+    def of_plain(self, cell: Any, notation: Notation) -> list[float] | None:
+        """One cell's features, or None unless it is a known category."""
+        if not isinstance(cell, str) or notation.is_missing(text := text_of(cell)):
+            return None
+        return None if (index := self.find(text)) < 0 else list(self.table[index].tolist())
 
     def find(self, text: str) -> int:
         """Its category's index, or -1."""

@@ -2,7 +2,7 @@
 
 import warnings
 from bisect import bisect
-from collections.abc import Sequence, Sized
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -19,6 +19,7 @@ from apg_rs._base.slices import CACHED_VALUES, row_slices
 from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._tables.cells import Cells, Vocabulary, as_cells, locate, quoted
 from apg_rs._tables.encode.columns import (
+    CategoryColumn,
     Column,
     GroupColumn,
     NumberColumn,
@@ -104,20 +105,52 @@ class NamedColumns(Record):
             raise TypeError(f"Pass a data frame, or dicts, with the columns {self.names}.")
         columns = self.among(names := list(map(str, keys)))
         keys = [keys[index] for index in locate([column.name for column in columns], names)]
-        if isinstance(table, dict):
-            first = table[keys[0]]
-            is_cell = isinstance(first, str) or not isinstance(first, Sized)
-            if not is_cell and isinstance(columns[0], VectorColumn):
-                is_cell = any(isinstance(cell, Real) for cell in first)
-            table = [table] if is_cell else table
+        table = [table] if self._is_record(table, keys[0], columns[0]) else table
         return list(map(as_cells, get_columns(table, keys)))
 
+    @staticmethod
+    def _is_record(table: Any, key: Any, column: Column) -> bool:
+        """By one `column`, and its `key` in the table."""
+        if not isinstance(table, dict):
+            return False
+        first: Any = table[key]
+        if isinstance(first, str) or not isinstance(first, Collection):
+            return True
+        return isinstance(column, VectorColumn) and any(isinstance(cell, Real) for cell in first)
+
     def transform(self, table: Any, decimal_comma: bool = False) -> Floats:
-        report = EncodingReport()
-        rows = self.encode(self.select(table), self.notation(decimal_comma=decimal_comma), report)
+        report, notation, first = (
+            EncodingReport(),
+            self.notation(decimal_comma=decimal_comma),
+            self.columns[0],
+        )
+        is_exact = isinstance(table, dict) and table.keys() >= self._name_set
+        if is_exact and self._is_record(table, first.name, first):
+            rows = self._rescaled(self._of_record(table, notation, report), report)
+        else:
+            rows = self.encode(self.select(table), notation, report)
         for message in report.warnings():
             warnings.warn(message, stacklevel=4)
         return rows
+
+    @cached_property
+    def _name_set(self) -> set[str]:
+        return set(self.names)
+
+    def _of_record(
+        self, record: dict[str, Any], notation: Notation, report: EncodingReport
+    ) -> Floats:
+        """A plain cell needs no array, which would take most of a record's time."""
+        row: list[float] = []
+        for column in self.columns:
+            cell, features = record[column.name], None
+            if isinstance(column, (NumberColumn, CategoryColumn)):
+                features = column.of_plain(cell, notation)
+            if features is None:
+                blocks = column.spread(column.read(as_cells([cell]), notation, report))
+                features = np.concatenate(blocks, axis=1)[0].tolist()
+            row += features
+        return np.array([row], np.float64)
 
     def encode(self, table: Sequence[Cells], notation: Notation, report: EncodingReport) -> Floats:
         """`table` has the cells of each column in this order, except perhaps the groups'."""
@@ -136,7 +169,10 @@ class NamedColumns(Record):
         """From what each column has read."""
         pairs = zip(self.columns, values, strict=True)
         blocks = [block for column, read in pairs for block in column.spread(read)]
-        rows, (indices, arguments) = np.concatenate(blocks, axis=1), self.scaling
+        return self._rescaled(np.concatenate(blocks, axis=1), report)
+
+    def _rescaled(self, rows: Floats, report: EncodingReport) -> Floats:
+        indices, arguments = self.scaling
         for part in row_slices(len(rows), CACHED_VALUES // (len(indices) + 1)):
             numbers = rows[part, indices]
             if (is_missing := np.isnan(numbers)).any():
