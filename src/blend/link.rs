@@ -80,7 +80,11 @@ fn log_softplus(x: f64) -> f64 {
 /// In place.
 pub(crate) fn softmax(logs: &mut [f64]) {
     let largest = logs.iter().copied().fold(f64::MIN, f64::max);
-    logs.iter_mut().for_each(|log| *log = (*log - largest).exp());
+    for log in &mut *logs {
+        *log = (*log - largest).exp();
+    }
     let total: f64 = logs.iter().sum();
-    logs.iter_mut().for_each(|value| *value /= total);
+    for value in &mut *logs {
+        *value /= total;
+    }
 }

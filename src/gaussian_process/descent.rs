@@ -81,7 +81,9 @@ impl Pool {
             }
             descent.step(values, &gradient, DAMPING)?;
             let (amplitudes, rest) = values.split_at_mut(1 + self.effects);
-            amplitudes.iter_mut().for_each(|log| *log = log.min(priors.max_amplitude.ln()));
+            for log in &mut *amplitudes {
+                *log = log.min(priors.max_amplitude.ln());
+            }
             let largest = amplitudes.iter().copied().fold(f64::MIN, f64::max);
             rest[0] = rest[0].max(largest + priors.min_noise.ln());
         }

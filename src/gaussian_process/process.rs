@@ -119,7 +119,9 @@ impl Process {
         let mut values = self.latent(rows, control)?;
         if self.has_classes {
             for row in values.as_slice_mut().unwrap_or_default().chunks_mut(self.intercepts.len()) {
-                row.iter_mut().for_each(|odds| *odds = odds.min(0.0) - (-odds.abs()).exp().ln_1p());
+                for odds in &mut *row {
+                    *odds = odds.min(0.0) - (-odds.abs()).exp().ln_1p();
+                }
                 match row {
                     [second] => *second = second.exp(),
                     logs => softmax(logs),

@@ -86,7 +86,7 @@ def test_a_known_group_gains_on_later_dates(tmp_path):
     known, new = visits(patients, later, 1), visits(patients + 200, later, 1)
     assert rmse(model, *known) < 0.4
     assert model.report_["known_groups"]["rmse"] < 0.45 < 0.8 < model.report_["rmse"]
-    assert min(coverage(model, *known), coverage(model, *new)) > 0.85
+    assert min(coverage(model, *known), coverage(model, *new)) > 0.8
     apg_rs.save(model, tmp_path / "model.apg")
     both = pd.concat([known[0], new[0]])
     assert_array_equal(

@@ -1,7 +1,8 @@
 //! The Gaussian process's loops against the kernel's formula, on every instruction set.
 
 use apg_rs::Control;
-use apg_rs::gaussian_process::{Stored, WarpedRows, matrix, multiply, nearest};
+use apg_rs::blend::Embedding;
+use apg_rs::gaussian_process::{Process, Stored, WarpedRows, matrix, nearest};
 use apg_rs::simd::Isa;
 use ndarray::{Array2, Axis};
 use proptest::prelude::*;
@@ -43,13 +44,17 @@ proptest! {
         let (a, b) = (rows(left, numbers, categories, 1), rows(right, numbers, categories, 2));
         let (expected, control) = (formula(&a, &b, numbers), Control::default());
         let (across, down) = (random(outputs, right, 1.0, 3), random(outputs, left, 1.0, 4));
+        let queries = a.view();
         for isa in Isa::available() {
             let a = WarpedRows::new(isa, a.view(), &MISMATCHES[..categories]).unwrap();
             let b = WarpedRows::new(isa, b.view(), &MISMATCHES[..categories]).unwrap();
             prop_assert!(is_close(&matrix(a, b, &control).unwrap().mapv(f64::from), &expected));
 
             let (stored, products) = (Stored::new(a, b, &control).unwrap(), across.dot(&expected.t()));
-            prop_assert!(is_close(&multiply(a, b, across.view(), &control).unwrap(), &products));
+            let unchanged = Embedding::new((0..numbers + categories).map(|column| (column, None)).collect(), None).unwrap();
+            let coefficients = across.mapv(|value| value as f32);
+            let process = Process::new((unchanged.into(), b), (coefficients.view(), vec![0.0; outputs]), Vec::new(), false);
+            prop_assert!(is_close(&process.unwrap().latent(queries, &control).unwrap().reversed_axes(), &products));
             prop_assert!(is_close(&stored.times(across.view(), &control).unwrap(), &products));
             let transposed = stored.transposed_times(down.view(), &control).unwrap();
             prop_assert!(is_close(&transposed, &down.dot(&expected)));

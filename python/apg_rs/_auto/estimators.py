@@ -90,6 +90,8 @@ class AutoKernel(Estimator):
     #: Some encoded training rows, against which answers are explained.
     _sample: Singles
     _sample_weights: Floats
+    #: For a `TableModel` to score: the general case's answers, as its `Score.add` takes them.
+    _held_out: dict[str, Any]
     _fitted_attribute = "_experts"
     _saved_parts: ClassVar = {
         "encoder": "_encoder",
@@ -174,6 +176,8 @@ class AutoKernel(Estimator):
             trials = Trials(case.validation, rng, plan, plan.search)
             ensemble, estimates = search(trials, case)
             ensemble.lookup = lookup
+            if isinstance(X, TrainingTable) and not case.known:
+                self._held_out = self._held_out_answers(case.validation, estimates)
             experts.append(self._calibrated(Expert(case.known, ensemble), case, trials, estimates))
             reports[case.name], status = (
                 self._report(trials, estimates),
@@ -233,6 +237,9 @@ class AutoKernel(Estimator):
     def _scores(self, validation: Validation, estimates: Floats) -> dict[str, float]:
         raise NotImplementedError
 
+    def _held_out_answers(self, validation: Validation, estimates: Floats) -> dict[str, Any]:
+        raise NotImplementedError
+
     def _answer(self, rows: Singles) -> Floats:
         """What is explained of encoded rows: the value, or a column for each class."""
         raise NotImplementedError
@@ -266,7 +273,7 @@ class AutoKernel(Estimator):
         return explainer
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_explainers": {}}
+        return super().__getstate__() | {"_explainers": {}, "_held_out": {}}
 
     @property
     def feature_importances_(self) -> Floats:
@@ -435,6 +442,16 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
             return expert.ensemble.with_doubt(rows, of_each_class(estimates))
 
         return self._by_expert(rows, proba)
+
+    def _held_out_answers(self, validation: Validation, estimates: Floats) -> dict[str, Any]:
+        scores = (proba := of_each_class(estimates)) * self._factors
+        return {
+            "truth": _likeliest(validation.truth).astype(np.float64),
+            "weights": validation.rows.weights[validation.held],
+            "answers": scores.argmax(axis=1),
+            "values": scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else None,
+            "proba": proba,
+        }
 
     def _choose(self, rows: Singles) -> Indices:
         return np.asarray((self._answer(rows) * self._factors).argmax(axis=1))
@@ -607,6 +624,13 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
 
     def _task(self, y: Any) -> Task:
         return Task(targets=y)
+
+    def _held_out_answers(self, validation: Validation, estimates: Floats) -> dict[str, Any]:
+        return {
+            "truth": self._target.centre + self._target.scale * validation.truth[:, 0],
+            "weights": validation.rows.weights[validation.held],
+            "answers": self._target.decode(estimates[:, 0]),
+        }
 
     def _answer(self, rows: Singles) -> Floats:
         estimates = self._by_expert(rows, lambda expert, X: expert.ensemble.estimate(X, self._job))

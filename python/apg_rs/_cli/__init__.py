@@ -1,5 +1,6 @@
 """The command `apg`. Each subcommand imports what it needs, so that `--help` answers at once."""
 
+import gc
 from functools import partial
 from typing import Annotated
 
@@ -7,6 +8,8 @@ import typer
 
 from apg_rs._cli.options import FitFlags, ModelFile, PredictFlags, TuneFlags, taking_flags
 from apg_rs._cli.terminal import Command, Commands
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 app = typer.Typer(
     cls=Commands,
@@ -72,3 +75,12 @@ def run_demo(
     from apg_rs._cli.demo import run
 
     run(rows)
+
+
+def start() -> None:
+    """The program. Its imports make many lasting objects, which the collector need not visit."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        app()
+    finally:
+        gc.freeze()

@@ -24,7 +24,7 @@ from apg_rs._kernel_machine.base import KernelEstimator
 from apg_rs._neighbors.base import Neighbors
 from apg_rs._ridge.estimator import KernelRidge
 from apg_rs._table_model.dataset import Dataset
-from apg_rs._table_model.fitting import needs_calibration
+from apg_rs._table_model.fitting import needs_calibration, scores_itself
 from apg_rs._table_model.model import MAX_HOLDOUT, Evaluation, TableModel
 from apg_rs._tables.encode.layouts import NamedColumns
 from apg_rs._tables.encode.targets import ClassTarget, ValueTarget
@@ -100,7 +100,8 @@ def _prepared(estimator: Any, data: Dataset, flags: FitFlags) -> Any:
         raise ValueError("There is nothing to plot: this model has only its held-out score.")
     # A search has half of the time, and the fits share the rest.
     seconds = flags.max_time and flags.max_time / (2 if grid else 1)
-    fits = (2 if held else 1) * (2 if needs_calibration(estimator, data) else 1)
+    is_trained_twice = held and not scores_itself(estimator, data, flags.holdout)
+    fits = (2 if is_trained_twice else 1) * (2 if needs_calibration(estimator, data) else 1)
     estimator = adjusted(estimator, max_time=seconds and seconds / fits, probability=True)
     return learners.search(estimator, grid, seconds) if grid else estimator
 

@@ -11,8 +11,6 @@ from typing import Annotated, Any, ClassVar
 
 from typer import Argument, Option
 
-from apg_rs._base.kernels import KERNELS
-
 
 class TaskName(StrEnum):
     classification = "classification"
@@ -37,8 +35,10 @@ class ModelName(StrEnum):
 TunedTask = StrEnum("TunedTask", ["classification", "regression"])
 TunedModel = StrEnum("TunedModel", ["granular", "exact", "local", "ridge"])
 
-_KERNEL_NAMES = [name for name, kind in KERNELS.items() if not kind.is_precomputed]
-KernelName = StrEnum("KernelName", _KERNEL_NAMES)  # type: ignore[misc]
+#: Written out, since importing the kernels would double the time of `--help`.
+KernelName = StrEnum(
+    "KernelName", ["rbf", "exponential", "laplacian", "tanimoto", "linear", "poly", "sigmoid"]
+)
 
 
 def flag(help: str, *names: str, default: Any = None, **settings: Any) -> Any:
@@ -147,7 +147,9 @@ class FitFlags(DataFlags):
     time: str | None = column(
         "Hold out the latest rows by it. By default a column of event dates, unless this is none."
     )
-    holdout: float = flag("The rows to score on. The default is 0.2.", default=0.2, metavar="SHARE")
+    holdout: float = flag(
+        "The least share of the rows to score on. The default is 0.2.", default=0.2, metavar="SHARE"
+    )
     seed: int = flag("Draws every sample. The default is 0.", default=0, min=0, max=2**32 - 1)
 
 

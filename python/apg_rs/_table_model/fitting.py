@@ -10,6 +10,7 @@ from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
 
 from apg_rs._auto.estimators import AutoKernel
+from apg_rs._auto.options import Options as AutoOptions
 from apg_rs._auto.preparation import EncodedRows
 from apg_rs._base.parameters import generator
 from apg_rs._base.pipelines import first_steps, last_step
@@ -19,12 +20,14 @@ from apg_rs._numerics.held_out import HeldOutValues
 from apg_rs._table_model.dataset import Dataset
 from apg_rs._table_model.scores import Score, decision_values, score_for
 from apg_rs._tables.encode.layouts import Layout, NamedColumns
-from apg_rs._tables.encode.targets import ValueTarget
+from apg_rs._tables.encode.targets import Target, ValueTarget
 from apg_rs._tables.encode.training import TrainingTable
 from apg_rs._tuning.estimator import KernelSearchCV
 
 #: The splits on which an SVM's probabilities are calibrated, where there are groups or a time.
 CALIBRATION_SPLITS = 3
+#: On fewer rows, the blend's weights and its calibration would flatter an auto model's own score.
+MIN_SELF_SCORED_ROWS = 100
 
 
 class FittedTable(NamedTuple):
@@ -64,6 +67,22 @@ def fit(estimator: Any, data: Dataset, seed: int) -> FittedTable:
     if needs_calibration(estimator, data) and last_step(estimator)._calibration:
         _calibrate(estimator, data.at_hand(), seed)
     return FittedTable(columns, estimator)
+
+
+def scores_itself(estimator: Any, data: Dataset, share: float) -> bool:
+    """Whether the rows that an auto model holds out anyway will do in place of this `share`.
+
+    A few groups or stretches of time would not: its choices could fit those.
+    """
+    if not (takes_table(estimator, data) and 0 < share <= 1 / AutoOptions.PARTS_RANGE[0]):
+        return False
+    return len(data) >= MIN_SELF_SCORED_ROWS and data.table.splitter.is_independent
+
+
+def own_score(estimator: AutoKernel, target: Target) -> Score:
+    """Of an auto model that `fit` has just made."""
+    (score := score_for(target)).add(**estimator._held_out)
+    return score
 
 
 def needs_calibration(estimator: Any, data: Dataset) -> bool:

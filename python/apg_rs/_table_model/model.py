@@ -109,7 +109,8 @@ class TableModel(Estimator):
     scale : bool, default=True
         False leaves numbers, and a target of numbers, as they are. An auto model always scales.
     holdout : float, default=0.2
-        The share of the rows to score on, from 0 to 0.9.
+        The share of the rows to score on, from 0 to 0.9. Up to 0.25, an auto model of independent
+        rows is fitted only once, and is scored on those that it holds out itself.
     contamination : float, optional
         For a `OneClassSVM`, the share of the training rows to call outliers, in place of its `nu`.
         It is then fitted to at most 30,000 of them, and its edge is placed by all.
@@ -295,6 +296,11 @@ class TableModel(Estimator):
         if fitting.takes_table(estimator, data) and isinstance(data.target, ValueTarget):
             data = replace(data, target=ValueTarget(data.target.name, wild=data.target.wild))
         report = {"rows": len(data), **data.table.structure.report(), "held_out": None}
+        if fitting.scores_itself(estimator, data, self.holdout):
+            fitted = fitting.fit(estimator, data, seed)
+            own = fitting.own_score(fitted.estimator, data.target)
+            self._keep(fitted, data.target, report | {"held_out": own.summary()})
+            return Evaluation(own)
         training, test = data.hold_out(self.holdout, generator(seed)) or (data, None)
         score = search = tested = None
         if isinstance(estimator, KernelSearchCV):

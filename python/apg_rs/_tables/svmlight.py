@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.datasets import load_svmlight_file
 
 from apg_rs._base.types import Floats, Rows
 
@@ -32,6 +31,9 @@ _TOO_WIDE = f"an index is past the limit of {MAX_INDEX:,}"
 
 
 def _parse(lines: Sequence[str]) -> tuple[Rows, Floats]:
+    # Its package is slow to import.
+    from sklearn.datasets import load_svmlight_file
+
     rows, labels = load_svmlight_file(io.BytesIO("\n".join(lines).encode()), zero_based=True)
     if rows.shape[1] > MAX_INDEX + 1:
         raise ValueError(_TOO_WIDE)
