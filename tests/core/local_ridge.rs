@@ -48,7 +48,9 @@ fn the_gradient_is_that_of_the_errors_of_fits_without_each_cluster() {
         all.iter().map(|&row| if row < 6 { row } else { row / 6 * 6 }).collect();
     // The logarithms of the ridge, the sharpness and the scales, and then the mixing.
     let mut values = Array1::from_iter(0.3 * random(1, 14, 1.0, 2));
-    [(0, -2.0), (5, 1.0), (9, 1.0), (13, 1.0)].into_iter().for_each(|(at, by)| values[at] += by);
+    for (at, by) in [(0, -2.0), (5, 1.0), (9, 1.0), (13, 1.0)] {
+        values[at] += by;
+    }
     for kernel in KERNELS {
         let loss = |values: &Array1<f64>| -> f64 {
             let entry = |(from, to): (usize, usize)| {

@@ -81,6 +81,8 @@ class Options:
     MIN_MEMBER_WEIGHT = 0.05
 
     # The candidates.
+    #: Of the unmixed ridge's error. Mixing, or the RBF kernel, has paid if it leaves less.
+    CLEAR_GAIN = 0.95
     MAX_MIXED_COLUMNS = 128
     MAX_MIXING_PARAMETERS_PER_ROW = 2
     #: Past the columns that could be mixed, those with this last share are dropped.
@@ -93,7 +95,7 @@ class Options:
     LATER_METRIC_TIME_SHARE = 0.6
     PRIOR_DESCENT = (160, 4)
     FOLD_PRIOR_DESCENT = (60, 2)
-    #: Of a constant's error. If the first ridge leaves more, the later descents are shorter.
+    #: Of a constant's error. While all candidates leave more, the next descents are shorter.
     NOISY_SHARE = 0.4
     NOISY_PRIOR_SHARE = 0.67
     #: Of the time that is left, for all of the Gaussian process, and of that for its descents.
@@ -104,8 +106,6 @@ class Options:
     #: Where ridges leave one row out at a time, the process leaves out at most this share.
     PROCESS_TEST_SHARE = 0.13
     MAX_MOVING_CLASSES = 64
-    #: Of the first ridge's error. They are tried if mixing or the RBF kernel has left less.
-    MOVING_GAIN = 0.95
     MOVING_GRANULES = 128
     MIN_MOVING_SECONDS = 0.5
     MOVING_LAST_DESCENT = (4000, 1e10)

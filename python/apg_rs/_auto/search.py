@@ -89,14 +89,18 @@ def _try_shapes(trials: Trials, case: Case, unmixed: Candidate, start: Geometry)
             best, try_ridge(trials, "mixing", starts, MetricTrainable.MIXING, logarithm)
         )
 
+    def has_paid(*tried: Candidate) -> bool:
+        least = min(validation.error(each.estimates) for each in tried)
+        return least < Options.CLEAR_GAIN * validation.error(unmixed.estimates)
+
+    if trials.is_noisy and not (has_paid(best) or case.is_unfamiliar):
+        return
     trainable = MetricTrainable.SCALES if best is unmixed else MetricTrainable.MIXING
     smooth = try_ridge(trials, "RBF", _smooth(best.geometries, rows.X), trainable, logarithm)
 
     # Granules that move are smooth and mix the columns too, so they win only where that has paid.
-    errors = [validation.error(each.estimates) for each in (unmixed, best, smooth)]
-    has_paid = min(errors) < Options.MOVING_GAIN * errors[0]
     suits = validation.codes is not None and rows.classes <= Options.MAX_MOVING_CLASSES
-    if has_paid and suits and not (validation.has_few_rows or case.effects):
+    if has_paid(best, smooth) and suits and not (validation.has_few_rows or case.effects):
         try_moving_granules(trials)
 
 

@@ -120,10 +120,10 @@ class Trials:
 
     @property
     def is_noisy(self) -> bool:
-        """Whether the first ridge has left so much error that longer descents cannot pay."""
+        """Whether all candidates so far leave so much error that longer descents cannot pay."""
         validation = self.validation
-        errors = (validation.error(each.estimates) for each in self.candidates[:1])
-        return next(errors, 0.0) > Options.NOISY_SHARE * validation.error(validation.baseline)
+        least = min((validation.error(each.estimates) for each in self.candidates), default=0.0)
+        return least > Options.NOISY_SHARE * validation.error(validation.baseline)
 
     @property
     def stages_at_once(self) -> int:
