@@ -96,7 +96,7 @@ class Options:
     PRIOR_DESCENT = (160, 4)
     FOLD_PRIOR_DESCENT = (60, 2)
     #: Of a constant's error. While all candidates leave more, the next descents are shorter.
-    NOISY_SHARE = 0.4
+    NOISY_SHARE = 0.6
     NOISY_PRIOR_SHARE = 0.67
     #: Of the time that is left, for all of the Gaussian process, and of that for its descents.
     PROCESS_TIME_SHARE = 0.6
