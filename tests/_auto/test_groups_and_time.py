@@ -167,6 +167,13 @@ def test_placeholder_dates_count_as_missing(placeholder):
     assert_array_equal(model.predict(X[600:]), blank.predict(X[600:]))
 
 
+def test_a_table_of_the_time_alone_gives_a_forecast_that_can_be_saved(tmp_path):
+    steps = np.arange(300)
+    y = steps / 50 + np.random.default_rng(0).normal(0, 0.3, 300)
+    apg_rs.save(fitted({"step": steps[:260]}, y[:260], time="step"), tmp_path / "model.apg")
+    assert coverage(apg_rs.load(tmp_path / "model.apg"), {"step": steps[260:]}, y[260:]) > 0.8
+
+
 def test_a_date_that_says_nothing_costs_next_to_nothing():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(4000, 3)), columns=list("abc"))

@@ -75,10 +75,9 @@ class Intervals(Record):
         growth = _growth(estimates[:, 0], errors, weights, mean_square)
         errors = errors / _unit(estimates, *growth)
         roots = np.sqrt(errors / (errors.mean() or 1.0))
-        columns, rounding_step = (
-            case.steady[_select_error_features(X[:, case.steady], roots)],
-            2 * float(np.sqrt(mean_square)) or 1.0,
-        )
+        usable = case.steady if len(case.steady) else case.drifting
+        columns = usable[_select_error_features(X[:, usable], roots)]
+        rounding_step = 2 * float(np.sqrt(mean_square)) or 1.0
         X = _inputs(X, columns, estimates, rounding_step)
         splitter = validation.splitter.take(validation.held)
         rows = TrainingSet(X, Task(targets=roots), weights)

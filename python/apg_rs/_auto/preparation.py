@@ -84,11 +84,8 @@ def prepare(
     """
     has_lookup, table = do_rows_recur(table.records), table.as_observations()
     task, weights = task_of(table.y), table.weights / table.weights.mean()
-    encoding, structure, splitter = (
-        table.encoding.with_identities(),
-        table.structure,
-        table.splitter,
-    )
+    encoding = table.encoding.with_identities()
+    structure, splitter = table.structure, table.splitter
     if not (splits := draw_splits(splitter, task.classes, rng)):
         raise ValueError(table.why_none_is_held_out())
     trained = np.concatenate([split.train for split in splits])
@@ -96,9 +93,8 @@ def prepare(
         how = structure.in_words()
         raise ValueError(f"The rows to train on have only one class. Held out are {how}")
     assert isinstance(encoding.columns, NamedColumns)
-    if structure.split_by in table.raw.keys() - encoding.columns.names_of(
-        NumberColumn | DateColumn
-    ):
+    ordered = encoding.columns.names_of(NumberColumn | DateColumn)
+    if structure.split_by in table.raw.keys() - ordered:
         encoding = encoding.with_groups(str(structure.split_by), table.raw)
 
     def encoded(train: Indices) -> tuple[Layout, TrainingSet]:

@@ -1,11 +1,11 @@
 """The candidates so far, their answers on the held-out rows, and the time that is left."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -70,7 +70,8 @@ class Trials:
     ) -> None:
         self.validation, self.rng, self.plan = validation, rng, plan
         self.candidates: list[Candidate] = []
-        self.status = Status.CONVERGED
+        # Branches share these two.
+        self._statuses, self._added = [Status.CONVERGED], itertools.count(1)
         self.budget, self.fit_seconds = budget, 0.0
 
     @property
@@ -81,8 +82,12 @@ class Trials:
         if self.remaining() < max(seconds, Options.FITS_TO_SPARE * self.fit_seconds):
             raise DeadlineError
 
-    def note(self, *statuses: Status) -> None:
-        self.status = Status.worst([self.status, *statuses])
+    @property
+    def status(self) -> Status:
+        return Status.worst(self._statuses)
+
+    def note(self, status: Status) -> None:
+        self._statuses.append(status)
 
     def in_branches(self, *branches: Callable[[Self], None]) -> None:
         """Run each of `branches` on a copy, and keep what they add in this order."""
@@ -100,7 +105,6 @@ class Trials:
         side_by_side(tasks, self.stages_at_once)
         for copied in copies:
             self.candidates += copied.candidates[count:]
-            self.note(copied.status)
 
     def blend(self) -> Blend:
         """Each split's metric stays as it was validated. A mean of the metrics could be worse."""
@@ -112,7 +116,7 @@ class Trials:
         for candidate, weight in zip(candidates, weights.tolist(), strict=True):
             candidate.weight = weight
         chosen = [each.final_members for each in candidates if each.weight]
-        members = list(chain(*side_by_side(chosen, self.stages_at_once)))
+        members = list(itertools.chain(*side_by_side(chosen, self.stages_at_once)))
         ensemble = Ensemble(
             validation.means, [MemberGroup(members)], is_geometric=validation.codes is not None
         )
@@ -183,5 +187,5 @@ class Trials:
 
     def add(self, name: str, members: list[Member], estimates: Floats, started: float) -> Candidate:
         self.candidates.append(Candidate(name, estimates, self.budget.elapsed() - started, members))
-        self.budget.report(min(1.0, len(self.candidates) / Options.USUAL_CANDIDATES))
+        self.budget.report(min(1.0, next(self._added) / Options.USUAL_CANDIDATES))
         return self.candidates[-1]

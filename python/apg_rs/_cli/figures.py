@@ -10,7 +10,7 @@ from sklearn.base import ClusterMixin
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from apg_rs import plot
-from apg_rs._auto.estimators import AutoKernel
+from apg_rs._auto.base import AutoKernel
 from apg_rs._base.files import replacing
 from apg_rs._base.types import Floats
 from apg_rs._cli.stretch import Stretch

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClusterMixin, is_classifier
 
-from apg_rs._auto.estimators import AutoKernel
+from apg_rs._auto.base import AutoKernel
 from apg_rs._base.pipelines import adjusted
 from apg_rs._cli import learners
 from apg_rs._cli.options import UNSUPERVISED, FitFlags, KernelName, ModelName, TuneFlags

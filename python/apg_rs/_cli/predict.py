@@ -11,7 +11,8 @@ import numpy as np
 from sklearn.base import ClusterMixin
 
 from apg_rs import _io
-from apg_rs._auto.estimators import AutoKernel, AutoKernelRegressor
+from apg_rs._auto.base import AutoKernel
+from apg_rs._auto.estimators import AutoKernelRegressor
 from apg_rs._base.estimator import Estimator
 from apg_rs._base.slices import row_slices
 from apg_rs._base.types import Floats, Mask, Rows

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
 
-from apg_rs._auto.estimators import AutoKernel
+from apg_rs._auto.base import AutoKernel
 from apg_rs._auto.options import Options as AutoOptions
 from apg_rs._auto.preparation import EncodedRows
 from apg_rs._base.parameters import generator

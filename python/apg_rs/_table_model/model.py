@@ -17,7 +17,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
-from apg_rs._auto.estimators import AutoKernel, AutoKernelClassifier, AutoKernelRegressor
+from apg_rs._auto.base import AutoKernel
+from apg_rs._auto.estimators import AutoKernelClassifier, AutoKernelRegressor
 from apg_rs._base.estimator import Estimator, State, export_of
 from apg_rs._base.inputs import canonical, check_sample_weight, has_input_names, input_names
 from apg_rs._base.parameters import BOOLEAN, NONE, WORDS, generator, number
