@@ -126,30 +126,36 @@ def _shapley_values(
     and Information Systems 41, 2014. All rows get the same orders.
     """
     players, rng = int(owners.max()) + 1, np.random.default_rng(0)
-    shares, starts = np.zeros((len(X), players)), answer(others)
-    slices = row_slices(
-        len(X), Options.MAX_EXPLAINED_VALUES // (players * (X.shape[1] + starts.shape[1]))
-    )
-    for other, start in zip(others, starts, strict=True):
-        order = rng.permutation(players)
-        for turns in (order, players - 1 - order):
-            for rows in slices:
-                path = _path(answer, X[rows], outputs[rows], other, turns[owners], players)
-                path[:, 0] = start[outputs[rows]]
-                shares[rows] += np.diff(_filled(path))[:, turns]
-    return shares / (2 * len(others))
+    orders = np.array([rng.permutation(players) for _ in others], np.int16)
+    # For each path, each player's turn, and the row that it starts from.
+    turns, origins = np.vstack([orders, players - 1 - orders]), np.tile(others, (2, 1))
+    starts, shares = np.tile(answer(others), (2, 1)), np.zeros((len(X), players))
+    at_once = Options.MAX_EXPLAINED_VALUES // (players * (X.shape[1] + starts.shape[1]))
+    for some in row_slices(len(X) * len(turns), at_once):
+        rows, paths = np.divmod(
+            np.arange(some.start, min(some.stop, len(X) * len(turns))), len(turns)
+        )
+        values = _paths(
+            answer, X[rows], outputs[rows], origins[paths], turns[paths][:, owners], players
+        )
+        values[:, 0] = starts[paths, outputs[rows]]
+        np.add.at(shares, rows, np.take_along_axis(np.diff(_filled(values)), turns[paths], 1))
+    return shares / len(turns)
 
 
-def _path(
-    answer: Answer, X: Singles, outputs: Indices, other: Singles, turns: Indices, count: int
+def _paths(
+    answer: Answer, X: Singles, outputs: Indices, origins: Singles, turns: Indices, count: int
 ) -> Floats:
-    """Each row's output after 0 to `count` turns. It is NaN where a turn has changed nothing."""
+    """From each of `origins` to its row of `X`, the output after 0 to `count` turns.
+
+    `turns` has each feature's. The output is NaN where a turn has changed nothing.
+    """
     is_change = np.zeros((len(X), count), bool)
-    rows, features = np.nonzero(other != X)
-    is_change[rows, turns[features]] = True
+    rows, features = np.nonzero(origins != X)
+    is_change[rows, turns[rows, features]] = True
     (rows, made), path = np.nonzero(is_change), np.full((len(X), count + 1), np.nan)
     if len(rows):
-        values = answer(np.where(turns <= made[:, None], X[rows], other))
+        values = answer(np.where(turns[rows] <= made[:, None], X[rows], origins[rows]))
         path[rows, made + 1] = values[np.arange(len(rows)), outputs[rows]]
     return path
 
