@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from apg_rs._base.kernels import GRANULAR_KERNELS, KERNELS
 from apg_rs._base.moments import Moments
 from apg_rs._base.resources import new_job
+from apg_rs._cli.options import KernelName
 from apg_rs._numerics.expansion import KernelModel
 from scipy.spatial.distance import cdist
 from support import kernel_values
@@ -74,3 +75,7 @@ def test_scale_gives_two_rows_a_moderate_value(name, columns, density, unit):
     )
     assert gamma == pytest.approx(other)
     assert 0.1 < np.median(kernel_values(X, X, name, gamma=gamma)) < 0.4
+
+
+def test_the_command_line_offers_every_kernel_of_rows():
+    assert list(KernelName) == [name for name, kind in KERNELS.items() if not kind.is_precomputed]

@@ -51,7 +51,7 @@ def try_ridge(
     )
     steps, blocks = Options.FOLD_METRIC_DESCENT if validation.is_folded else Options.METRIC_DESCENT
     descent = MetricStepBudget(steps // 2 if is_brief or trials.is_noisy else steps, blocks)
-    clusters = None if validation.splitter.is_independent else validation.splitter.clusters()
+    clusters = validation.metric_clusters
     rngs = trials.rng.spawn(len(starts))
 
     def learn(

@@ -15,7 +15,6 @@ from apg_rs._auto.cases import Case
 from apg_rs._auto.ensemble import Ensemble
 from apg_rs._auto.known import Known
 from apg_rs._auto.options import Options
-from apg_rs._auto.plan import SearchPlan
 from apg_rs._auto.trials import Trials
 from apg_rs._auto.validation import Validation
 from apg_rs._base.record import Record, Signed, Vector, are_columns, require
@@ -83,7 +82,7 @@ class Intervals(Record):
         rows = TrainingSet(X, Task(targets=roots), weights)
         is_train = rng.permutation(len(X)) < plan.interval_rows
         train, others = np.flatnonzero(is_train), np.flatnonzero(~is_train)
-        noise, scored, expected = _fit_noise(rows.take(train), splitter.take(train), rng, plan)
+        noise, scored, expected = _fit_noise(rows.take(train), splitter.take(train), trials)
         scored = train[scored]
         # Otherwise the noise model has seen these rows' groups, or their time.
         if splitter.is_independent and len(others):
@@ -169,13 +168,16 @@ def _unit(estimates: Floats, offset: float, slope: float) -> Floats:
 
 
 def _fit_noise(
-    rows: TrainingSet, splitter: Splitter, rng: np.random.Generator, plan: SearchPlan
+    rows: TrainingSet, splitter: Splitter, earlier: Trials
 ) -> tuple[Ensemble, Indices, Floats]:
     """The model, the rows that were held out in turn, and its answers on those."""
+    rng, plan = earlier.rng, earlier.plan
     if len(splits := Split.of_folds(splitter.folds(Options.FOLDS, rng), Options.FOLDS)) < 2:
         constant = Ensemble(np.ones(1), [])
         return constant, np.arange(len(rows)), np.ones((len(rows), 1))
-    validation = Validation(rows, None, splitter, splits, [rows] * len(splits))
+    validation = Validation(
+        rows, None, splitter, splits, [rows] * len(splits), earlier.validation.has_groups
+    )
     trials = Trials(validation, rng, plan, plan.intervals)
     starts = [Geometry.first(rows.X)] * len(splits)
     try_ridge(trials, "noise", starts, MetricTrainable.SCALES, is_brief=True)

@@ -111,7 +111,8 @@ def prepare(
     def split_anew(dependence: Structure) -> Splitter:
         return replace(table, encoding=encoding, structure=dependence).splitter
 
-    general, columns = validation(splitter, splits), with_new_fills(columns, structure, table.raw)
+    general = replace(validation(splitter, splits), has_groups=bool(structure.split_by))
+    columns = with_new_fills(columns, structure, table.raw)
     cases = list(find_cases(columns, structure, general, split_anew, validation, rng))
     lookup = None
     if has_lookup:

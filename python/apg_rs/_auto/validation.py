@@ -41,6 +41,14 @@ class Validation:
     splits: list[Split]
     #: All rows as each split encodes them. They are `rows` itself unless that takes the target.
     encoded: list[TrainingSet]
+    #: Whether the splitter's units are groups, and not just copies, which new rows may well equal.
+    has_groups: bool = False
+
+    @property
+    def metric_clusters(self) -> Indices | None:
+        """Rows with the same number are left out of a metric's loss together."""
+        is_dependent = self.has_groups or self.splitter.times is not None
+        return self.splitter.clusters() if is_dependent else None
 
     @property
     def leaves_one_out(self) -> bool:

@@ -117,7 +117,8 @@ def _warn_without_skill(evaluation: Evaluation, estimator: Any, has_groups: bool
     if evaluation.score is None or evaluation.score.beats_baseline():
         return
     others = [] if isinstance(estimator, AutoKernel) else ["--model auto"]
-    others += ["apg tune"] * bool(others and not evaluation.search)
+    if others and not evaluation.search:
+        others.append("apg tune")
     advice = f"Try {' or '.join([*others, 'other columns'])}."
     if has_groups:
         advice += (
