@@ -62,7 +62,7 @@ class Options:
     #: If a basis misses more of what varies, the model is exact on the hardest rows instead.
     MAX_MISSED_SHARE = 0.25
     #: Over the amplitude. With less noise, effects would take too many iterations over a basis.
-    MIN_BASIS_NOISE = 0.02
+    MIN_BASIS_NOISE = 0.002
     #: The rows that show what it misses.
     PROBED_ROWS = 128
     #: With more, the rows that are easy to predict are thinned out.
@@ -79,6 +79,7 @@ class Options:
     LOGISTIC_ROWS_PER_LANDMARK = 40
     MAX_EXACT_ITERATIONS = 100
     MAX_BASIS_ITERATIONS = 30
+    MAX_EFFECT_ITERATIONS = 150
     MAX_NEWTON_ITERATIONS = 10
     #: The residuals' root mean square, in standard deviations of the noise.
     TOLERANCE = 0.02

@@ -27,6 +27,7 @@ def fit_values(
     limits = np.full(len(targets), Options.TOLERANCE)
     is_exact = covariance.basis is None
     max_iter = Options.MAX_EXACT_ITERATIONS if is_exact else Options.MAX_BASIS_ITERATIONS
+    max_iter = Options.MAX_EFFECT_ITERATIONS if covariance.effects else max_iter
     return roots * system.solve(roots, roots * (targets - means[:, None]), limits, max_iter), means
 
 
