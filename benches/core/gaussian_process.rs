@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use apg_rs::Control;
-use apg_rs::blend::Embedding;
+use apg_rs::blend::{Embedding, Order};
 use apg_rs::gaussian_process::{
     Observations, Process, Stored, Term, WarpedRows, likelihood_gradient,
 };
@@ -38,7 +38,11 @@ pub fn bench(criterion: &mut Criterion) {
     for count in [1, ROWS] {
         group.bench_function(format!("{count} rows"), |bencher| {
             bencher.iter(|| {
-                black_box(process.evaluate(values.slice(ndarray::s![..count, ..]), &control))
+                black_box(process.evaluate(
+                    values.slice(ndarray::s![..count, ..]),
+                    Order::Any,
+                    &control,
+                ))
             });
         });
     }

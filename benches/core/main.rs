@@ -1,6 +1,7 @@
 //! Benchmarks of the core's hot paths, on generated data. Run `cargo bench`.
 #![allow(missing_docs, reason = "criterion's macros make public items")]
 
+mod blend;
 mod descent;
 mod gaussian_process;
 mod kernel;
@@ -29,6 +30,7 @@ criterion::criterion_group!(
     solver::bench,
     descent::bench,
     local_ridge::bench,
-    gaussian_process::bench
+    gaussian_process::bench,
+    blend::bench
 );
 criterion::criterion_main!(benches);

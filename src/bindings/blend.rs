@@ -11,7 +11,7 @@ use super::gaussian_process::WarpedKernel;
 use super::job::Job;
 use super::local::{LeavesIn, PyTree, leaves_from_python};
 use super::svm::PyKernel;
-use crate::blend::{self, Curve, Linear, Link, Member, Model, Scale};
+use crate::blend::{self, Curve, Linear, Link, Member, Model, Order, Scale};
 use crate::gaussian_process::{Effect, Process};
 use crate::local::{Router, ridge};
 use crate::simd::Isa;
@@ -106,7 +106,7 @@ impl LocalRidge {
     fn evaluate<'py>(&self, py: Python<'py>, job: &Job, rows: Singles<'py>) -> Outputs<'py> {
         let vectors = self.vectors.bind(py).try_readonly()?;
         let model = Model::Ridge(&self.ridge, vectors.as_array());
-        score(py, job, &rows, |rows, control| model.evaluate(rows, control))
+        score(py, job, &rows, |rows, control| model.evaluate(rows, Order::Any, control))
     }
 }
 
@@ -141,11 +141,11 @@ impl GaussianProcess {
     }
 
     fn latent<'py>(&self, py: Python<'py>, job: &Job, rows: Singles<'py>) -> Outputs<'py> {
-        score(py, job, &rows, |rows, control| self.0.latent(rows, control))
+        score(py, job, &rows, |rows, control| self.0.latent(rows, Order::Any, control))
     }
 
     fn evaluate<'py>(&self, py: Python<'py>, job: &Job, rows: Singles<'py>) -> Outputs<'py> {
-        score(py, job, &rows, |rows, control| self.0.evaluate(rows, control))
+        score(py, job, &rows, |rows, control| self.0.evaluate(rows, Order::Any, control))
     }
 }
 
@@ -186,7 +186,14 @@ impl Blend {
         Ok(Self { members: members.collect::<PyResult<_>>()?, scale: Scale { origin, floors } })
     }
 
-    fn departures<'py>(&self, py: Python<'py>, job: &Job, rows: Singles<'py>) -> Outputs<'py> {
+    fn departures<'py>(
+        &self,
+        py: Python<'py>,
+        job: &Job,
+        rows: Singles<'py>,
+        along_paths: bool,
+    ) -> Outputs<'py> {
+        let order = if along_paths { Order::Paths } else { Order::Any };
         let ridges = self.members.iter().filter_map(|(model, ..)| match model {
             PyModel::Ridge(ridge) => Some(ridge.get().vectors.bind(py).try_readonly()),
             PyModel::Process(_) => None,
@@ -202,7 +209,7 @@ impl Blend {
         });
         let members: Vec<Member> = members.collect();
         score(py, job, &rows, |rows, control| {
-            blend::departures(&members, &self.scale, rows, control)
+            blend::departures(&members, &self.scale, rows, order, control)
         })
     }
 }

@@ -7,7 +7,7 @@ use crate::error::ensure;
 use crate::simd::{Isa, vectorize};
 
 /// Standardised values are clipped here, so that float32 can hold their squares.
-const LARGEST_STANDARDISED: f64 = 1000.0;
+pub(crate) const LARGEST_STANDARDISED: f64 = 1000.0;
 
 /// A piecewise linear function, which is level outside its ascending knots.
 #[derive(Debug)]
@@ -73,6 +73,11 @@ impl Embedding {
     /// The columns of an embedded row.
     pub fn width(&self) -> usize {
         self.columns.len()
+    }
+
+    /// Whether one column of a row moves all of the embedded ones.
+    pub(crate) fn mixes(&self) -> bool {
+        self.linear.as_ref().is_some_and(|map| !map.mixing.is_empty())
     }
 
     /// Of all `rows`.

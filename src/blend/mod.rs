@@ -15,10 +15,12 @@ use crate::local::Router;
 use crate::local::ridge::LocalRidge;
 use crate::memory::zeros;
 use crate::{Control, Result};
+pub(crate) use embedding::LARGEST_STANDARDISED;
 pub use embedding::{Curve, Embedding, Linear};
 pub(crate) use link::softmax;
 pub use link::{Link, Scale};
-pub(crate) use sums::KernelSums;
+pub use sums::Order;
+pub(crate) use sums::{KernelSums, Separable};
 
 /// The members' outputs are kept for about this many values at once.
 const OUTPUTS_AT_ONCE: usize = 1 << 16;
@@ -34,10 +36,15 @@ pub enum Model<'a> {
 
 impl Model<'_> {
     /// A column for each output.
-    pub fn evaluate(self, rows: ArrayView2<f32>, control: &Control) -> Result<Array2<f64>> {
+    pub fn evaluate(
+        self,
+        rows: ArrayView2<f32>,
+        order: Order,
+        control: &Control,
+    ) -> Result<Array2<f64>> {
         match self {
-            Self::Ridge(ridge, vectors) => ridge.evaluate(vectors, rows, control),
-            Self::Process(process) => process.evaluate(rows, control),
+            Self::Ridge(ridge, vectors) => ridge.evaluate(vectors, rows, order, control),
+            Self::Process(process) => process.evaluate(rows, order, control),
         }
     }
 }
@@ -58,11 +65,12 @@ pub fn departures(
     members: &[Member],
     scale: &Scale,
     rows: ArrayView2<f32>,
+    order: Order,
     control: &Control,
 ) -> Result<Array2<f64>> {
     let width = scale.origin.len();
     let of_member = |member: &Member, rows: ArrayView2<f32>| {
-        let outputs = member.model.evaluate(rows, control)?;
+        let outputs = member.model.evaluate(rows, order, control)?;
         ensure!(scale.takes(outputs.ncols()), "a member does not fit the blend");
         let mut terms = Array2::zeros((rows.nrows(), width));
         for (outputs, mut out) in outputs.outer_iter().zip(terms.outer_iter_mut()) {

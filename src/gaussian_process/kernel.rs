@@ -1,16 +1,20 @@
 //! The kernel's values, on the tile kernel.
 
 use std::f32::consts::LOG2_E;
+use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use ndarray::ArrayView2;
 
 use crate::Result;
+use crate::blend::Separable;
 use crate::error::ensure;
-use crate::pairwise::Panels;
-use crate::pairwise::bare::{Streamed, manhattan_distances, pack};
-use crate::pairwise::strip::{VECTORS, load_strip, store_strip};
-use crate::simd::{Aligned, Isa, Real, lanes, splat, unroll, vectorize};
+use crate::pairwise::bare::pack;
+use crate::pairwise::strip::{Strip, VECTORS, load_strip, store_strip};
+use crate::pairwise::terms::{AbsoluteBits, tile_sums};
+use crate::pairwise::tile::has_32_registers;
+use crate::pairwise::{Kernel, Panels};
+use crate::simd::{Aligned, Isa, lanes, splat, unroll, vectorize};
 
 /// Values are at least 2 to this power, so that their products are not the slow subnormal numbers.
 const LEAST_EXPONENT: f32 = -30.0;
@@ -85,38 +89,82 @@ impl<'a> WarpedRows<'a> {
         vectorize!(self.isa, simd => self.write::<_, true>(simd, panel, out));
     }
 
-    /// The same for their logarithms.
+    /// The same for their logarithms to the base 2.
     pub(super) fn logarithms(self, panel: &[f32], out: &mut [f32]) {
         vectorize!(self.isa, simd => self.write::<_, false>(simd, panel, out));
     }
 
     #[inline(always)]
     fn write<S: Simd, const EXP: bool>(self, simd: S, panel: &[f32], out: &mut [f32]) {
-        let (width, numbers) = (VECTORS * lanes::<f32, S>(simd), self.numbers());
-        let (of_numbers, of_codes) = panel.split_at(numbers * width);
-        manhattan_distances(
-            simd,
-            Streamed::rows(self.values, self.columns),
-            of_numbers,
-            #[inline(always)]
-            |row, sums| store_strip(simd, sums, &mut out[row * width..]),
-        );
-        let (factor, least) = (splat(simd, LOG2_E), splat(simd, LEAST_EXPONENT));
-        for (row, out) in self.values.chunks_exact(self.columns).zip(out.chunks_exact_mut(width)) {
-            let mut sums = load_strip(simd, out);
-            let codes = row[numbers..].iter().zip(self.mismatches);
-            for ((&code, &mismatch), others) in codes.zip(of_codes.chunks_exact(width)) {
-                let (code, mismatch) = (splat(simd, code), splat(simd, mismatch));
-                let others = load_strip(simd, others);
-                unroll!(v in 0..VECTORS => {
-                    sums[v] = others[v].simd_eq(code).select(sums[v], sums[v] - mismatch);
-                });
-            }
-            if EXP {
-                unroll!(v in 0..VECTORS => { sums[v] = (sums[v] * factor).max(least); });
-                sums = <f32 as Real>::exp2::<S, VECTORS>(simd, sums);
-            }
-            store_strip(simd, sums, out);
+        let done = if has_32_registers(simd) {
+            self.write_tiles::<S, EXP, 4>(simd, 0, panel, out)
+        } else {
+            self.write_tiles::<S, EXP, 2>(simd, 0, panel, out)
+        };
+        self.write_tiles::<S, EXP, 1>(simd, done, panel, out);
+    }
+
+    /// Whole tiles from the row `first` on. Returns the first row that is left over.
+    #[inline(always)]
+    fn write_tiles<S: Simd, const EXP: bool, const ROWS: usize>(
+        self,
+        simd: S,
+        mut first: usize,
+        panel: &[f32],
+        out: &mut [f32],
+    ) -> usize {
+        let (width, count) = (VECTORS * lanes::<f32, S>(simd), self.len());
+        while first + ROWS <= count {
+            let mut rows = [&self.values[..0]; ROWS];
+            unroll!(r in 0..ROWS => { rows[r] = self.row(first + r); });
+            let sums = self.sums(simd, 0..self.columns, rows, panel);
+            let tile = if EXP { self.of_sums(simd, sums) } else { sums };
+            unroll!(r in 0..ROWS => { store_strip(simd, tile[r], &mut out[(first + r) * width..]); });
+            first += ROWS;
         }
+        first
+    }
+}
+
+impl Separable for WarpedRows<'_> {
+    /// They are the values' logarithms to the base 2.
+    #[inline(always)]
+    fn sums<S: Simd, const ROWS: usize>(
+        self,
+        simd: S,
+        Range { start, end }: Range<usize>,
+        rows: [&[f32]; ROWS],
+        panel: &[f32],
+    ) -> [Strip<f32, S>; ROWS] {
+        let (width, numbers) = (VECTORS * lanes::<f32, S>(simd), self.numbers());
+        let middle = numbers.max(start).min(end);
+        let mut tile = tile_sums::<f32, S, AbsoluteBits, ROWS>(
+            simd,
+            &panel[start * width..middle * width],
+            #[inline(always)]
+            |r, column| rows[r][start + column],
+        );
+        for (column, others) in (middle..end).zip(panel[middle * width..].chunks_exact(width)) {
+            let (others, mismatch) =
+                (load_strip(simd, others), splat(simd, LOG2_E * self.mismatches[column - numbers]));
+            unroll!(r in 0..ROWS => {
+                let code = splat(simd, rows[r][column]);
+                unroll!(v in 0..VECTORS => {
+                    tile[r][v] = others[v].simd_eq(code).select(tile[r][v], tile[r][v] - mismatch);
+                });
+            });
+        }
+        tile
+    }
+
+    #[inline(always)]
+    fn of_sums<S: Simd, const ROWS: usize>(
+        self,
+        simd: S,
+        mut sums: [Strip<f32, S>; ROWS],
+    ) -> [Strip<f32, S>; ROWS] {
+        let least = splat(simd, LEAST_EXPONENT);
+        unroll!(r in 0..ROWS => { unroll!(v in 0..VECTORS => { sums[r][v] = sums[r][v].max(least); }); });
+        Kernel::Laplacian { gamma: 1.0 }.finish::<f32, S, ROWS>(simd, sums)
     }
 }

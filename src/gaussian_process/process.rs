@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 use rayon::prelude::*;
 
 use super::WarpedRows;
-use crate::blend::{Embedding, KernelSums, softmax};
+use crate::blend::{Embedding, KernelSums, Order, softmax};
 use crate::error::ensure;
 use crate::local::Router;
 use crate::memory::zeros;
@@ -82,7 +82,12 @@ impl Process {
     }
 
     /// The target's mean, or each class's log odds against the rest.
-    pub fn latent(&self, rows: ArrayView2<f32>, control: &Control) -> Result<Array2<f64>> {
+    pub fn latent(
+        &self,
+        rows: ArrayView2<f32>,
+        order: Order,
+        control: &Control,
+    ) -> Result<Array2<f64>> {
         ensure!(
             self.effects.iter().all(|each| each.column < rows.ncols()),
             "an effect has no column"
@@ -90,10 +95,7 @@ impl Process {
         let task = |(rows, mut out): (ArrayView2<f32>, ArrayViewMut2<f64>)| {
             let warped = self.embedding.apply(rows)?;
             let warped = WarpedRows::new(self.isa, warped.view(), &self.mismatches)?;
-            let kernel = |some: &[f32], panel: &[f32], out: &mut [f32]| {
-                warped.with_values(some).values(panel, out);
-            };
-            self.sums.evaluate(warped.values, kernel, |row, output, sum| {
+            self.sums.evaluate(warped.values, order, warped, |row, output, sum| {
                 out[(row, output)] = sum + self.intercepts[output];
             })?;
             for (row, mut out) in rows.outer_iter().zip(out.outer_iter_mut()) {
@@ -115,8 +117,13 @@ impl Process {
     }
 
     /// The target's mean, or each class's probability. Of two classes, only the second's.
-    pub fn evaluate(&self, rows: ArrayView2<f32>, control: &Control) -> Result<Array2<f64>> {
-        let mut values = self.latent(rows, control)?;
+    pub fn evaluate(
+        &self,
+        rows: ArrayView2<f32>,
+        order: Order,
+        control: &Control,
+    ) -> Result<Array2<f64>> {
+        let mut values = self.latent(rows, order, control)?;
         if self.has_classes {
             for row in values.as_slice_mut().unwrap_or_default().chunks_mut(self.intercepts.len()) {
                 for odds in &mut *row {

@@ -7,6 +7,7 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::Shape;
+use crate::blend::LARGEST_STANDARDISED;
 use crate::error::ensure;
 use crate::matrix::Matrix;
 use crate::memory::{filled, zeros};
@@ -18,8 +19,6 @@ use crate::{Control, Result};
 
 /// The rows of one task.
 const CHUNK: usize = 512;
-/// Standardised values are clipped here, so that float32 can hold their sums of squares.
-const FARTHEST: f64 = 1000.0;
 
 /// A row's value in a column becomes (value − shift) · factor.
 #[derive(Clone, Debug)]
@@ -172,7 +171,9 @@ impl<T: Real> Network<T> {
         for (lane, &row) in rows.iter().enumerate() {
             let values = matrix.row(row).dense(raw).iter().zip(shifts).zip(factors);
             for (out, ((value, shift), factor)) in standard.chunks_exact_mut(width).zip(values) {
-                out[lane] = T::of(((value - shift) * factor).clamp(-FARTHEST, FARTHEST));
+                out[lane] = T::of(
+                    ((value - shift) * factor).clamp(-LARGEST_STANDARDISED, LARGEST_STANDARDISED),
+                );
             }
         }
 

@@ -6,7 +6,7 @@
 use fearless_simd::prelude::*;
 
 use super::strip::{Strip, VECTORS};
-use super::terms::{AbsoluteDifference, Difference, Product, Term, tile_sums};
+use super::terms::{Difference, Product, Term, tile_sums};
 use super::tile::has_32_registers;
 use crate::simd::{Real, lanes, load, splat, unroll};
 
@@ -67,17 +67,6 @@ pub fn distances<T: Real, S: Simd>(
     take: impl FnMut(usize, Strip<T, S>),
 ) {
     sweep::<T, S, Difference>(simd, streamed, panel, take);
-}
-
-/// The same with −‖x − y‖₁, over as many columns as the panel has.
-#[inline(always)]
-pub fn manhattan_distances<T: Real, S: Simd>(
-    simd: S,
-    streamed: Streamed<T>,
-    panel: &[T],
-    take: impl FnMut(usize, Strip<T, S>),
-) {
-    sweep::<T, S, AbsoluteDifference>(simd, streamed, panel, take);
 }
 
 #[inline(always)]

@@ -22,8 +22,8 @@ mod products;
 pub(crate) mod strip;
 mod symmetric;
 mod tail;
-mod terms;
-mod tile;
+pub(crate) mod terms;
+pub(crate) mod tile;
 
 pub use encoding::{Encoding, Layout};
 pub use kernel::Kernel;

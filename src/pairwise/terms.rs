@@ -1,11 +1,13 @@
 //! What one column adds to the sums of a tile, in each layout.
 
+use std::f64::consts::LOG2_E;
+
 use fearless_simd::prelude::*;
 
 use super::strip::{Strip, VECTORS, load_strip};
 use crate::simd::{Real, Vector, lanes, splat, unroll};
 
-pub(super) trait Term {
+pub(crate) trait Term {
     /// The sum before the first column.
     #[inline(always)]
     fn origin<T: Real>() -> T {
@@ -25,7 +27,7 @@ pub(super) trait Term {
 macro_rules! term {
     ($(#[$doc:meta])* $name:ident: |$simd:tt, $sum:ident, $x:ident, $y:ident| $body:expr) => {
         $(#[$doc])*
-        pub(super) struct $name;
+        pub(crate) struct $name;
 
         impl Term for $name {
             #[inline(always)]
@@ -49,6 +51,11 @@ term! {
 term! {
     /// −|x − y|
     AbsoluteDifference: |_, sum, x, y| sum - (x - y).abs()
+}
+
+term! {
+    /// −|x − y| · log₂ e. The factor costs nothing, and moves the step off the busy adders.
+    AbsoluteBits: |simd, sum, x, y| (x - y).abs().mul_add(splat(simd, T::of(-LOG2_E)), sum)
 }
 
 term! {
@@ -106,7 +113,7 @@ fn step<T: Real, S: Simd, F: Term>(
 
 /// The sums of `ROWS` streamed rows, whose value in a column `streamed` gives, against a panel.
 #[inline(always)]
-pub(super) fn tile_sums<T: Real, S: Simd, F: Term, const ROWS: usize>(
+pub(crate) fn tile_sums<T: Real, S: Simd, F: Term, const ROWS: usize>(
     simd: S,
     panel: &[T],
     streamed: impl Fn(usize, usize) -> T,

@@ -277,7 +277,7 @@ fn dense_sums<T: Real, S: Simd, F: Term, const ROWS: usize>(
 }
 
 #[inline(always)]
-pub(super) fn has_32_registers<S: Simd>(simd: S) -> bool {
+pub(crate) fn has_32_registers<S: Simd>(simd: S) -> bool {
     cfg!(target_arch = "aarch64") || lanes::<f32, S>(simd) == 16
 }
 

@@ -90,7 +90,7 @@ def test_shares_are_shapley_values_where_columns_act_in_pairs(rng):
     X, sample = rng.normal(size=(2, 9, 4)).astype(np.float32)
     owners = np.array([0, 1, 2, 2])
 
-    def answer(rows):
+    def answer(rows, along_paths=False):
         return (rows[:, 0] * rows[:, 1] + np.sin(rows[:, 2] * rows[:, 3]) * rows[:, 0])[:, None]
 
     def value(row, known):

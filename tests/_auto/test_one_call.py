@@ -1,5 +1,7 @@
 """The core's blend, and the quick path for one record, against the steps that they stand for."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,6 +46,18 @@ def test_a_blend_is_the_sum_of_its_members_for_one_row_as_for_many(name):
     expected = from_logarithms(total, len(blend.means)) if blend.is_geometric else total
     assert_allclose(found := blend.estimate(rows, job), expected, atol=2e-3)
     assert_array_equal(np.vstack([blend.estimate(row[None], job) for row in rows]), found)
+
+
+def test_rows_along_paths_get_the_same_answers_whatever_comes_before_them():
+    rng = np.random.default_rng(0)
+    wide = np.hstack([rng.normal(size=(300, 30)), rng.integers(4, size=(300, 9)), X])
+    model = AutoKernelRegressor(random_state=0).fit(wide, VALUES + (wide[:, 31] == 2))
+    blend, job, rows = model._experts[0].ensemble, Job(2), model._encode(wide[:8])
+    turned = np.tri(rows.shape[1], dtype=bool)[:, rng.permutation(rows.shape[1])]
+    paths = np.vstack([np.where(turned, new, old) for old, new in pairwise(rows)])
+    found, order = blend.estimate(paths, job, along_paths=True), rng.permutation(len(paths))
+    assert_allclose(found, blend.estimate(paths, job), atol=1e-3)
+    assert_array_equal(blend.estimate(paths[order], job, along_paths=True), found[order])
 
 
 @pytest.mark.filterwarnings("ignore:.*[Cc]olumn")

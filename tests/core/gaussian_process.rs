@@ -1,7 +1,7 @@
 //! The Gaussian process's loops against the kernel's formula, on every instruction set.
 
 use apg_rs::Control;
-use apg_rs::blend::Embedding;
+use apg_rs::blend::{Embedding, Order};
 use apg_rs::gaussian_process::{Process, Stored, WarpedRows, matrix, nearest};
 use apg_rs::simd::Isa;
 use ndarray::{Array2, Axis};
@@ -54,7 +54,7 @@ proptest! {
             let unchanged = Embedding::new((0..numbers + categories).map(|column| (column, None)).collect(), None).unwrap();
             let coefficients = across.mapv(|value| value as f32);
             let process = Process::new((unchanged.into(), b), (coefficients.view(), vec![0.0; outputs]), Vec::new(), false);
-            prop_assert!(is_close(&process.unwrap().latent(queries, &control).unwrap().reversed_axes(), &products));
+            prop_assert!(is_close(&process.unwrap().latent(queries, Order::Any, &control).unwrap().reversed_axes(), &products));
             prop_assert!(is_close(&stored.times(across.view(), &control).unwrap(), &products));
             let transposed = stored.transposed_times(down.view(), &control).unwrap();
             prop_assert!(is_close(&transposed, &down.dot(&expected)));

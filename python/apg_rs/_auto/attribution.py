@@ -4,9 +4,9 @@ Both ask the model about rows in which some columns have the values of another r
 table may be several of the encoded rows, so `owners` gives the table's column for each of those.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -14,8 +14,11 @@ from apg_rs._auto.options import Options
 from apg_rs._base.slices import row_slices
 from apg_rs._base.types import Floats, Indices, Singles
 
-#: Maps encoded rows to their outputs.
-Answer = Callable[[Singles], Floats]
+
+class Answer(Protocol):
+    """Maps encoded rows to their outputs, as `Ensemble.estimate` does."""
+
+    def __call__(self, rows: Singles, along_paths: bool = False) -> Floats: ...
 
 
 def sample_of(X: Singles, surprises: Floats, rng: np.random.Generator) -> tuple[Singles, Floats]:
@@ -129,35 +132,31 @@ def _shapley_values(
     orders = np.array([rng.permutation(players) for _ in others], np.int16)
     # For each path, each player's turn, and the row that it starts from.
     turns, origins = np.vstack([orders, players - 1 - orders]), np.tile(others, (2, 1))
-    starts, shares = np.tile(answer(others), (2, 1)), np.zeros((len(X), players))
+    starts, ends = np.tile(answer(others), (2, 1)), answer(X)[np.arange(len(X)), outputs]
+    # For each path and step, the features that have had their turn.
+    has_turned = turns[:, None, owners] <= np.arange(players)[:, None]
+    shares = np.zeros((len(X), players))
     at_once = Options.MAX_EXPLAINED_VALUES // (players * (X.shape[1] + starts.shape[1]))
     for some in row_slices(len(X) * len(turns), at_once):
         rows, paths = np.divmod(
             np.arange(some.start, min(some.stop, len(X) * len(turns))), len(turns)
         )
-        values = _paths(
-            answer, X[rows], outputs[rows], origins[paths], turns[paths][:, owners], players
+        # A step that changes nothing needs no answer, and that of the last change is known.
+        is_change = np.zeros((len(rows), players), bool)
+        walks, features = np.nonzero(origins[paths] != X[rows])
+        is_change[walks, turns[paths[walks], owners[features]]] = True
+        is_last = is_change.cumsum(axis=1) == is_change.sum(axis=1, keepdims=True)
+        values = np.column_stack(
+            [starts[paths, outputs[rows]], np.where(is_last, ends[rows, None], np.nan)]
         )
-        values[:, 0] = starts[paths, outputs[rows]]
+        walks, steps = np.nonzero(is_change & ~is_last)
+        if len(walks):
+            row, path = rows[walks], paths[walks]
+            asked = np.where(has_turned[path, steps], X[row], origins[path])
+            found = answer(asked, along_paths=True)
+            values[walks, steps + 1] = found[np.arange(len(walks)), outputs[row]]
         np.add.at(shares, rows, np.take_along_axis(np.diff(_filled(values)), turns[paths], 1))
     return shares / len(turns)
-
-
-def _paths(
-    answer: Answer, X: Singles, outputs: Indices, origins: Singles, turns: Indices, count: int
-) -> Floats:
-    """From each of `origins` to its row of `X`, the output after 0 to `count` turns.
-
-    `turns` has each feature's. The output is NaN where a turn has changed nothing.
-    """
-    is_change = np.zeros((len(X), count), bool)
-    rows, features = np.nonzero(origins != X)
-    is_change[rows, turns[rows, features]] = True
-    (rows, made), path = np.nonzero(is_change), np.full((len(X), count + 1), np.nan)
-    if len(rows):
-        values = answer(np.where(turns[rows] <= made[:, None], X[rows], origins[rows]))
-        path[rows, made + 1] = values[np.arange(len(rows)), outputs[rows]]
-    return path
 
 
 def _filled(path: Floats) -> Floats:

@@ -226,7 +226,7 @@ class AutoKernel(Estimator):
     def _held_out_answers(self, validation: Validation, estimates: Floats) -> dict[str, Any]:
         raise NotImplementedError
 
-    def _answer(self, rows: Singles) -> Floats:
+    def _answer(self, rows: Singles, along_paths: bool = False) -> Floats:
         """What is explained of encoded rows: the value, or a column for each class."""
         raise NotImplementedError
 

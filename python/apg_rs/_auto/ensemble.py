@@ -158,15 +158,18 @@ class Ensemble(Record):
     def within_range(self, X: Singles) -> Singles:
         return self.extrapolation.held(X) if self.extrapolation else X
 
-    def estimate(self, X: Singles, job: Job) -> Floats:
-        """A column for a standardised target or the second of two classes, or one for each."""
+    def estimate(self, X: Singles, job: Job, along_paths: bool = False) -> Floats:
+        """A column for a standardised target or the second of two classes, or one for each.
+
+        `along_paths` is quicker where most rows differ from the one before in a single column.
+        """
         if "_packed" not in vars(self):
             self._origin = on_scale(self.means[None], self.means, self.is_geometric)
             self._packed = [self._pack(fold.members, job) for fold in self.folds]
         held, total = self.within_range(X), self._origin + np.zeros((len(X), 1))
         for fold, (blend, others) in zip(self.folds, self._packed, strict=True):
             extended = fold.steps.extend(held) if fold.steps else held
-            total += blend.departures(job, extended)
+            total += blend.departures(job, extended, along_paths)
             for member in others:
                 found = on_scale(member.estimate(extended, job), self.means, self.is_geometric)
                 total += member.weight * (found - self._origin)

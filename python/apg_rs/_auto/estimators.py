@@ -167,9 +167,9 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
         count = len(self.classes_)
         return Task(y, count) if count > 2 else Task(targets=y.astype(np.float64))
 
-    def _answer(self, rows: Singles) -> Floats:
+    def _answer(self, rows: Singles, along_paths: bool = False) -> Floats:
         def proba(expert: Expert, rows: Singles) -> Floats:
-            estimates = expert.ensemble.estimate(rows, self._job)
+            estimates = expert.ensemble.estimate(rows, self._job, along_paths)
             if self._sharpening:
                 return self._sharpening.probabilities(estimates)
             return expert.ensemble.with_doubt(rows, of_each_class(estimates))
@@ -365,8 +365,10 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
             "answers": self._target.decode(estimates[:, 0]),
         }
 
-    def _answer(self, rows: Singles) -> Floats:
-        estimates = self._by_expert(rows, lambda expert, X: expert.ensemble.estimate(X, self._job))
+    def _answer(self, rows: Singles, along_paths: bool = False) -> Floats:
+        estimates = self._by_expert(
+            rows, lambda expert, X: expert.ensemble.estimate(X, self._job, along_paths)
+        )
         return self._target.decode(estimates)
 
     def _scores(self, validation: Validation, estimates: Floats) -> dict[str, float]:

@@ -40,7 +40,7 @@ def fit_gaussian_process(
     used = np.flatnonzero(weights.any(axis=0))
     if len(used) <= detail * Options.MAX_EXACT_ROWS:
         return _fit(rows, prior, _Sample(used, weights[:, used]), rng, job)
-    prior, sample = _thinned(rows, prior, weights, detail, rng, job)
+    prior, sample = _thinned(rows, prior, used, weights, detail, rng, job)
     models = _fit(rows, prior, sample, rng, job)
     columns = [effect.column for effect in prior.effects]
     if known_group in columns and len(sample.rows) < len(used):
@@ -64,7 +64,7 @@ def _refit_groups(
         EffectCovariance(effect, rows.X),
         replace(model, effects=others).latent(rows.X, job).T,
     )
-    values = groups.sums(np.zeros_like(rest))
+    values = np.zeros((len(rest), len(groups.knots)))
     for _ in range(Options.MAX_NEWTON_STEPS if rows.classes else 1):
         latent = rest + values[:, groups.knot_of]
         if rows.classes:
@@ -80,13 +80,13 @@ def _refit_groups(
 def _thinned(
     rows: TrainingSet,
     prior: Prior,
+    used: Indices,
     weights: Floats,
     detail: float,
     rng: np.random.Generator,
     job: Job,
 ) -> tuple[Prior, "_Sample"]:
-    """The hardest rows with `weights`, perhaps with a basis. What that misses counts as noise."""
-    used = np.flatnonzero(weights.any(axis=0))
+    """The hardest of the rows `used`, perhaps with a basis. What that misses counts as noise."""
     # No row that is left out may choose the basis.
     common = np.flatnonzero(weights.all(axis=0))
     guess, hardness = _pilot(rows, prior, common, int(detail * Options.PILOT_ROWS), rng, job)

@@ -1,12 +1,21 @@
 """A fitted Gaussian process: its mean, and how far from that a target may lie."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from apg_rs._base.kernels import Laplacian
-from apg_rs._base.record import FiniteRows, Matrix, Record, Vector, require
+from apg_rs._base.record import (
+    FiniteRows,
+    Matrix,
+    Record,
+    Unsigned,
+    Vector,
+    require,
+    without_caches,
+)
 from apg_rs._base.types import Floats, Indices, Rows, Singles
 from apg_rs._core import GaussianProcess, Job
 from apg_rs._gaussian_process.effects import FittedEffect
@@ -97,23 +106,34 @@ class Posterior(Record):
 
         One of `vectors` that equals the row is left out, since its noise may pass for the function.
         """
-        prior, vectors = self.prior, self.vectors[:: _stride(len(self.vectors))]
+        prior, (warped, keys, order), asked = self.prior, self._searched, row_keys(X)
         warp, noise = prior.warp, prior.noise / prior.amplitude
-        keys, asked = row_keys(vectors), row_keys(X)
-        order = keys.argsort(kind="stable")
         equals = order[keys.searchsorted(asked, sorter=order).clip(max=len(keys) - 1)]
         left_out = np.where(keys[equals] == asked, equals, -1).astype(np.int64)
-        at_edge = warp.kernel.variances(job, warp.apply(X), warp.apply(vectors), noise, left_out)
+        at_edge = warp.kernel.variances(job, warp.apply(X), warped, noise, left_out)
         # The process is Markov along each column, so only the row at the edge tells of one outside.
         known = (1 + noise - at_edge) * np.exp(-2 * warp.distance_outside(X))
         variances, spans = prior.amplitude * (1 + noise - known), np.zeros(len(X))
-        for effect in prior.effects:
-            knots = np.unique(effect.positions(self.vectors))
+        for effect, knots in zip(prior.effects, self._knots, strict=True):
             distances = distances_to(knots, effect.positions(X))
             variances += effect.variance * -np.expm1(-2 * distances)
             spans = np.maximum(spans, distances / (np.ptp(knots) or np.inf))
         # No span of time shows what may change over a longer one.
         return np.asarray(np.sqrt(variances * (1 + spans.clip(max=Options.MAX_SPANS))))
+
+    @cached_property
+    def _searched(self) -> tuple[Singles, Unsigned, Indices]:
+        """The warped rows among which neighbours are sought, their keys, and the order of those."""
+        vectors = self.vectors[:: _stride(len(self.vectors))]
+        keys = row_keys(vectors)
+        return self.prior.warp.apply(vectors), keys, keys.argsort(kind="stable")
+
+    @cached_property
+    def _knots(self) -> list[Floats]:
+        return [np.unique(effect.positions(self.vectors)) for effect in self.prior.effects]
+
+    def __getstate__(self) -> dict[str, object]:
+        return without_caches(self)
 
 
 def _stride(rows: int) -> int:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import scipy.linalg
+from scipy.linalg.lapack import dpotrs
 from scipy.special import expit, logit
 
 from apg_rs._base.types import Floats, Indices, Singles
@@ -111,7 +111,7 @@ class _System:
             scales = roots[outputs] / diagonals[outputs]
             projected = (scales * vectors).astype(np.float32) @ factor
             solved = [
-                scipy.linalg.cho_solve((inners[output], True), row, check_finite=False)
+                dpotrs(inners[output], row, lower=True)[0]
                 for output, row in zip(outputs, projected, strict=True)
             ]
             return np.asarray(
@@ -128,4 +128,4 @@ class _System:
         scaled = self.factor * scales.astype(np.float32)[:, None]
         inner = (scaled.T @ scaled).astype(np.float64)
         inner.flat[:: len(inner) + 1] = 1 + (1 + Options.JITTER) * inner.diagonal()
-        return np.asarray(np.linalg.cholesky(inner), np.float64)
+        return np.asfortranarray(np.linalg.cholesky(inner), np.float64)

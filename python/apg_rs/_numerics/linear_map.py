@@ -12,7 +12,7 @@ from apg_rs._base.record import Matrix, Signed, Vector, are_columns, require
 from apg_rs._base.resources import one_blas_thread
 from apg_rs._base.types import Floats, Indices, Rows
 
-#: Standardised values are clipped here, as in `src/network`, so that float32 can hold them.
+#: Standardised values are clipped here, as in `src/blend`, so that float32 can hold them.
 MAX_STANDARDISED = 1000.0
 
 

@@ -102,7 +102,7 @@ pub(super) fn gather(kernel: Kernel, rows: ArrayView2<f32>, chosen: &[u32], poin
 
 /// Writes a strip for each of `points`.
 #[inline(always)]
-pub(super) fn write_values<S: Simd>(
+fn write_values<S: Simd>(
     simd: S,
     kernel: Kernel,
     points: Streamed<f32>,

@@ -14,16 +14,16 @@ use rayon::prelude::*;
 
 use super::leaves::{Extent, LeafView};
 use super::{Leaves, Router, Tree};
-use crate::blend::{Embedding, KernelSums};
+use crate::blend::{Embedding, KernelSums, Order};
 use crate::error::ensure;
 use crate::matrix::Matrix;
 use crate::memory::zeros;
 use crate::pairwise::Kernel;
-use crate::pairwise::bare::Streamed;
-use crate::simd::{Isa, vectorize};
+
+use crate::simd::Isa;
 use crate::{Control, Result};
 pub use block::{Block, Problem, Solution};
-use block::{check_kernel, gather, write_values};
+use block::{check_kernel, gather};
 pub use descent::{MetricDescent, MetricPriors};
 pub use gradient::{LeaveOneOutGradient, Neighbourhood, leave_one_out_gradient};
 
@@ -131,19 +131,18 @@ impl LocalRidge {
         &self,
         vectors: ArrayView2<f32>,
         rows: ArrayView2<f32>,
+        order: Order,
         control: &Control,
     ) -> Result<Array2<f64>> {
         ensure!(vectors.nrows() == self.vectors, "the vectors do not fit the leaves");
-        let (rows, columns) = (self.embedding.apply(rows)?, self.embedding.width());
+        let rows = self.embedding.apply(rows)?;
         check_kernel(self.kernel, rows.view())?;
-        let kernel = |rows: &[f32], panel: &[f32], out: &mut [f32]| {
-            vectorize!(self.isa, simd => write_values(simd, self.kernel, Streamed::rows(rows, columns), panel, out));
-        };
+        let order = if self.embedding.mixes() { Order::Any } else { order };
         let fill = |leaf: usize, chosen: &[u32], outs: &mut [&mut [f64]]| {
             control.check()?;
             let (leaf, mut points) = (&self.leaves[leaf], Vec::new());
             gather(self.kernel, rows.view(), chosen, &mut points);
-            self.packed(leaf, vectors)?.evaluate(&points, kernel, |at, own, sum| {
+            self.packed(leaf, vectors)?.evaluate(&points, order, self.kernel, |at, own, sum| {
                 outs[at][leaf.outputs[own] as usize] = sum + f64::from(leaf.intercepts[own]);
             })
         };

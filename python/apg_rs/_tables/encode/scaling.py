@@ -27,8 +27,9 @@ def centre_and_scale(numbers: Floats, weights: Floats | None = None) -> tuple[fl
     """Huge numbers are shrunk first, or their squares would overflow."""
     if not (size := float(np.abs(numbers).max(initial=0))):
         return 0.0, 1.0
-    mean = np.average(numbers / size, weights=weights)
-    variance = np.average(np.square(numbers / size - mean), weights=weights)
+    shrunk = numbers / size
+    mean = np.average(shrunk, weights=weights)
+    variance = np.average(np.square(shrunk - mean), weights=weights)
     return float(mean) * size, float(np.sqrt(variance)) * size or 1.0
 
 
