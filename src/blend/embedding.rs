@@ -22,7 +22,8 @@ impl Curve {
     #[inline(always)]
     fn at(&self, value: f64) -> f64 {
         let Self { knots, heights } = self;
-        let after = knots.partition_point(|&knot| knot <= value);
+        // With so few knots, counting in vector lanes is quicker than a binary search.
+        let after = knots.iter().filter(|&&knot| knot <= value).count();
         if after == 0 || after == knots.len() {
             return heights[after.saturating_sub(1)];
         }
