@@ -4,6 +4,8 @@
 //! For more classes: Weston and Watkins, "Support vector machines for multi-class pattern
 //! recognition", ESANN 1999.
 
+use crate::blend::softmax;
+
 /// What each row should score.
 #[derive(Clone, Copy, Debug)]
 pub enum Targets<'a> {
@@ -17,6 +19,10 @@ pub enum Targets<'a> {
         /// The error that costs nothing.
         epsilon: f64,
     },
+    /// Another model's probabilities, row after row, under the cross-entropy. One output is the log
+    /// odds of the second of two classes. Hinton, Vinyals and Dean, "Distilling the knowledge in a
+    /// neural network", 2015.
+    Probabilities(&'a [f64]),
 }
 
 /// The hinge or the ε-insensitive loss, quadratic within `width` of each hinge.
@@ -41,6 +47,7 @@ impl Loss<'_> {
                         && labels.iter().all(|&label| (label as usize) < outputs.max(2))
                 }
                 Targets::Values { values, .. } => values.len() == rows && outputs == 1,
+                Targets::Probabilities(values) => values.len() == rows * outputs,
             }
     }
 
@@ -73,6 +80,15 @@ impl Loss<'_> {
                 outputs[0] = bound * (over.1 - under.1);
                 bound * (over.0 + under.0)
             }
+            (Targets::Probabilities(values), [f]) => {
+                let mut both = [0.0, *f];
+                let loss = cross_entropy(&[1.0 - values[row], values[row]], &mut both, bound);
+                *f = both[1];
+                loss
+            }
+            (Targets::Probabilities(values), outputs) => {
+                cross_entropy(&values[row * outputs.len()..], outputs, bound)
+            }
         }
     }
 
@@ -82,4 +98,13 @@ impl Loss<'_> {
         let slope = (0.5 + excess * (0.5 / self.width)).clamp(0.0, 1.0);
         (self.width * slope * slope + (excess - self.width).max(0.0), slope)
     }
+}
+
+/// Times `bound`. The `logits` are replaced with its derivatives by them.
+#[inline(always)]
+fn cross_entropy(wanted: &[f64], logits: &mut [f64], bound: f64) -> f64 {
+    let mean: f64 = logits.iter().zip(wanted).map(|(logit, share)| logit * share).sum();
+    let normaliser = softmax(logits);
+    logits.iter_mut().zip(wanted).for_each(|(found, share)| *found = bound * (*found - share));
+    bound * (normaliser - mean)
 }

@@ -352,7 +352,7 @@ def descend(
     job: Job,
     network: _Network,
     rows: CoreRows,
-    task: Task,
+    targets: Task | Floats,
     bounds: Floats,
     width: float,
     *,

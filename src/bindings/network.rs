@@ -1,14 +1,14 @@
 //! The network of radial basis functions: moving its parameters, and scoring with it.
 
-use numpy::{IntoPyArray, PyArray2, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use super::arrays::{Array, PyMatrix};
 use super::job::Job;
 use super::svm::{PyTask, TINY_CALL};
-use crate::Control;
 use crate::network::{self, Descent, Gradient, Shape, Standardiser};
 use crate::simd::Real;
+use crate::{Control, Loss, Targets};
 
 /// The numbers of centres and outputs, whether columns are mixed, the columns' shifts and factors,
 /// and the parameters.
@@ -24,15 +24,22 @@ impl PyNetwork<'_> {
     }
 }
 
+/// What the outputs should be.
+#[derive(FromPyObject)]
+pub enum PyTargets<'py> {
+    Task(PyTask<'py>),
+    Probabilities(PyReadonlyArray2<'py, f64>),
+}
+
 /// Returns the new parameters, and whether there was time for all steps.
 #[pyfunction]
-#[pyo3(signature = (job, network, rows, task, bounds, width, *, rates, precisions, anchors, row_pool, batch, steps, moves_metric, seed))]
+#[pyo3(signature = (job, network, rows, targets, bounds, width, *, rates, precisions, anchors, row_pool, batch, steps, moves_metric, seed))]
 pub fn descend<'py>(
     py: Python<'py>,
     job: &Job,
     network: PyNetwork<'py>,
     rows: PyMatrix<'py>,
-    task: PyTask<'py>,
+    targets: PyTargets<'py>,
     bounds: PyReadonlyArray1<'py, f64>,
     width: f64,
     rates: PyReadonlyArray1<'py, f32>,
@@ -44,7 +51,15 @@ pub fn descend<'py>(
     moves_metric: bool,
     seed: u64,
 ) -> PyResult<(Array<'py, f32>, bool)> {
-    let (mut network, rows, loss) = (network.build()?, rows.view()?, task.loss(&bounds, width)?);
+    let (mut network, rows) = (network.build()?, rows.view()?);
+    let loss = match &targets {
+        PyTargets::Task(task) => task.loss(&bounds, width)?,
+        PyTargets::Probabilities(values) => Loss {
+            targets: Targets::Probabilities(values.as_slice()?),
+            bounds: bounds.as_slice()?,
+            width,
+        },
+    };
     let (rates, precisions, anchors) =
         (rates.as_slice()?, precisions.as_slice()?, anchors.as_slice()?);
     let plan = Descent { rates, precisions, anchors, row_pool: row_pool.as_slice()?, steps, seed };

@@ -77,8 +77,9 @@ fn log_softplus(x: f64) -> f64 {
     }
 }
 
-/// In place.
-pub(crate) fn softmax(logs: &mut [f64]) {
+/// In place. Returns the logarithm of the sum of the exponentials.
+#[inline]
+pub(crate) fn softmax(logs: &mut [f64]) -> f64 {
     let largest = logs.iter().copied().fold(f64::MIN, f64::max);
     for log in &mut *logs {
         *log = (*log - largest).exp();
@@ -87,4 +88,5 @@ pub(crate) fn softmax(logs: &mut [f64]) {
     for value in &mut *logs {
         *value /= total;
     }
+    largest + total.ln()
 }

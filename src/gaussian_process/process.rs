@@ -131,7 +131,7 @@ impl Process {
                 }
                 match row {
                     [second] => *second = second.exp(),
-                    logs => softmax(logs),
+                    logs => _ = softmax(logs),
                 }
             }
         }

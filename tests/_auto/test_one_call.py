@@ -1,5 +1,6 @@
 """The core's blend, and the quick path for one record, against the steps that they stand for."""
 
+from enum import Enum
 from itertools import pairwise
 
 import numpy as np
@@ -76,3 +77,10 @@ def test_a_record_is_encoded_as_a_row_of_a_table_is():
     odd = {"gaps": 77, "rooms": 4, "price": 12.5, "town": " ely", "day": None}
     for record in [*table[:40].to_dict("records"), odd, odd | {"gaps": "2", "town": "Hove"}]:
         assert_array_equal(encoder.transform(record), encoder.transform([record]))
+
+
+def test_an_enum_of_text_counts_as_its_value():
+    size = Enum("Size", {"small": "S", "large": "L"}, type=str)
+    encoder, record = TableEncoder().fit({"size": ["S", "L"] * 3}), {"size": size.large}
+    for table in (record, [record], {"size": [size.large]}):
+        assert_array_equal(encoder.transform(table), encoder.transform({"size": "L"}))

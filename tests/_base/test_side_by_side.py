@@ -26,6 +26,6 @@ def test_an_interrupt_stops_the_calls_of_the_other_tasks_and_of_theirs():
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        side_by_side([interrupted, lambda: side_by_side([busy, busy], 2)], 2)
+        side_by_side([lambda: side_by_side([busy, busy], 2), interrupted], 2)
     assert len(calls) < 2000
     assert label_equal_rows(Job(1), np.eye(2)).tolist() == [0, 1]

@@ -276,3 +276,12 @@ def test_intervals_grow_with_answers_past_those_held_out():
     X = pd.DataFrame({"level": level, "day": days(np.arange(2100) // 4)})
     y = level * rng.normal(1, 0.1, 2100)
     assert coverage(regressor().fit(X[:1200], y[:1200]), X[1200:], y[1200:]) > 0.75
+
+
+@pytest.mark.parametrize(
+    ("rows", "weighted", "scored"), [(200, 200, 40), (1200, 100, 240), (1200, 1200, 1200)]
+)
+def test_an_auto_model_scores_itself_only_on_many_rows(rows, weighted, scored):
+    X, y = np.split(np.random.default_rng(0).normal(size=(rows, 3)), [2], axis=1)
+    model = TableModel().fit(X, y[:, 0], 1.0 * (np.arange(rows) < weighted))
+    assert model.report_["held_out"]["rows"] == scored

@@ -1,7 +1,7 @@
 """Running a fit's independent stages at once, so that no core waits on a serial step."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
 from apg_rs._core import Interrupt
@@ -19,6 +19,9 @@ def side_by_side(tasks: Sequence[Callable[[], T]], threads: int) -> list[T]:
     interrupt = Interrupt()
     with ThreadPoolExecutor(len(tasks), initializer=interrupt.heed) as executor:
         try:
-            return [future.result() for future in [executor.submit(task) for task in tasks]]
+            futures = [executor.submit(task) for task in tasks]
+            for future in as_completed(futures):
+                future.result()
+            return [future.result() for future in futures]
         finally:
             interrupt.set()

@@ -148,7 +148,7 @@ class FitFlags(DataFlags):
         "Hold out the latest rows by it. By default a column of event dates, unless this is none."
     )
     holdout: float = flag(
-        "The least share of the rows to score on. The default is 0.2.", default=0.2, metavar="SHARE"
+        "The share of the rows to score on. The default is 0.2.", default=0.2, metavar="SHARE"
     )
     seed: int = flag("Draws every sample. The default is 0.", default=0, min=0, max=2**32 - 1)
 

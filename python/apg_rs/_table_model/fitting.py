@@ -26,8 +26,9 @@ from apg_rs._tuning.estimator import KernelSearchCV
 
 #: The splits on which an SVM's probabilities are calibrated, where there are groups or a time.
 CALIBRATION_SPLITS = 3
-#: On fewer rows, the blend's weights and its calibration would flatter an auto model's own score.
-MIN_SELF_SCORED_ROWS = 100
+#: On fewer rows, or fewer of a class, the blend's weights would flatter an auto model's own score.
+MIN_SELF_SCORED_ROWS = 1000
+MIN_SELF_SCORED_CLASS_ROWS = 50
 
 
 class FittedTable(NamedTuple):
@@ -76,7 +77,11 @@ def scores_itself(estimator: Any, data: Dataset, share: float) -> bool:
     """
     if not (takes_table(estimator, data) and 0 < share <= 1 / AutoOptions.PARTS_RANGE[0]):
         return False
-    return len(data) >= MIN_SELF_SCORED_ROWS and data.table.splitter.is_independent
+    table, weights = data.table, data.table.weights / data.table.weights.max()
+    effective = weights.sum() ** 2 / np.square(weights).sum()
+    rarest = np.bincount(table.splitter.strata, weights > 0).min()
+    has_enough = effective >= MIN_SELF_SCORED_ROWS and rarest >= MIN_SELF_SCORED_CLASS_ROWS
+    return bool(has_enough) and table.splitter.is_independent
 
 
 def own_score(estimator: AutoKernel, target: Target) -> Score:

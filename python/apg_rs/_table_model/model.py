@@ -110,8 +110,8 @@ class TableModel(Estimator):
     scale : bool, default=True
         False leaves numbers, and a target of numbers, as they are. An auto model always scales.
     holdout : float, default=0.2
-        The share of the rows to score on, from 0 to 0.9. Up to 0.25, an auto model of independent
-        rows is fitted only once, and is scored on those that it holds out itself.
+        The share of the rows to score on, from 0 to 0.9. Up to 0.25, an auto model of 1,000 or
+        more independent rows is fitted only once, and is scored on those that it holds out itself.
     contamination : float, optional
         For a `OneClassSVM`, the share of the training rows to call outliers, in place of its `nu`.
         It is then fitted to at most 30,000 of them, and its edge is placed by all.

@@ -87,6 +87,15 @@ def as_cells(column: Any) -> Cells:
         array = np.fromiter(column, object)
     if array.ndim != 1:
         return np.fromiter(array, object)
+    if array.dtype.kind == "U" and isinstance(column, list | tuple):
+        # NumPy would cut an Enum's name to the length of its value.
+        return np.array(
+            [
+                cell if isinstance(cell, str) else text
+                for cell, text in zip(column, array.tolist(), strict=True)
+            ],
+            object,
+        )
     if array.dtype.kind == "f" or (array.dtype.kind in "iu" and _fit_floats(array)):
         return array.astype(np.float64, copy=False)
     if array.dtype == object and _are_durations(filter(text_of, array)):

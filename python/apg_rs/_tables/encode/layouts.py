@@ -114,7 +114,7 @@ class NamedColumns(Record):
         if not isinstance(table, dict):
             return False
         first: Any = table[key]
-        if isinstance(first, str) or not isinstance(first, Collection):
+        if isinstance(first, str | bytes) or not isinstance(first, Collection):
             return True
         return isinstance(column, VectorColumn) and any(isinstance(cell, Real) for cell in first)
 
