@@ -16,10 +16,11 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
-from apg_rs import APGSVC, LocalSVC
+from apg_rs import APGSVC, AutoKernelClassifier, LocalSVC
 from apg_rs._rows.dask.scheduler import Scheduler
+from boosting import raw_table
 from distributed import Client, LocalCluster, wait
-from measure import Rows, Tables, in_own_process, load, local, mean, run, table
+from measure import Rows, Tables, best_time, in_own_process, load, local, mean, run, table
 from workloads import INTRICATE, WORKLOADS, gyroid, noisy_rows
 
 #: covtype-smooth is cut into this many chunks, and a Parquet file has this many rows.
@@ -36,7 +37,7 @@ def _cluster(workers: int, **options: Any) -> Iterator[Client]:
         Client(cluster) as client,
     ):
         # The workers import the package here, and not in the first fit that is timed.
-        client.run(lambda: (APGSVC.__name__, LocalSVC.__name__, dd.__name__))
+        client.run(lambda: [each.__name__ for each in (APGSVC, AutoKernelClassifier, LocalSVC, dd)])
         yield client
 
 
@@ -86,6 +87,32 @@ def local_workers() -> Tables:
     )
 
 
+def auto_workers() -> Tables:
+    data = raw_table("covtype")
+
+    def timed(X: Any, y: Any) -> list[float]:
+        seconds, model = best_time(lambda: AutoKernelClassifier(random_state=0).fit(X, y), 1)
+        return [100 * model.score(data.X_test, data.y_test), seconds]
+
+    runs = [timed(data.X, data.y)]
+    for workers in (2, 1):
+        with _cluster(workers) as client:
+            frame = pd.DataFrame(data.X).rename(columns=str).assign(y=data.y)
+            parts = client.scatter(
+                [frame.iloc[rows] for rows in np.array_split(range(len(frame)), CHUNKS)]
+            )
+            lazy = dd.from_delayed(parts, meta=frame[:0], verify_meta=False)
+            data = data._replace(X_test=pd.DataFrame(data.X_test).rename(columns=str))
+            runs.append(timed(lazy.drop(columns="y"), lazy["y"]))
+    scores, (here, two, one) = zip(*runs, strict=True)
+    yield table(
+        "The auto model on covtype, on workers of one thread",
+        "score in memory | on Dask | seconds in memory | 2 workers | 1 worker | "
+        "2 workers / memory | 1 worker / 2",
+        [[*map("{:.2f}".format, scores[:2]), here, two, one, two / here, one / two]],
+    )
+
+
 def _frame(generate: Callable[..., Any], rows: int, seed: int) -> pd.DataFrame:
     X, y = generate(rows, seed=seed)
     # Float32 values would shrink to half in Parquet.
@@ -116,6 +143,8 @@ def _fit_folder(folder: str, generate: Callable[..., Any], model: Any) -> list[A
     accuracy = f"{100 * model.score(test.drop(columns='y'), test['y']):.2f}"
     if isinstance(model, LocalSVC):
         size = [f"{model.granule_size_:,}", len(pickle.dumps(model)) / 2**20, seconds]
+    elif isinstance(model, AutoKernelClassifier):
+        size = [f"{model.report_['rows']:,}", seconds]
     else:
         size = [f"{len(model.centers_):,}", seconds, model.history_[-1]["seconds"]]
     return [*size, accuracy, restarts, max(peaks.values()), own_peak]
@@ -145,6 +174,18 @@ def dask_memory() -> Tables:
     yield table(
         "Rows of 20 float64 columns in Parquet, on 2 workers limited to 1 GB each",
         "rows | centres | seconds | of which all-rows fit | accuracy | "
+        "workers restarted | worker's peak, MB | peak of client and scheduler, MB",
+        [[f"{LARGE:,}", *cells]],
+    )
+
+
+def auto_memory() -> Tables:
+    with _folder(noisy_rows, LARGE) as folder:
+        model = AutoKernelClassifier(max_granules=256, random_state=0)
+        cells, _ = in_own_process(_fit_folder, folder, noisy_rows, model)
+    yield table(
+        "A small auto model of 20 float64 columns in Parquet, on 2 workers limited to 1 GB each",
+        "rows | of which it uses | seconds | accuracy | "
         "workers restarted | worker's peak, MB | peak of client and scheduler, MB",
         [[f"{LARGE:,}", *cells]],
     )

@@ -7,6 +7,8 @@ import math
 import warnings
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
@@ -32,6 +34,8 @@ PEERS = ("CatBoost", BAGGED, "LightGBM")
 #: With fewer rows, all three folds are tested, and otherwise the first.
 FEW_ROWS = 2500
 SEEDS = range(3)
+MANY_ROWS = 50_000
+MANY_CELLS = 5_000_000
 MEAN = "**geometric mean**"
 
 
@@ -93,6 +97,42 @@ def public_peers() -> Tables:
 def _stored_peers() -> dict[str, list[float]]:
     """For each table, the errors of `PEERS` and then their seconds."""
     return {name: figures for name, *figures in results.read()["public_peers"].tables[0].rows}
+
+
+def small_models() -> Tables:
+    """The rows to predict are the test rows, repeated up to `MANY_ROWS`."""
+
+    def measures(data: PublicTable, **options: Any) -> list[float]:
+        models = []
+
+        def fit(fold: Split, seed: int) -> Any:
+            models.append(data.fit_auto(fold, seed, **options))
+            return models[-1]
+
+        error, seconds = np.mean([data.judged(partial(fit, seed=seed)) for seed in SEEDS], axis=0)
+        model, rows = models[0], data.folds[0].X_test
+        many = rows.iloc[np.arange(min(MANY_ROWS, MANY_CELLS // rows.shape[1])) % len(rows)]
+        with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+            apg_rs.save(model, path := Path(folder, "model.apg"))
+            return [
+                error,
+                seconds,
+                best_time(partial(model.predict, many), 2)[0],
+                path.stat().st_size,
+            ]
+
+    def rows() -> Rows:
+        found = []
+        for name, data in arena().items():
+            full, small = np.array(measures(data)), np.array(measures(data, max_granules=256))
+            error, seconds, predicting, _ = small / full
+            found.append([error, seconds, 1 / predicting, small[3] / 1e3, full[3] / 1e3])
+            yield [name, f"{error:.3f}", *found[-1][1:]]
+        error, *others = map(geometric_mean, np.transpose(found))
+        yield [MEAN, f"{error:.3f}", *others]
+
+    headings = "table | error | time to fit | speed to predict | its file, kB | the full model's"
+    yield table("256 centres, over the full model", headings, rows())
 
 
 def public_tables() -> Tables:

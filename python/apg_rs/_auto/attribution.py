@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from apg_rs._auto.options import Options
+from apg_rs._auto.validation import Validation
 from apg_rs._base.slices import row_slices
 from apg_rs._base.types import Floats, Indices, Singles
 
@@ -21,12 +22,14 @@ class Answer(Protocol):
     def __call__(self, rows: Singles, along_paths: bool = False) -> Floats: ...
 
 
-def sample_of(X: Singles, surprises: Floats, rng: np.random.Generator) -> tuple[Singles, Floats]:
+def sample_of(validation: Validation, rng: np.random.Generator) -> tuple[Singles, Floats]:
     """Rows to keep with the model, and how many rows each stands for.
 
-    Those with the largest `surprises` are all among them, or a rare column that decides much would
-    seem to do nothing. Each row is nudged, so that its answer is never looked up.
+    Those with the most surprising targets are all among them, or a rare column that decides much
+    would seem to do nothing. Each row is nudged, so that its answer is never looked up.
     """
+    X, task, codes = validation.rows.X, validation.rows.task, validation.codes
+    surprises = np.abs(np.asarray(task.targets)) if codes is None else 1 / np.bincount(codes)[codes]
     count = max(
         Options.BACKGROUND_ROWS,
         min(Options.SAMPLE_ROWS, Options.MAX_EXPLAINED_VALUES // X.shape[1]),

@@ -1,24 +1,29 @@
 """What the two auto models share: the search for each kind of row, and the explanations."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from apg_rs._auto import attribution
-from apg_rs._auto.cases import CASES, Case
+from apg_rs._auto.cases import CASES
+from apg_rs._auto.export import SmallExport
 from apg_rs._auto.options import Options
 from apg_rs._auto.plan import SearchPlan, affordable_rows
-from apg_rs._auto.preparation import EncodedRows, as_table, prepare, single
-from apg_rs._auto.routing import Expert, routes
-from apg_rs._auto.search import search
-from apg_rs._auto.trials import Trials
+from apg_rs._auto.population import Population
+from apg_rs._auto.preparation import EncodedRows, Target, as_table, prepare, single
+from apg_rs._auto.remote import Given, Rest
+from apg_rs._auto.routing import Answerer, routes
+from apg_rs._auto.search import Searched, search_case
+from apg_rs._auto.small import fit_small
+from apg_rs._auto.student import Student
 from apg_rs._auto.validation import Validation
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.estimator import Estimator, State
@@ -27,12 +32,14 @@ from apg_rs._base.inputs import (
     has_input_names,
     input_names,
 )
-from apg_rs._base.parameters import generator
+from apg_rs._base.parameters import draw_seed, generator
 from apg_rs._base.record import is_finite, require
 from apg_rs._base.resources import one_blas_thread
 from apg_rs._base.status import Status
 from apg_rs._base.task import Task
 from apg_rs._base.types import Data, Floats, Indices, Seed, Singles
+from apg_rs._rows.collection import is_frame, is_lazy
+from apg_rs._rows.lazy import lazily
 from apg_rs._tables.cells import counted
 from apg_rs._tables.encode.encoder import TableEncoder
 from apg_rs._tables.encode.frames import (
@@ -44,6 +51,7 @@ from apg_rs._tables.encode.frames import (
     take_rows,
 )
 from apg_rs._tables.encode.inference import ColumnInference
+from apg_rs._tables.encode.layouts import NamedColumns
 from apg_rs._tables.encode.learning import Kinds
 from apg_rs._tables.encode.roles import Roles
 from apg_rs._tables.encode.training import TrainingTable
@@ -57,7 +65,13 @@ def _names_in(X: Any) -> tuple[list[str], bool]:
 
 
 class Fit(NamedTuple):
-    experts: list[Expert]
+    columns: NamedColumns
+    experts: list[Answerer]
+    #: Encoded rows against which answers are explained, and how many rows each stands for.
+    sample: tuple[Singles, Floats]
+    #: The held-out rows of the general case, and the answers on those.
+    validation: Validation
+    estimates: Floats
     status: Status
 
 
@@ -68,11 +82,12 @@ class AutoKernel(Estimator):
     numeric: Sequence[str] | None
     text: Sequence[str] | None
     missing: Sequence[str] | None
+    max_granules: int | None
     random_state: Seed
 
     _encoder: TableEncoder
     #: The general one first.
-    _experts: list[Expert]
+    _experts: list[Answerer]
     #: Some encoded training rows, against which answers are explained.
     _sample: Singles
     _sample_weights: Floats
@@ -93,13 +108,29 @@ class AutoKernel(Estimator):
         return tags
 
     @contextmanager
-    def _fitting_to(self, y: ArrayLike | None) -> Iterator[TimeBudget]:
+    def _fitting_to(
+        self, X: Data, y: ArrayLike | None, weights: ArrayLike | None
+    ) -> Iterator[tuple[Given, TimeBudget]]:
+        """A `TableModel` on a cluster has drawn the sample already, and passes that as `X`."""
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
         self.__dict__.pop("_explainers", None)
-        with self._fitting() as budget, one_blas_thread:
-            yield budget
+        with self._fitting() as budget, one_blas_thread, ExitStack() as stack:
+            given = X if isinstance(X, Given) else Given(X, y, weights)
+            if is_lazy(X):
+                from apg_rs._auto.dask_input import sample_in_place
+
+                seed, is_small = (
+                    draw_seed(generator(self.random_state)),
+                    self.max_granules is not None,
+                )
+                given = stack.enter_context(
+                    sample_in_place(
+                        X, y, weights, has_classes=is_classifier(self), is_small=is_small, seed=seed
+                    )
+                )
+            yield given._replace(X=as_table(given.X)), budget
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -108,7 +139,7 @@ class AutoKernel(Estimator):
         fits = isinstance(encoder, TableEncoder) and encoder.n_features_in_ == self.n_features_in_
         fits = fits and isinstance(self._experts, list) and len(self._experts) > 0
         require(
-            fits and all(isinstance(each, Expert) for each in self._experts),
+            fits and all(isinstance(each, Answerer) for each in self._experts),
             "the estimator lacks a part",
         )
         is_valid = is_finite(sample, 2) and is_finite(weights, 1) and sample.dtype == np.float32
@@ -119,20 +150,40 @@ class AutoKernel(Estimator):
         self._explainer()
 
     def _describe(self, summary: State) -> None:
+        if "granules" in self.report_:
+            summary |= {name: self.report_[name] for name in ("granules", "teacher")}
+            summary["small"] = {
+                name: self.report_[name] for name in ("held_out", *summary["teacher"])
+            }
+            return
         summary["blend"] = {tried["name"]: tried["weight"] for tried in self.report_["candidates"]}
         for name in filter(self.report_.__contains__, CASES):
             summary[name] = {
                 key: value for key, value in self.report_[name].items() if key != "candidates"
             }
 
-    def _search(self, X: Any, y: Any, classes: int, weights: Floats, budget: TimeBudget) -> Fit:
-        """`y` has each row's value or, with `classes`, its class's number."""
+    def _export(self) -> SmallExport:
+        if not isinstance(student := self._experts[0], Student):
+            raise ValueError(
+                "The full auto model holds its training rows, and cannot be exported. Fit it with "
+                "`max_granules`, such as 256, for one that ONNX can hold."
+            )
+        return SmallExport(type(self).__name__, student, self._encoder._columns)
+
+    def _search(self, given: Given, classes: int, budget: TimeBudget) -> Fit:
+        """Its `y` has each row's scaled value or, with `classes`, its class's number."""
+        X, y, weights, rest = given
         if (count := count_rows(X)) != len(y):
             raise ValueError(f"X has {count:,} rows, which is inconsistent with y's {len(y):,}.")
         weighted = np.flatnonzero(weights > Options.MIN_WEIGHT_SHARE * weights.max())
         if len(weighted) < Options.MIN_ROWS:
             raise ValueError(
                 f"Got {counted(len(weighted), 'sample')} with weight, and need {Options.MIN_ROWS}."
+            )
+        if (self.max_granules or classes) < classes:
+            raise ValueError(
+                f"{counted(self.max_granules or 0, 'granule')} cannot tell {classes:,} classes "
+                f"apart. Set `max_granules` to at least {classes:,}, or better several times that."
             )
         rng, read = generator(self.random_state), partial(self._read, X, y, classes, weights)
         names, has_names = _names_in(X)
@@ -142,39 +193,78 @@ class AutoKernel(Estimator):
         )
         table = read(used)
         table.inference.warn()
-        columns, cases, lookup = prepare(table, self._task, rng)
-        self._encoder = TableEncoder()._keep(columns, names, has_names=has_names)
-        rows, codes = cases[0].validation.rows, cases[0].validation.codes
-        surprises = (
-            np.abs(np.asarray(rows.task.targets))
-            if codes is None
-            else 1 / np.bincount(codes)[codes]
+        target, fit_to = (
+            Target(self._task, self._bounded),
+            self._fit_full if self.max_granules is None else self._fit_small,
         )
-        self._sample, self._sample_weights = attribution.sample_of(
-            rows.X, surprises, rng.spawn(1)[0]
-        )
+        is_cut = len(used) < len(weighted)
+        fit = fit_to(table, None if is_cut else rest, target, rng, budget)
+        self._encoder = TableEncoder()._keep(fit.columns, names, has_names=has_names)
+        self._sample, self._sample_weights = fit.sample
         self.n_features_in_ = len(names)
         if has_names:
             self.feature_names_in_ = self._encoder.feature_names_in_
-        experts, reports = [], {}
-        status = Status.OUT_OF_TIME if len(used) < len(weighted) else Status.CONVERGED
-        for case, plan in zip(cases, SearchPlan.for_cases(len(cases), budget), strict=True):
-            trials = Trials(case.validation, rng, plan, plan.search)
-            ensemble, estimates = search(trials, case)
-            ensemble.lookup = lookup
-            if isinstance(X, TrainingTable) and not case.known:
-                self._held_out = self._held_out_answers(case.validation, estimates)
-            experts.append(self._calibrated(Expert(case.known, ensemble), case, trials, estimates))
-            reports[case.name], status = (
-                self._report(trials, estimates),
-                Status.worst([status, trials.status]),
-            )
-        self.report_ = {"rows": len(rows), **table.structure.report(), **reports.pop(""), **reports}
-        return Fit(experts, status)
+        if isinstance(X, TrainingTable):
+            self._held_out = self._held_out_answers(fit.validation, fit.estimates)
+        return fit._replace(status=Status.OUT_OF_TIME) if is_cut else fit
 
-    def _calibrated(self, expert: Expert, case: Case, trials: Trials, estimates: Floats) -> Expert:
-        """With what tells how sure it is, from its `estimates` on the held-out rows."""
-        raise NotImplementedError
+    def _fit_full(
+        self,
+        table: TrainingTable,
+        rest: Rest | None,
+        target: Target,
+        rng: np.random.Generator,
+        budget: TimeBudget,
+    ) -> Fit:
+        columns, cases, lookup = prepare(table, target.task, rng)
+        sample = attribution.sample_of(general := cases[0].validation, rng.spawn(1)[0])
+        population, statuses = None, []
+        if rest and Population.is_affordable(rest, budget):
+            population = Population.of(rest, table, columns, general)
+        elif rest:
+            statuses.append(Status.OUT_OF_TIME)
+        plans = SearchPlan.for_cases(len(cases), budget)
+        found = [
+            search_case(case, target, rng, plan, population)
+            for case, plan in zip(cases, plans, strict=True)
+        ]
+        for each in found:
+            each.expert.ensemble.lookup = lookup
+        reports = {each.case.name: self._report(each) for each in found}
+        self.report_ = {
+            "rows": len(population.vectors if population else general.rows),
+            **table.structure.report(),
+            **reports.pop(""),
+            **reports,
+        }
+        status = Status.worst(statuses + [each.trials.status for each in found])
+        return Fit(
+            columns, [each.expert for each in found], sample, general, found[0].estimates, status
+        )
+
+    def _fit_small(
+        self,
+        table: TrainingTable,
+        rest: Rest | None,
+        target: Target,
+        rng: np.random.Generator,
+        budget: TimeBudget,
+    ) -> Fit:
+        pupil, validation, estimates, of_teacher = fit_small(
+            table, rest, target, self.max_granules or 0, rng, budget
+        )
+        self.report_ = {
+            "rows": pupil.rows,
+            **table.structure.report(),
+            "granules": len(pupil.student.network.widths),
+            "held_out": len(validation.held),
+            **self._scores(validation, estimates),
+            "teacher": self._scores(validation, of_teacher),
+            "candidates": self._report(pupil.teacher)["candidates"],
+        }
+        return Fit(
+            pupil.columns, [pupil.student], pupil.sample, validation, estimates, pupil.status
+        )
 
     def _read(self, X: Any, y: Any, classes: int, weights: Floats, rows: Indices) -> TrainingTable:
         """Those `rows`, with their columns inferred and encoded. A `TableModel` has done that."""
@@ -190,8 +280,8 @@ class AutoKernel(Estimator):
         roles = roles.of_array(list(raw)) if is_numeric_array(X) else roles
         return TrainingTable.of(raw, roles, inference, y[rows], classes, weights[rows])
 
-    def _report(self, trials: Trials, estimates: Floats) -> dict[str, Any]:
-        validation = trials.validation
+    def _report(self, searched: Searched) -> dict[str, Any]:
+        (_, trials, _, estimates), validation = searched, searched.case.validation
         candidates = [
             {"name": candidate.name, **self._scores(validation, candidate.estimates)}
             | {"weight": candidate.weight, "seconds": candidate.seconds}
@@ -204,7 +294,7 @@ class AutoKernel(Estimator):
         self._experts = fit.experts
         fit.status.warn("The search ended early, at max_time. The model is the best so far.")
 
-    def _by_expert(self, rows: Singles, answer: Callable[[Expert, Singles], Floats]) -> Floats:
+    def _by_expert(self, rows: Singles, answer: Callable[[Answerer, Singles], Floats]) -> Floats:
         """The `answer` of each row's expert."""
         if len(self._experts) == 1:
             return answer(self._experts[0], rows)
@@ -219,6 +309,10 @@ class AutoKernel(Estimator):
     def _task(self, y: Any) -> Task:
         """What the local ridges learn of some rows' `y`."""
         raise NotImplementedError
+
+    def _bounded(self, estimates: Floats) -> Floats:
+        """Within what the targets allow."""
+        return estimates
 
     def _scores(self, validation: Validation, estimates: Floats) -> dict[str, float]:
         raise NotImplementedError
@@ -243,6 +337,12 @@ class AutoKernel(Estimator):
             table = name_array_columns(table, self)
         return single(self._encoder._columns.transform(table))
 
+    def _row_like(self, X: Data) -> EncodedRows:
+        """Any row to answer, once the columns of a Dask collection have been checked."""
+        if is_frame(X) and has_input_names(self):
+            self._encoder._columns.select(X._meta)
+        return EncodedRows(self._sample[:1])
+
     def _explainer(self, groups: Indices | None = None) -> attribution.Explainer:
         """Of the columns of X, or of the `groups` that they are in. It keeps what it works out."""
         check_is_fitted(self)
@@ -266,6 +366,7 @@ class AutoKernel(Estimator):
         """For each column of X, its share of the change that all make in the answers."""
         return self._explainer().importances.copy()
 
+    @lazily
     def explain(self, X: Data) -> Floats:
         """Each column's share in each row's answer: its Shapley value, estimated by sampling.
 

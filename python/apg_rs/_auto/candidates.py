@@ -27,6 +27,7 @@ from apg_rs._granular.plan import GranularPlan, StepBudget
 from apg_rs._granular.probabilities import calibrate_granular
 from apg_rs._local_ridge.fit import RidgeFit, fit_local_ridge
 from apg_rs._local_ridge.geometry import Geometry, MetricStepBudget, MetricTrainable, learn_geometry
+from apg_rs._local_ridge.model import LocalRidgeModel
 from apg_rs._numerics.splitter import Split
 from apg_rs._numerics.training_set import TrainingSet
 
@@ -51,7 +52,8 @@ def try_ridge(
     )
     steps, blocks = Options.FOLD_METRIC_DESCENT if validation.is_folded else Options.METRIC_DESCENT
     descent = MetricStepBudget(steps // 2 if is_brief or trials.is_noisy else steps, blocks)
-    clusters = validation.metric_clusters
+    clusters, population = validation.metric_clusters, trials.population
+    is_final = validation.leaves_one_out and not (population and population.has_copies)
     rngs = trials.rng.spawn(len(starts))
 
     def learn(
@@ -67,7 +69,11 @@ def try_ridge(
     def of_split(i: int) -> tuple[Geometry, RidgeFit, float]:
         rows, split = _with_log_targets(validation.encoded[i], logarithm), validation.splits[i]
         geometry, learned = learn(rows, split.train, starts[i], seconds, i), budget.elapsed()
-        fit = _fit_ridge(validation, rows, geometry, split, rngs[i], budget.untimed())
+        if population and is_final:
+            model = population.fit_ridge(geometry, logarithm, split.test, rngs[i], budget.threads)
+            fit = RidgeFit(model, model.evaluate(rows.X[split.test], budget.untimed()))
+        else:
+            fit = _fit_ridge(validation, rows, geometry, split, rngs[i], budget.untimed())
         return geometry, fit, budget.elapsed() - learned
 
     def refit() -> list[Member]:
@@ -76,9 +82,10 @@ def try_ridge(
             # No split has learned from the latest rows, which may show something new.
             seconds = Options.FIRST_METRIC_TIME_SHARE * trials.remaining()
             finals = (learn(rows, np.arange(len(rows)), geometries[0], seconds, 0),)
-        nobody, job = np.zeros(len(rows), bool), budget.untimed()
-        models = (fit_local_ridge(rows, each, nobody, rngs[0], job).model for each in finals)
-        return [Member(model, candidate.members[0].link) for model in models]
+        return [
+            Member(_fit_to_all(trials, rows, each, logarithm, rngs[0]), candidate.members[0].link)
+            for each in finals
+        ]
 
     found = side_by_side([partial(of_split, i) for i in range(len(starts))], trials.stages_at_once)
     geometries, fits, durations = zip(*found, strict=True)
@@ -86,8 +93,23 @@ def try_ridge(
     candidate = trials.keep(name, [fit.model for fit in fits], outputs, logarithm, started)
     trials.fit_seconds = max(trials.fit_seconds, sum(durations))
     candidate.geometries = list(geometries)
-    candidate.refit = None if validation.leaves_one_out else refit
+    candidate.refit = None if is_final else refit
     return candidate
+
+
+def _fit_to_all(
+    trials: Trials,
+    rows: TrainingSet,
+    geometry: Geometry,
+    logarithm: Logarithm | None,
+    rng: np.random.Generator,
+) -> LocalRidgeModel:
+    nobody, budget = np.zeros(len(rows), bool), trials.budget
+    if trials.population:
+        return trials.population.fit_ridge(
+            geometry, logarithm, np.flatnonzero(nobody), rng, budget.threads
+        )
+    return fit_local_ridge(rows, geometry, nobody, rng, budget.untimed()).model
 
 
 def _fit_ridge(
@@ -118,7 +140,7 @@ def try_process(
         # Its last prior is learned from all rows, with none left to test.
         splits, encoded = [*splits, Split(everyone, everyone[:0])], [*encoded, validation.rows]
         features = [*features, features[0]]
-    encoded = [_with_classes(validation, _with_log_targets(rows, logarithm)) for rows in encoded]
+    encoded = [validation.labelled(_with_log_targets(rows, logarithm)) for rows in encoded]
     bins = list(
         map(Bins.of, (rows.X for rows in encoded), (split.train for split in splits), features)
     )
@@ -191,11 +213,11 @@ def try_moving_granules(trials: Trials) -> None:
     started, needs_refit = budget.elapsed(), not validation.splitter.is_independent
     seconds = trials.remaining() / (len(validation.splits) + needs_refit)
     for rows, (train, test) in zip(validation.encoded, validation.splits, strict=True):
-        members.append(_fit_moving(trials, _with_classes(validation, rows).take(train), seconds))
+        members.append(_fit_moving(trials, validation.labelled(rows).take(train), seconds))
         estimates.append(members[-1].estimate(rows.X[test], budget.untimed()))
     candidate = trials.add("granules that move", members, np.vstack(estimates), started)
     if needs_refit:
-        rows = _with_classes(validation, validation.rows)
+        rows = validation.labelled(validation.rows)
         candidate.refit = lambda: [_fit_moving(trials, rows, budget.remaining())]
 
 
@@ -208,12 +230,6 @@ def _fit_moving(trials: Trials, rows: TrainingSet, seconds: float) -> Member:
     trials.note(fit.status)
     link = calibrate_granular(fit, rows, np.ones(rows.classes), trials.rng, plan.untimed)
     return Member(fit.model, link)
-
-
-def _with_classes(validation: Validation, rows: TrainingSet) -> TrainingSet:
-    """Two classes as labels, where a ridge has them as targets."""
-    codes = validation.codes
-    return rows if codes is None else replace(rows, task=Task(codes, max(rows.classes, 2)))
 
 
 def _with_log_targets(rows: TrainingSet, logarithm: Logarithm | None) -> TrainingSet:

@@ -176,7 +176,7 @@ class Ensemble(Record):
         if self.is_geometric:
             total = from_logarithms(total, len(self.means))
         if self.extrapolation:
-            total = self.extrapolation.extended(X, total)
+            total = np.asarray(self.extrapolation.extended(X, total))
         if self.lookup:
             self.lookup.correct(X, total)
         return total

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Literal, Self, overload
 
@@ -12,12 +11,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from apg_rs._auto.base import AutoKernel
-from apg_rs._auto.cases import Case
 from apg_rs._auto.ensemble import of_each_class
-from apg_rs._auto.intervals import Intervals
-from apg_rs._auto.preparation import as_table, count_foot
-from apg_rs._auto.routing import Expert
-from apg_rs._auto.trials import Trials
+from apg_rs._auto.export import SmallExport
+from apg_rs._auto.intervals import deviation, quantile
+from apg_rs._auto.preparation import count_foot
+from apg_rs._auto.remote import Given
+from apg_rs._auto.routing import Answerer
 from apg_rs._auto.validation import Validation
 from apg_rs._base.inputs import (
     check_sample_weight,
@@ -30,6 +29,7 @@ from apg_rs._base.record import is_finite, require
 from apg_rs._base.task import Task
 from apg_rs._base.types import Data, Floats, Indices, Labels, Seed, Singles
 from apg_rs._numerics.sharpening import Sharpening
+from apg_rs._rows.lazy import LazyScore, lazily
 from apg_rs._tables.encode.learning import target_outputs
 from apg_rs._tables.encode.targets import ValueTarget
 from apg_rs._tables.encode.wild import totals_notice
@@ -37,7 +37,7 @@ from apg_rs._tables.encode.wild import totals_notice
 _COVERAGE = number("a number above 0 and below 1", lambda value: 0 < value < 1)
 
 
-class AutoKernelClassifier(ClassifierMixin, AutoKernel):
+class AutoKernelClassifier(LazyScore, ClassifierMixin, AutoKernel):
     """A classifier of raw tables, with nothing to tune.
 
     It encodes the columns as `TableEncoder` does, and learns how much each one matters. It fits one
@@ -60,6 +60,9 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
         The columns of free text, and no others. By default they are found.
     missing : list of str, optional
         Further marks of a missing value, besides such as "", "NA" and "?".
+    max_granules : int, optional
+        Make a small model of at most this many centres, such as 256, which the full one teaches. It
+        holds no training row, exports to ONNX, and takes every group for a new one.
     max_time : float, optional
         Seconds after which `fit` returns the best model so far, with a `ConvergenceWarning`. It
         then tries fewer models, or uses fewer rows.
@@ -86,7 +89,8 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
         "name", its "weight" in the blend and its "seconds". "split" says how the rows were held
         out, and "split_by" and "time" name the columns. With either, those figures are for new
         groups or later rows, and "known" has them for rows of known groups and dates. With both,
-        "known_groups" has them for later rows of known groups.
+        "known_groups" has them for later rows of known groups. A small model has its "granules",
+        and its "teacher" has the full model's score on the same held-out rows.
 
     Examples
     --------
@@ -114,6 +118,7 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
         numeric: Sequence[str] | None = None,
         text: Sequence[str] | None = None,
         missing: Sequence[str] | None = None,
+        max_granules: int | None = None,
         max_time: float | None = None,
         class_weight: dict[Any, float] | str | None = None,
         random_state: Seed = None,
@@ -123,26 +128,29 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
         self._set_parameters(locals())
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit to a pandas, polars or Arrow table, a dict of columns or an array, and its labels."""
-        with self._fitting_to(y) as budget:
-            table, (classes, codes) = as_table(X), encode_labels(y)
-            weights, count = check_sample_weight(sample_weight, len(codes)), len(classes)
+        """Fit to a pandas, polars, Arrow or Dask table, a dict of columns or an array."""
+        with self._fitting_to(X, y, sample_weight) as (given, budget):
+            classes, codes = encode_labels(given.y)
+            weights, count = check_sample_weight(given.weights, len(codes)), len(classes)
             totals = np.bincount(codes, weights, count).astype(np.float64)
             self._factors = weigh_classes(self.class_weight, classes, np.bincount(codes), totals)
-            self.classes_ = classes
-            fit, self._sharpening = self._search(table, codes, count, weights, budget), None
+            self.classes_, self._sharpening = classes, None
+            fit = self._search(given._replace(y=codes, weights=weights), count, budget)
         self._keep(fit)
         return self
 
+    @lazily
     def predict_proba(self, X: Data) -> Floats:
         """The probability of each class."""
         return self._answer(self._encode(X))
 
+    @lazily
     def decision_function(self, X: Data) -> Floats:
         """Each class's probability times its weight. Of two, the second's less the first's."""
         scores = self.predict_proba(X) * self._factors
         return scores if len(self.classes_) > 2 else scores[:, 1] - scores[:, 0]
 
+    @lazily
     def predict(self, X: Data) -> Labels:
         """Each row's likeliest class, unless `class_weight` favours another."""
         codes = self._choose(self._encode(X))
@@ -153,26 +161,25 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
         super()._check_state()
         count, has_parts = len(self.classes_), isinstance(self._sharpening, Sharpening | None)
         fits = is_finite(self._factors, 1) and self.classes_.shape == self._factors.shape
+        fits &= all(each.scores is None for each in self._experts)
         require(has_parts and fits and count > 1, "the probabilities do not fit the classes")
+
+    def _export(self) -> SmallExport:
+        return super()._export()._replace(classes=self.classes_, factors=self._factors)
 
     @property
     def _n_outputs(self) -> int:
         return target_outputs(len(self.classes_))
-
-    def _calibrated(self, expert: Expert, case: Case, trials: Trials, estimates: Floats) -> Expert:
-        expert.ensemble.warp = trials.prior.warp if trials.prior else None
-        return expert
 
     def _task(self, y: Any) -> Task:
         count = len(self.classes_)
         return Task(y, count) if count > 2 else Task(targets=y.astype(np.float64))
 
     def _answer(self, rows: Singles, along_paths: bool = False) -> Floats:
-        def proba(expert: Expert, rows: Singles) -> Floats:
-            estimates = expert.ensemble.estimate(rows, self._job, along_paths)
+        def proba(expert: Answerer, rows: Singles) -> Floats:
             if self._sharpening:
-                return self._sharpening.probabilities(estimates)
-            return expert.ensemble.with_doubt(rows, of_each_class(estimates))
+                return self._sharpening.probabilities(expert.estimate(rows, self._job, along_paths))
+            return expert.probabilities(rows, self._job, along_paths)
 
         return self._by_expert(rows, proba)
 
@@ -203,7 +210,7 @@ def _likeliest(estimates: Floats) -> Indices:
     return (estimates[:, 0] > 0.5).astype(np.intp) if is_binary else estimates.argmax(axis=1)
 
 
-class AutoKernelRegressor(RegressorMixin, AutoKernel):
+class AutoKernelRegressor(LazyScore, RegressorMixin, AutoKernel):
     """A regressor of raw tables, with nothing to tune.
 
     It encodes the columns as `TableEncoder` does, and learns how much each one matters. It fits one
@@ -227,6 +234,9 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
         The columns of free text, and no others. By default they are found.
     missing : list of str, optional
         Further marks of a missing value, besides such as "", "NA" and "?".
+    max_granules : int, optional
+        Make a small model of at most this many centres, such as 256, which the full one teaches. It
+        holds no training row, exports to ONNX, and takes every group for a new one.
     max_time : float, optional
         Seconds after which `fit` returns the best model so far, with a `ConvergenceWarning`. It
         then tries fewer models, or uses fewer rows.
@@ -250,7 +260,8 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
         the blend and its "seconds". "split" says how the rows were held out, and "split_by" and
         "time" name the columns. With either, those figures are for new groups or later rows, and
         "known" has them for rows of known groups and dates. With both, "known_groups" has them for
-        later rows of known groups.
+        later rows of known groups. A small model has its "granules",
+        and its "teacher" has the full model's score on the same held-out rows.
 
     Examples
     --------
@@ -275,6 +286,7 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
         numeric: Sequence[str] | None = None,
         text: Sequence[str] | None = None,
         missing: Sequence[str] | None = None,
+        max_granules: int | None = None,
         max_time: float | None = None,
         random_state: Seed = None,
         n_jobs: int | None = None,
@@ -283,11 +295,11 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
         self._set_parameters(locals())
 
     def fit(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit to a pandas, polars or Arrow table, a dict of columns or an array, and its values."""
-        with self._fitting_to(y) as budget:
-            table, targets = as_table(X), check_targets(y)
-            weights, notices = check_sample_weight(sample_weight, len(targets)), list[str]()
-            if totals := count_foot(table, targets):
+        """Fit to a pandas, polars, Arrow or Dask table, a dict of columns or an array."""
+        with self._fitting_to(X, y, sample_weight) as (given, budget):
+            targets = check_targets(given.y)
+            weights, notices = check_sample_weight(given.weights, len(targets)), list[str]()
+            if totals := count_foot(given.X, targets):
                 weights = weights * (np.arange(len(weights)) < len(weights) - totals)
                 notices.append(totals_notice(totals))
             self._target = target = ValueTarget.of("", targets, weights, notices)
@@ -295,7 +307,8 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
                 warnings.warn(" ".join(notices), stacklevel=2)
             weights = weights * ~np.isin(targets, target.wild)
             scaled = (np.where(weights > 0, targets, target.centre) - target.centre) / target.scale
-            fit = self._search(table, scaled, 0, weights, budget)
+            rest = given.rest and given.rest.with_target(target)
+            fit = self._search(Given(given.X, scaled, weights, rest), 0, budget)
         self._keep(fit)
         return self
 
@@ -312,10 +325,20 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
         the training rows as the Gaussian process's does, unless `max_time` has left that out.
         """
         if not return_std:
-            return self._answer(self._encode(X))[:, 0]
-        estimates, deviations = self._with_errors(X, Intervals.deviation).T
-        return self._target.decode(estimates), self._target.scale * deviations
+            return self._values(X)
+        both = self._with_deviations(X)
+        return both[:, 0], both[:, 1]
 
+    @lazily
+    def _values(self, X: Data) -> Floats:
+        return self._answer(self._encode(X))[:, 0]
+
+    @lazily
+    def _with_deviations(self, X: Data) -> Floats:
+        estimates, deviations = self._with_errors(X, deviation).T
+        return np.column_stack([self._target.decode(estimates), self._target.scale * deviations])
+
+    @lazily
     def predict_interval(self, X: Data, coverage: float = 0.9) -> Floats:
         """Conformal intervals about the predictions, wider where rows are noisy or unfamiliar.
 
@@ -330,30 +353,32 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
             raise InvalidParameterError(
                 f"coverage must be {_COVERAGE.description}. Got {coverage!r} instead."
             )
-        estimates, halves = self._with_errors(X, partial(Intervals.quantile, coverage=coverage)).T
+        estimates, halves = self._with_errors(X, partial(_half_width, coverage)).T
         return self._target.decode(estimates[:, None] + np.outer(halves, [-1, 1]))
 
-    def _with_errors(self, X: Data, factor: Callable[[Intervals], float]) -> Floats:
-        """Two columns: the scaled answers, and the errors to expect of them times a `factor`."""
+    def _with_errors(self, X: Data, factor: Callable[[Floats], float]) -> Floats:
+        """Two columns: the scaled answers, and their expected errors times a `factor`."""
 
-        def both(expert: Expert, rows: Singles) -> Floats:
-            ensemble, intervals, job = expert.ensemble, expert.intervals, self._job
-            assert intervals is not None
-            estimates = self._target.bounded(ensemble.estimate(rows, job))
-            errors = intervals.expected_errors(rows, ensemble.within_range(rows), estimates, job)
-            return np.column_stack([estimates, factor(intervals) * errors])
+        def both(expert: Answerer, rows: Singles) -> Floats:
+            estimates = self._bounded(expert.estimate(rows, self._job))
+            errors = expert.expected_errors(rows, estimates, self._job)
+            return np.column_stack([estimates, factor(np.asarray(expert.scores)) * errors])
 
         return self._by_expert(self._encode(X), both)
 
     def _check_state(self) -> None:
         require(isinstance(self._target, ValueTarget), "the estimator lacks its target")
         super()._check_state()
-        require(all(each.intervals for each in self._experts), "the estimator lacks its intervals")
-
-    def _calibrated(self, expert: Expert, case: Case, trials: Trials, estimates: Floats) -> Expert:
-        return replace(
-            expert, intervals=Intervals.fit(trials, self._target.bounded(estimates), case)
+        require(
+            all(each.scores is not None for each in self._experts),
+            "the estimator lacks its intervals",
         )
+
+    def _export(self) -> SmallExport:
+        return super()._export()._replace(target=self._target)
+
+    def _bounded(self, estimates: Floats) -> Floats:
+        return np.asarray(self._target.bounded(estimates))
 
     def _task(self, y: Any) -> Task:
         return Task(targets=y)
@@ -367,10 +392,19 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
 
     def _answer(self, rows: Singles, along_paths: bool = False) -> Floats:
         estimates = self._by_expert(
-            rows, lambda expert, X: expert.ensemble.estimate(X, self._job, along_paths)
+            rows, lambda expert, X: expert.estimate(X, self._job, along_paths)
         )
         return self._target.decode(estimates)
 
     def _scores(self, validation: Validation, estimates: Floats) -> dict[str, float]:
         error = validation.error(self._target.bounded(estimates), validation.nearest_to_new)
         return {"rmse": self._target.scale * math.sqrt(error)}
+
+
+def _half_width(coverage: float, scores: Floats) -> float:
+    if (width := quantile(scores, coverage)) == math.inf:
+        raise ValueError(
+            f"{len(scores):,} held-out rows are too few for a coverage of {coverage}. The "
+            f"most is {math.floor(1e4 * len(scores) / (len(scores) + 1)) / 1e4}."
+        )
+    return width

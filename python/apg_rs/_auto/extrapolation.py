@@ -6,7 +6,7 @@ off. Instead each column is held at its edge, and only a steady trend goes on, a
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -58,18 +58,24 @@ class Extrapolation(Record):
 
     def held(self, X: Singles) -> Singles:
         """The rows with each column within its range."""
-        return np.asarray(np.minimum(np.maximum(X, self.edges[0]), self.edges[1]), np.float32)
+        return np.clip(X, *self.edges.astype(np.float32))
 
-    def extended(self, X: Singles, estimates: Floats) -> Floats:
+    def clipped(self, X: Any) -> Any:
+        """The same in float64. The export to ONNX traces this and `extended`."""
+        return np.minimum(np.maximum(X, self.edges[0]), self.edges[1])
+
+    def extended(self, X: Any, estimates: Any) -> Any:
         """From the `estimates` for the `held` rows."""
-        estimates = estimates.clip(*self.limits)
-        is_outside = ((self.edges[0] > X) | (self.edges[1] < X)).any(axis=0)
-        for column in (is_outside & self.slopes.any(axis=0)).nonzero()[0]:
-            (low, high), values = self.edges[:, column], X[:, column, None].astype(np.float64)
-            past = values - values.clip(low, high)
-            past[np.abs(past) > Options.MAX_RANGES * (high - low)] = 0
-            estimates += past * np.where(past < 0, *self.slopes[:, column])
-        return np.asarray(estimates)
+        estimates = np.minimum(np.maximum(estimates, self.limits[0]), self.limits[1])
+        if not len(columns := np.flatnonzero(self.slopes.any(axis=0))):
+            return estimates
+        (low, high), slopes = self.edges[:, columns], self.slopes[:, columns]
+        values = np.take(X, columns, axis=1)
+        past = values - np.minimum(np.maximum(values, low), high)
+        past = np.where(np.abs(past) > Options.MAX_RANGES * (high - low), 0.0, past)
+        return estimates + np.sum(
+            past * np.where(past > 0.0, slopes[1], slopes[0]), axis=1, keepdims=True
+        )
 
 
 def _most_correlated(X: Singles, targets: Floats, free: Indices) -> Indices:

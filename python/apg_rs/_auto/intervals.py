@@ -94,7 +94,9 @@ class Intervals(Record):
             np.zeros_like(scored) if splitter.times is None else validation.split_of[scored]
         )
         stretches = (stretch_of == stretch for stretch in np.unique(stretch_of))
-        by_stretch = [_quantiles(scores[rows], weights[rows], len(scores)) for rows in stretches]
+        by_stretch = [
+            even_quantiles(scores[rows], weights[rows], len(scores)) for rows in stretches
+        ]
         return cls(
             columns,
             rounding_step,
@@ -106,19 +108,6 @@ class Intervals(Record):
             case.undated,
         )
 
-    def quantile(self, coverage: float) -> float:
-        """Half an interval's width, over the `expected_errors`."""
-        if (rank := math.ceil(coverage * (len(self.scores) + 1))) > len(self.scores):
-            raise ValueError(
-                f"{len(self.scores):,} held-out rows are too few for a coverage of {coverage}. The "
-                f"most is {math.floor(1e4 * len(self.scores) / (len(self.scores) + 1)) / 1e4}."
-            )
-        return float(self.scores[rank - 1])
-
-    def deviation(self) -> float:
-        """The standard deviation of a target about its answer, over the `expected_errors`."""
-        return math.sqrt(np.mean(np.square(self.scores)))
-
     def expected_errors(self, X: Singles, held: Singles, estimates: Floats, job: Job) -> Floats:
         """Up to a common factor. `held` is `X` with each column held within its range."""
         inputs = _inputs(held, self.columns, estimates, self.rounding_step)
@@ -127,8 +116,19 @@ class Intervals(Record):
         if self.posterior:
             errors *= self.posterior.deviations(X, job).clip(self.least_deviation)
         if self.undated:
-            errors = np.maximum(errors, self.undated.holds(X) / (self.deviation() or 1.0))
+            errors = np.maximum(errors, self.undated.holds(X) / (deviation(self.scores) or 1.0))
         return errors
+
+
+def quantile(scores: Floats, coverage: float) -> float:
+    """Half an interval's width, over the expected error. With too few `scores` it is infinite."""
+    rank = math.ceil(coverage * (len(scores) + 1))
+    return float(scores[rank - 1]) if rank <= len(scores) else math.inf
+
+
+def deviation(scores: Floats) -> float:
+    """The standard deviation of a target about its answer, over the expected error."""
+    return math.sqrt(np.mean(np.square(scores)))
 
 
 def _posterior(prior: Prior, validation: Validation, job: Job) -> tuple[Posterior, Floats]:
@@ -185,7 +185,7 @@ def _fit_noise(
     return noise, validation.held, expected
 
 
-def _quantiles(scores: Floats, weights: Floats, count: int) -> Floats:
+def even_quantiles(scores: Floats, weights: Floats, count: int) -> Floats:
     """`count` ascending scores, among which each appears in proportion to its weight."""
     order = np.argsort(scores)
     totals = np.cumsum(weights[order])

@@ -169,3 +169,93 @@ class Options:
     MIN_IMPORTANCE_ROWS = 4
     #: Past this many columns, the least important change together.
     MAX_PLAYERS = 48
+
+
+class SmallOptions:
+    """Of the model that `max_granules` makes."""
+
+    # The rows that calibrate it. The teacher does without them, so they are few.
+    PARTS = 16
+    MIN_HELD_OUT_ROWS = 50
+    MIN_PARTS = 4
+    MAX_HELD_OUT_ROWS = 4000
+    #: Of a normal prior on the temperature's logarithm. The teacher is calibrated already.
+    TEMPERATURE_PRECISION = 30.0
+
+    # Shares of the time: of all, and then of what the teacher leaves.
+    TEACHER_TIME_SHARE = 0.55
+    ANSWER_TIME_SHARE = 0.3
+    DESCENT_END_SHARE = 0.85
+
+    # The made-up rows.
+    ROWS_PER_ROW = 24
+    MIN_ROWS = 2048
+    MAX_ROWS = 120_000
+    MAX_VALUES = 1 << 23
+    SWAPPED_SHARE = 0.25
+    NEIGHBOURS = 20
+    POOL_ROWS = 8000
+    #: With a time, one in this many is later than the training rows.
+    ROWS_PER_LATER_ROW = 2
+
+    # The descent.
+    MAX_PLAIN_INPUTS = 96
+    MAX_WARPED_INPUTS = 32
+    #: A warp with fewer knots is nearly a line.
+    MIN_KNOTS = 5
+    MIN_ROWS_PER_CENTRE = 3
+    #: For each root of the number of training rows.
+    STEPS_PER_ROOT = 150
+    STEPS_RANGE = (5000, 36_000)
+    #: Wide rows and many classes get fewer steps, since each takes longer.
+    INPUTS_THAT_HALVE_STEPS = 30
+    INPUTS_PER_OUTPUT = 4
+    #: The share of the rows and of the steps that a noisy table gets.
+    NOISY_EFFORT = 0.3
+    HUBER_WIDTH = 1.0
+    #: Of the rates, for real rows from a cluster, and how often each of those is drawn.
+    PRACTICE_RATE = 0.3
+    PRACTICE_EPOCHS = 2
+
+    # The errors to expect.
+    ERROR_ROWS = 2048
+    ERROR_RIDGE = 1.0
+    MIN_VARIANCE = 1e-12
+    MAX_ERROR_GROWTH = 10.0
+
+    # What its file may hold.
+    SAMPLE_ROWS = 256
+    #: In standard deviations: the noise on a column with more than a few values, and on any other.
+    BLUR = 0.05
+    MIN_BLUR = 1e-4
+    FEW_VALUES = 10
+    MIN_CATEGORY_ROWS = 2
+
+
+class RemoteOptions:
+    """Of a fit on Dask."""
+
+    # The sample.
+    SAMPLE_CELLS = 1 << 22
+    SAMPLE_ROWS_RANGE = (2000, 100_000)
+    MAX_SMALL_SAMPLE_ROWS = 200_000
+    #: Up to this many times those rows, the sample is all.
+    WHOLE_FACTOR = 1.5
+    #: Rare classes get rows of their own, up to this share of the sample in all.
+    RARE_SHARE = 0.2
+    MIN_CLASS_ROWS = 30
+    #: The samples of real rows on which a small model practises.
+    FURTHER_SAMPLES = 16
+
+    # The ridges of all rows.
+    #: The sample goes back in pieces of this size, since Dask warns of a larger task.
+    SHARED_VALUES = 1 << 21
+    #: If more of the rows have a copy, one left on the workers could answer a held-out row.
+    MAX_COPIED_SHARE = 0.02
+    #: For one ridge with its shuffle. The first must take at most the next share of `max_time`.
+    CYCLES_PER_ROW = 40_000
+    FIRST_FIT_SHARE = 0.3
+    #: How often the candidates together hold a row, with their halos.
+    LEAVES_PER_ROW = 8
+    #: Of the client's memory. To predict, and to save, take as much again.
+    MEMORY_SHARE = 0.4

@@ -37,6 +37,15 @@ class EncodedRows(NamedTuple):
     X: Rows
 
 
+class Target(NamedTuple):
+    """What a fit needs to know of the estimator's target."""
+
+    #: What to learn of some rows' `y`.
+    task: Callable[[Any], Task]
+    #: Estimates, within what the targets allow.
+    bounded: Callable[[Floats], Floats]
+
+
 def as_table(X: Data) -> Any:
     """`X` if its columns have names, and else a dense array."""
     if sp.issparse(X):

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from apg_rs._auto.ensemble import Ensemble
+from apg_rs._auto.ensemble import Ensemble, of_each_class
 from apg_rs._auto.intervals import Intervals
 from apg_rs._auto.known import Known
+from apg_rs._auto.student import Student
 from apg_rs._base.record import Record, require
-from apg_rs._base.types import Indices, Singles
+from apg_rs._base.types import Floats, Indices, Singles
+from apg_rs._core import Job
 
 
 @dataclass(eq=False)
@@ -27,8 +29,27 @@ class Expert(Record):
         if self.intervals:
             self.intervals.check_columns(width)
 
+    @property
+    def scores(self) -> Floats | None:
+        """Each held-out row's error over its expected one, ascending."""
+        return self.intervals.scores if self.intervals else None
 
-def routes(experts: Sequence[Expert], X: Singles) -> Iterator[tuple[Expert, Indices]]:
+    def estimate(self, X: Singles, job: Job, along_paths: bool = False) -> Floats:
+        return self.ensemble.estimate(X, job, along_paths)
+
+    def probabilities(self, X: Singles, job: Job, along_paths: bool = False) -> Floats:
+        return self.ensemble.with_doubt(X, of_each_class(self.estimate(X, job, along_paths)))
+
+    def expected_errors(self, X: Singles, estimates: Floats, job: Job) -> Floats:
+        assert self.intervals is not None
+        return self.intervals.expected_errors(X, self.ensemble.within_range(X), estimates, job)
+
+
+#: What answers encoded rows.
+Answerer = Expert | Student
+
+
+def routes(experts: Sequence[Answerer], X: Singles) -> Iterator[tuple[Answerer, Indices]]:
     """Each expert that has rows, and those. A row goes to the last one that suits it."""
     expert_of = np.zeros(len(X), np.intp)
     for i, expert in enumerate(experts[1:], 1):

@@ -7,6 +7,7 @@ a sensible model.
 import math
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,42 @@ from apg_rs._auto.candidates import try_moving_granules, try_process, try_ridge,
 from apg_rs._auto.cases import Case
 from apg_rs._auto.ensemble import Logarithm
 from apg_rs._auto.extrapolation import Extrapolation
+from apg_rs._auto.intervals import Intervals
 from apg_rs._auto.options import Options
+from apg_rs._auto.plan import SearchPlan
+from apg_rs._auto.population import Population
+from apg_rs._auto.preparation import Target
+from apg_rs._auto.routing import Expert
 from apg_rs._auto.trials import Blend, Candidate, Trials
 from apg_rs._base.kernels import Rbf
-from apg_rs._base.types import Indices, Rows
+from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._local_ridge.geometry import Geometry, MetricTrainable
 from apg_rs._numerics.linear_map import LinearMap
+
+
+class Searched(NamedTuple):
+    case: Case
+    trials: Trials
+    expert: Expert
+    #: Its answers on the held-out rows.
+    estimates: Floats
+
+
+def search_case(
+    case: Case,
+    target: Target,
+    rng: np.random.Generator,
+    plan: SearchPlan,
+    population: Population | None = None,
+) -> Searched:
+    """The blend for one kind of row, with what tells how sure it is."""
+    trials, intervals = Trials(case.validation, rng, plan, plan.search, population), None
+    ensemble, estimates = search(trials, case)
+    if case.validation.codes is None:
+        intervals = Intervals.fit(trials, target.bounded(estimates), case)
+    elif trials.prior:
+        ensemble.warp = trials.prior.warp
+    return Searched(case, trials, Expert(case.known, ensemble, intervals), estimates)
 
 
 def search(trials: Trials, case: Case) -> Blend:

@@ -14,6 +14,7 @@ from apg_rs._auto.blending import Stack
 from apg_rs._auto.ensemble import Ensemble, Link, Logarithm, Member, MemberGroup
 from apg_rs._auto.options import Options
 from apg_rs._auto.plan import SearchPlan
+from apg_rs._auto.population import Population
 from apg_rs._auto.validation import Validation
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.side_by_side import side_by_side
@@ -66,9 +67,14 @@ class Trials:
     """Every candidate but the first raises a `DeadlineError` where the time does not allow it."""
 
     def __init__(
-        self, validation: Validation, rng: np.random.Generator, plan: SearchPlan, budget: TimeBudget
+        self,
+        validation: Validation,
+        rng: np.random.Generator,
+        plan: SearchPlan,
+        budget: TimeBudget,
+        population: Population | None = None,
     ) -> None:
-        self.validation, self.rng, self.plan = validation, rng, plan
+        self.validation, self.rng, self.plan, self.population = validation, rng, plan, population
         self.candidates: list[Candidate] = []
         # Branches share these two.
         self._statuses, self._added = [Status.CONVERGED], itertools.count(1)

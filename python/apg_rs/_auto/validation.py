@@ -1,12 +1,13 @@
 """Which rows validate the candidates, and how much their answers on those rows tell."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from apg_rs._auto.options import Options
+from apg_rs._base.task import Task
 from apg_rs._base.types import Floats, Indices, Mask
 from apg_rs._numerics.sampling import weight_cap
 from apg_rs._numerics.splitter import Split, Splitter
@@ -50,6 +51,14 @@ class Validation:
         is_dependent = self.has_groups or self.splitter.times is not None
         return self.splitter.clusters() if is_dependent else None
 
+    def labelled(self, rows: TrainingSet) -> TrainingSet:
+        """All `rows` with two classes as labels, where a ridge has them as targets."""
+        return (
+            rows
+            if self.codes is None
+            else replace(rows, task=Task(self.codes, max(rows.classes, 2)))
+        )
+
     @property
     def leaves_one_out(self) -> bool:
         """Whether a test row is answered by a ridge of all other rows, which is then the final one.
@@ -83,9 +92,7 @@ class Validation:
     @cached_property
     def truth(self) -> Floats:
         """What each output should be on the held-out rows."""
-        if (targets := self.rows.task.targets) is not None:
-            return targets[self.held, None]
-        return np.equal.outer(self.rows.codes[self.held], range(self.rows.classes)).astype(float)
+        return self.rows.take(self.held).outputs()
 
     @cached_property
     def means(self) -> Floats:

@@ -4,7 +4,6 @@ import time
 import warnings
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,7 @@ from apg_rs._table_model.fitting import needs_calibration, scores_itself
 from apg_rs._table_model.model import MAX_HOLDOUT, Evaluation, TableModel
 from apg_rs._tables.encode.layouts import NamedColumns
 from apg_rs._tables.encode.targets import ClassTarget, ValueTarget
+from apg_rs._tables.read.parquet import Parquet
 
 
 def run(flags: FitFlags) -> None:
@@ -47,14 +47,14 @@ def _run(given: FitFlags) -> None:
     flags = replace(given, no_scale=is_unscaled and given.model != ModelName.auto)
 
     with ExitStack() as stack:
-        source = read
-        if flags.scheduler is not None:
-            flags = learners.for_cluster(flags)
-            source = partial(
-                read_on, stack.enter_context(connect(str(flags.scheduler), flags.data))
-            )
         with printing_notices(notices):
-            data, data_format = source(flags, notices)
+            if flags.scheduler is None:
+                data, data_format = read(flags, notices)
+                flags = learners.for_export(flags, data_format, notices)
+            else:
+                flags = learners.for_export(learners.for_cluster(flags), Parquet.format, notices)
+                cluster = stack.enter_context(connect(str(flags.scheduler), flags.data))
+                data, data_format = read_on(cluster, flags, notices)
         reason = learners.why_not_auto(given, data_format)
         estimator = learners.choose_estimator(flags, data, reason)
         if flags.out and format_of(flags.out) == "libsvm":
@@ -134,13 +134,18 @@ def _warn_without_skill(evaluation: Evaluation, estimator: Any, has_groups: bool
 
 def _check_format(format: str, estimator: Any, data: Dataset) -> None:
     """Refuse now what an export is sure to refuse after the training."""
-    if format != "apg" and not isinstance(estimator, KernelEstimator):
-        name = "The auto model" if isinstance(estimator, AutoKernel) else "knn"
-        name = "Clusters" if isinstance(estimator, ClusterMixin) else name
-        raise ValueError(f"{name} cannot be exported. Save it under a name such as model.apg.")
-    if format != "apg":
-        estimator._check_exportable()
     columns = data.table.encoding.columns
+    if isinstance(estimator, AutoKernel):
+        if format == "libsvm" or (format == "onnx" and not isinstance(columns, NamedColumns)):
+            raise ValueError(
+                "The auto model exports only to ONNX, and only from named columns. Save it under a "
+                "name such as model.apg, or choose another --model."
+            )
+    elif format != "apg" and not isinstance(estimator, KernelEstimator):
+        name = "Clusters" if isinstance(estimator, ClusterMixin) else "knn"
+        raise ValueError(f"{name} cannot be exported. Save it under a name such as model.apg.")
+    elif format != "apg":
+        estimator._check_exportable()
     if format == "onnx" and isinstance(columns, NamedColumns):
         columns.check_for_onnx()
     if format == "libsvm":

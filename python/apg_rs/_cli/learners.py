@@ -17,9 +17,12 @@ from apg_rs._io import format_of
 from apg_rs._table_model.dataset import Dataset
 from apg_rs._tables.encode.targets import ValueTarget
 from apg_rs._tables.read.files import LibsvmText
+from apg_rs._tables.read.parquet import Parquet
 
 #: Up to here the exact solver takes seconds, and `APGSVC` would mostly choose it too.
 _EXACT_ROWS = 50_000
+#: The centres of an auto model that is to be exported.
+_EXPORTED_GRANULES = 256
 _OUTLIER_SHARE = 0.05
 _KMEANS_RESTARTS = 4
 #: With half of the rows as vectors, the decision values follow the density. With few, they are
@@ -43,7 +46,7 @@ _PARAMETERS = {
 }
 #: Those of them that choose another model than the auto one.
 _OTHER_MODELS_FLAGS = [
-    name for name in _PARAMETERS if name not in ("clusters", "balanced", "max_time")
+    name for name in _PARAMETERS if name not in ("clusters", "balanced", "max_time", "max_granules")
 ]
 #: The classifier and the regressor.
 _ESTIMATORS = {
@@ -62,10 +65,22 @@ def why_not_auto(flags: FitFlags, data_format: str) -> str | None:
     export, given = format_of(flags.out) if flags.out else "apg", vars(flags)
     reasons = {"apg tune": isinstance(flags, TuneFlags)}
     reasons |= {flag_name(name): given[name] is not None for name in _OTHER_MODELS_FLAGS}
-    reasons |= {"--scheduler": flags.scheduler is not None, "--no-scale": flags.no_scale}
-    reasons |= {f"the export as .{export}": export != "apg"}
+    reasons |= {"--no-scale": flags.no_scale, "the export as .libsvm": export == "libsvm"}
     reasons |= {"LIBSVM's text": data_format == LibsvmText.format}
     return next((reason for reason, holds in reasons.items() if holds), None)
+
+
+def for_export(flags: FitFlags, data_format: str, notices: list[str]) -> FitFlags:
+    """Only a small auto model has an ONNX graph."""
+    is_default = not (flags.model or flags.task in UNSUPERVISED or why_not_auto(flags, data_format))
+    is_exported = flags.out and format_of(flags.out) == "onnx"
+    if flags.max_granules or not (is_exported and (is_default or flags.model == ModelName.auto)):
+        return flags
+    notices.append(
+        f"For ONNX, the auto model is made small, with at most {_EXPORTED_GRANULES} centres. "
+        "To change that, set `max_granules`."
+    )
+    return replace(flags, max_granules=_EXPORTED_GRANULES)
 
 
 def choose_estimator(flags: FitFlags, data: Dataset, reason: str | None) -> Any:
@@ -143,11 +158,12 @@ def _gamma(text: str | None) -> float | str | None:
 
 def for_cluster(flags: FitFlags) -> FitFlags:
     """The other models need all rows in one place."""
-    name = flags.model or _other_model(flags, _EXACT_ROWS + 1)
-    if name not in (ModelName.granular, ModelName.local):
+    reason = why_not_auto(flags, Parquet.format)
+    name = flags.model or (_other_model(flags, _EXACT_ROWS + 1) if reason else ModelName.auto)
+    if name not in (ModelName.auto, ModelName.granular, ModelName.local):
         kernels = " or ".join(GRANULAR_KERNELS)
         raise ValueError(
-            f"--scheduler fits only the granular model, with the {kernels} kernel, "
+            f"--scheduler fits only the auto model, the granular one with the {kernels} kernel, "
             "or the local one."
         )
     return replace(flags, model=name)

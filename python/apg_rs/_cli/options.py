@@ -132,7 +132,9 @@ class FitFlags(DataFlags):
     granule_size: int | None = flag(
         "The most rows in a granule of a local model. By default chosen.", min=1
     )
-    max_granules: int | None = flag("The most centres in a granular model.", min=1)
+    max_granules: int | None = flag(
+        "The most centres. It makes the auto model small, with no training row in it.", min=1
+    )
     max_time: float | None = flag("The budget for training.", metavar="SECONDS")
     no_scale: bool = switch("Leave the numbers as they are.")
     ignore: list[str] | None = column("Leave it out. Repeatable.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from apg_rs._base.budget import progress_bar
 from apg_rs._base.types import Floats
-from apg_rs._cli.options import DataFlags, FitFlags, TaskName
+from apg_rs._cli.options import DataFlags, FitFlags, ModelName, TaskName
 from apg_rs._cli.terminal import shows_progress
 from apg_rs._table_model.dataset import CLUSTERS, OUTLIERS, Dataset, Labelled
 from apg_rs._tables.cells import Cells, quoted
@@ -77,7 +77,12 @@ def read_on(cluster: Any, flags: FitFlags, notices: list[str]) -> tuple[Dataset,
         partial(selection.weights_in, inference.notation),
     )
     infer = partial(selection.infer_target, first, inference)
-    return remote.read(cluster, source, infer, selection.roles, inference), first.format
+    arguments = cluster, source, infer, selection.roles, inference
+    if flags.model != ModelName.auto:
+        return remote.read(*arguments), first.format
+    data = remote.read_sample(*arguments, is_small=flags.max_granules is not None, seed=flags.seed)
+    notices += inference.report.notices()
+    return data, first.format
 
 
 def _inference(flags: FitFlags, notices: list[str]) -> ColumnInference:

@@ -165,6 +165,11 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Model", f"{model['class']}({', '.join(settings)}){size}"
         if reason := summary.get("chosen_for"):
             yield "", f"in place of the auto model, because of {reason}"
+        if "teacher" in model:
+            name = "rmse" if "rmse" in model["teacher"] else "accuracy"
+            own, full = (_METRICS[name].format(model[key][name]) for key in ("small", "teacher"))
+            rows = counted(model["small"]["held_out"], "row")
+            yield "Small", f"{own}, and the full model {full}, on the {rows} that calibrate it"
         if "blend" in model:
             count = sum(map(bool, model["blend"].values()))
             nothing = "a constant, since no candidate is better"
@@ -183,7 +188,9 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
     if sizes := summary.get("cluster_sizes"):
         yield "Clusters", f"{len(sizes):,}, of {min(sizes):,} to {counted(max(sizes), 'row')}"
     if summary.get("out"):
-        yield "Saved", f"{summary['out']}, fitted to all rows"
+        is_small = "teacher" in summary.get("model", {})
+        how = "with no training row in it" if is_small else "fitted to all rows"
+        yield "Saved", f"{summary['out']}, {how}"
 
 
 def _known_lines(summary: Summary) -> Iterator[tuple[str, str]]:

@@ -51,8 +51,9 @@ def save(
     path : str or path
     format : {"apg", "libsvm", "onnx"}, optional
         "apg" is this package's own, which every later release can load. The others export an SVM,
-        and raise a `ValueError` with the reason if they cannot express it. The default is "apg",
-        unless the name ends in ".libsvm" or ".onnx".
+        and ONNX also an auto model with `max_granules`. They raise a `ValueError` with the reason
+        if they cannot express a model. The default is "apg", unless the name ends in ".libsvm" or
+        ".onnx".
 
     Examples
     --------
@@ -92,16 +93,28 @@ def _write_native(file: BinaryIO, model: Any) -> None:
 def _write_onnx(file: BinaryIO, model: Any) -> None:
     model = best_of(model)
     is_foreign = isinstance(model, Pipeline) and not _is_encoded(model)
+    if is_foreign:
+        _onnx("pipeline").write(file, model)
+    elif isinstance(model, TableEncoder):
+        _onnx("export").write_encoder(file, model._columns)
+    else:
+        source = _export(model)
+        _onnx("export" if isinstance(source, Export) else "small").write(file, source)
+
+
+def _onnx(module: str) -> Any:
     try:
-        exporter = import_module(f"apg_rs._io.onnx.{'pipeline' if is_foreign else 'export'}")
+        return import_module(f"apg_rs._io.onnx.{module}")
     except ModuleNotFoundError as error:
         raise ImportError(
             f"Export to ONNX needs the package {error.name}: pip install 'apg_rs[onnx]'"
         ) from error
-    if isinstance(model, TableEncoder):
-        exporter.write_encoder(file, model._columns)
-    else:
-        exporter.write(file, model if is_foreign else _export(model))
+
+
+def _write_libsvm(file: BinaryIO, model: Any) -> None:
+    if not isinstance(source := _export(model), Export):
+        raise ValueError("LIBSVM's format cannot hold an auto model. Export it to ONNX.")
+    write_libsvm(file, source)
 
 
 def _is_encoded(model: Any) -> bool:
@@ -109,16 +122,17 @@ def _is_encoded(model: Any) -> bool:
     return isinstance(model, Pipeline) and len(model) == 2 and isinstance(model[0], TableEncoder)
 
 
-def _export(model: Any) -> Export:
-    if _is_encoded(model):
-        return replace(_export(model[1]), columns=model[0]._columns)
-    export: Export = export_of(best_of(model))
-    return export
+def _export(model: Any) -> Any:
+    if not _is_encoded(model):
+        return export_of(best_of(model))
+    if not isinstance(source := _export(model[1]), Export):
+        raise ValueError("An auto model encodes the columns itself. To export it, fit it alone.")
+    return replace(source, columns=model[0]._columns)
 
 
 _WRITERS = {
     "apg": _write_native,
-    "libsvm": lambda file, model: write_libsvm(file, _export(model)),
+    "libsvm": _write_libsvm,
     "onnx": _write_onnx,
 }
 

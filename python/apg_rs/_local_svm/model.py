@@ -13,7 +13,7 @@ from apg_rs._base.resources import new_job
 from apg_rs._base.types import Floats, Indices, Rows
 from apg_rs._core import Job, LocalExpansion
 from apg_rs._numerics.model import FittedModel, pair_sign
-from apg_rs._numerics.tree import Leaves, Tree
+from apg_rs._numerics.tree import Leaves, Tree, graft
 
 
 @dataclass(eq=False)
@@ -68,18 +68,11 @@ class LocalModel(FittedModel):
         """The model with one of `branches` in place of each leaf of `top`."""
         if top.n_nodes == 1:
             return branches[0]
-        trees, nodes = [top], top.n_nodes
-        for leaf, branch in zip(top.leaves, branches, strict=True):
-            parents = branch.tree.parents.astype(np.intp)
-            trees.append(branch.tree._replace(parents=np.where(parents, parents + nodes - 1, leaf)))
-            nodes += len(parents)
-        # A branch that is one leaf stays at its node of `top`, and so comes before the others.
-        in_order = sorted(branches, key=lambda branch: branch.tree.n_nodes > 1)
-        starts = np.cumsum([0, *(branch.vectors.shape[0] for branch in in_order)], dtype=np.uint32)
-        leaves = [
+        starts = np.cumsum([0, *(branch.vectors.shape[0] for branch in branches)], dtype=np.uint32)
+        shifted = [
             branch.leaves._replace(support=branch.leaves.support + start)
-            for branch, start in zip(in_order, starts, strict=False)
+            for branch, start in zip(branches, starts, strict=False)
         ]
-        vectors = stack([branch.vectors for branch in in_order])
-        joined = Leaves(*map(np.concatenate, zip(*leaves, strict=True)))
-        return cls(branches[0].kernel, Tree.joined(trees), vectors, joined, branches[0].n_classes)
+        tree, leaves = graft(top, [branch.tree for branch in branches], shifted)
+        vectors = stack([branch.vectors for branch in branches])
+        return cls(branches[0].kernel, tree, vectors, leaves, branches[0].n_classes)

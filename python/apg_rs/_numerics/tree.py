@@ -63,3 +63,15 @@ class Leaves(NamedTuple):
 
     def for_core(self, dtype: type) -> "Leaves":
         return Leaves(*map(borrowable, self, [np.uint32] * 4 + [dtype] * 2))
+
+
+def graft(top: Tree, trees: list[Tree], leaves: list[Leaves]) -> tuple[Tree, Leaves]:
+    """With one of `trees` in place of each leaf of `top`. All `leaves` share their vectors."""
+    joined, nodes = [top], top.n_nodes
+    for leaf, tree in zip(top.leaves, trees, strict=True):
+        parents = tree.parents.astype(np.intp)
+        joined.append(tree._replace(parents=np.where(parents, parents + nodes - 1, leaf)))
+        nodes += len(parents)
+    # A branch that is one leaf stays at its node of `top`, and so comes before the others.
+    in_order = [leaves[i] for i in np.argsort([tree.n_nodes > 1 for tree in trees], kind="stable")]
+    return Tree.joined(joined), Leaves(*map(np.concatenate, zip(*in_order, strict=True)))

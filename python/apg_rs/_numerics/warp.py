@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -65,6 +66,17 @@ class Warp(Record):
     def apply(self, X: Rows) -> Singles:
         """The warped numbers, each held within its range, and then the categories."""
         return self.embedding.apply(np.asarray(X, np.float32))
+
+    def formula(self, rows: Any) -> Any:
+        """The warped numbers, as the export to ONNX traces them: a sum of ramps for each."""
+        starts, widths, slopes = np.zeros((3, len(self.knots), max(map(len, self.knots)) - 1))
+        for i, (knots, heights) in enumerate(self.curves.values()):
+            used = i, slice(len(knots) - 1)
+            starts[used], widths[used] = knots[:-1], np.diff(knots)
+            slopes[used] = np.diff(heights) / np.diff(knots)
+        ramps = np.expand_dims(np.take(rows, self.numbers, axis=1), 2) - starts
+        rises = np.sum(np.minimum(np.maximum(ramps, 0.0), widths) * slopes, axis=2, keepdims=False)
+        return rises + np.array([heights[0] for heights in self.heights], np.float64)
 
     @cached_property
     def _box(self) -> Floats:

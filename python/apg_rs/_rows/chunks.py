@@ -31,6 +31,13 @@ class ClassCounts(NamedTuple):
     totals: Floats
 
     @classmethod
+    def of(cls, classes: Labels | None, y: Any, weights: Floats) -> Self:
+        """`y` has the targets, or their indices among the `classes`."""
+        if classes is None:
+            return cls(None, np.array([len(y)]), weights.sum(keepdims=True))
+        return cls(classes, np.bincount(y), np.bincount(y, weights).astype(np.float64))
+
+    @classmethod
     def pooled(cls, parts: list[Self]) -> Self:
         """That of all chunks, which must leave something to learn."""
         classes, indices = None, np.zeros(len(parts), np.intp)
@@ -73,10 +80,7 @@ class Chunk(NamedTuple):
         return cls(X, y, read_weights(weights, X.shape[0]), classes, uuid4())
 
     def class_counts(self) -> ClassCounts:
-        if self.classes is None:
-            return ClassCounts(None, np.array([len(self.y)]), self.weights.sum(keepdims=True))
-        totals = np.bincount(self.y, self.weights).astype(np.float64)
-        return ClassCounts(self.classes, np.bincount(self.y), totals)
+        return ClassCounts.of(self.classes, self.y, self.weights)
 
     def with_settings(self, settings: ChunkSettings) -> TrainingSet:
         if settings.classes is None or self.classes is None:

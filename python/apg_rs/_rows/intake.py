@@ -31,7 +31,7 @@ def check_input(
 
 
 def in_parts(rows: Backend, least_size: int, seed: int) -> Parts:
-    """For the local SVM. Each part can hold a granule of `least_size` rows."""
+    """For a local model. Each part can hold a granule of `least_size` rows."""
     if isinstance(rows, TrainingSet):
         return OnePart(rows, seed)
     from apg_rs._rows.dask.passes import OnDask

@@ -18,12 +18,12 @@ def lazily(method: _Method) -> _Method:
     """For Dask input, make a method that answers row by row return a Dask array."""
 
     @wraps(method)
-    def answer(self: Any, X: Data) -> Any:
+    def answer(self: Any, X: Data, *arguments: Any, **options: Any) -> Any:
         if not is_lazy(X):
-            return method(self, X)
-        from apg_rs._rows.dask.prediction import map_rows
+            return method(self, X, *arguments, **options)
+        from apg_rs._rows.dask.prediction import Call, map_rows
 
-        return map_rows(self, method.__name__, X)
+        return map_rows(self, Call(method.__name__, arguments, options), X)
 
     return cast(_Method, answer)
 

@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from apg_rs._base.budget import TimeBudget
+from apg_rs._base.types import Indices
 from apg_rs._core import Job
 from apg_rs._numerics.growth import Partition, grow
 from apg_rs._numerics.training_set import TrainingSet
@@ -29,6 +30,8 @@ class Part:
     rows: TrainingSet
     root: Partition
     seed: tuple[int, int]
+    #: Each row's index among those of all parts.
+    indices: Indices
     _coarse: Partition | None = None
 
     def generator(self, stage: RandomStream) -> np.random.Generator:
@@ -69,7 +72,9 @@ class OnePart:
     """All rows, in this process."""
 
     def __init__(self, rows: TrainingSet, seed: int) -> None:
-        self._part = Part(rows, Partition.root(rows), (seed, 0))
+        self._part = Part(
+            rows, Partition.root(rows), (seed, 0), np.arange(len(rows), dtype=np.uint32)
+        )
         self.top = self._part.root.tree
         self.rows = self.largest_size = int(np.count_nonzero(rows.weights))
 

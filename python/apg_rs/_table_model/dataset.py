@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from apg_rs._auto.remote import Given
 from apg_rs._base.types import Floats, Indices, Labels, Mask, Rows
 from apg_rs._tables.cells import Cells, counted, distinct, quoted
 from apg_rs._tables.encode.frames import Columns, count_rows, take_rows
@@ -155,8 +156,8 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.table)
 
-    def take(self, rows: Indices) -> Self:
-        return replace(self, table=self.table.take(rows))
+    def take(self, rows: Indices) -> "Dataset":
+        return Dataset(self.table.take(rows), self.target, self.weight_unit)
 
     def splittable(self) -> Self:
         """With counts expanded, so that a cell's rows can fall on both sides of a split."""
@@ -164,7 +165,9 @@ class Dataset:
             return self
         return replace(self, table=self.table.take(*self.table.records.observations()))
 
-    def hold_out(self, share: float, rng: np.random.Generator) -> tuple[Self, Self] | None:
+    def hold_out(
+        self, share: float, rng: np.random.Generator
+    ) -> tuple["Dataset", "Dataset"] | None:
         """The rows to train on and those to score, unless none can be spared."""
         if not share:
             return None
@@ -183,6 +186,9 @@ class Dataset:
     def for_training(self, rng: np.random.Generator) -> tuple[Layout, Batch]:
         columns, X = self.table.encode(rng)
         return columns, self.batch(X)
+
+    def for_auto_model(self) -> Given:
+        return Given(self.table, self.table.y, self.table.weights)
 
     def for_scoring(self, columns: Layout) -> Batch:
         """As new rows, under `columns` that were learned on others."""

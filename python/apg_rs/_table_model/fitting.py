@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from apg_rs._auto.base import AutoKernel
 from apg_rs._auto.options import Options as AutoOptions
+from apg_rs._auto.options import SmallOptions
 from apg_rs._auto.preparation import EncodedRows
 from apg_rs._base.parameters import generator
 from apg_rs._base.pipelines import first_steps, last_step
@@ -55,8 +56,8 @@ def takes_table(estimator: Any, data: Dataset) -> bool:
 def fit(estimator: Any, data: Dataset, seed: int) -> FittedTable:
     """A copy of `estimator`, fitted to all of `data`."""
     if takes_table(estimator, data):
-        table = data.table
-        estimator = clone(estimator).fit(table, table.y, table.weights)
+        given = data.for_auto_model()
+        estimator = clone(estimator).fit(given, given.y)
         return FittedTable(estimator._encoder._columns, estimator)
     if isinstance(last_step(estimator), AutoKernel) and any(data.table.structure[:2]):
         raise ValueError(
@@ -80,8 +81,11 @@ def scores_itself(estimator: Any, data: Dataset, share: float) -> bool:
     table, weights = data.table, data.table.weights / data.table.weights.max()
     effective = weights.sum() ** 2 / np.square(weights).sum()
     rarest = np.bincount(table.splitter.strata, weights > 0).min()
-    has_enough = effective >= MIN_SELF_SCORED_ROWS and rarest >= MIN_SELF_SCORED_CLASS_ROWS
-    return bool(has_enough) and table.splitter.is_independent
+    enough = min(effective / MIN_SELF_SCORED_ROWS, rarest / MIN_SELF_SCORED_CLASS_ROWS)
+    return (
+        bool(enough >= (SmallOptions.PARTS if estimator.max_granules else 1))
+        and table.splitter.is_independent
+    )
 
 
 def own_score(estimator: AutoKernel, target: Target) -> Score:

@@ -381,6 +381,11 @@ class TableModel(Estimator):
         require(fits, "the estimator does not fit the table's columns")
 
     def _export(self) -> Any:
+        if self._fitted.encodes_itself:
+            small = export_of(self.estimator_)
+            return small if small.classes is None else small._replace(classes=self.classes_)
+        if isinstance(self.estimator_, AutoKernel):
+            raise ValueError("An auto model exports only if it was fitted to named columns.")
         export, target = replace(export_of(self.estimator_), columns=self._columns), self._target
         if isinstance(target, ValueTarget):
             model = export.model.scaled(target.scale, target.centre)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from apg_rs._auto.remote import Given, Rest, sampled
 from apg_rs._base.inputs import MAX_CLASSES
 from apg_rs._base.parameters import draw_seed
 from apg_rs._base.types import Floats, Indices, Labels, Rows
@@ -28,6 +29,7 @@ from apg_rs._tables.notation import Notation
 from apg_rs._tables.read.parquet import ParquetFile, naming
 
 _SAMPLE_CELLS = 1 << 22
+_SAMPLE_TARGETS = 1 << 18
 _MIN_SAMPLE_ROWS = 1000
 #: These show every class, or else that there are too many.
 _ENOUGH_LABELS = 2 * MAX_CLASSES
@@ -92,6 +94,19 @@ class RemoteDataset(Dataset):
         return Dataset(self.table, self.target, self.weight_unit)
 
 
+@dataclass(frozen=True)
+class SampledDataset(Dataset):
+    """For an auto model, which leaves the `rest` on the workers. A split has only the sample."""
+
+    rest: Rest
+
+    def __len__(self) -> int:
+        return len(self.table) + len(self.rest)
+
+    def for_auto_model(self) -> Given:
+        return super().for_auto_model()._replace(rest=self.rest)
+
+
 class _Encoder(NamedTuple):
     """All that a worker needs to encode a file."""
 
@@ -126,7 +141,9 @@ def read(
 ) -> RemoteDataset:
     files, notation = cluster.files, inference.notation
     handles = cluster.keep(partial(_read, source), files)
-    sample, labels = _sample(cluster, source.target, handles, inference.notices)
+    count, sample, labels = _sample(cluster, source.target, handles, _SAMPLE_CELLS)
+    if count_rows(sample) < count:
+        inference.notices.append(_sample_notice(count_rows(sample), count))
     labelled = Labelled(infer_target(labels), sample[source.target])
     weights = source.weights(sample)
     here = Dataset.of(sample, labelled, weights, roles, inference, is_sample=True)
@@ -160,25 +177,76 @@ def read(
     return RemoteDataset(here.table, here.target, here.weight_unit, cluster, *arrays)
 
 
+def read_sample(
+    cluster: Cluster,
+    source: Source,
+    infer_target: Callable[[Cells], Target],
+    roles: Roles,
+    inference: ColumnInference,
+    *,
+    is_small: bool,
+    seed: int,
+) -> Dataset:
+    """The same for an auto model. No worker keeps the cells of a small one's files."""
+    files, scheduler = cluster.files, cluster.scheduler
+    handles = cluster.keep(partial(_read_target, source), files)
+    rows, _, labels = _sample(cluster, source.target, handles, _SAMPLE_TARGETS)
+    scheduler.release(handles)
+    target, notation = infer_target(labels), replace(inference.notation, is_strict=False)
+    chunks = scheduler.tasks(partial(_read_known, source, target, notation), files)
+    sample, _, weights, rest = sampled(
+        scheduler, chunks, _joined, has_classes=bool(target.labels), is_small=is_small, seed=seed
+    )
+    labelled = Labelled(target, sample[source.target])
+    data = Dataset.of(sample, labelled, weights if np.ptp(weights) else None, roles, inference)
+    if rest:
+        data = SampledDataset(data.table, data.target, data.weight_unit, rest)
+        inference.notices.append(_sample_notice(len(data.table), len(data)))
+    inference.notices += labelled.notices(rows, np.array([len(data)]))
+    return data
+
+
+def _read_target(source: Source, file: ParquetFile) -> Columns:
+    return {source.target: _read(source, file)[source.target]}
+
+
+def _read_known(
+    source: Source, target: Target, notation: Notation, file: ParquetFile
+) -> tuple[Columns, Labels, Floats | None]:
+    """The rows that have a target, their classes' numbers or values, and their weights."""
+    raw = _read(source, file)
+    with naming(file.path):
+        is_known, y = Labelled(target, raw[source.target]).known(raw, notation)
+        known = raw if is_known.all() else take_rows(raw, is_known)
+        weights = source.weights(known)
+    return known, y, None if weights is None else checked(weights)
+
+
+def _joined(parts: Sequence[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _sample_notice(sampled: int, rows: int) -> str:
+    return f"The columns were inferred from {sampled:,} of the {rows:,} rows."
+
+
 def _read(source: Source, file: ParquetFile) -> Columns:
     with naming(file.path):
         return source.read(file)
 
 
 def _sample(
-    cluster: Cluster, target: str, handles: list[Any], notices: list[str]
-) -> tuple[Columns, Cells]:
-    """Rows from every file, and their targets together with any class that they lack."""
+    cluster: Cluster, target: str, handles: list[Any], cells: int
+) -> tuple[int, Columns, Cells]:
+    """The number of rows, some from every file, and their targets with any class that they lack."""
     run = cluster.scheduler.each
     rows, width = sum(run(count_rows, handles)), run(len, handles[:1])[0]
-    share = max(_MIN_SAMPLE_ROWS, _SAMPLE_CELLS // width) / max(rows, 1)
+    share = max(_MIN_SAMPLE_ROWS, cells // width) / max(rows, 1)
     found = run(partial(_draw, target, share), handles, list(range(len(handles))))
     drawn, labels = zip(*found, strict=True)
-    sample = {name: np.concatenate([part[name] for part in drawn]) for name in drawn[0]}
-    if len(targets := sample[target]) < rows:
-        notices.append(f"The columns were inferred from {len(targets):,} of the {rows:,} rows.")
+    targets = (sample := _joined(drawn))[target]
     lacking = sorted(set().union(*labels).difference(distinct(targets)[0]))[:_ENOUGH_LABELS]
-    return sample, np.concatenate([targets, np.array(lacking, object)])
+    return rows, sample, np.concatenate([targets, np.array(lacking, object)])
 
 
 def _draw(target: str, share: float, raw: Columns, seed: int) -> tuple[Columns, list[str]]:

@@ -21,6 +21,7 @@ from apg_rs._auto.known import Known
 from apg_rs._auto.lookup import Lookup
 from apg_rs._auto.routing import Expert
 from apg_rs._auto.step_functions import StepFunctions
+from apg_rs._auto.student import Inputs, Student
 from apg_rs._auto.trend import Trend
 from apg_rs._base.estimator import FITTED_NAME, Persistent, State
 from apg_rs._base.kernels import KERNELS, Kernel
@@ -156,6 +157,8 @@ _RECORDS = {
     "sharpening": Sharpening,
     "sklearn.column_selector": make_column_selector,
     "step_functions": StepFunctions,
+    "student": Student,
+    "student_inputs": Inputs,
     "terms": Terms,
     "text_column": TextColumn,
     "trend": Trend,

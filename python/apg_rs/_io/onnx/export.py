@@ -26,7 +26,7 @@ from apg_rs._tables.encode.layouts import NamedColumns
 #: A runtime takes longer to open a graph than in proportion to its nodes.
 _MAX_TERMS = 256
 #: The kernel values of a block of rows, which stay in the cache.
-_BLOCK_VALUES = 1 << 19
+BLOCK_VALUES = 1 << 19
 _MIN_BLOCK_ROWS = 16
 
 
@@ -40,16 +40,12 @@ def write(file: BinaryIO, source: Export) -> None:
     if np.isfinite(source.bounds).any():
         decision = np.minimum(np.maximum(decision, source.bounds[0]), source.bounds[1])
     if source.classes is not None:
-        labels = source.classes.tolist()
-        is_numeric = np.array(labels).dtype.kind in "biuf"
-        classes = np.array(labels) if is_numeric else np.array(list(map(str, labels)), object)
-        kind = np.int64 if classes.dtype.kind == "i" else classes.dtype
-        _output("label", labelled(classes, found["winners"]), kind)
+        output_label(source.classes, found["winners"])
     elif "winners" in found:
-        _output("label", found["winners"] * 2 - 1, np.int64)
-    _output("decision" if "winners" in found else "prediction", decision, np.float32, *shape)
+        output("label", found["winners"] * 2 - 1, np.int64)
+    output("decision" if "winners" in found else "prediction", decision, np.float32, *shape)
     if "probabilities" in found:
-        _output("probabilities", found["probabilities"], np.float32, len(estimator.classes_))
+        output("probabilities", found["probabilities"], np.float32, len(estimator.classes_))
     file.write(graph.finish(type(estimator).__name__).SerializeToString())
 
 
@@ -58,7 +54,7 @@ def answers(source: Export, rows: Any, kind: DTypeLike) -> dict[str, Any]:
     model, classes = source.model, 0 if source.classes is None else len(source.classes)
 
     def of_block(block: Any) -> dict[str, tuple[Any, DTypeLike, int]]:
-        values, columns = model.formula(block.astype(np.float64), _Pairs), _decision_columns(source)
+        values, columns = model.formula(block.astype(np.float64), Pairs), _decision_columns(source)
         decision = model.scores(values) if _has_votes(source) else values
         found: dict[str, tuple[Any, DTypeLike, int]] = {"decision": (decision, np.float64, columns)}
         if classes or is_outlier_detector(source.estimator):
@@ -69,7 +65,7 @@ def answers(source: Export, rows: Any, kind: DTypeLike) -> dict[str, Any]:
         return found
 
     widest = max(model.vectors.shape[0], classes**2, 1)
-    most = max(_BLOCK_VALUES // widest, _MIN_BLOCK_ROWS)
+    most = max(BLOCK_VALUES // widest, _MIN_BLOCK_ROWS)
     return in_blocks(rows, kind, source.estimator.n_features_in_, most, of_block)
 
 
@@ -88,12 +84,23 @@ def _decision_columns(source: Export) -> int:
 
 def write_encoder(file: BinaryIO, columns: NamedColumns) -> None:
     graph = Graph(opset_for(columns))
-    _output("features", encoded(graph, columns), np.float32, columns.width)
+    output("features", encoded(graph, columns), np.float32, columns.width)
     file.write(graph.finish("TableEncoder").SerializeToString())
 
 
-def _output(name: str, value: Any, dtype: DTypeLike, *shape: int) -> None:
+def output(name: str, value: Any, dtype: DTypeLike, *shape: int) -> None:
     value.graph.output(name, value.name, dtype, *shape)
+
+
+def output_label(classes: Labels, winners: Any) -> None:
+    labels = classes.tolist()
+    is_numeric = np.array(labels).dtype.kind in "biuf"
+    classes = np.array(labels) if is_numeric else np.array(list(map(str, labels)), object)
+    output(
+        "label",
+        labelled(classes, winners),
+        np.int64 if classes.dtype.kind == "i" else classes.dtype,
+    )
 
 
 def _rows(graph: Graph, source: Export) -> tuple[Any, DTypeLike]:
@@ -109,7 +116,7 @@ def _rows(graph: Graph, source: Export) -> tuple[Any, DTypeLike]:
 
 
 @dataclass
-class _Pairs:
+class Pairs:
     """The graph's rows against a model's vectors. Factors go into the constants."""
 
     rows: Any

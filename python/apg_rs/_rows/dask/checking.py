@@ -37,7 +37,9 @@ def check_in_place(
         class_counts = ClassCounts.pooled(list(parts))
         sizes = [int(part.counts.sum()) for part in parts]
         values_per_row = -(-sum(values) // sum(sizes))
-        backend = partial(OnDask, scheduler, chunks, sizes, values_per_row, class_counts, budget)
+        backend = partial(
+            OnDask, scheduler, chunks, sizes, values_per_row, class_counts.totals, budget
+        )
         yield CheckedInput(class_counts, backend)
 
 

@@ -23,11 +23,11 @@ class Cluster:
 
     def keep(self, function: Callable[..., Any], *arguments: list[Any]) -> list[Any]:
         """Handles of the results, which stay on the workers."""
-        return self.scheduler.keep(list(map(dask.delayed(function), *arguments)))
+        return self.scheduler.keep(self.scheduler.tasks(function, *arguments))
 
     def share(self, value: Any) -> list[Any]:
         """A handle for each file of a value that is sent once."""
-        return self.scheduler.keep([dask.delayed(value, traverse=False)]) * len(self.files)
+        return [self.scheduler.share(value)] * len(self.files)
 
     def joined(self, parts: list[Any], field: str, sizes: list[int], like: Any) -> Any:
         """That field of all `parts`, as a Dask array with rows like those of `like`."""

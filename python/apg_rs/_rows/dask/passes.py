@@ -9,7 +9,6 @@ from itertools import accumulate
 from typing import Any
 from uuid import UUID
 
-import dask
 import numpy as np
 
 from apg_rs._base.budget import TRAINING_SHARE, TimeBudget
@@ -21,7 +20,7 @@ from apg_rs._core import Design, Job
 from apg_rs._numerics.basis import Basis, Pass
 from apg_rs._numerics.sampling import class_boosts, highest_priorities, priorities
 from apg_rs._numerics.training_set import Sampler, TrainingSet
-from apg_rs._rows.chunks import Chunk, ChunkSettings, ClassCounts
+from apg_rs._rows.chunks import Chunk, ChunkSettings
 from apg_rs._rows.dask.scheduler import Scheduler
 from apg_rs._rows.worker import spare_bytes, task_job
 
@@ -40,7 +39,8 @@ class OnDask:
     chunks: list[Any]
     sizes: list[int]
     values_per_row: int
-    class_counts: ClassCounts
+    #: The weight of each class. For regression all rows are of one.
+    class_totals: Floats
     budget: TimeBudget
     settings: ChunkSettings
 
@@ -56,7 +56,7 @@ class OnDask:
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         """The same samples as `TrainingSet` would draw, however the rows are chunked."""
-        boosts = class_boosts(self.settings.C * self.settings.factors * self.class_counts.totals)
+        boosts = class_boosts(self.settings.C * self.settings.factors * self.class_totals)
         stream: Any = rng.bit_generator
         sampler = _PrioritySampler(self.settings, boosts, copy.deepcopy(stream))
         stream.advance(len(self))
@@ -82,7 +82,7 @@ class OnDask:
 
     def loss_and_gradient(self, basis: Basis) -> Pass:
         unpacked = _SharedBasis(basis.kernel, basis.centres, basis.sample[:_ENCODING_ROWS].copy())
-        shared = self.scheduler.keep([dask.delayed(unpacked, traverse=False)]) * len(self.chunks)
+        shared = [self.scheduler.share(unpacked)] * len(self.chunks)
 
         def run(job: Job, width: float, parameters: Floats) -> tuple[float, Floats]:
             task = partial(_gradient, self.settings, self.budget.threads, width, parameters)

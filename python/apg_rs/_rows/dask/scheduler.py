@@ -52,6 +52,19 @@ class Scheduler(ABC):
         """Tasks with the same values, for `tasks` that are too costly to run in every pass."""
         return tasks
 
+    def held(self, tasks: list[Delayed]) -> list[Delayed]:
+        """Tasks with the same values, which on a cluster are made once and stay there."""
+        return tasks
+
+    @staticmethod
+    def tasks(function: Callable[..., Any], *arguments: list[Any]) -> list[Delayed]:
+        """As from the built-in `map`. The `arguments` may be tasks or handles."""
+        return list(map(dask.delayed(function), *arguments))
+
+    def share(self, value: Any) -> Any:
+        """A handle of a value that is sent once."""
+        return self.keep([dask.delayed(value, traverse=False)])[0]
+
     @abstractmethod
     def release(self, handles: list[Any]) -> None:
         """Give up values that were kept."""
@@ -125,7 +138,7 @@ class _Local(Scheduler):
         self._folders.close()
 
     def _map(self, function: Callable[..., Any], *arguments: list[Any]) -> list[Any]:
-        return list(map(dask.delayed(function), *arguments))
+        return self.tasks(function, *arguments)
 
     def _gather(self, handles: list[Any], deadline: float = math.inf) -> list[Any]:
         watch = Callback(pretask=lambda *_: _seconds_until(deadline))
@@ -146,6 +159,9 @@ class _Cluster(Scheduler):
         futures: list[Any] = self._client.compute(tasks, optimize_graph=False)
         self._kept += futures
         return futures
+
+    def held(self, tasks: list[Delayed]) -> list[Delayed]:
+        return list(map(dask.delayed, self.keep(tasks)))
 
     def release(self, handles: list[Any]) -> None:
         _release(handles.copy())

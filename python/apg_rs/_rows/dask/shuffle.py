@@ -19,7 +19,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from apg_rs._base.budget import TimeBudget
-from apg_rs._base.types import Floats
+from apg_rs._base.types import Floats, Indices
 from apg_rs._numerics.growth import Granule, Partition, grow, halo_widths, route
 from apg_rs._numerics.training_set import TrainingSet
 from apg_rs._numerics.tree import Tree
@@ -69,12 +69,14 @@ class ShuffledParts:
             yield result
 
 
-def _slices(rows: OnDask) -> Iterator[tuple[Any, int, int]]:
-    """A chunk, and a first and a last row in it."""
-    for chunk, size in zip(rows.chunks, rows.sizes, strict=True):
+def _slices(rows: OnDask) -> Iterator[tuple[Any, int, int, int]]:
+    """A chunk, the rows before it, and a first and a last row in it."""
+    for chunk, size, offset in zip(
+        rows.chunks, rows.sizes, accumulate(rows.sizes, initial=0), strict=False
+    ):
         count = min(math.ceil(size * rows.values_per_row / _SLICE_VALUES), _MAX_SLICES)
         for start, end in pairwise(size * i // count for i in range(count + 1)):
-            yield chunk, start, end
+            yield chunk, offset, start, end
 
 
 def _grow_top(rows: OnDask, size: int, seed: int) -> Partition:
@@ -108,6 +110,8 @@ class _Piece(NamedTuple):
 
     rows: TrainingSet
     distances: NDArray[np.float32]
+    #: Each one's index among the rows of all chunks.
+    indices: Indices
 
 
 def _cut(
@@ -115,6 +119,7 @@ def _cut(
     threads: int,
     number: int,
     chunk: Chunk,
+    offset: int,
     start: int,
     end: int,
     top: tuple[Tree, Floats],
@@ -127,7 +132,10 @@ def _cut(
         if len(listed := granule.rows) or number == 0:
             inside, order = np.full(len(granule.members), np.nan, np.float32), np.argsort(listed)
             distances = np.concatenate([inside, granule.distances])
-            pieces[index] = pickle.dumps(_Piece(rows.take(listed[order]), distances[order]))
+            listed = listed[order].astype(np.int64)
+            pieces[index] = pickle.dumps(
+                _Piece(rows.take(listed), distances[order], offset + start + listed)
+            )
     return _frame(pieces, number)
 
 
@@ -155,4 +163,5 @@ def _joined(frame: pd.DataFrame, seed: tuple[int, int]) -> Part:
     distances = np.concatenate([piece.distances for piece in pieces])
     numbers, is_member = np.arange(len(rows), dtype=np.uint32), np.isnan(distances)
     granule = Granule(numbers[is_member], numbers[~is_member], distances[~is_member])
-    return Part(rows, Partition.root(rows, granule), seed)
+    indices = np.concatenate([piece.indices for piece in pieces])
+    return Part(rows, Partition.root(rows, granule), seed, indices)

@@ -1,0 +1,224 @@
+"""The fit under `max_granules`, from top to bottom: hold out, search, teach, calibrate."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from apg_rs._auto.attribution import sample_of
+from apg_rs._auto.ensemble import of_each_class
+from apg_rs._auto.intervals import even_quantiles
+from apg_rs._auto.options import Options, SmallOptions
+from apg_rs._auto.plan import SearchPlan
+from apg_rs._auto.preparation import Target, prepare, single
+from apg_rs._auto.remote import Rest
+from apg_rs._auto.search import Searched, search_case
+from apg_rs._auto.student import Student, logits_of, softmax
+from apg_rs._auto.teaching import teach, ungrouped
+from apg_rs._auto.validation import Validation
+from apg_rs._base.budget import TimeBudget
+from apg_rs._base.status import Status
+from apg_rs._base.types import Floats, Singles
+from apg_rs._core import Job
+from apg_rs._numerics.splitter import Split
+from apg_rs._numerics.training_set import TrainingSet
+from apg_rs._tables.cells import counted
+from apg_rs._tables.encode.columns import CategoryColumn, Column, GroupColumn
+from apg_rs._tables.encode.layouts import NamedColumns
+from apg_rs._tables.encode.report import EncodingReport
+from apg_rs._tables.encode.training import TrainingTable
+
+
+class Pupil(NamedTuple):
+    """A student with its own columns, and its teacher with those."""
+
+    student: Student
+    columns: NamedColumns
+    #: Made-up rows against which answers are explained, and how many rows each stands for.
+    sample: tuple[Singles, Floats]
+    teacher: Searched
+    teacher_columns: NamedColumns
+    #: How many real rows the two have had.
+    rows: int
+    status: Status
+
+
+class SmallFit(NamedTuple):
+    pupil: Pupil
+    #: The rows that neither model saw, and the answers of each on them.
+    validation: Validation
+    estimates: Floats
+    teacher_estimates: Floats
+
+
+def fit_small(
+    table: TrainingTable,
+    rest: Rest | None,
+    target: Target,
+    centres: int,
+    rng: np.random.Generator,
+    budget: TimeBudget,
+) -> SmallFit:
+    """The `rest` of a cluster's rows may be of the held-out groups or times, and is then unused."""
+    table, job = table.as_observations(), budget.untimed()
+    train, test = _split(table, rng)
+    is_forecast = table.splitter.times is not None
+    first = _taught(
+        table.take(train),
+        rest if table.splitter.is_independent else None,
+        target,
+        centres,
+        rng,
+        budget.within(0.0, 0.5 if is_forecast else 1.0),
+    )
+
+    held = table.take(test)
+    validation = _validation(held, first.columns, target)
+    teacher = replace(first.teacher.expert.ensemble, lookup=None)
+    of_teacher = teacher.estimate(_encoded(held, first.teacher_columns), job)
+    calibrate = _tempering if table.classes else _conforming
+    calibrated, estimates = calibrate(first, validation, target, job)
+
+    # Without the latest rows, a forecast would start from a level that has passed.
+    last = (
+        _taught(table, None, target, centres, rng, budget.within(0.5, 1.0))
+        if is_forecast
+        else first
+    )
+    status = Status.worst([first.status, last.status])
+    return SmallFit(
+        last._replace(student=calibrated(last), status=status), validation, estimates, of_teacher
+    )
+
+
+def _split(table: TrainingTable, rng: np.random.Generator) -> Split:
+    least = min(SmallOptions.MIN_HELD_OUT_ROWS, len(table) / SmallOptions.MIN_PARTS)
+    count = np.clip(len(table) / SmallOptions.PARTS, least, SmallOptions.MAX_HELD_OUT_ROWS)
+    # A few groups, or a short stretch, would say little of others.
+    share = count / len(table) if not any(table.structure[:2]) else 1 / Options.STRETCH_PARTS
+    split = table.splitter.hold_out(share, rng)
+    if split is None and any(table.structure[:2]):
+        raise ValueError(table.why_none_is_held_out())
+    if split is None or len(split.train) < Options.MIN_ROWS:
+        raise ValueError(
+            f"With {counted(len(table), 'different sample')}, none can be spared to calibrate a "
+            "small model. Leave out `max_granules`."
+        )
+    return split
+
+
+def _taught(
+    table: TrainingTable,
+    rest: Rest | None,
+    target: Target,
+    centres: int,
+    rng: np.random.Generator,
+    budget: TimeBudget,
+) -> Pupil:
+    share = SmallOptions.TEACHER_TIME_SHARE
+    columns, (case, *_), _ = prepare(table, target.task, rng)
+    teacher = search_case(case, target, rng, SearchPlan.of(budget.within(0.0, share)))
+    sizes = [len(case.validation.rows)]
+
+    def further(rest: Rest) -> Iterator[TrainingSet]:
+        for X, y, weights in rest.samples(columns, table.inference.notation, table.y):
+            sizes.append(len(y))
+            yield TrainingSet(X, target.task(y), weights)
+
+    student, mixer, status = teach(
+        teacher, columns, centres, further(rest) if rest else None, rng, budget.within(share, 1.0)
+    )
+
+    rows, weights = sample_of(case.validation, rng)
+    rows, weights = rows[: SmallOptions.SAMPLE_ROWS], weights[: SmallOptions.SAMPLE_ROWS].copy()
+    sample = single(mixer.disguised(rows, rng, budget.untimed())[:, ungrouped(columns)])
+    private = [
+        _private(each, table) for each in columns.columns if not isinstance(each, GroupColumn)
+    ]
+    network = replace(student.network, vectors=single(student.network.vectors))
+    status = Status.worst([status, teacher.trials.status])
+    return Pupil(
+        replace(student, network=network),
+        replace(columns, columns=private),
+        (sample, weights),
+        teacher,
+        columns,
+        sum(sizes),
+        status,
+    )
+
+
+def _private(column: Column, table: TrainingTable) -> Column:
+    """Without the rarest of many categories, whose mean targets would give their rows' away."""
+    if not isinstance(column, CategoryColumn) or column.means is None:
+        return column
+    codes = column.read(table.raw[column.name], table.inference.notation, EncodingReport())
+    counts = np.bincount(codes[codes >= 0], minlength=len(column.categories))
+    kept = np.flatnonzero(counts >= SmallOptions.MIN_CATEGORY_ROWS)
+    means = column.means[np.append(kept, -1)]
+    return replace(column, categories=[column.categories[i] for i in kept], means=means)
+
+
+def _encoded(table: TrainingTable, columns: NamedColumns) -> Singles:
+    cells = [table.raw[name] for name in columns.names]
+    return single(columns.encode(cells, table.inference.notation, EncodingReport()))
+
+
+def _validation(held: TrainingTable, columns: NamedColumns, target: Target) -> Validation:
+    rows, everyone = (
+        TrainingSet(_encoded(held, columns), target.task(held.y), held.weights),
+        np.arange(len(held)),
+    )
+    return Validation(
+        rows, held.y if held.classes else None, held.splitter, [Split(everyone, everyone)], [rows]
+    )
+
+
+#: What calibrates a pupil's student, and the held-out answers of the first one after that.
+Calibrated = tuple[Callable[[Pupil], Student], Floats]
+
+
+def _tempering(pupil: Pupil, validation: Validation, target: Target, job: Job) -> Calibrated:
+    """One factor on how far the logits are from those of the classes' shares.
+
+    Guo, Pleiss, Sun and Weinberger, "On calibration of modern neural networks", ICML 2017.
+    """
+    logits, centre = (
+        pupil.student.outputs(validation.rows.X, job),
+        logits_of(pupil.teacher.expert.ensemble.means),
+    )
+    outputs, truth = len(centre), of_each_class(validation.truth)
+
+    def proba(log_factor: float) -> Floats:
+        return np.asarray(softmax(centre + math.exp(log_factor) * (logits - centre), outputs))
+
+    evidence = validation.evidence(proba(0.0)[:, -outputs:])[:, None]
+
+    def loss(log_factor: float) -> float:
+        prior = SmallOptions.TEMPERATURE_PRECISION * log_factor**2 / 2
+        return float(prior - (evidence * truth * np.log(proba(log_factor) + 1e-12)).sum())
+
+    log_factor = minimize_scalar(loss, bounds=(-2.0, 2.0)).x
+
+    def calibrated(pupil: Pupil) -> Student:
+        network, factor = pupil.student.network, math.exp(log_factor)
+        intercepts = centre + factor * (network.intercepts - centre)
+        network = replace(
+            network, coefficients=factor * network.coefficients, intercepts=intercepts
+        )
+        return replace(pupil.student, network=network)
+
+    return calibrated, proba(log_factor)[:, -outputs:]
+
+
+def _conforming(pupil: Pupil, validation: Validation, target: Target, job: Job) -> Calibrated:
+    X = validation.rows.X
+    estimates = target.bounded(pupil.student.estimate(X, job))
+    ratios = np.abs(estimates - validation.truth)[:, 0] / pupil.student.expected_errors(
+        X, estimates, job
+    )
+    scores = even_quantiles(ratios, validation.weights, len(ratios))
+    return lambda pupil: replace(pupil.student, scores=scores), estimates
