@@ -141,7 +141,18 @@ def streaming() -> Tables:
     def rows(folder: Path) -> Rows:
         model, out = folder / "model.apg", folder / "out.csv"
         _write_table(folder / "train.csv", 20_000, seed=0)
-        apg("fit", folder / "train.csv", "--target", "y", "--max-granules", "500", "--out", model)
+        apg(
+            "fit",
+            folder / "train.csv",
+            "--target",
+            "y",
+            "--model",
+            "granular",
+            "--max-granules",
+            "500",
+            "--out",
+            model,
+        )
         for suffix, count in (("csv", 500_000), ("csv", 5_000_000), ("parquet", 5_000_000)):
             data = folder / f"data.{suffix}"
             _write_table(data, count, seed=1)

@@ -143,9 +143,9 @@ def test_a_forecast_starts_from_the_latest_level_and_names_no_group(tmp_path):
     level = 5.0 * (table["date"] >= days[270]) + 2.0 * (table["date"].dt.day_of_week > 4)
     table["sales"] = level - table["price"] + rng.normal(0, 0.3, len(table))
     past, later = table[:1800], table[1800:]
-    model = TableModel(AutoKernelRegressor(max_granules=64, random_state=0), holdout=0).fit(
-        past, "sales"
-    )
+    model = TableModel(
+        AutoKernelRegressor(max_granules=64, random_state=0), split_by="shop_id", holdout=0
+    ).fit(past, "sales")
     assert (model.report_["time"], model.report_["split_by"]) == ("date", "shop_id")
     assert np.abs(model.predict(later) - later["sales"]).mean() < 1.5
     save(model, path := tmp_path / "model.apg")

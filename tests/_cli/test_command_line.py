@@ -125,7 +125,11 @@ def test_a_local_model_predicts_and_info_describes_it(flags, size):
 
 
 def test_a_budget_makes_a_granular_model_and_info_describes_it():
-    fitted = json.loads(fit(without(plants(2000), "crop"), "--max-granules", 20, "--json").stdout)
+    fitted = json.loads(
+        fit(
+            without(plants(2000), "crop"), "--model", "granular", "--max-granules", 20, "--json"
+        ).stdout
+    )
     info = json.loads(apg("info", "model.apg", "--json").stdout)
     assert info.items() <= fitted.items()
     assert info["model"]["class"] == "APGSVC"

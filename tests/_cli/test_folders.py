@@ -12,6 +12,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from apg_rs._auto.options import RemoteOptions
 from apg_rs._rows.dask import scheduler as schedulers
 from apg_rs._table_model import remote as remote_data
 from clusters import eventually, is_idle
@@ -107,6 +108,22 @@ def test_a_class_outside_the_sample_is_learnt(remote, monkeypatch):
     assert apg_rs.load("model.apg").classes_.tolist() == ["fern", "moss", "reed", *"wxyz"]
 
 
+@pytest.mark.parametrize(("target", "out"), [("kind", "model.apg"), ("crop", "model.onnx")])
+def test_a_cluster_makes_the_auto_model_too(remote, monkeypatch, target, out):
+    monkeypatch.setattr(RemoteOptions, "SAMPLE_ROWS_RANGE", (200, 200))
+    monkeypatch.setattr(RemoteOptions, "MAX_SMALL_SAMPLE_ROWS", 200)
+    store(table())
+    other = "crop" if target == "kind" else "kind"
+    flags = "-t", target, "--ignore", other, "-o", out, "--json", "--plot", "fit.png"
+    found = json.loads(apg("fit", "parts", *flags, *remote).stdout)
+    assert found["model"]["class"].startswith("AutoKernel")
+    assert found["rows"] == 599
+    assert "Left out 1 row without a target." in found["notices"]
+    assert found["held_out"]["accuracy" if target == "kind" else "r2"] > 0.7
+    if out == "model.apg":
+        assert apg_rs.load(out).estimator_.report_["rows"] == 599
+
+
 def test_the_index_that_dask_writes_is_left_out():
     frame = dd.from_pandas(table(), 3).reset_index(drop=True)
     frame.to_parquet("parts", write_index=True)
@@ -134,8 +151,8 @@ def test_a_bad_file_is_one_line(where, spoil, cause):
     [
         ("all.csv", "needs a Parquet file"),
         ("nowhere", "No such file"),
-        ("all.parquet --model exact", "only the granular model"),
-        ("all.parquet --kernel poly", "only the granular model"),
+        ("all.parquet --model exact", "only the auto model, the granular"),
+        ("all.parquet --kernel poly", "only the auto model, the granular"),
         ("none.parquet", "no rows"),
         ("all.parquet --scheduler 127.0.0.1:port", "address is like"),
     ],

@@ -7,7 +7,6 @@ import apg_rs
 import numpy as np
 import pandas as pd
 import pytest
-from apg_rs._cli import figures
 from apg_rs._table_model import scores
 from numpy.testing import assert_allclose
 from sklearn import metrics
@@ -167,13 +166,36 @@ def test_clusters_need_no_target(flags):
     assert metrics.adjusted_rand_score(truth, columns_of(predict(table).stdout)["prediction"]) == 1
 
 
-def test_the_plot_of_two_classes_starts_with_their_curves(monkeypatch):
-    titles, draw = [], figures._axes
-    monkeypatch.setattr(figures, "_axes", lambda *given: titles.append(given[1]) or draw(*given))
-    fit(TWO, "--plot", "fit.png")
-    predict(TWO, "--plot", "predict.png")
-    assert [each.split()[0] for each in titles] == ["ROC", "precision", "calibration"] * 2
-    assert Path("fit.png").stat().st_size
+def test_clusters_are_few_and_each_has_a_real_exemplar_and_its_traits():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(900, 5)).round(3)).add_prefix("x")
+    flags = "--task", "clusters", "-o", "model.apg", "--json"
+    assert 3 <= len(json.loads(apg("fit", write(table), *flags).stdout)["clusters"]) <= 6
+
+    table = table[["x0"]].assign(spend=rng.normal(50, 1, 900).round(2), plan="free")
+    table.loc[:299, "spend"] += 40
+    table.loc[:299, "plan"] = "gold"
+    table["visits"] = table["spend"] // 40
+    found = json.loads(apg("fit", write(table), *flags).stdout)["clusters"]
+    assert [each["rows"] for each in found] == [600, 300]
+    assert "'plan' is 'gold' in 100%, against 33%" in found[1]["traits"]
+    assert not any("x0" in trait for each in found for trait in each["traits"])
+    model = apg_rs.load("model.apg")
+    exemplar = table.iloc[model.estimator_.cluster_centers_indices_[found[1]["cluster"]]]
+    assert float(found[1]["exemplar"]["spend"]) == exemplar["spend"]
+    assert "exemplar: " in apg("info", "model.apg").stdout
+
+
+def test_the_page_of_two_classes_has_their_curves():
+    fit(TWO, "--plot", "fit.svg")
+    predict(TWO, "--plot", "predict.svg")
+    for name, rows in [
+        ("fit.svg", "held-out rows: rows at random"),
+        ("predict.svg", "further rows"),
+    ]:
+        assert all(
+            words in Path(name).read_text() for words in ("Gains", "ROC", "Calibration", rows)
+        )
 
 
 @pytest.mark.skipif(not (DATA / "tables").is_dir(), reason="the published files are not here")

@@ -213,7 +213,7 @@ def test_a_pipeline_with_our_encoder_is_exported_and_an_unknown_step_is_named():
 
 @pytest.mark.parametrize("rows", [0, 1, 16, 17, 77])
 def test_any_number_of_rows_passes_through_the_blocks(rows, monkeypatch):
-    monkeypatch.setattr("apg_rs._io.onnx.export._BLOCK_VALUES", 1)
+    monkeypatch.setattr("apg_rs._io.onnx.export.BLOCK_VALUES", 1)
     apg_rs.save(model := apg_rs.SVC(probability=True).fit(X, THREE), "model.onnx")
     found = run("model.onnx", NEW[:rows])
     assert_array_equal(found["label"], model.predict(NEW)[:rows])

@@ -134,6 +134,12 @@ MAKERS = {
     "AutoKernelRegressor-process": lambda: of_every_candidate(
         apg_rs.AutoKernelRegressor, np.exp(VALUES)
     ),
+    "AutoKernelClassifier-small": lambda: apg_rs.AutoKernelClassifier(
+        max_granules=8, random_state=0
+    ).fit(X, WORDS),
+    "AutoKernelRegressor-small": lambda: apg_rs.AutoKernelRegressor(
+        max_granules=8, random_state=0
+    ).fit(X, VALUES),
     "SVC-laplacian": lambda: apg_rs.SVC(kernel="laplacian").fit(X, WORDS),
     "SVR-tanimoto": lambda: apg_rs.SVR(kernel="tanimoto").fit(X, VALUES),
     "KernelRidge": lambda: apg_rs.KernelRidge([1, 2, 3], kernel="exponential").fit(X, X**2),

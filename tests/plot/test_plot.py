@@ -139,7 +139,7 @@ def test_what_cannot_be_drawn_is_refused(model):
 @pytest.mark.usefixtures("in_empty_folder")
 def test_the_commands_draw_their_results():
     table = without(plants(300), "crop")
-    fit(table, "--max-granules", 20, "--plot", "fit.svg")
+    fit(table, "--model", "granular", "--max-granules", 20, "--plot", "fit.svg")
     for title in ("mixing degree", "seconds", "Accuracy"):
         assert title in Path("fit.svg").read_text()
     predict(table, "--plot", "predict.png")

@@ -91,8 +91,8 @@ class AutoKernel(Estimator):
     #: Some encoded training rows, against which answers are explained.
     _sample: Singles
     _sample_weights: Floats
-    #: For a `TableModel` to score: the general case's answers, as its `Score.add` takes them.
-    _held_out: dict[str, Any]
+    #: The general case's answers, as `Score.add` takes them. No file or pickle has them.
+    _held_out: dict[str, Any] | None = None
     _fitted_attribute = "_experts"
     _saved_parts: ClassVar = {
         "encoder": "_encoder",
@@ -204,8 +204,7 @@ class AutoKernel(Estimator):
         self.n_features_in_ = len(names)
         if has_names:
             self.feature_names_in_ = self._encoder.feature_names_in_
-        if isinstance(X, TrainingTable):
-            self._held_out = self._held_out_answers(fit.validation, fit.estimates)
+        self._held_out = self._held_out_answers(fit.validation, fit.estimates)
         return fit._replace(status=Status.OUT_OF_TIME) if is_cut else fit
 
     def _fit_full(
@@ -359,7 +358,7 @@ class AutoKernel(Estimator):
         return explainer
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_explainers": {}, "_held_out": {}}
+        return super().__getstate__() | {"_explainers": {}, "_held_out": None}
 
     @property
     def feature_importances_(self) -> Floats:

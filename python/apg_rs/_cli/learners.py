@@ -14,6 +14,7 @@ from apg_rs._base.pipelines import adjusted
 from apg_rs._cli.options import UNSUPERVISED, FitFlags, ModelName, TaskName, TuneFlags, flag_name
 from apg_rs._cli.terminal import shows_progress
 from apg_rs._io import format_of
+from apg_rs._table_model.clusters import readable_count
 from apg_rs._table_model.dataset import Dataset
 from apg_rs._tables.encode.targets import ValueTarget
 from apg_rs._tables.read.files import LibsvmText
@@ -126,7 +127,8 @@ def _plain_estimator(flags: FitFlags, data: Dataset, reason: str | None) -> tupl
             raise ValueError(f"Set --clusters to at most the {len(data):,} rows.")
         if flags.clusters:
             return apg_rs.KMeans(n_init=_KMEANS_RESTARTS), "k-means"
-        return apg_rs.AffinityPropagation(), "clusters without --clusters"
+        count = readable_count(data.table.encoding.X, data.table.weights, flags.seed, flags.threads)
+        return apg_rs.AffinityPropagation(n_clusters=count), "clusters without --clusters"
     name = flags.model or (_other_model(flags, len(data)) if reason else ModelName.auto)
     is_regression = isinstance(data.target, ValueTarget)
     title = f"the {name} model for {'regression' if is_regression else 'classification'}"

@@ -126,7 +126,7 @@ class FitFlags(DataFlags):
         "For outliers, about how many. The default is 0.05.", metavar="SHARE"
     )
     clusters: int | None = flag(
-        "How many, by k-means. By default affinity propagation chooses.", min=1
+        "How many, by k-means. By default affinity propagation finds up to ten.", min=1
     )
     balanced: bool = switch("Give rare classes as much weight as others.")
     granule_size: int | None = flag(

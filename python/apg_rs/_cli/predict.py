@@ -245,7 +245,7 @@ def _run(flags: PredictFlags) -> None:
     if flags.plot:
         from apg_rs._cli.figures import draw_score
 
-        draw_score(flags.plot, score)
+        draw_score(flags.plot, model, score)
 
 
 @contextmanager

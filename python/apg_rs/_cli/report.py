@@ -17,6 +17,7 @@ from apg_rs._base.estimator import Persistent
 from apg_rs._base.pipelines import best_of
 from apg_rs._cli.options import with_flags
 from apg_rs._cli.terminal import printable, say
+from apg_rs._table_model.clusters import exemplar_in_words
 from apg_rs._table_model.model import TableModel
 from apg_rs._tables.cells import counted, quoted
 from apg_rs._tables.encode.columns import (
@@ -105,7 +106,7 @@ def _describe_estimator(estimator: Any) -> Summary:
             for name, value in estimator.get_params(deep=False).items()
             if name not in _UNSHOWN
             and (
-                name in ("C", "alpha", "kernel", "n_neighbors")
+                (name in ("C", "alpha", "kernel", "n_neighbors") and value is not None)
                 or repr(value) != repr(defaults[name])
             )
         }
@@ -169,7 +170,10 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
             name = "rmse" if "rmse" in model["teacher"] else "accuracy"
             own, full = (_METRICS[name].format(model[key][name]) for key in ("small", "teacher"))
             rows = counted(model["small"]["held_out"], "row")
-            yield "Small", f"{own}, and the full model {full}, on the {rows} that calibrate it"
+            yield (
+                "Small",
+                f"{own}, against the full model's {full.split()[-1]}, on {rows} that neither saw",
+            )
         if "blend" in model:
             count = sum(map(bool, model["blend"].values()))
             nothing = "a constant, since no candidate is better"
@@ -187,6 +191,11 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Outliers", f"{counted(summary['outliers'], 'row')}, which get the answer -1"
     if sizes := summary.get("cluster_sizes"):
         yield "Clusters", f"{len(sizes):,}, of {min(sizes):,} to {counted(max(sizes), 'row')}"
+    for profile in summary.get("clusters", ()):
+        yield f"Cluster {profile['cluster']}", counted(profile["rows"], "row")
+        yield from (("", trait) for trait in profile["traits"])
+        if profile["exemplar"]:
+            yield "", exemplar_in_words(profile["exemplar"])
     if summary.get("out"):
         is_small = "teacher" in summary.get("model", {})
         how = "with no training row in it" if is_small else "fitted to all rows"

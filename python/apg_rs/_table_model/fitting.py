@@ -90,6 +90,7 @@ def scores_itself(estimator: Any, data: Dataset, share: float) -> bool:
 
 def own_score(estimator: AutoKernel, target: Target) -> Score:
     """Of an auto model that `fit` has just made."""
+    assert estimator._held_out is not None
     (score := score_for(target)).add(**estimator._held_out)
     return score
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone, is_classifier, is_outlier_detector
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, check_array, column_or_1d, get_tags
+from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
@@ -25,11 +25,14 @@ from apg_rs._base.parameters import BOOLEAN, NONE, WORDS, generator, number
 from apg_rs._base.pipelines import adjusted, best_of
 from apg_rs._base.record import require
 from apg_rs._base.types import Data, Floats, Indices, Labels, Rows, Seed
+from apg_rs._cluster.affinity import AffinityPropagation
+from apg_rs._cluster.kmeans import KMeans
 from apg_rs._exact.one_class import OneClassSVM
 from apg_rs._table_model import fitting
+from apg_rs._table_model.clusters import profiles
 from apg_rs._table_model.dataset import CLUSTERS, OUTLIERS, Dataset, Labelled
 from apg_rs._table_model.fitting import FittedTable
-from apg_rs._table_model.scores import Score
+from apg_rs._table_model.scores import Score, decision_values, score_for
 from apg_rs._tables.cells import counted, locate, quoted, target_cells
 from apg_rs._tables.encode.columns import CategoryColumn, NumberColumn, TextColumn
 from apg_rs._tables.encode.frames import (
@@ -130,7 +133,7 @@ class TableModel(Estimator):
     report_ : dict
         The "rows", the "held_out" scores beside those of always answering the same, and any
         "tuning". "split" says how the rows were held out, and "split_by" and "time" name the
-        columns.
+        columns. Of "clusters", it has the ten largest, each with its "exemplar" and its "traits".
 
     Examples
     --------
@@ -144,6 +147,8 @@ class TableModel(Estimator):
 
     _columns: Layout
     _target: Target
+    #: On the held-out rows, for `plot.report`. No file or pickle has it.
+    _score: Score | None = None
     _fitted_attribute = "estimator_"
     _saved_parts: ClassVar = {"target": "_target", "columns": "_columns"}
     _parameter_rules: ClassVar = {
@@ -224,7 +229,7 @@ class TableModel(Estimator):
         self._start_fit()
         data = self._read(X, y, sample_weight)
         data.table.inference.warn()
-        self._fit(data)
+        self._score = self._fit(data).score
         if not sp.issparse(X) and column_names(X) is None:
             self.n_features_in_ = np.shape(np.asarray(X))[1]
             del self.feature_names_in_
@@ -346,6 +351,10 @@ class TableModel(Estimator):
             report["outliers"] = int(np.sum(answers < 0))
         else:
             report["cluster_sizes"] = np.unique(answers, return_counts=True)[1].tolist()
+            if isinstance(estimator, AffinityPropagation | KMeans):
+                report["clusters"] = profiles(
+                    data.table, batch.X, answers, estimator.cluster_centers_
+                )
         self._keep(FittedTable(columns, estimator), data.target, report)
 
     def _keep(self, fitted: FittedTable, target: Target, report: dict[str, Any]) -> Self:
@@ -362,6 +371,9 @@ class TableModel(Estimator):
         if self.estimator is self.estimator_:
             del state["estimator"]
         return state
+
+    def __getstate__(self) -> State:
+        return super().__getstate__() | {"_score": None}
 
     @classmethod
     def _restore(cls, parameters: State, attributes: State, parts: State) -> Self:
@@ -479,6 +491,19 @@ class TableModel(Estimator):
         if isinstance(self._target, ValueTarget):
             return self._target.bounded(predicted)
         return np.searchsorted(classes_of(self.estimator_), predicted)
+
+    def _scored(self, table: Data, y: Any) -> Score:
+        """`y` may name a column."""
+        y, rows = _column(table, y)[1] if isinstance(y, str) else y, self._encode(table)
+        truth, answers = self._target.encode(target_cells(y), Notation()), self._answers(rows)
+        check_consistent_length(truth, answers)
+        further, classes = {}, len(self._target.labels)
+        if classes == 2:
+            further["values"] = decision_values(self.estimator_, rows)
+        if classes and hasattr(self.estimator_, "predict_proba"):
+            further["proba"] = self.estimator_.predict_proba(rows)
+        (score := score_for(self._target)).add(truth, np.ones(len(truth)), answers, **further)
+        return score
 
     def _shares(self, rows: Rows) -> Floats:
         """`explain` for rows from `_encode`."""

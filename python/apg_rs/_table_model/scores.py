@@ -52,6 +52,8 @@ class ClassScore:
         #: A row for each true class, and a last one for labels that the model does not know.
         self.confusion = np.zeros((len(target.labels) + 1, len(target.labels)))
         self._rows, self._sample = 0, _Reservoir()
+        #: Whether the likeliest class is the true one, the weight, and that class's probability.
+        self.confidence = _Reservoir()
         #: The sum over the rows, if there are probabilities.
         self._log_loss: float | None = None
 
@@ -71,6 +73,8 @@ class ClassScore:
         if proba is not None:
             of_truth = proba[rows, truth[rows].astype(np.intp)].clip(_MIN_PROBABILITY)
             self._log_loss = (self._log_loss or 0.0) - float(weights[rows] @ np.log(of_truth))
+            is_right = proba[rows].argmax(axis=1) == truth[rows]
+            self.confidence.add(is_right, weights[rows], proba[rows].max(axis=1))
         if values is not None:
             columns = [truth, weights, values, *([] if proba is None else [proba[:, 1]])]
             self._sample.add(*(column[rows] for column in columns))

@@ -16,5 +16,6 @@ if not find_spec("matplotlib"):
 
 from apg_rs.plot._charts import confusion, history, importances, tuning
 from apg_rs.plot._granules import granules
+from apg_rs.plot._report import report
 
-__all__ = ["confusion", "granules", "history", "importances", "tuning"]
+__all__ = ["confusion", "granules", "history", "importances", "report", "tuning"]

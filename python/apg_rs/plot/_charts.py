@@ -15,13 +15,12 @@ from apg_rs._base.inputs import input_names
 from apg_rs._base.pipelines import last_step
 from apg_rs._base.types import Data
 from apg_rs._granular.history import GranularEstimator
-from apg_rs.plot._common import canvas, sample, svm_of, unwrapped
+from apg_rs.plot._common import canvas, new_axes, sample, short, svm_of, unwrapped
 
 _MARKERS = {"exemplars": "o", "split": "^", "all rows": "s", "exact": "D"}
 #: Past this many rows or columns, cells have no room for their figures, and then for their names.
 _MAX_ANNOTATED = 12
 _MAX_NAMED = 40
-_MAX_NAME_LENGTH = 24
 _MAX_BARS = 20
 _SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 
@@ -105,9 +104,9 @@ def importances(model: Any, *, figure: Any = None) -> Any:
     names = input_names(model)
     shown = np.argsort(-shares, kind="stable")[:_MAX_BARS][::-1]
     figure = canvas(figure, 5.6, 1.2 + 0.24 * len(shown))
-    axes = figure.add_subplot(xlabel="importance (%)")
-    axes.barh(range(len(shown)), 100 * shares[shown])
-    labels = [_short(names[i]) for i in shown]
+    axes = new_axes(figure, "", "importance (%)", "")
+    axes.barh(range(len(shown)), 100 * shares[shown], min(0.8, len(shown) / 8))
+    labels = [short(names[i]) for i in shown]
     axes.set_yticks(range(len(shown)), labels, parse_math=False)
     return figure
 
@@ -187,10 +186,10 @@ def confusion(
     shares = counts / np.where(totals > 0, totals, 1)
     inches = np.clip(2.5 + 0.4 * len(labels), 4, 8)
     figure = canvas(figure, inches, inches)
-    axes = figure.add_subplot(xlabel="predicted", ylabel="true", xticks=[], yticks=[])
+    (axes := new_axes(figure, "", "predicted", "true")).set(xticks=[], yticks=[])
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     if len(labels) <= _MAX_NAMED:
-        names = [_short(str(label)) for label in labels]
+        names = [short(str(label)) for label in labels]
         slant = {"rotation": 45, "ha": "right"} if len(names) * max(map(len, names)) > 30 else {}
         # A label with dollar signs would otherwise be typeset as a formula.
         axes.set_xticks(range(len(names)), names, parse_math=False, **slant)
@@ -202,8 +201,3 @@ def confusion(
             axes.text(column, row, text, ha="center", va="center", size=9, c=colour)
     axes.set_title(f"Accuracy {counts.trace() / counts.sum():.2%}", fontsize=10)
     return figure
-
-
-def _short(name: str) -> str:
-    name = "".join(character if character.isprintable() else " " for character in name)
-    return name if len(name) <= _MAX_NAME_LENGTH else f"{name[: _MAX_NAME_LENGTH - 1]}…"

@@ -1,5 +1,6 @@
 """What the figures share: their canvas, and a model's rounds."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,11 @@ from apg_rs._numerics.training_set import TrainingSet
 
 #: No figure looks at more rows than this.
 _MAX_ROWS = 20_000
+_MAX_NAME_LENGTH = 24
+#: The style of a line to compare with.
+GUIDE: dict[str, Any] = {"color": "0.5", "linewidth": 0.8}
+#: Draws on its argument `figure`.
+Panel = Callable[..., Any]
 
 
 def canvas(figure: Any, width: float, height: float) -> Any:
@@ -26,6 +32,22 @@ def canvas(figure: Any, width: float, height: float) -> Any:
     from matplotlib import pyplot
 
     return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def new_axes(figure: Any, title: str, across: str, up: str) -> Any:
+    """A user's text with dollar signs would otherwise be typeset as a formula."""
+    axes = figure.add_subplot()
+    axes.set_title(title, parse_math=False, fontsize=10)
+    axes.set_xlabel(across, parse_math=False, fontsize=9)
+    axes.set_ylabel(up, parse_math=False, fontsize=9)
+    axes.tick_params(labelsize=8)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def short(name: str, most: int = _MAX_NAME_LENGTH) -> str:
+    name = "".join(character if character.isprintable() else " " for character in name)
+    return name if len(name) <= most else f"{name[: most - 1]}…"
 
 
 def unwrapped(model: Any, X: Data = None) -> tuple[Any, Data]:

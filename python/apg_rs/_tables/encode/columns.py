@@ -73,6 +73,13 @@ class NumberColumn(Record):
         marks = ["missing"] * self.marks_missing + self.words
         return [self.name, *(f"{self.name}_{mark}" for mark in marks)]
 
+    def restored(self, scaled: Floats) -> Floats:
+        """The numbers that `rescale` makes these of."""
+        shrunk = scaled * self.scale + self.centre
+        past = shrunk - (within := shrunk.clip(self.low, self.high))
+        logs = _LARGE_LOG * np.expm1(np.abs(past) / self.unit / _LARGE_LOG)
+        return np.asarray(within + np.sign(past) * self.unit * np.expm1(logs))
+
     @cached_property
     def _vocabulary(self) -> Vocabulary:
         return Vocabulary(self.words)

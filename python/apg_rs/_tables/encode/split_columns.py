@@ -72,12 +72,17 @@ class Structure(NamedTuple):
         times = None if self.times is None else self.times[rows]
         return self._replace(groups=groups, times=times)
 
-    def in_words(self) -> str:
-        """Which rows are held out, and how to overrule that."""
+    def held_out(self) -> str:
+        """Which rows are held out."""
         split_by, time = (name and quoted([name]) for name in (self.split_by, self.time))
         how = f"the latest rows by {time}" if time else "rows at random"
         if split_by:
             how = f"{how}, of new groups of {split_by}" if time else f"whole groups of {split_by}"
+        return how
+
+    def in_words(self) -> str:
+        """The same, and how to overrule that."""
+        how, (split_by, time, *_) = self.held_out(), self
         if used := " or ".join(filter(None, [split_by and "`split_by`", time and "`time`"])):
             return f"{how}. To overrule that, set {used} to `None` or to another column."
         return f"{how}. If they come in groups or in time, set `split_by` or `time` to the column."

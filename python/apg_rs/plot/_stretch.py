@@ -12,6 +12,7 @@ from apg_rs._tables.cells import quoted
 from apg_rs._tables.encode.columns import DateColumn
 from apg_rs._tables.encode.layouts import NamedColumns
 from apg_rs._tables.encode.targets import ValueTarget
+from apg_rs.plot._common import new_axes
 
 #: With more different times, adjacent ones are averaged.
 _MAX_POINTS = 2000
@@ -55,15 +56,12 @@ class Stretch(NamedTuple):
         if isinstance(columns, NamedColumns) and name in columns.names_of(DateColumn):
             times = times.astype("M8[s]")
         means = f", as means of about {sizes.mean():,.0f}" if sizes.mean() > 1.5 else ""
-        return cls(f"the held-out rows{means}", (name, what), times, curves)
+        return cls(f"The held-out rows{means}", (name, what), times, curves)
 
     def draw(self, figure: Any) -> None:
-        axes, (truth, answers, *ends) = figure.add_subplot(), self.curves
+        axes, (truth, answers, *ends) = new_axes(figure, self.title, *self.labels), self.curves
         if ends:
             axes.fill_between(self.times, *ends, alpha=0.2, linewidth=0, label="90% interval")
         axes.plot(self.times, truth, ".", color="k", markersize=3, label="true")
         axes.plot(self.times, answers, linewidth=1, label="predicted")
-        axes.set_title(self.title, fontsize=10)
-        axes.set_xlabel(self.labels[0], parse_math=False)
-        axes.set_ylabel(self.labels[1], parse_math=False)
         axes.legend(loc="upper left", fontsize=8, ncols=3)
