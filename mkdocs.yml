@@ -16,6 +16,7 @@ nav:
   - Guides:
       - auto.md
       - forecasts.md
+      - small.md
       - svm.md
       - local.md
       - granular.md

@@ -90,8 +90,18 @@ def test_the_auto_model_is_the_default_and_the_report_says_why_it_is_not(flags, 
     assert f"because of {reason}\n" in report if reason else "because" not in report
 
 
-def test_an_export_or_libsvms_text_chooses_an_svm():
-    assert "export as .onnx" in apg("fit", write(CLASSES), "-t", "kind", "-o", "a.onnx").stdout
+def test_onnx_or_max_granules_makes_it_small():
+    exported = apg("fit", write(CLASSES), "-t", "kind", "-o", "a.onnx")
+    assert "For ONNX, the auto model is made small" in exported.stderr
+    assert "AutoKernelClassifier(max_granules=256)" in exported.stdout
+    saved = apg("fit", "data.csv", "-t", "kind", "-o", "a.apg", "--max-granules", 9).stdout
+    assert all(words in saved for words in ("in 9 granules", "against the full model's"))
+    assert "--max-granules to at least 3" in refusal(
+        "fit", "data.csv", "-t", "kind", "-o", "a.apg", "--max-granules", 2
+    )
+
+
+def test_libsvms_text_chooses_an_svm():
     report = apg("fit", write("1 1:1\n-1 1:-1\n" * 9), "-o", "model.apg").stdout
     assert "because of LIBSVM's text" in report
     assert "auto model" in refusal("predict", "model.apg", "data.csv", "--explain")
@@ -118,7 +128,7 @@ def test_a_useful_ranking_of_a_rare_class_gets_no_warning():
     ("words", "cause"),
     [
         (["fit", "-o", "model.apg", "-C", "2"], "-C does not apply"),
-        (["fit", "-o", "model.onnx"], "auto model cannot be exported"),
+        (["fit", "-o", "model.libsvm"], "auto model exports only to ONNX"),
         (["tune"], "is not one of"),
     ],
 )

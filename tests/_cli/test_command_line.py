@@ -187,7 +187,7 @@ def test_the_command_writes_clusters_as_whole_numbers():
 @pytest.mark.parametrize(("target", "output"), [("kind", "label"), ("crop", "prediction")])
 def test_onnx_holds_the_scaling_the_categories_and_the_filling(target, output):
     fit(plants(), target=target)
-    apg("fit", "data.csv", "-t", target, "-o", "model.onnx")
+    apg("fit", "data.csv", "-t", target, "--model", "exact", "-o", "model.onnx")
     table = NEW | {"height": ["nan", *NEW["height"][1:]]}
     expected = columns_of(predict(table).stdout)["prediction"]
     session = onnxruntime.InferenceSession("model.onnx")

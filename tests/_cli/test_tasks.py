@@ -170,13 +170,17 @@ def test_clusters_are_few_and_each_has_a_real_exemplar_and_its_traits():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(900, 5)).round(3)).add_prefix("x")
     flags = "--task", "clusters", "-o", "model.apg", "--json"
-    assert 3 <= len(json.loads(apg("fit", write(table), *flags).stdout)["clusters"]) <= 6
+    assert (
+        3
+        <= len(json.loads(apg("fit", write(table.to_dict("list")), *flags).stdout)["clusters"])
+        <= 6
+    )
 
     table = table[["x0"]].assign(spend=rng.normal(50, 1, 900).round(2), plan="free")
     table.loc[:299, "spend"] += 40
     table.loc[:299, "plan"] = "gold"
     table["visits"] = table["spend"] // 40
-    found = json.loads(apg("fit", write(table), *flags).stdout)["clusters"]
+    found = json.loads(apg("fit", write(table.to_dict("list")), *flags).stdout)["clusters"]
     assert [each["rows"] for each in found] == [600, 300]
     assert "'plan' is 'gold' in 100%, against 33%" in found[1]["traits"]
     assert not any("x0" in trait for each in found for trait in each["traits"])

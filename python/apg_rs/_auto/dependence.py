@@ -28,7 +28,7 @@ _CYCLES = {
         (np.arange(12) + 0.5) * 30.44 * _DAY,
         ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"],
     ),
-    "week": ("weekday", (np.arange(7) + 4.5) * _DAY, "Mon Tue Wed Thu Fri Sat Sun".split()),  # noqa: SIM905
+    "week": ("weekday", (np.arange(7) + 4.0) * _DAY, "Mon Tue Wed Thu Fri Sat Sun".split()),  # noqa: SIM905
     "day": ("hour", np.arange(24) * 3600.0, np.arange(24.0)),
 }
 
@@ -111,5 +111,7 @@ def _of_dates(column: DateColumn, start: int, own: Singles) -> Iterator[_Sweep]:
     yield trend._replace(title=column.name, values=trend.values.astype("M8[s]"))
     for i, cycle in enumerate(column.cycles):
         title, seconds, values = _CYCLES[cycle]
+        # Rows with a time of day are on average at noon.
+        seconds = seconds + _DAY / 2 * (cycle != "day" and "day" in column.cycles)
         waves = column.spread(seconds[:, None])[-1][:, 2 * i : 2 * i + 2]
         yield _Sweep(f"{column.name}, by {title}", values, start + width + 2 * i, waves)

@@ -7,7 +7,7 @@ are chunked. Only the `Scheduler` needs Dask itself.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, compress
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -123,11 +123,12 @@ def sampled(
     Rare classes get more than their share of the sample, and less weight.
     """
     counted = scheduler.compute(scheduler.tasks(partial(_count, has_classes), chunks))
-    parts, widths = zip(*counted, strict=True)
-    (classes, counts, totals), sizes = (
-        ClassCounts.pooled(list(parts)),
-        [int(part.counts.sum()) for part in parts],
-    )
+    if not any(counted):
+        raise ValueError("X has no rows.")
+    chunks = list(compress(chunks, counted))
+    parts, widths = zip(*filter(None, counted), strict=True)
+    classes, counts, totals = ClassCounts.pooled(list(parts))
+    sizes = [int(part.counts.sum()) for part in parts]
     if not is_small:
         check_memory(sum(sizes), widths[0], 1)
         # Later passes must find the rows in the same order, which a shuffle does not promise.
@@ -169,9 +170,11 @@ def _shares(counts: Indices, width: int, is_small: bool) -> Floats:
     return np.asarray(np.maximum(size / counts.sum(), of_class / counts).clip(max=1.0))
 
 
-def _count(has_classes: bool, chunk: tuple[Any, Any, Any]) -> tuple[ClassCounts, int]:
-    """Also returns its width."""
+def _count(has_classes: bool, chunk: tuple[Any, Any, Any]) -> tuple[ClassCounts, int] | None:
+    """Also returns its width. None if it is empty."""
     X, y, weights = chunk
+    if not len(y):
+        return None
     classes, y = distinct_labels(y) if has_classes else (None, check_targets(y))
     width = X.shape[1] if (names := column_names(X)) is None else len(names)
     return ClassCounts.of(classes, y, read_weights(weights, len(y))), width

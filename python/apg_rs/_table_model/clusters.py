@@ -44,7 +44,7 @@ class _Trait(NamedTuple):
 
 def readable_count(X: Rows, weights: Floats, seed: int, n_jobs: int | None) -> int:
     """By the mean silhouette: Rousseeuw, J. of Computational and Applied Mathematics 20, 1987."""
-    shares, most = weights / weights.sum(), min(_TRIAL_ROWS, np.count_nonzero(weights))
+    shares, most = weights / weights.sum(), min(_TRIAL_ROWS, int(np.count_nonzero(weights)))
     X = X[np.sort(generator(seed).choice(len(weights), most, replace=False, p=shares))]
     different, silhouettes = label_equal_rows(new_job(n_jobs), to_core(X)).max() + 1, {1: -1.0}
     for count in range(2, min(MAX_CLUSTERS, different, most - 1) + 1):

@@ -79,6 +79,11 @@ def as_cells(column: Any) -> Cells:
     if is_arrow and pyarrow.types.is_dictionary(column.type):
         # NumPy would get some category for each of Arrow's nulls.
         column = column.cast(column.type.value_type)
+    pandas = nw.dependencies.get_pandas()
+    if pandas and isinstance(getattr(column, "dtype", None), pandas.StringDtype):
+        # Equal cells then share one object, which is made and hashed only once.
+        codes, texts = column.factorize(use_na_sentinel=False)
+        return np.asarray(np.asarray(texts, object)[codes])
     if np.ma.isMaskedArray(column) and column.ndim == 1:
         column = column.tolist()
     try:
