@@ -109,7 +109,7 @@ def small_models() -> Tables:
             models.append(data.fit_auto(fold, seed, **options))
             return models[-1]
 
-        error, seconds = np.mean([data.judged(partial(fit, seed=seed)) for seed in SEEDS], axis=0)
+        error, seconds = np.mean([data.judged(partial(fit, seed=seed)) for seed in (0, 1)], axis=0)
         model, rows = models[0], data.folds[0].X_test
         many = rows.iloc[np.arange(min(MANY_ROWS, MANY_CELLS // rows.shape[1])) % len(rows)]
         with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):

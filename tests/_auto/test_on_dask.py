@@ -138,3 +138,9 @@ def test_too_many_rows_for_the_client_or_for_the_time(monkeypatch):
     monkeypatch.setattr(remote, "memory_limit", lambda: 100_000)
     with pytest.raises(MemoryError, match=r"all 9,000 rows.*Set `max_granules`"):
         AutoKernelRegressor().fit(*lazy(VALUES))
+
+
+def test_rows_without_weight_take_no_room_in_the_sample():
+    weights = 1.0 * (np.arange(ROWS) % 100 == 0)
+    model = AutoKernelRegressor(random_state=0).fit(*lazy(VALUES), sample_weight=weights)
+    assert model.report_["rows"] == 90

@@ -173,3 +173,24 @@ def test_what_cannot_be_done_is_refused_with_the_remedy(models, tmp_path):
     with pytest.raises(ValueError, match="fit it alone"):
         save(pipeline, tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("customers", [12, 50])
+def test_no_second_column_names_the_groups(customers, tmp_path):
+    rng, group = np.random.default_rng(0), np.arange(400) % customers
+    table = pd.DataFrame(
+        {"a": rng.normal(size=400), "shop": group, "email": [f"user{i}@x.org" for i in group]}
+    )
+    table["shop"] = table["shop"].astype(str)
+    model = unfitted("values", split_by="shop").fit(table, table["a"] + group)
+    for name in ("model.apg", "model.onnx"):
+        save(model, path := tmp_path / name)
+        assert b"@x.org" not in path.read_bytes()
+    assert_allclose(run(path, table)["prediction"], model.predict(table), atol=1e-3)
+
+
+def test_many_small_classes_still_spare_some_rows():
+    rows = np.random.default_rng(0).normal(size=(300, 2))
+    assert (
+        unfitted("three", max_granules=30).fit(rows, np.arange(300) % 30).report_["held_out"] == 50
+    )

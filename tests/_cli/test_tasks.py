@@ -194,7 +194,7 @@ def test_the_page_of_two_classes_has_their_curves():
     fit(TWO, "--plot", "fit.svg")
     predict(TWO, "--plot", "predict.svg")
     for name, rows in [
-        ("fit.svg", "held-out rows: rows at random"),
+        ("fit.svg", "held-out rows (at random)"),
         ("predict.svg", "further rows"),
     ]:
         assert all(

@@ -48,7 +48,7 @@ def test_effects_are_in_the_tables_own_units(granules):
 def test_the_page_scores_the_held_out_rows_or_those_that_it_is_given():
     is_dear = RNG.normal(0, 80, 700) + RENTS > 600
     model = AutoKernelClassifier(time=None, random_state=0).fit(FLATS[:500], is_dear[:500])
-    assert "500 held-out rows: rows at random" in words(plot.report(model, figure=Figure()))
+    assert "500 held-out rows (at random)" in words(plot.report(model, figure=Figure()))
     found = words(plot.report(model, FLATS[500:], is_dear[500:], figure=Figure()))
     area = roc_auc_score(is_dear[500:], model.predict_proba(FLATS[500:])[:, 1])
     assert all(each in found for each in (f"{area:.3f}", "200 further rows", "$E^{$", "Gains"))
@@ -72,3 +72,10 @@ def test_a_saved_model_keeps_its_score_and_its_effects():
     ):
         assert each in fresh
         assert each in loaded
+
+
+def test_rows_without_weight_are_not_drawn():
+    weights = 1.0 * (np.arange(700) % 2)
+    model = TableModel(time=None).fit(FLATS, RENTS + 5000 * (1 - weights), weights)
+    (dots,) = plot.report(model, figure=Figure()).axes[1].collections
+    assert dots.get_offsets().max() < 2000

@@ -69,11 +69,9 @@ class Explainer:
         rows = self.sample[
             : max(Options.MIN_IMPORTANCE_ROWS, Options.IMPORTANCE_PREDICTIONS // len(used))
         ]
-        others, before, effects = (
-            np.roll(rows, 1, axis=0),
-            self.answer(rows),
-            np.zeros(self.columns),
-        )
+        others = np.roll(rows, 1, axis=0)
+        before = self.answer(rows)
+        effects = np.zeros(self.columns)
         unit, weights = float(np.abs(before).max()) or 1.0, self.weights[: len(rows)]
         pairs = (weights * np.roll(weights, 1))[:, None]
         for some in np.array_split(

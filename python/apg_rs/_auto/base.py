@@ -121,10 +121,8 @@ class AutoKernel(Estimator):
             if is_lazy(X):
                 from apg_rs._auto.dask_input import sample_in_place
 
-                seed, is_small = (
-                    draw_seed(generator(self.random_state)),
-                    self.max_granules is not None,
-                )
+                seed = draw_seed(generator(self.random_state))
+                is_small = self.max_granules is not None
                 given = stack.enter_context(
                     sample_in_place(
                         X, y, weights, has_classes=is_classifier(self), is_small=is_small, seed=seed
@@ -192,11 +190,14 @@ class AutoKernel(Estimator):
             read, self._task, len(names), weighted, strata, rng.spawn(1)[0], budget
         )
         table = read(used)
+        if rest and table.inference.left_out and not isinstance(X, TrainingTable):
+            table.inference.notices.append(
+                f"That was judged on a sample of {len(table):,} rows. "
+                "To keep a column, set `categorical` or `numeric`."
+            )
         table.inference.warn()
-        target, fit_to = (
-            Target(self._task, self._bounded),
-            self._fit_full if self.max_granules is None else self._fit_small,
-        )
+        target = Target(self._task, self._bounded)
+        fit_to = self._fit_full if self.max_granules is None else self._fit_small
         is_cut = len(used) < len(weighted)
         fit = fit_to(table, None if is_cut else rest, target, rng, budget)
         self._encoder = TableEncoder()._keep(fit.columns, names, has_names=has_names)

@@ -46,10 +46,8 @@ def try_ridge(
     if not is_first:
         trials.check_time()
     share = Options.FIRST_METRIC_TIME_SHARE if is_first else Options.LATER_METRIC_TIME_SHARE
-    started, seconds = (
-        budget.elapsed(),
-        share * (trials.remaining() - trials.fit_seconds) / len(starts),
-    )
+    started = budget.elapsed()
+    seconds = share * (trials.remaining() - trials.fit_seconds) / len(starts)
     steps, blocks = Options.FOLD_METRIC_DESCENT if validation.is_folded else Options.METRIC_DESCENT
     descent = MetricStepBudget(steps // 2 if is_brief or trials.is_noisy else steps, blocks)
     clusters, population = validation.metric_clusters, trials.population
@@ -147,10 +145,8 @@ def try_process(
     if not all(len(each.widths) for each in bins):
         return []
     seconds, rngs = Options.PROCESS_TIME_SHARE * trials.remaining(), trials.rng.spawn(len(splits))
-    job, (steps, blocks) = (
-        Job(budget.threads, seconds),
-        Options.FOLD_PRIOR_DESCENT if validation.is_folded else Options.PRIOR_DESCENT,
-    )
+    job = Job(budget.threads, seconds)
+    steps, blocks = Options.FOLD_PRIOR_DESCENT if validation.is_folded else Options.PRIOR_DESCENT
     steps = int(Options.NOISY_PRIOR_SHARE * steps) if trials.is_noisy else steps
     descent = PriorDescent(steps, blocks, Options.MIN_GENERAL_NOISE * case.is_unfamiliar)
 

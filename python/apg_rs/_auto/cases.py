@@ -111,10 +111,8 @@ def find_cases(
     effects += [] if time is None else Effect.of_time(X, time)
 
     def case(name: str, known: list[Known], validation: Validation, unused: list[int]) -> Case:
-        usable, is_later = (
-            np.setdiff1d(range(columns.width), unused),
-            validation.splitter.times is not None,
-        )
+        usable = np.setdiff1d(range(columns.width), unused)
+        is_later = validation.splitter.times is not None
         drifting = np.array(axes.drifting if is_later else [], np.intp)
         roles = (
             group if known else None,

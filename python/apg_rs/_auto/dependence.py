@@ -4,6 +4,7 @@ That is the partial dependence of Friedman, "Greedy function approximation", Ann
 29(5), 2001: the mean answer over some rows, as all of them take one value after another.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -83,12 +84,11 @@ def _of_numbers(column: NumberColumn, start: int, own: Singles) -> _Sweep:
     """Its further features, for a gap or a word, are 0."""
     is_number = (own[:, 1:] < 0.5).all(axis=1)
     scaled = own[is_number if is_number.any() else slice(None), 0].astype(np.float64)
-    different, firsts = np.unique(scaled.round(2), return_index=True)
-    if len(different) > _POINTS:
+    # A small model's rows are blurred a little.
+    values = np.unique(column.restored(scaled).round(2 - math.floor(math.log10(column.scale))))
+    if len(values) > _POINTS:
         low, high = column.restored(np.quantile(scaled, _ENDS))
         values = np.linspace(low, high, _POINTS)
-    else:
-        values = column.restored(scaled[firsts])
     features = np.pad(rescale(values, *column.scaling)[:, None], ((0, 0), (0, own.shape[1] - 1)))
     return _Sweep(column.name, values, start, features)
 

@@ -24,6 +24,7 @@ from apg_rs._core import Job
 from apg_rs._gaussian_process.model import Posterior
 from apg_rs._gaussian_process.prior import Prior
 from apg_rs._local_ridge.geometry import Geometry, MetricTrainable
+from apg_rs._numerics.sampling import even_quantiles
 from apg_rs._numerics.splitter import Split, Splitter
 from apg_rs._numerics.training_set import TrainingSet
 
@@ -133,11 +134,9 @@ def deviation(scores: Floats) -> float:
 
 def _posterior(prior: Prior, validation: Validation, job: Job) -> tuple[Posterior, Floats]:
     """Also its deviations on the held-out rows, which lie as far from its rows as new ones will."""
-    X, splits, is_independent = (
-        validation.rows.X,
-        validation.splits,
-        validation.splitter.is_independent,
-    )
+    X = validation.rows.X
+    splits = validation.splits
+    is_independent = validation.splitter.is_independent
     if is_independent:
         # All rows are about as near to their groups and dates.
         prior = replace(prior, effects=[])
@@ -183,14 +182,6 @@ def _fit_noise(
     try_ridge(trials, "noise", starts, MetricTrainable.SCALES, is_brief=True)
     noise, expected = trials.blend()
     return noise, validation.held, expected
-
-
-def even_quantiles(scores: Floats, weights: Floats, count: int) -> Floats:
-    """`count` ascending scores, among which each appears in proportion to its weight."""
-    order = np.argsort(scores)
-    totals = np.cumsum(weights[order])
-    wanted = (np.arange(count) + 0.5) * (totals[-1] / count)
-    return np.asarray(scores[order[np.searchsorted(totals, wanted)]])
 
 
 def _select_error_features(X: Singles, roots: Floats) -> Indices:

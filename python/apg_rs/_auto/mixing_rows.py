@@ -43,10 +43,8 @@ class RowMixer:
     ) -> Singles:
         """The rows `drawn` of `X`, with about this `share` of their columns swapped."""
         different, place_of = np.unique(drawn, return_inverse=True)
-        count, shape = (
-            min(SmallOptions.NEIGHBOURS, len(self.pool)),
-            (len(drawn), self.owners.max() + 1),
-        )
+        count = min(SmallOptions.NEIGHBOURS, len(self.pool))
+        shape = (len(drawn), self.owners.max() + 1)
         near = _core.nearest_rows(job, self._mapped(X[different]), self._mapped(self.pool), count)
         donors = near[place_of[:, None], rng.integers(count, size=shape, dtype=np.uint8)]
         swapped = np.take_along_axis(self.pool, donors[:, self.owners], axis=0)

@@ -229,7 +229,6 @@ class SmallOptions:
     BLUR = 0.05
     MIN_BLUR = 1e-4
     FEW_VALUES = 10
-    MIN_CATEGORY_ROWS = 2
 
 
 class RemoteOptions:

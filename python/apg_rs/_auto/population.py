@@ -86,14 +86,10 @@ class Population:
         from apg_rs._rows.dask.passes import OnDask
         from apg_rs._rows.dask.scheduler import active_scheduler
 
-        classes, budget = (
-            np.arange(self.classes) if self.classes else None,
-            TimeBudget(threads, None, None),
-        )
-        settings, width = (
-            ChunkSettings(1.0, classes, np.ones(self.classes)),
-            len(geometry.linear_map.columns),
-        )
+        classes = np.arange(self.classes) if self.classes else None
+        budget = TimeBudget(threads, None, None)
+        settings = ChunkSettings(1.0, classes, np.ones(self.classes))
+        width = len(geometry.linear_map.columns)
         with closing(active_scheduler()) as scheduler:
             spans = pairwise(accumulate(self.sizes, initial=0))
             absent = [

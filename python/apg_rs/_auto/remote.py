@@ -122,9 +122,10 @@ def sampled(
 
     Rare classes get more than their share of the sample, and less weight.
     """
+    chunks = scheduler.tasks(_with_weight, chunks)
     counted = scheduler.compute(scheduler.tasks(partial(_count, has_classes), chunks))
     if not any(counted):
-        raise ValueError("X has no rows.")
+        raise ValueError("X has no row with weight.")
     chunks = list(compress(chunks, counted))
     parts, widths = zip(*filter(None, counted), strict=True)
     classes, counts, totals = ClassCounts.pooled(list(parts))
@@ -133,10 +134,8 @@ def sampled(
         check_memory(sum(sizes), widths[0], 1)
         # Later passes must find the rows in the same order, which a shuffle does not promise.
         chunks = scheduler.held(chunks)
-    draw, offsets = (
-        Draw(seed, classes, _shares(counts, widths[0], is_small)),
-        list(accumulate(sizes[:-1], initial=0)),
-    )
+    draw = Draw(seed, classes, _shares(counts, widths[0], is_small))
+    offsets = list(accumulate(sizes[:-1], initial=0))
     tables, targets, drawn_weights = zip(
         *scheduler.compute(scheduler.tasks(partial(_draw, draw), chunks, offsets)), strict=True
     )
@@ -170,6 +169,17 @@ def _shares(counts: Indices, width: int, is_small: bool) -> Floats:
     return np.asarray(np.maximum(size / counts.sum(), of_class / counts).clip(max=1.0))
 
 
+def _with_weight(chunk: tuple[Any, Any, Any]) -> tuple[Any, Any, Floats]:
+    X, y, weights = chunk
+    weights = read_weights(weights, len(y))
+    rows = np.flatnonzero(weights)
+    return (
+        (X, y, weights)
+        if weights.all()
+        else (take_rows(X, rows), np.asarray(y)[rows], weights[rows])
+    )
+
+
 def _count(has_classes: bool, chunk: tuple[Any, Any, Any]) -> tuple[ClassCounts, int] | None:
     """Also returns its width. None if it is empty."""
     X, y, weights = chunk
@@ -177,13 +187,13 @@ def _count(has_classes: bool, chunk: tuple[Any, Any, Any]) -> tuple[ClassCounts,
         return None
     classes, y = distinct_labels(y) if has_classes else (None, check_targets(y))
     width = X.shape[1] if (names := column_names(X)) is None else len(names)
-    return ClassCounts.of(classes, y, read_weights(weights, len(y))), width
+    return ClassCounts.of(classes, y, weights), width
 
 
 def _draw(draw: Draw, chunk: tuple[Any, Any, Any], offset: int) -> tuple[Any, Any, Floats]:
     X, y, weights = chunk
     rows = np.flatnonzero(draw.holds(y, offset))
-    return take_rows(X, rows), np.asarray(y)[rows], read_weights(weights, len(y))[rows]
+    return take_rows(X, rows), np.asarray(y)[rows], weights[rows]
 
 
 def _encode(
@@ -195,11 +205,11 @@ def _encode(
     chunk: tuple[Any, Any, Any],
     offset: int,
 ) -> Encoded:
-    """Targets are held within the sample's, which have chosen any logarithm."""
+    """Targets are held within the sample's range, outside which its logarithm may not exist."""
     (X, y, weights), (columns, notation), (target, low, high) = chunk, reading, targets
-    weights = read_weights(weights, len(y)) / mean_weight
+    weights = weights / mean_weight
     # The sample has the lowest numbers, and these rows the highest.
-    is_kept = ~draw.holds(y, offset) & (draw.numbers(len(y), offset) >= 1 - share) & (weights > 0)
+    is_kept = ~draw.holds(y, offset) & (draw.numbers(len(y), offset) >= 1 - share)
     if target is None:
         y = draw.codes(y)
     else:

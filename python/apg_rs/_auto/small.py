@@ -10,7 +10,6 @@ from scipy.optimize import minimize_scalar
 
 from apg_rs._auto.attribution import sample_of
 from apg_rs._auto.ensemble import of_each_class
-from apg_rs._auto.intervals import even_quantiles
 from apg_rs._auto.options import Options, SmallOptions
 from apg_rs._auto.plan import SearchPlan
 from apg_rs._auto.preparation import Target, prepare, single
@@ -23,6 +22,7 @@ from apg_rs._base.budget import TimeBudget
 from apg_rs._base.status import Status
 from apg_rs._base.types import Floats, Singles
 from apg_rs._core import Job
+from apg_rs._numerics.sampling import even_quantiles
 from apg_rs._numerics.splitter import Split
 from apg_rs._numerics.training_set import TrainingSet
 from apg_rs._tables.cells import counted
@@ -98,8 +98,8 @@ def _split(table: TrainingTable, rng: np.random.Generator) -> Split:
     least = min(SmallOptions.MIN_HELD_OUT_ROWS, len(table) / SmallOptions.MIN_PARTS)
     count = np.clip(len(table) / SmallOptions.PARTS, least, SmallOptions.MAX_HELD_OUT_ROWS)
     # A few groups, or a short stretch, would say little of others.
-    share = count / len(table) if not any(table.structure[:2]) else 1 / Options.STRETCH_PARTS
-    split = table.splitter.hold_out(share, rng)
+    parts = Options.STRETCH_PARTS if any(table.structure[:2]) else int(len(table) / count)
+    split = next(iter(table.splitter.splits(parts, 1, rng)), None)
     if split is None and any(table.structure[:2]):
         raise ValueError(table.why_none_is_held_out())
     if split is None or len(split.train) < Options.MIN_ROWS:
@@ -152,14 +152,17 @@ def _taught(
 
 
 def _private(column: Column, table: TrainingTable) -> Column:
-    """Without the rarest of many categories, whose mean targets would give their rows' away."""
-    if not isinstance(column, CategoryColumn) or column.means is None:
+    """Without the categories of one row or one group, which may name it and show its target."""
+    if not isinstance(column, CategoryColumn):
         return column
     codes = column.read(table.raw[column.name], table.inference.notation, EncodingReport())
+    if (groups := table.structure.groups) is not None:
+        codes = np.unique(np.column_stack([codes, groups]), axis=0)[:, 0]
     counts = np.bincount(codes[codes >= 0], minlength=len(column.categories))
-    kept = np.flatnonzero(counts >= SmallOptions.MIN_CATEGORY_ROWS)
-    means = column.means[np.append(kept, -1)]
-    return replace(column, categories=[column.categories[i] for i in kept], means=means)
+    if len(kept := np.flatnonzero(counts > 1)) == len(counts):
+        return column
+    categories = [column.categories[i] for i in kept]
+    return replace(column, categories=categories, means=column.table[np.append(kept, -1)])
 
 
 def _encoded(table: TrainingTable, columns: NamedColumns) -> Singles:
@@ -168,10 +171,8 @@ def _encoded(table: TrainingTable, columns: NamedColumns) -> Singles:
 
 
 def _validation(held: TrainingTable, columns: NamedColumns, target: Target) -> Validation:
-    rows, everyone = (
-        TrainingSet(_encoded(held, columns), target.task(held.y), held.weights),
-        np.arange(len(held)),
-    )
+    rows = TrainingSet(_encoded(held, columns), target.task(held.y), held.weights)
+    everyone = np.arange(len(held))
     return Validation(
         rows, held.y if held.classes else None, held.splitter, [Split(everyone, everyone)], [rows]
     )
@@ -186,10 +187,8 @@ def _tempering(pupil: Pupil, validation: Validation, target: Target, job: Job) -
 
     Guo, Pleiss, Sun and Weinberger, "On calibration of modern neural networks", ICML 2017.
     """
-    logits, centre = (
-        pupil.student.outputs(validation.rows.X, job),
-        logits_of(pupil.teacher.expert.ensemble.means),
-    )
+    logits = pupil.student.outputs(validation.rows.X, job)
+    centre = logits_of(pupil.teacher.expert.ensemble.means)
     outputs, truth = len(centre), of_each_class(validation.truth)
 
     def proba(log_factor: float) -> Floats:

@@ -55,10 +55,8 @@ def teach(
     """
     case, trials, teacher, _ = searched
     rows, job, kept = case.validation.rows, budget.untimed(), ungrouped(columns)
-    has_classes, effort = (
-        case.validation.codes is not None,
-        SmallOptions.NOISY_EFFORT if trials.is_noisy else 1.0,
-    )
+    has_classes = case.validation.codes is not None
+    effort = SmallOptions.NOISY_EFFORT if trials.is_noisy else 1.0
     features, shares = _ranked_features(searched)
     factors = shares / rows.X[:, features].std(axis=0, dtype=np.float64).clip(1e-30)
     mixer = RowMixer.of(case.validation.labelled(rows), columns.owners, features, factors, rng)

@@ -71,6 +71,9 @@ def _run(given: FitFlags) -> None:
         )
         evaluation = model._fit(data, scores_probabilities=bool(flags.plot))
 
+    if evaluation.trial and flags.model == ModelName.auto and len(data) > len(data.table):
+        with printing_notices(notices):
+            notices.append("The held-out score is that of a model of the sample alone.")
     if evaluation.search:
         with printing_notices(notices):
             notices += learners.edges_of(evaluation.search)

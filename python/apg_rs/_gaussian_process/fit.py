@@ -60,10 +60,8 @@ def _refit_groups(
     """Of the effect in this `place`. Given the rest, each group takes Newton's steps by itself."""
     others = list(model.effects)
     effect, targets = others.pop(place).effect, _targets(rows, slice(None))
-    groups, rest = (
-        EffectCovariance(effect, rows.X),
-        replace(model, effects=others).latent(rows.X, job).T,
-    )
+    groups = EffectCovariance(effect, rows.X)
+    rest = replace(model, effects=others).latent(rows.X, job).T
     values = np.zeros((len(rest), len(groups.knots)))
     for _ in range(Options.MAX_NEWTON_STEPS if rows.classes else 1):
         latent = rest + values[:, groups.knot_of]

@@ -81,10 +81,8 @@ class LearnedModel(ExpansionModel):
     def with_parameters(self, new: NetworkParameters) -> "LearnedModel":
         mixing = new.mixing if new.mixing.size else None
         mapping = self.linear_map._replace(mixing=mixing, scales=np.exp(new.log_scales))
-        vectors, coefficients = (
-            mapping.restored(new.centres, self.vectors),
-            new.coefficients.T.copy(),
-        )
+        vectors = mapping.restored(new.centres, self.vectors)
+        coefficients = new.coefficients.T.copy()
         return LearnedModel(vectors, coefficients, new.intercepts, mapping, np.exp(new.log_widths))
 
     def for_core(self) -> tuple[int, int, bool, list[float], list[float], Floats]:

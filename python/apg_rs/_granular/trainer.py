@@ -77,8 +77,6 @@ class Trainer(ABC, Generic[Model]):
 
     def constant(self, centres: Rows) -> tuple[Floats, Floats]:
         """The coefficients and the intercepts to start from."""
-        origin, outputs = (
-            self.goal.standardised(self.first_sample.training).origin,
-            self.goal.outputs,
-        )
+        origin = self.goal.standardised(self.first_sample.training).origin
+        outputs = self.goal.outputs
         return np.zeros((outputs, centres.shape[0])), np.full(outputs, origin)

@@ -55,10 +55,8 @@ class LocalRidgeModel(FittedModel):
     def packed(self, job: Job) -> LocalRidge:
         """The core's form of the model. Making it checks that the arrays fit one another."""
         if "_ridge" not in vars(self):
-            space, vectors = (
-                embedding(self.warp, self.linear_map),
-                np.asarray(self.vectors, np.float32),
-            )
+            space = embedding(self.warp, self.linear_map)
+            vectors = np.asarray(self.vectors, np.float32)
             tree, leaves = self.tree.for_core(), self.leaves.for_core(np.float32)
             self._ridge = LocalRidge(job, self.kernel, space, tree, vectors, leaves, self.outputs)
         return self._ridge

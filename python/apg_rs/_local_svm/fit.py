@@ -34,10 +34,8 @@ def fit_local(
     if size is None and parts.rows <= Options.ONE_GRANULE_ROWS:
         size = parts.rows
     elif size is None:
-        indices, begin = (
-            range(0, count, math.ceil(count / Options.MAX_TRIAL_PARTS)),
-            Options.TRIAL_TIME_SHARE,
-        )
+        indices = range(0, count, math.ceil(count / Options.MAX_TRIAL_PARTS))
+        begin = Options.TRIAL_TIME_SHARE
         attempt = partial(_try_part, trainer, sizing.trial_rows(parts.rows) // len(indices))
         trial = sizing.SizeTrial.pooled(
             list(parts.map(attempt, indices, budget.within(0.0, begin)))
@@ -57,10 +55,8 @@ def fit_local(
 
 
 def _try_part(trainer: LeafTrainer, count: int, part: Part, budget: TimeBudget) -> sizing.SizeTrial:
-    large, rng = (
-        part.grown(Options.LARGE_SIZE, Options.LARGE_SIZE, budget.untimed()),
-        part.generator(RandomStream.TRIAL),
-    )
+    large = part.grown(Options.LARGE_SIZE, Options.LARGE_SIZE, budget.untimed())
+    rng = part.generator(RandomStream.TRIAL)
     return sizing.try_sizes(part.rows, large, count, trainer, rng, budget)
 
 

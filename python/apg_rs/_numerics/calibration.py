@@ -79,10 +79,8 @@ class Calibration(Record):
             sums = odds.sum(axis=1)
             odds *= (shares / sums)[:, None]
             total = (shares * (largest + np.log(sums))).sum() - slope * wanted
-            by_slope, by_offsets = (
-                slope * ((odds * values).sum() - wanted),
-                odds.sum(axis=0) - totals,
-            )
+            by_slope = slope * ((odds * values).sum() - wanted)
+            by_offsets = odds.sum(axis=0) - totals
             return total - (totals * offsets).sum(), np.append(by_slope, by_offsets)
 
         start, limits = np.append(1.0, np.zeros(count)), [(-7, 10)] + [(None, None)] * count

@@ -4,6 +4,8 @@ A row's priority is its weight over a uniform number, and a sample is the rows o
 So smaller samples are the first rows of larger ones, and chunks of rows can be ranked apart.
 """
 
+from typing import Any
+
 import numpy as np
 
 from apg_rs._base.types import Floats, Indices
@@ -48,3 +50,11 @@ def weight_cap(weights: Floats, size: float) -> float:
     while capped < (capped := int(np.count_nonzero(weights >= level))) < size:
         level = weights[weights < level].sum() / (size - capped) or level
     return float(level)
+
+
+def even_quantiles(values: Any, weights: Floats, count: int) -> Any:
+    """`count` ascending values, among which each appears in proportion to its weight."""
+    order = np.argsort(values)
+    totals = np.cumsum(weights[order])
+    wanted = (np.arange(count) + 0.5) * (totals[-1] / count)
+    return values[order[np.searchsorted(totals, wanted)]]

@@ -38,10 +38,8 @@ def solve_by_products(
         sizes = np.abs(group.targets).max(axis=1, keepdims=True).clip(np.finfo(float).tiny)
         group = replace(group, targets=group.targets / sizes)
         share_budget = budget.within(i / len(groups), (i + 1) / len(groups))
-        found, safe = (
-            solve(X, kernel, group, share_budget),
-            Options.SAFE_NOISE * np.median(group.weights),
-        )
+        found = solve(X, kernel, group, share_budget)
+        safe = Options.SAFE_NOISE * np.median(group.weights)
         if found.status is Status.IMPRECISE and group.alphas.min() < safe:
             # Conjugate gradients diverge on a singular system. Some noise leads near least squares.
             raised = replace(group, alphas=group.alphas.clip(safe))

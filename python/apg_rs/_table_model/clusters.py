@@ -12,6 +12,7 @@ from apg_rs._base.resources import new_job
 from apg_rs._base.types import Floats, Indices, Mask, Rows
 from apg_rs._cluster.affinity import AffinityPropagation
 from apg_rs._core import label_equal_rows
+from apg_rs._numerics.sampling import even_quantiles
 from apg_rs._tables.cells import Cells, quoted, text_of
 from apg_rs._tables.encode.columns import CategoryColumn, Column, DateColumn, NumberColumn, rescale
 from apg_rs._tables.encode.layouts import NamedColumns
@@ -71,10 +72,8 @@ def profiles(table: TrainingTable, X: Rows, labels: Indices, centres: Rows) -> l
     for cluster in np.argsort(-sizes, kind="stable")[
         : min(MAX_CLUSTERS, np.count_nonzero(sizes))
     ].tolist():
-        members, centre = (
-            np.flatnonzero(is_member := labels == cluster),
-            dense(centres[[cluster]])[0],
-        )
+        members = np.flatnonzero(is_member := labels == cluster)
+        centre = dense(centres[[cluster]])[0]
         exemplar = members[
             np.argmin(row_norms(X[members], squared=True) - 2 * (X[members] @ centre))
         ]
@@ -112,20 +111,16 @@ def _trait(column: Column, values: Any, is_member: Mask, weights: Floats) -> _Tr
         return _Trait(0.0, column.name, "")
     different, codes = np.unique(numbers, return_inverse=True)
     if len(different) <= 2:
-        return _of_categories(
-            column.name, [_written(column, each) for each in different], codes, is_member, weights
-        )
+        return _of_categories(column.name, _written(column, different), codes, is_member, weights)
     # In the model's units, whose tails have shrunk.
     scaled = rescale(numbers, *column.numbers[0].scaling)
     centre, spread = centre_and_scale(scaled, weights)
     size = (np.average(scaled[is_member], weights=weights[is_member]) - centre) / spread
-    what, middles = "usually", [np.median(numbers[is_member]), np.median(numbers)]
+    weightings = weights * is_member, weights
+    what, middles = "usually", [even_quantiles(numbers, each, 1)[0] for each in weightings]
     if (middles[0] - middles[1]) * size <= 0:
-        what, middles = (
-            "on average",
-            [np.average(numbers, weights=each) for each in (weights * is_member, weights)],
-        )
-    own, usual = (_written(column, each) for each in middles)
+        what, middles = "on average", [np.average(numbers, weights=each) for each in weightings]
+    own, usual = _written(column, middles)
     return _Trait(
         abs(size), column.name, f"{quoted([column.name])} is {what} {own}, against {usual}"
     )
@@ -144,13 +139,23 @@ def _of_categories(
     return _Trait(float(sizes[best]), column, words)
 
 
-def _written(column: Column, value: float) -> str:
+def _written(column: Column, values: Any) -> list[str]:
+    """As briefly as tells them apart."""
     if isinstance(column, DateColumn):
-        return str(np.datetime64(int(value), "s").astype("M8[D]"))
-    return (
-        f"{value:,.0f}" if 9999 < abs(value) < 1e15 else f"{value:.{3 if abs(value) < 100 else 4}g}"
-    )
+        moments = np.array(values).astype("M8[s]")
+        forms: list[list[str]] = [
+            moments.astype(f"M8[{unit}]").astype(str).tolist() for unit in "Dms"
+        ]
+    else:
+        forms = [
+            [
+                f"{x:,.0f}" if 9999 < abs(x) < 1e15 else f"{x:.{digits + (abs(x) >= 100)}g}"
+                for x in values
+            ]
+            for digits in (3, 5, 9)
+        ]
+    return next((form for form in forms if len(set(form)) == len(form)), forms[-1])
 
 
 def _cell(cells: Cells, row: int) -> str:
-    return text_of(cells[row].item() if cells.dtype == np.float64 else cells[row])
+    return text_of(float(f"{cells[row]:.10g}") if cells.dtype == np.float64 else cells[row])

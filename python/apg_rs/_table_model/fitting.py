@@ -82,10 +82,9 @@ def scores_itself(estimator: Any, data: Dataset, share: float) -> bool:
     effective = weights.sum() ** 2 / np.square(weights).sum()
     rarest = np.bincount(table.splitter.strata, weights > 0).min()
     enough = min(effective / MIN_SELF_SCORED_ROWS, rarest / MIN_SELF_SCORED_CLASS_ROWS)
-    return (
-        bool(enough >= (SmallOptions.PARTS if estimator.max_granules else 1))
-        and table.splitter.is_independent
-    )
+    has_enough = enough >= (SmallOptions.PARTS if estimator.max_granules else 1)
+    # On a cluster, a second fit would have only the sample.
+    return bool(has_enough or len(data) > len(table)) and table.splitter.is_independent
 
 
 def own_score(estimator: AutoKernel, target: Target) -> Score:

@@ -154,10 +154,8 @@ def read(
     notation = replace(notation, is_strict=False)
     encoder = _Encoder(source, columns, here.target, notation, here.weight_unit, split_by, clock)
 
-    parts, report = (
-        cluster.keep(partial(_encode, encoder), files, handles),
-        EncodingReport(),
-    )
+    parts = cluster.keep(partial(_encode, encoder), files, handles)
+    report = EncodingReport()
     facts = cluster.scheduler.each(operator.attrgetter("rows_read", "report", "class_sizes"), parts)
     rows, tallies, sizes = zip(*facts, strict=True)
     cluster.scheduler.release(handles)
@@ -191,8 +189,9 @@ def read_sample(
     files, scheduler = cluster.files, cluster.scheduler
     handles = cluster.keep(partial(_read_target, source), files)
     rows, _, labels = _sample(cluster, source.target, handles, _SAMPLE_TARGETS)
-    scheduler.release(handles)
     target, notation = infer_target(labels), replace(inference.notation, is_strict=False)
+    known = sum(scheduler.each(partial(_count_known, source, target, notation), handles))
+    scheduler.release(handles)
     chunks = scheduler.tasks(partial(_read_known, source, target, notation), files)
     sample, _, weights, rest = sampled(
         scheduler, chunks, _joined, has_classes=bool(target.labels), is_small=is_small, seed=seed
@@ -202,12 +201,16 @@ def read_sample(
     if rest:
         data = SampledDataset(data.table, data.target, data.weight_unit, rest)
         inference.notices.append(_sample_notice(len(data.table), len(data)))
-    inference.notices += labelled.notices(rows, np.array([len(data)]))
+    inference.notices += labelled.notices(rows, np.array([known]))
     return data
 
 
 def _read_target(source: Source, file: ParquetFile) -> Columns:
     return {source.target: _read(source, file)[source.target]}
+
+
+def _count_known(source: Source, target: Target, notation: Notation, raw: Columns) -> int:
+    return len(Labelled(target, raw[source.target]).known(raw, notation)[1])
 
 
 def _read_known(

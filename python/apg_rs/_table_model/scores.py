@@ -139,7 +139,7 @@ class ClassScore:
 class ValueScore:
     def __init__(self, target: ValueTarget) -> None:
         self.target = target
-        #: Of true and predicted values.
+        #: Of true and predicted values, and their weights.
         self.sample = _Reservoir()
         self._rows, self._sums, self._origin = 0, np.zeros(5), math.nan
 
@@ -152,7 +152,7 @@ class ValueScore:
             terms = [np.ones(len(truth)), errors**2, np.abs(errors), offsets, offsets**2]
             self._sums += np.sum(weights * terms, axis=1)
             self._rows += len(truth)
-            self.sample.add(truth, answers)
+            self.sample.add(truth, answers, weights)
 
     def summary(self) -> dict[str, Any] | None:
         if not self._sums[0]:

@@ -191,6 +191,9 @@ def confusion(
     if len(labels) <= _MAX_NAMED:
         names = [short(str(label)) for label in labels]
         slant = {"rotation": 45, "ha": "right"} if len(names) * max(map(len, names)) > 30 else {}
+        if len(names) > _MAX_ANNOTATED:
+            slant = {"rotation": 90}
+            axes.tick_params(labelsize=max(3, 120 // len(names)))
         # A label with dollar signs would otherwise be typeset as a formula.
         axes.set_xticks(range(len(names)), names, parse_math=False, **slant)
         axes.set_yticks(range(len(names)), names, parse_math=False)

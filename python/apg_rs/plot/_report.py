@@ -28,6 +28,8 @@ PAGE_INCHES = 12.0
 ROW_INCHES = 3.1
 _EFFECTS = 6
 _ACROSS = 3
+#: A score that rests on fewer rows of its class says how many.
+_FEW_CASES = 30
 _MARGIN_INCHES = 0.12
 _CLASS_LINES = 5
 _MAX_LINE_LENGTH = 130
@@ -77,7 +79,9 @@ def report(model: Any, X: Data | None = None, y: Any = None, *, figure: Any = No
         raise ValueError("To score other rows, pass both X and y.")
     if isinstance(model, AutoKernel):
         estimator, model = model, TableModel._around(model)
-        model.report_ = {key: estimator.report_.get(key) for key in ("rows", "split_by", "time")}
+        facts = estimator.report_
+        scores = {key: facts[key] for key in _TILES if key in facts} | {"rows": facts["held_out"]}
+        model.report_ = facts | {"held_out": scores}
         model._score = own_score(estimator, model._target) if estimator._held_out else None
     elif not isinstance(model, TableModel):
         raise ValueError("A report needs an auto model or a TableModel.")
@@ -107,12 +111,17 @@ def score_rows(model: TableModel, score: Score | None, *, is_held_out: bool) -> 
     facts, figures = model.report_, score.summary() if score else model.report_.get("held_out")
     lines = [type(model.estimator_).__name__]
     if facts.get("rows"):
-        lines[0] += (
-            f", of {counted(facts['rows'], 'row')} and {counted(model.n_features_in_, 'column')}"
-        )
+        rows, columns = counted(facts["rows"], "row"), counted(model.n_features_in_, "column")
+        lines[0] += f", fitted to {rows} and {columns}"
     if figures:
         how = Structure(facts.get("split_by"), facts.get("time")).held_out()
-        which = f"held-out rows: {how}" if is_held_out else "further rows"
+        which = f"held-out rows ({how.removeprefix('rows ')})" if is_held_out else "further rows"
+        if (
+            isinstance(score, ClassScore)
+            and (ranking := score.ranking())
+            and (few := int(ranking[0].sum())) < _FEW_CASES
+        ):
+            which += f", of which only {few} had {quoted([short(figures['positive'])])}"
         lines.append(
             f"Scored on {figures['rows']:,} {which}. The baseline always answers the same."
         )
@@ -241,7 +250,7 @@ def _dependence(axes: Any, found: Dependence, answers: Any) -> list[Any]:
         ends = values[[0, len(values) // 2, -1]]
         axes.set_xticks(ends, ends.astype("M8[D]").astype(str), rotation=45, ha="right")
     elif len(values) <= _ACROSS:
-        axes.set_xticks(values, [f"{value:.3g}" for value in values.round(3) + 0.0])
+        axes.set_xticks(values, [f"{value:.10g}" for value in values + 0.0])
     else:
         axes.locator_params(axis="x", nbins=5)
     axes.set_title(short(found.title, 32), fontsize=10, parse_math=False)
@@ -266,9 +275,7 @@ def _clusters(facts: dict[str, Any], figure: Any) -> None:
     }
     left.set_zorder(1)
     for i, each in enumerate(profiles):
-        traits = [short(trait, _MAX_LINE_LENGTH) for trait in each["traits"]] or [
-            "near the mean in every column"
-        ]
+        traits = [short(trait, _MAX_LINE_LENGTH) for trait in each["traits"]]
         axes.text(1.05, i + 0.2, "\n".join(traits), va="bottom", **place)
         if each["exemplar"]:
             axes.text(

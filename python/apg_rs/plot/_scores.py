@@ -8,6 +8,7 @@ from matplotlib.ticker import PercentFormatter
 from sklearn.metrics import roc_curve
 
 from apg_rs._base.types import Floats
+from apg_rs._numerics.sampling import even_quantiles
 from apg_rs._table_model.scores import ClassScore, Score, ValueScore
 from apg_rs._tables.cells import quoted
 from apg_rs.plot._charts import confusion
@@ -22,7 +23,10 @@ _TOP_SHARE = 0.1
 
 def score_panels(score: Score) -> list[Panel]:
     if isinstance(score, ValueScore):
-        truth, answers = score.target.decode(score.sample.columns)
+        pairs, weights = score.sample.columns[:2], score.sample.columns[2]
+        # Each row appears in proportion to its weight.
+        rows = even_quantiles(np.arange(len(weights)), weights, int(np.count_nonzero(weights)))
+        truth, answers = score.target.decode(pairs[:, rows])
         name = short(score.target.name or "value")
         return [partial(draw, name, truth, answers) for draw in (_values, _residuals, _errors)]
     panels: list[Panel] = []

@@ -56,6 +56,8 @@ def _categories(column: CategoryColumn, cells: Any, missing: list[str]) -> Any:
         indices = {
             spelling: column.find(spelling) for spelling in spellings if column.find(spelling) >= 0
         } | indices
+    # The operator needs a key, and a small model may have kept no category.
+    indices = indices or {"": len(column.categories)}
     # Split nowhere, a string is trimmed. Where all are blank, that leaves nothing at all.
     words = node("StringSplit", cells, maxsplit=0, outputs=2)
     blanks = node("Expand", np.array([[[""]]], object), node("Shape", np.expand_dims(cells, 2)))

@@ -119,11 +119,9 @@ class NamedColumns(Record):
         return isinstance(column, VectorColumn) and any(isinstance(cell, Real) for cell in first)
 
     def transform(self, table: Any, decimal_comma: bool = False) -> Floats:
-        report, notation, first = (
-            EncodingReport(),
-            self.notation(decimal_comma=decimal_comma),
-            self.columns[0],
-        )
+        report = EncodingReport()
+        notation = self.notation(decimal_comma=decimal_comma)
+        first = self.columns[0]
         is_exact = isinstance(table, dict) and table.keys() >= self._name_set
         if is_exact and self._is_record(table, first.name, first):
             rows = self._rescaled(self._of_record(table, notation, report), report)

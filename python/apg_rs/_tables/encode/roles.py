@@ -85,10 +85,8 @@ def infer_table(
     columns = inferred([name for name in features if name not in identifiers])
 
     if time == AUTO:
-        quiet, further = (
-            replace(inference, notices=[]),
-            [*unused, *filter(may_split, kinds.categorical)],
-        )
+        quiet = replace(inference, notices=[])
+        further = [*unused, *filter(may_split, kinds.categorical)]
         others = [*columns, *filter(None, (quiet.dates(name, raw[name]) for name in further))]
         others = [column for column in others if column.name != split_by]
         time, times = find_time(raw, others, notation) or (None, None)

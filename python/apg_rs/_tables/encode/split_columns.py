@@ -175,10 +175,8 @@ def find_time(raw: Columns, columns: list[Column], notation: Notation) -> tuple[
         known = times[~np.isnan(times)]
         if len(np.unique(known)) < MIN_EVENT_DATES:
             continue
-        steps, ends = (
-            np.diff(known),
-            np.quantile(known, [STRAY_SHARE, 1 - STRAY_SHARE], method="nearest"),
-        )
+        steps = np.diff(known)
+        ends = np.quantile(known, [STRAY_SHARE, 1 - STRAY_SHARE], method="nearest")
         is_sorted = min(np.mean(steps > 0), np.mean(steps < 0)) <= STRAY_SHARE
         if (
             column.spelling != CLOCK

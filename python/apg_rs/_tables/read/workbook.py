@@ -49,11 +49,9 @@ class Workbook(TableReader):
             raise ValueError(f"The sheet {quoted([name])} is empty.")
         header = find_header([Row(row, i, i + 1) for i, row in enumerate(head)], dialect, wanted)
         del self._rows[: header.lines]
-        self.format, self.names, self.notices = (
-            f"sheet {quoted([name])}",
-            header.names,
-            header.notices,
-        )
+        self.format = f"sheet {quoted([name])}"
+        self.names = header.names
+        self.notices = header.notices
         self.advice = (
             f"The {self.format} was read with rows from row {max(top, skip) + header.lines + 1:,}. "
             "If that is wrong, set `sheet`, `skip` or `no_header`."
