@@ -53,7 +53,7 @@ pub fn bench(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("blend");
     let mixed = embedding(vec![0.1; COLUMNS * COLUMNS]);
     group.bench_function("embedding", |bencher| {
-        bencher.iter(|| black_box(mixed.apply(rows.view())))
+        bencher.iter(|| black_box(mixed.apply(rows.view())));
     });
     for (name, asked, order) in [("rows", &rows, Order::Any), ("paths", &paths, Order::Paths)] {
         group.bench_function(name, |bencher| {

@@ -137,7 +137,7 @@ impl KernelSums {
                 let panel = Panel { kernel, columns, values, coefficients };
                 match &changes {
                     Some(changes) => {
-                        vectorize!(isa, simd => panel.add_changed(simd, rows, changes, &mut kept, sums))
+                        vectorize!(isa, simd => panel.add_changed(simd, rows, changes, &mut kept, sums));
                     }
                     None => vectorize!(isa, simd => panel.add(simd, rows, sums)),
                 }
