@@ -8,7 +8,7 @@ from apg_rs._auto.remote import Given, sampled
 from apg_rs._base.inputs import stack
 from apg_rs._base.types import Data
 from apg_rs._rows.collection import is_frame
-from apg_rs._rows.dask.alignment import aligned
+from apg_rs._rows.dask.alignment import aligned, joined_frames
 from apg_rs._rows.dask.scheduler import active_scheduler
 
 
@@ -21,15 +21,8 @@ def sample_in_place(X: Data, y: Any, weights: Any, **options: Any) -> Iterator[G
         chunks = scheduler.tasks(
             _together, *map(list, zip(*aligned(scheduler, X, y, weights), strict=True))
         )
-        yield sampled(scheduler, chunks, _joined_frames if is_frame(X) else stack, **options)
+        yield sampled(scheduler, chunks, joined_frames if is_frame(X) else stack, **options)
 
 
 def _together(*parts: Any) -> tuple[Any, ...]:
     return parts
-
-
-def _joined_frames(frames: list[Any]) -> Any:
-    """Unlike pandas, Dask keeps a column categorical whose categories differ."""
-    from dask.dataframe.dispatch import concat
-
-    return concat(frames)

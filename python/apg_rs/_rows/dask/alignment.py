@@ -69,6 +69,13 @@ def aligned(scheduler: Scheduler, X: Data, y: Any, weights: Any) -> list[tuple[D
     return list(zip([blocks[i] for i in filled], targets, shares, strict=True))
 
 
+def joined_frames(frames: list[Any]) -> Any:
+    """Unlike pandas, Dask keeps a column categorical whose categories differ."""
+    from dask.dataframe.dispatch import concat
+
+    return concat(frames)
+
+
 def _shuffles(data: Data) -> set[Any]:
     """The keys of the shuffles that `data` comes from."""
     keys = data.__dask_graph__() if is_lazy(data) else ()
