@@ -8,7 +8,7 @@ from apg_rs._auto.remote import Given, sampled
 from apg_rs._base.inputs import stack
 from apg_rs._base.types import Data
 from apg_rs._rows.collection import is_frame
-from apg_rs._rows.dask.alignment import aligned, joined_frames
+from apg_rs._rows.dask.alignment import aligned, as_tuple, joined_frames
 from apg_rs._rows.dask.scheduler import active_scheduler
 
 
@@ -19,10 +19,6 @@ def sample_in_place(X: Data, y: Any, weights: Any, **options: Any) -> Iterator[G
         raise ValueError(f"X must have rows and columns, but it has {X.ndim} dimensions.")
     with closing(active_scheduler()) as scheduler:
         chunks = scheduler.tasks(
-            _together, *map(list, zip(*aligned(scheduler, X, y, weights), strict=True))
+            as_tuple, *map(list, zip(*aligned(scheduler, X, y, weights), strict=True))
         )
         yield sampled(scheduler, chunks, joined_frames if is_frame(X) else stack, **options)
-
-
-def _together(*parts: Any) -> tuple[Any, ...]:
-    return parts

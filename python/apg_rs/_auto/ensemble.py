@@ -1,7 +1,7 @@
 """The fitted model: a weighted sum of local ridges, Gaussian processes and granules that moved."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -218,5 +218,15 @@ def _floors(means: Floats) -> Floats:
 
 
 def from_logarithms(logarithms: Floats, outputs: int) -> Floats:
-    odds = np.exp(logarithms - logarithms.max(axis=1, keepdims=True))
-    return np.asarray(odds[:, -outputs:] / odds.sum(axis=1, keepdims=True))
+    return np.asarray(softmax(logarithms, logarithms.shape[1])[:, -outputs:])
+
+
+def softmax(logits: Any, outputs: int) -> Any:
+    """A column for each class. One output is the log odds of the second of two.
+
+    The export to ONNX traces it.
+    """
+    if outputs == 1:
+        logits = logits * np.array([0.0, 1.0])
+    odds = np.exp(logits - np.max(logits, axis=1, keepdims=True))
+    return odds / np.sum(odds, axis=1, keepdims=True)

@@ -4,6 +4,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
+from operator import attrgetter
 from typing import Any, Self
 from uuid import uuid4
 
@@ -59,7 +60,7 @@ class Population:
         chunks = [scheduler.share(sample.take(piece)) for piece in pieces]
         chunks += rest.encoded(columns, table.inference.notation, table.y)
         vectors, sizes = np.empty((len(rest) + len(rows), columns.width), np.float32), list[int]()
-        for X in scheduler.stream(_features, chunks):
+        for X in scheduler.stream(attrgetter("X"), chunks):
             vectors[sum(sizes) :][: len(X)] = X
             sizes.append(len(X))
         # A row's copy is in the sample only by the chance that any row has.
@@ -102,10 +103,6 @@ class Population:
             )
             parts = in_parts(rows, RidgeOptions.GRANULE_SIZE, draw_seed(rng))
             return fit_in_parts(parts, geometry, self.vectors, max(self.classes, 1), budget)
-
-
-def _features(rows: Encoded) -> Singles:
-    return rows.X
 
 
 def _embedded(

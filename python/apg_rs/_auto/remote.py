@@ -77,15 +77,16 @@ class Rest:
 
     scheduler: "Scheduler"
     chunks: list[Any]
-    #: For each chunk, the rows before it, and those in it that the sample has not taken.
+    #: For each chunk, the rows before it.
     offsets: list[int]
-    sizes: list[int]
+    #: The rows that the sample has not taken.
+    count: int
     draw: Draw
     mean_weight: float
     target: ValueTarget | None = None
 
     def __len__(self) -> int:
-        return sum(self.sizes)
+        return self.count
 
     def with_target(self, target: ValueTarget) -> Self:
         return replace(self, target=target)
@@ -143,9 +144,9 @@ def sampled(
     if np.ptp(draw.shares):
         weights = weights / draw.shares[draw.codes(y)]
         weights *= totals.sum() / counts.sum() / weights.mean()
-    left = [size - len(drawn) for size, drawn in zip(sizes, targets, strict=True)]
+    left = sum(sizes) - len(y)
     rest = Rest(scheduler, chunks, offsets, left, draw, float(totals.sum() / counts.sum()))
-    return Given(X, y, weights, rest if any(left) else None)
+    return Given(X, y, weights, rest if left else None)
 
 
 def check_memory(rows: int, features: int, outputs: int) -> None:

@@ -9,13 +9,13 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from apg_rs._auto.attribution import sample_of
-from apg_rs._auto.ensemble import of_each_class
+from apg_rs._auto.ensemble import of_each_class, softmax
 from apg_rs._auto.options import Options, SmallOptions
 from apg_rs._auto.plan import SearchPlan
 from apg_rs._auto.preparation import Target, prepare, single
 from apg_rs._auto.remote import Rest
 from apg_rs._auto.search import Searched, search_case
-from apg_rs._auto.student import Student, logits_of, softmax
+from apg_rs._auto.student import Student, logits_of
 from apg_rs._auto.teaching import teach, ungrouped
 from apg_rs._auto.validation import Validation
 from apg_rs._base.budget import TimeBudget
@@ -77,8 +77,7 @@ def fit_small(
 
     held = table.take(test)
     validation = _validation(held, first.columns, target)
-    teacher = replace(first.teacher.expert.ensemble, lookup=None)
-    of_teacher = teacher.estimate(_encoded(held, first.teacher_columns), job)
+    of_teacher = first.teacher.expert.estimate(single(held.as_new_rows(first.teacher_columns)), job)
     calibrate = _tempering if table.classes else _conforming
     calibrated, estimates = calibrate(first, validation, target, job)
 
@@ -165,13 +164,8 @@ def _private(column: Column, table: TrainingTable) -> Column:
     return replace(column, categories=categories, means=column.table[np.append(kept, -1)])
 
 
-def _encoded(table: TrainingTable, columns: NamedColumns) -> Singles:
-    cells = [table.raw[name] for name in columns.names]
-    return single(columns.encode(cells, table.inference.notation, EncodingReport()))
-
-
 def _validation(held: TrainingTable, columns: NamedColumns, target: Target) -> Validation:
-    rows = TrainingSet(_encoded(held, columns), target.task(held.y), held.weights)
+    rows = TrainingSet(single(held.as_new_rows(columns)), target.task(held.y), held.weights)
     everyone = np.arange(len(held))
     return Validation(
         rows, held.y if held.classes else None, held.splitter, [Split(everyone, everyone)], [rows]

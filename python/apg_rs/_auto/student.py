@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from apg_rs._auto.ensemble import of_each_class
+from apg_rs._auto.ensemble import of_each_class, softmax
 from apg_rs._auto.extrapolation import Extrapolation
 from apg_rs._auto.known import Known
 from apg_rs._auto.options import SmallOptions
@@ -126,14 +126,6 @@ class Student(Record):
 
     def __getstate__(self) -> dict[str, object]:
         return without_caches(self)
-
-
-def softmax(logits: Any, outputs: int) -> Any:
-    """A column for each class. One output is the log odds of the second of two."""
-    if outputs == 1:
-        logits = logits * np.array([0.0, 1.0])
-    odds = np.exp(logits - np.max(logits, axis=1, keepdims=True))
-    return odds / np.sum(odds, axis=1, keepdims=True)
 
 
 def logits_of(shares: Floats) -> Floats:

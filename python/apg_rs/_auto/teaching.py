@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from apg_rs._auto.ensemble import of_each_class
+from apg_rs._auto.ensemble import of_each_class, softmax
 from apg_rs._auto.extrapolation import Extrapolation
 from apg_rs._auto.intervals import deviation
 from apg_rs._auto.mixing_rows import RowMixer
 from apg_rs._auto.options import Options, SmallOptions
 from apg_rs._auto.routing import Expert
 from apg_rs._auto.search import Searched
-from apg_rs._auto.student import Inputs, Student, logits_of, softmax
+from apg_rs._auto.student import Inputs, Student, logits_of
 from apg_rs._base.budget import TimeBudget
 from apg_rs._base.slices import row_slices
 from apg_rs._base.status import Status
@@ -109,7 +109,7 @@ def _practised(
     """After a pass over all `samples` but the first, if that one shows a gain."""
 
     def loss(network: LearnedModel) -> float:
-        outputs, truth = network.evaluate(judge.X, job.without_deadline()), judge.outputs()
+        outputs, truth = network.evaluate(judge.X, job.without_deadline()), judge.task.outputs()
         if has_classes:
             losses = -of_each_class(truth) * np.log(softmax(outputs, network.n_outputs) + 1e-12)
         else:
@@ -119,7 +119,7 @@ def _practised(
     judge, network = next(samples), taught
     for done, rows in enumerate(samples, 1):
         rules = _step_rules(has_classes, SmallOptions.PRACTICE_RATE / math.sqrt(done))
-        batches = _batches(rows.X, rows.outputs(), rows.weights, has_classes)
+        batches = _batches(rows.X, rows.task.outputs(), rows.weights, has_classes)
         steps = SmallOptions.PRACTICE_EPOCHS * len(rows) // GranularOptions.BATCH_ROWS + 1
         network, status = take_steps(network, batches, rules, steps, rng, job)
         if status is Status.OUT_OF_TIME:
@@ -211,9 +211,9 @@ def _made_up_rows(
 
 def _answers(teacher: Expert, X: Singles, budget: TimeBudget) -> Floats:
     """On as many of the first rows as the time allows."""
-    ensemble, found = replace(teacher.ensemble, lookup=None), []
+    found = []
     for some in row_slices(len(X), SmallOptions.MIN_ROWS):
-        found.append(ensemble.estimate(X[some], budget.untimed()))
+        found.append(teacher.estimate(X[some], budget.untimed()))
         if budget.remaining() < 0:
             break
     return np.vstack(found)

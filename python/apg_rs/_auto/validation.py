@@ -92,7 +92,7 @@ class Validation:
     @cached_property
     def truth(self) -> Floats:
         """What each output should be on the held-out rows."""
-        return self.rows.take(self.held).outputs()
+        return self.rows.task.take(self.held).outputs()
 
     @cached_property
     def means(self) -> Floats:

@@ -39,6 +39,13 @@ class Task(NamedTuple):
             targets=None if self.targets is None else self.targets[rows],
         )
 
+    def outputs(self) -> Floats:
+        """A column of the targets, or one of 0 and 1 for each class."""
+        if self.targets is not None:
+            return self.targets[:, None]
+        assert self.labels is not None
+        return np.equal.outer(self.labels, range(self.classes)).astype(np.float64)
+
 
 def scale_bounds(C: float, weights: Floats) -> Floats:
     """Each row's bound: C times its weight. Without weight that is 0, even if C is infinite."""

@@ -88,12 +88,6 @@ class TrainingSet:
         capped = replace(self, weights=self.capped_weights)
         return capped.boosted_weights(class_boosts(capped.class_totals()))
 
-    def outputs(self) -> Floats:
-        """A column of the targets, or one of 0 and 1 for each class."""
-        if self.task.targets is not None:
-            return self.task.targets[:, None]
-        return np.equal.outer(self.codes, range(self.classes)).astype(np.float64)
-
     def cycles_per_value(self) -> float:
         """For one kernel value, with 16 lanes and an exponential that is worth 14 multiply-adds."""
         X = self.X[:128]

@@ -14,7 +14,6 @@ from apg_rs._tables.encode.frames import Columns, count_rows, take_rows
 from apg_rs._tables.encode.inference import ColumnInference
 from apg_rs._tables.encode.layouts import Layout, NumberedColumns
 from apg_rs._tables.encode.learning import Encoding, target_outputs
-from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.encode.roles import Roles, infer_table
 from apg_rs._tables.encode.split_columns import Structure
 from apg_rs._tables.encode.targets import ClassTarget, Target, ValueTarget
@@ -194,8 +193,7 @@ class Dataset:
         """As new rows, under `columns` that were learned on others."""
         if isinstance(columns, NumberedColumns):
             return self.batch(self.table.encoding.X)
-        cells = [self.table.raw[name] for name in columns.names]
-        return self.batch(columns.encode(cells, self.table.inference.notation, EncodingReport()))
+        return self.batch(self.table.as_new_rows(columns))
 
     def batch(self, X: Rows) -> Batch:
         weights = None if self.weight_unit is None else self.table.weights / self.weight_unit

@@ -14,6 +14,7 @@ from apg_rs._base.parameters import draw_seed
 from apg_rs._base.types import Floats, Indices, Labels, Rows
 from apg_rs._numerics.copies import row_keys
 from apg_rs._numerics.splitter import SplitRule
+from apg_rs._rows.dask.alignment import as_tuple
 from apg_rs._rows.dask.cluster import Cluster
 from apg_rs._table_model.dataset import Batch, Dataset, Labelled, checked, scaled
 from apg_rs._tables.cells import Cells, distinct
@@ -88,7 +89,7 @@ class RemoteDataset(Dataset):
     def pieces(self, arrays: Sequence[Any]) -> Iterator[Sequence[Any]]:
         keep = self.cluster.scheduler.keep
         handles = (keep(list(array.to_delayed().ravel())) for array in arrays)
-        return self.cluster.stream(_together, *handles)
+        return self.cluster.stream(as_tuple, *handles)
 
     def at_hand(self) -> Dataset:
         return Dataset(self.table, self.target, self.weight_unit)
@@ -272,7 +273,3 @@ def _encode(encoder: _Encoder, file: ParquetFile, raw: Columns) -> _Encoded:
     weights = None if weights is None else checked(weights) / (weight_unit or 1.0)
     sizes = labelled.class_sizes(y)
     return _Encoded(X, scaled(y, target), weights, keys, times, count_rows(raw), report, sizes)
-
-
-def _together(*arrays: Any) -> Sequence[Any]:
-    return arrays

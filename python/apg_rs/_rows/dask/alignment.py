@@ -90,7 +90,7 @@ def _in_one_graph(collections: list[Data], is_shuffled: bool) -> list[list[Delay
     ):
         # Optimised as one frame, they read only their own columns from a file.
         together = collections[0].map_partitions(
-            _together,
+            as_tuple,
             *collections[1:],
             meta=(None, object),
             enforce_metadata=False,
@@ -110,7 +110,7 @@ def _in_one_graph(collections: list[Data], is_shuffled: bool) -> list[list[Delay
     ]
 
 
-def _together(*partitions: Data) -> tuple[Data, ...]:
+def as_tuple(*partitions: Data) -> tuple[Data, ...]:
     return partitions
 
 

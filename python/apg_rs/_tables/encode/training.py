@@ -93,6 +93,11 @@ class TrainingTable:
         train = np.arange(len(self)) if train is None else train
         return self.encoding.learn(self.y, self.weights, self.splitter, train, rng)
 
+    def as_new_rows(self, columns: NamedColumns) -> Floats:
+        """Under `columns` that were learned on other rows."""
+        cells = [self.raw[name] for name in columns.names]
+        return columns.encode(cells, self.inference.notation, EncodingReport())
+
     def why_none_is_held_out(self) -> str:
         split_by, time = (
             name and quoted([name]) for name in (self.structure.split_by, self.structure.time)
