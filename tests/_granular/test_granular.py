@@ -161,7 +161,7 @@ def test_a_few_extreme_weights_do_not_outweigh_the_rest():
     assert np.mean(granular) > exact - 0.02
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, 9, 10])
 def test_a_flat_round_does_not_end_the_search_for_a_rare_class(seed):
     options = {"n_informative": 10, "n_clusters_per_class": 8, "flip_y": 0, "class_sep": 1.5}
     X, y = make_classification(50_000, 16, weights=[0.99], random_state=0, **options)

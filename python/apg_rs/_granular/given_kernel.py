@@ -65,11 +65,10 @@ class GivenKernel(Trainer[KernelModel]):
         if self._moving_paid and is_hurried and gain.mean < gain.worthwhile:
             # The time is better spent on moving these centres than on more of them.
             return True
-        if size < Options.FEW_CENTRES or len(sample.held_out or ()) < Options.MIN_ROWS_TO_STOP:
+        if size < Options.COSTLY_CENTRES or len(sample.held_out or ()) < Options.MIN_ROWS_TO_STOP:
             return False
         # Rounds grow costly, so without the user's cap each must gain twice as much as the last.
-        cost = size / Options.COSTLY_CENTRES
-        least = gain.worthwhile * (min(cost, 1) if self.plan.is_capped else cost)
+        least = gain.worthwhile * (1 if self.plan.is_capped else size / Options.COSTLY_CENTRES)
         # A rare class has few held-out rows, so a gain that may be enough gets its chance.
         return gain.at_most < least and self._covers(sample.to_split(size), size)
 

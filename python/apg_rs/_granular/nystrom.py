@@ -86,9 +86,12 @@ def _preconditioner(
         weights = curvatures[:, group].mean(axis=1)
         chosen, weights = _spread_over_granules(sample, weights, basis.centres, count, rng, job)
         hessians.append(basis.packed.hessian(job, sample.core_rows, chosen, weights))
+    # The inverse of a sampled Hessian is too large, so a whole first step can waste a costly pass.
+    # This is the best length for normal rows, by the first two moments of the inverse Wishart law.
+    damping = (1 - size / count) ** 2 if size * rows > Options.COSTLY_PASS_VALUES else 1.0
 
     def precondition(gradient: Floats) -> Floats:
-        gradient, untimed = _centred(gradient), job.without_deadline()
+        gradient, untimed = damping * _centred(gradient), job.without_deadline()
         pairs = zip(hessians, groups, strict=True)
         return _centred(
             np.vstack([hessian.solve(untimed, gradient[group]) for hessian, group in pairs])

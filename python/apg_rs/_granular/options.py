@@ -12,9 +12,8 @@ class Options:
     #: Their Hessian takes 512 MB.
     MAX_CENTRES = 8192
     DEFAULT_MAX_CENTRES = 4096
-    #: Rounds of fewer centres are quick, so a small gain does not end the loop there.
-    FEW_CENTRES = 256
-    #: Past this, a round costs more than all before it.
+    #: Under a given kernel, rounds of fewer are quick, and too coarse to show a rare class's gain.
+    #: So the loop does not end there. Past this, a round costs more than all before it.
     COSTLY_CENTRES = 512
 
     # Shares of `max_time`. The last descent must start by its first, and ends at its second.
@@ -89,6 +88,8 @@ class Options:
     # Under a learned kernel.
     #: With fewer, any further parameter would pay, by making up for the missing centres.
     LEARNED_FIRST_CENTRES = 48
+    #: Rounds of fewer centres are quick, so a small gain does not end the loop there.
+    FEW_CENTRES = 256
     #: The first descent has no deadline, and only has to make a model.
     FIRST_DESCENT = (50, math.inf)
     LEARNED_ROUND_DESCENT = (1000, 1e10)
