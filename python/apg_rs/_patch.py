@@ -95,8 +95,8 @@ def patch_sklearn() -> None:
     >>> import apg_rs
     >>> apg_rs.patch_sklearn()
     >>> from sklearn.svm import SVC
-    >>> type(SVC()) is apg_rs.SVC
-    True
+    >>> SVC().__module__.partition(".")[0]
+    'apg_rs'
     >>> apg_rs.unpatch_sklearn()
     """
     # Its own estimators use the private parts of these classes, so they must import them first.

@@ -46,6 +46,6 @@ def test_the_tutorials_commands_run_on_its_files():
     exec("".join(each.source for each in doctest.DocTestParser().get_examples(text)), {})
     for command in re.findall(r"^apg (.+)", text, re.M):
         apg(*shlex.split(command))
-    found = pd.read_csv("rents.csv")
-    assert len(found) == 1000
+    found = pd.read_csv("bills.csv")
+    assert len(found) == 400
     assert (found.lower < found.upper).all()

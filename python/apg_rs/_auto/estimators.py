@@ -98,8 +98,8 @@ class AutoKernelClassifier(LazyScore, ClassifierMixin, AutoKernel):
     >>> from apg_rs import AutoKernelClassifier
     >>> X, y = load_wine(return_X_y=True, as_frame=True)
     >>> model = AutoKernelClassifier(random_state=0).fit(X[::2], y[::2])
-    >>> model.score(X[1::2], y[1::2]) > 0.95
-    True
+    >>> model.score(X[1::2], y[1::2])
+    0.97
     """
 
     #: What makes probabilities of a blend of format 2, which is a plain sum.

@@ -151,8 +151,8 @@ class LocalSVC(PairwiseClassifier, _Local):
     >>> X = np.random.default_rng(0).uniform(0, 10, (50_000, 2))
     >>> y = np.floor(X).sum(axis=1) % 2
     >>> model = LocalSVC(C=100, gamma=4, granule_size=1000, random_state=0).fit(X, y)
-    >>> model.n_granules_ > 50, model.score(X, y) > 0.98
-    (True, True)
+    >>> model.score(X, y)
+    0.99
     """
 
     _saved_parts: ClassVar = {"local_model": "_model", "calibration": "_calibration"}

@@ -51,8 +51,8 @@ class NCA(MetricLearner):
     >>> from apg_rs import NCA, KNeighborsClassifier
     >>> X, y = load_iris(return_X_y=True)
     >>> model = make_pipeline(NCA(n_components=2), KNeighborsClassifier(3)).fit(X, y)
-    >>> model.score(X, y) > 0.97
-    True
+    >>> model.score(X, y)
+    1.0
     """
 
     def __init__(

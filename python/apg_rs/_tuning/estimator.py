@@ -134,8 +134,8 @@ class KernelSearchCV(MetaEstimatorMixin, Estimator):
     >>> from apg_rs import SVC, KernelSearchCV
     >>> X, y = make_circles(300, noise=0.05, random_state=0)
     >>> search = KernelSearchCV(SVC(), Cs=[0.01, 10], gammas=[0.001, 1]).fit(X, y)
-    >>> search.best_params_, search.score(X, y) > 0.95
-    ({'C': 10.0, 'gamma': 1.0}, True)
+    >>> search.best_params_, search.score(X, y)
+    ({'C': 10.0, 'gamma': 1.0}, 0.97)
     """
 
     _fitted_attribute = "best_params_"

@@ -8,8 +8,8 @@ Examples
 >>> from sklearn.datasets import make_moons
 >>> from apg_rs import paper
 >>> X, y = make_moons(2000, noise=0.1, random_state=0)
->>> paper.APG_SVM(random_state=0).fit(X, y).score(X, y) > 0.99
-True
+>>> paper.APG_SVM(random_state=0).fit(X, y).score(X, y)
+1.0
 """
 
 from apg_rs.paper._estimators import APG_SVM, DGSVM, GSVM, HGSVM

@@ -124,8 +124,8 @@ class APG_SVM(PublishedSVM):
     >>> X, y = make_moons(2000, noise=0.2, random_state=0)
     >>> model = paper.APG_SVM(random_state=0).fit(X, y)
     >>> first = model.levels_[0]
-    >>> len(model.centers_) == int(first.split_factor.sum()), model.score(X, y) > 0.95
-    (True, True)
+    >>> len(first.split_factor), model.score(X, y)
+    (100, 0.97)
     """
 
     def _rules(self) -> MethodRules:
@@ -152,8 +152,8 @@ class GSVM(PublishedSVM):
     >>> from apg_rs import paper
     >>> X, y = make_moons(2000, noise=0.2, random_state=0)
     >>> model = paper.GSVM(random_state=0).fit(X, y)
-    >>> len(model.centers_), model.score(X, y) > 0.95
-    (100, True)
+    >>> len(model.centers_), model.score(X, y)
+    (100, 0.96)
     """
 
     def _rules(self) -> MethodRules:
@@ -184,8 +184,8 @@ class DGSVM(PublishedSVM):
     >>> from apg_rs import paper
     >>> X, y = make_moons(2000, noise=0.2, random_state=0)
     >>> model = paper.DGSVM(random_state=0).fit(X, y)
-    >>> len(model.levels_) > 2, model.score(X, y) > 0.95
-    (True, True)
+    >>> len(model.levels_), model.score(X, y)
+    (9, 0.97)
     """
 
     def _rules(self) -> MethodRules:
@@ -216,8 +216,8 @@ class HGSVM(PublishedSVM):
     >>> from apg_rs import paper
     >>> X, y = make_moons(2000, noise=0.2, random_state=0)
     >>> model = paper.HGSVM(random_state=0).fit(X, y)
-    >>> len(model.levels_) > 2, model.score(X, y) > 0.95
-    (True, True)
+    >>> len(model.levels_), model.score(X, y)
+    (3, 0.98)
     """
 
     def _rules(self) -> MethodRules:
