@@ -360,8 +360,7 @@ class AutoKernelRegressor(LazyScore, RegressorMixin, AutoKernel):
         """Two columns: the scaled answers, and their expected errors times a `factor`."""
 
         def both(expert: Answerer, rows: Singles) -> Floats:
-            estimates = self._bounded(expert.estimate(rows, self._job))
-            errors = expert.expected_errors(rows, estimates, self._job)
+            estimates, errors = expert.estimate_with_errors(rows, self._bounded, self._job)
             return np.column_stack([estimates, factor(np.asarray(expert.scores)) * errors])
 
         return self._by_expert(self._encode(X), both)

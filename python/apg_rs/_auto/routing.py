@@ -1,6 +1,6 @@
 """Which blend answers a row: one for rows of a known group or date, or else the general one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +43,13 @@ class Expert(Record):
     def expected_errors(self, X: Singles, estimates: Floats, job: Job) -> Floats:
         assert self.intervals is not None
         return self.intervals.expected_errors(X, self.ensemble.within_range(X), estimates, job)
+
+    def estimate_with_errors(
+        self, X: Singles, bounded: Callable[[Floats], Floats], job: Job
+    ) -> tuple[Floats, Floats]:
+        """The `bounded` estimates, and their expected errors."""
+        estimates = bounded(self.estimate(X, job))
+        return estimates, self.expected_errors(X, estimates, job)
 
 
 #: What answers encoded rows.

@@ -208,10 +208,7 @@ def _tempering(pupil: Pupil, validation: Validation, target: Target, job: Job) -
 
 
 def _conforming(pupil: Pupil, validation: Validation, target: Target, job: Job) -> Calibrated:
-    X = validation.rows.X
-    estimates = target.bounded(pupil.student.estimate(X, job))
-    ratios = np.abs(estimates - validation.truth)[:, 0] / pupil.student.expected_errors(
-        X, estimates, job
-    )
+    estimates, errors = pupil.student.estimate_with_errors(validation.rows.X, target.bounded, job)
+    ratios = np.abs(estimates - validation.truth)[:, 0] / errors
     scores = even_quantiles(ratios, validation.weights, len(ratios))
     return lambda pupil: replace(pupil.student, scores=scores), estimates

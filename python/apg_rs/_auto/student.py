@@ -3,6 +3,7 @@
 It answers as an `Expert` does. The export to ONNX traces `formula` and the methods that it calls.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -88,8 +89,13 @@ class Student(Record):
     def probabilities(self, X: Singles, job: Job, along_paths: bool = False) -> Floats:
         return np.asarray(softmax(self.outputs(X, job), self.network.n_outputs))
 
-    def expected_errors(self, X: Singles, estimates: Floats, job: Job) -> Floats:
-        return np.asarray(self._errors(X, self.outputs(X, job)))[:, 0]
+    def estimate_with_errors(
+        self, X: Singles, bounded: Callable[[Floats], Floats], job: Job
+    ) -> tuple[Floats, Floats]:
+        """The `bounded` estimates and their expected errors, from one pass through the network."""
+        outputs = self.outputs(X, job)
+        estimates = bounded(np.asarray(self._values(X, outputs)))
+        return estimates, np.asarray(self._errors(X, outputs))[:, 0]
 
     def outputs(self, X: Singles, job: Job) -> Floats:
         return self.network.evaluate(self.inputs.apply(self.extrapolation.held(X)), job)
