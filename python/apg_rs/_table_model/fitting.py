@@ -19,7 +19,7 @@ from apg_rs._base.types import Indices, Rows
 from apg_rs._kernel_machine.classifiers import KernelClassifier
 from apg_rs._numerics.held_out import HeldOutValues
 from apg_rs._table_model.dataset import Dataset
-from apg_rs._table_model.scores import Score, decision_values, score_for
+from apg_rs._table_model.scores import Score, class_outputs, score_for
 from apg_rs._tables.encode.layouts import Layout, NamedColumns
 from apg_rs._tables.encode.targets import Target, ValueTarget
 from apg_rs._tables.encode.training import TrainingTable
@@ -133,11 +133,10 @@ def scored(trial: FittedTable, test: Dataset) -> Score:
     arrays = {"truth": truth, "weights": weights, "answers": estimator.predict(X)}
     if isinstance(test.target, ValueTarget):
         arrays["answers"] = test.target.bounded(arrays["answers"])
-    if classes == 2:
-        arrays["values"] = decision_values(estimator, X)
-    if classes and hasattr(estimator, "predict_proba"):
+    arrays |= class_outputs(estimator, X, classes)
+    if "proba" in arrays:
         # A class that only the latest rows have gets the probability 0.
-        arrays["proba"] = estimator.predict_proba(X) @ np.eye(classes)[estimator.classes_]
+        arrays["proba"] = arrays["proba"] @ np.eye(classes)[estimator.classes_]
     for piece in test.pieces(list(arrays.values())):
         score.add(**dict(zip(arrays, piece, strict=True)))
     return score

@@ -32,7 +32,7 @@ from apg_rs._table_model import fitting
 from apg_rs._table_model.clusters import profiles
 from apg_rs._table_model.dataset import CLUSTERS, OUTLIERS, Dataset, Labelled
 from apg_rs._table_model.fitting import FittedTable
-from apg_rs._table_model.scores import Score, decision_values, score_for
+from apg_rs._table_model.scores import Score, class_outputs, score_for
 from apg_rs._tables.cells import counted, locate, quoted, target_cells
 from apg_rs._tables.encode.columns import CategoryColumn, NumberColumn, TextColumn
 from apg_rs._tables.encode.frames import (
@@ -493,16 +493,12 @@ class TableModel(Estimator):
         return np.searchsorted(classes_of(self.estimator_), predicted)
 
     def _scored(self, table: Data, y: Any) -> Score:
-        """`y` may name a column."""
+        """The fitted model's score on a new table. `y` may name a column."""
         y, rows = _column(table, y)[1] if isinstance(y, str) else y, self._encode(table)
         truth, answers = self._target.encode(target_cells(y), Notation()), self._answers(rows)
         check_consistent_length(truth, answers)
-        further, classes = {}, len(self._target.labels)
-        if classes == 2:
-            further["values"] = decision_values(self.estimator_, rows)
-        if classes and hasattr(self.estimator_, "predict_proba"):
-            further["proba"] = self.estimator_.predict_proba(rows)
-        (score := score_for(self._target)).add(truth, np.ones(len(truth)), answers, **further)
+        outputs = class_outputs(self.estimator_, rows, len(self._target.labels))
+        (score := score_for(self._target)).add(truth, np.ones(len(truth)), answers, **outputs)
         return score
 
     def _shares(self, rows: Rows) -> Floats:

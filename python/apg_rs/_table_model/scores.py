@@ -28,6 +28,16 @@ def decision_values(estimator: Any, X: Any) -> Any:
     return probabilities[:, 1] - 0.5 if probabilities.shape[1] == 2 else probabilities
 
 
+def class_outputs(estimator: Any, X: Any, classes: int) -> dict[str, Any]:
+    """The `values` and `proba` for `ClassScore.add`, as far as the estimator has them."""
+    outputs = {}
+    if classes == 2:
+        outputs["values"] = decision_values(estimator, X)
+    if classes and hasattr(estimator, "predict_proba"):
+        outputs["proba"] = estimator.predict_proba(X)
+    return outputs
+
+
 class _Reservoir:
     """A uniform sample of the rows of some columns."""
 
