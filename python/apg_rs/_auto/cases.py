@@ -175,7 +175,9 @@ def with_new_fills(columns: NamedColumns, structure: Structure, raw: Columns) ->
     return replace(
         columns,
         columns=[
-            changed(each, raw[each.name]) if each.name in structure[:2] else each
+            changed(each, raw[each.name])
+            if each.name in (structure.split_by, structure.time)
+            else each
             for each in columns.columns
         ],
     )

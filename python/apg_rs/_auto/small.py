@@ -97,9 +97,9 @@ def _split(table: TrainingTable, rng: np.random.Generator) -> Split:
     least = min(SmallOptions.MIN_HELD_OUT_ROWS, len(table) / SmallOptions.MIN_PARTS)
     count = np.clip(len(table) / SmallOptions.PARTS, least, SmallOptions.MAX_HELD_OUT_ROWS)
     # A few groups, or a short stretch, would say little of others.
-    parts = Options.STRETCH_PARTS if any(table.structure[:2]) else int(len(table) / count)
+    parts = Options.STRETCH_PARTS if table.structure.has_groups_or_time else int(len(table) / count)
     split = next(iter(table.splitter.splits(parts, 1, rng)), None)
-    if split is None and any(table.structure[:2]):
+    if split is None and table.structure.has_groups_or_time:
         raise ValueError(table.why_none_is_held_out())
     if split is None or len(split.train) < Options.MIN_ROWS:
         raise ValueError(

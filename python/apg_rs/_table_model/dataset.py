@@ -172,7 +172,7 @@ class Dataset:
             return None
         data = self.splittable()
         if (split := data.table.splitter.hold_out(share, rng)) is None:
-            if int(share * len(self)) and any(self.table.structure[:2]):
+            if int(share * len(self)) and self.table.structure.has_groups_or_time:
                 raise ValueError(self.table.why_none_is_held_out())
             return None
         if self.table.classes and not np.ptp(data.table.y[split.train]):

@@ -59,7 +59,7 @@ def fit(estimator: Any, data: Dataset, seed: int) -> FittedTable:
         given = data.for_auto_model()
         estimator = clone(estimator).fit(given, given.y)
         return FittedTable(estimator._encoder._columns, estimator)
-    if isinstance(last_step(estimator), AutoKernel) and any(data.table.structure[:2]):
+    if isinstance(last_step(estimator), AutoKernel) and data.table.structure.has_groups_or_time:
         raise ValueError(
             "Inside a pipeline, an auto model would not know the table's groups or time. Pass it "
             "alone: it encodes and scales by itself."
@@ -96,9 +96,8 @@ def own_score(estimator: AutoKernel, target: Target) -> Score:
 
 def needs_calibration(estimator: Any, data: Dataset) -> bool:
     """An SVM calibrates on random rows, since it knows nothing of groups and time."""
-    structure = data.table.structure
     is_svm = isinstance(last_step(estimator), KernelClassifier)
-    return is_svm and bool(structure.split_by or structure.time)
+    return is_svm and data.table.structure.has_groups_or_time
 
 
 def _calibrate(estimator: Any, data: Dataset, seed: int) -> None:

@@ -67,6 +67,10 @@ class Structure(NamedTuple):
     groups: Indices | None = None
     times: Floats | None = None
 
+    @property
+    def has_groups_or_time(self) -> bool:
+        return bool(self.split_by or self.time)
+
     def take(self, rows: Indices) -> Self:
         groups = None if self.groups is None else self.groups[rows]
         times = None if self.times is None else self.times[rows]

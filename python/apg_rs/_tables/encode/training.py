@@ -127,7 +127,8 @@ class TrainingTable:
     @cached_property
     def records(self) -> EqualRows:
         """The rows that are equal in their group and their time too."""
-        further = [np.nan_to_num(column) for column in self.structure[2:] if column is not None]
+        keys = self.structure.groups, self.structure.times
+        further = [np.nan_to_num(column) for column in keys if column is not None]
         if not further:
             return self._equal_in_columns
         X, owners = np.column_stack([self.encoding.X, *further]), self.encoding.columns.owners
