@@ -137,7 +137,7 @@ class AutoKernel(Estimator):
         fits = isinstance(encoder, TableEncoder) and encoder.n_features_in_ == self.n_features_in_
         fits = fits and isinstance(self._experts, list) and len(self._experts) > 0
         require(
-            fits and all(isinstance(each, Answerer) for each in self._experts),
+            fits and all(isinstance(expert, Answerer) for expert in self._experts),
             "the estimator lacks a part",
         )
         is_valid = is_finite(sample, 2) and is_finite(weights, 1) and sample.dtype == np.float32
@@ -228,18 +228,23 @@ class AutoKernel(Estimator):
             search_case(case, target, rng, plan, population)
             for case, plan in zip(cases, plans, strict=True)
         ]
-        for each in found:
-            each.expert.ensemble.lookup = lookup
-        reports = {each.case.name: self._report(each) for each in found}
+        for searched in found:
+            searched.expert.ensemble.lookup = lookup
+        reports = {searched.case.name: self._report(searched) for searched in found}
         self.report_ = {
             "rows": len(population.vectors if population else general.rows),
             **table.structure.report(),
             **reports.pop(""),
             **reports,
         }
-        status = Status.worst(statuses + [each.trials.status for each in found])
+        status = Status.worst(statuses + [searched.trials.status for searched in found])
         return Fit(
-            columns, [each.expert for each in found], sample, general, found[0].estimates, status
+            columns,
+            [searched.expert for searched in found],
+            sample,
+            general,
+            found[0].estimates,
+            status,
         )
 
     def _fit_small(

@@ -81,8 +81,10 @@ def try_ridge(
             seconds = Options.FIRST_METRIC_TIME_SHARE * trials.remaining()
             finals = (learn(rows, np.arange(len(rows)), geometries[0], seconds, 0),)
         return [
-            Member(_fit_to_all(trials, rows, each, logarithm, rngs[0]), candidate.members[0].link)
-            for each in finals
+            Member(
+                _fit_to_all(trials, rows, geometry, logarithm, rngs[0]), candidate.members[0].link
+            )
+            for geometry in finals
         ]
 
     found = side_by_side([partial(of_split, i) for i in range(len(starts))], trials.stages_at_once)
@@ -142,7 +144,7 @@ def try_process(
     bins = list(
         map(Bins.of, (rows.X for rows in encoded), (split.train for split in splits), features)
     )
-    if not all(len(each.widths) for each in bins):
+    if not all(len(split_bins.widths) for split_bins in bins):
         return []
     seconds, rngs = Options.PROCESS_TIME_SHARE * trials.remaining(), trials.rng.spawn(len(splits))
     job = Job(budget.threads, seconds)

@@ -175,10 +175,10 @@ def with_new_fills(columns: NamedColumns, structure: Structure, raw: Columns) ->
     return replace(
         columns,
         columns=[
-            changed(each, raw[each.name])
-            if each.name in (structure.split_by, structure.time)
-            else each
-            for each in columns.columns
+            changed(column, raw[column.name])
+            if column.name in (structure.split_by, structure.time)
+            else column
+            for column in columns.columns
         ],
     )
 

@@ -77,7 +77,9 @@ def dependences(model: AutoKernel) -> Iterator[Dependence]:
         elif isinstance(column, DateColumn):
             sweeps = list(_of_dates(column, start, own))
         if sweeps and importances[column.name] > 0:
-            yield max(map(effect, sweeps), key=lambda each: np.ptp(each.answers, axis=0).max())
+            yield max(
+                map(effect, sweeps), key=lambda dependence: np.ptp(dependence.answers, axis=0).max()
+            )
 
 
 def _of_numbers(column: NumberColumn, start: int, own: Singles) -> _Sweep:

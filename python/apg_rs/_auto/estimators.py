@@ -161,7 +161,7 @@ class AutoKernelClassifier(LazyScore, ClassifierMixin, AutoKernel):
         super()._check_state()
         count, has_parts = len(self.classes_), isinstance(self._sharpening, Sharpening | None)
         fits = is_finite(self._factors, 1) and self.classes_.shape == self._factors.shape
-        fits &= all(each.scores is None for each in self._experts)
+        fits &= all(expert.scores is None for expert in self._experts)
         require(has_parts and fits and count > 1, "the probabilities do not fit the classes")
 
     def _export(self) -> SmallExport:
@@ -369,7 +369,7 @@ class AutoKernelRegressor(LazyScore, RegressorMixin, AutoKernel):
         require(isinstance(self._target, ValueTarget), "the estimator lacks its target")
         super()._check_state()
         require(
-            all(each.scores is not None for each in self._experts),
+            all(expert.scores is not None for expert in self._experts),
             "the estimator lacks its intervals",
         )
 

@@ -144,7 +144,9 @@ def _posterior(prior: Prior, validation: Validation, job: Job) -> tuple[Posterio
         return (posterior := Posterior(prior, X)), posterior.deviations(X[validation.held], job)
     by_split = [Posterior.of_sample(prior, X, split.train) for split in splits]
     pairs = zip(by_split, splits, strict=True)
-    deviations = np.concatenate([each.deviations(X[split.test], job) for each, split in pairs])
+    deviations = np.concatenate(
+        [posterior.deviations(X[split.test], job) for posterior, split in pairs]
+    )
     return by_split[0] if is_independent else Posterior(prior, X), deviations
 
 

@@ -24,7 +24,7 @@ class Expert(Record):
     intervals: Intervals | None = None
 
     def check_shape(self, width: int, outputs: int) -> None:
-        require(all(each.column < width for each in self.known), "a known value has no column")
+        require(all(known.column < width for known in self.known), "a known value has no column")
         self.ensemble.check_shape(width, outputs)
         if self.intervals:
             self.intervals.check_columns(width)

@@ -97,7 +97,8 @@ def _try_warps(trials: Trials, case: Case, best: Candidate) -> None:
         return
     widest = _narrowed(best.geometries, rows.X, Options.MAX_PROCESS_FEATURES)
     features = [
-        case.features.among(np.r_[each.linear_map.columns, case.drifting]) for each in widest
+        case.features.among(np.r_[geometry.linear_map.columns, case.drifting])
+        for geometry in widest
     ]
     # Learned warps find what sets a group or a time apart, which is of no use for new ones.
     if (priors := try_process(trials, features, case, best.logarithm)) and not case.is_unfamiliar:
@@ -121,7 +122,7 @@ def _try_shapes(trials: Trials, case: Case, unmixed: Candidate, start: Geometry)
         )
 
     def has_paid(*tried: Candidate) -> bool:
-        least = min(validation.error(each.estimates) for each in tried)
+        least = min(validation.error(candidate.estimates) for candidate in tried)
         return least < Options.CLEAR_GAIN * validation.error(unmixed.estimates)
 
     if trials.is_noisy and not (has_paid(best) or case.is_unfamiliar):

@@ -135,7 +135,7 @@ def _taught(
     rows, weights = rows[: SmallOptions.SAMPLE_ROWS], weights[: SmallOptions.SAMPLE_ROWS].copy()
     sample = single(mixer.disguised(rows, rng, budget.untimed())[:, ungrouped(columns)])
     private = [
-        _private(each, table) for each in columns.columns if not isinstance(each, GroupColumn)
+        _private(column, table) for column in columns.columns if not isinstance(column, GroupColumn)
     ]
     network = replace(student.network, vectors=single(student.network.vectors))
     status = Status.worst([status, teacher.trials.status])

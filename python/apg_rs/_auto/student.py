@@ -49,7 +49,9 @@ class Inputs(Record):
     @cached_property
     def _embedding(self) -> Embedding:
         curves = self.warp.curves if self.warp else {}
-        return Embedding([*((each, None) for each in self.columns.tolist()), *curves.items()], None)
+        return Embedding(
+            [*((column, None) for column in self.columns.tolist()), *curves.items()], None
+        )
 
     def __getstate__(self) -> dict[str, object]:
         return without_caches(self)
@@ -114,8 +116,8 @@ class Student(Record):
     def _errors(self, X: Any, outputs: Any) -> Any:
         """They grow with the distance outside the training rows, in the kernel's widths."""
         given, held = (
-            np.take(each, self.inputs.columns, axis=1)
-            for each in (X, self.extrapolation.clipped(X))
+            np.take(rows, self.inputs.columns, axis=1)
+            for rows in (X, self.extrapolation.clipped(X))
         )
         distances = np.sum(np.abs(given - held) * self._sharpness, axis=1, keepdims=True)
         logs = np.take(outputs, [1], axis=1) + np.sum(

@@ -81,7 +81,9 @@ def teach(
         network, batches, _step_rules(has_classes), int(effort * steps / cost), rng, timed
     )
     if further is not None:
-        samples = (replace(each, X=inputs.apply(ranges.held(each.X[:, kept]))) for each in further)
+        samples = (
+            replace(sample, X=inputs.apply(ranges.held(sample.X[:, kept]))) for sample in further
+        )
         network = _practised(network, samples, has_classes, rng, timed)
     student = Student(inputs, network, ranges)
     if not has_classes:
@@ -168,13 +170,17 @@ def _inputs(
     warp, warped = None, np.empty(0, np.intp)
     if prior := searched.trials.prior:
         curves = prior.warp.curves
-        sizes = np.array([len(curves[each][0]) if each in curves else 0 for each in features])
+        sizes = np.array(
+            [len(curves[feature][0]) if feature in curves else 0 for feature in features]
+        )
         order = np.argsort(-shares, kind="stable")
         warped = np.sort(
             order[sizes[order] >= SmallOptions.MIN_KNOTS][: SmallOptions.MAX_WARPED_INPUTS]
         )
     if len(warped):
-        knots, heights = map(list, zip(*(curves[each] for each in features[warped]), strict=True))
+        knots, heights = map(
+            list, zip(*(curves[feature] for feature in features[warped]), strict=True)
+        )
         warp = Warp(
             np.searchsorted(kept, features[warped]), knots, heights, warped[:0], np.empty(0)
         )

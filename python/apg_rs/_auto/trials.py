@@ -115,13 +115,13 @@ class Trials:
     def blend(self) -> Blend:
         """Each split's metric stays as it was validated. A mean of the metrics could be worse."""
         validation, candidates = self.validation, self.candidates
-        shares = np.array([each.share for each in candidates])
+        shares = np.array([candidate.share for candidate in candidates])
         rows = Options.BLEND_ROWS_FACTOR * self._calibration_rows
-        stack = Stack(validation, [each.estimates for each in candidates], shares, rows)
+        stack = Stack(validation, [candidate.estimates for candidate in candidates], shares, rows)
         weights = stack.weights()
         for candidate, weight in zip(candidates, weights.tolist(), strict=True):
             candidate.weight = weight
-        chosen = [each.final_members for each in candidates if each.weight]
+        chosen = [candidate.final_members for candidate in candidates if candidate.weight]
         members = list(itertools.chain(*side_by_side(chosen, self.stages_at_once)))
         ensemble = Ensemble(
             validation.means, [MemberGroup(members)], is_geometric=validation.codes is not None
@@ -132,7 +132,9 @@ class Trials:
     def is_noisy(self) -> bool:
         """Whether all candidates so far leave so much error that longer descents cannot pay."""
         validation = self.validation
-        least = min((validation.error(each.estimates) for each in self.candidates), default=0.0)
+        least = min(
+            (validation.error(candidate.estimates) for candidate in self.candidates), default=0.0
+        )
         return least > Options.NOISY_SHARE * validation.error(validation.baseline)
 
     @property

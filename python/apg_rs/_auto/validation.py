@@ -123,7 +123,9 @@ class Validation:
         if self.splitter.times is None:
             return np.zeros_like(misses)
         cluster_of = np.unique(self.clusters, return_inverse=True)[1]
-        sums, sizes = (np.bincount(cluster_of, self.weights * each) for each in (misses[:, 0], 1))
+        sums, sizes = (
+            np.bincount(cluster_of, self.weights * values) for values in (misses[:, 0], 1)
+        )
         return np.asarray((sums / sizes)[cluster_of, None])
 
     def error(self, estimates: Floats, rows: Mask | slice = slice(None)) -> float:

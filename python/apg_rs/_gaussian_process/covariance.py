@@ -78,14 +78,14 @@ class Covariance:
         if not self.effects:
             return factor, diagonal
         further = self._effects_factor(rng.permutation(len(self.rows))[: Options.EFFECT_LANDMARKS])
-        variance = sum(each.effect.variance for each in self.effects)
+        variance = sum(term.effect.variance for term in self.effects)
         return np.hstack([factor, further]), diagonal + _left(variance, further)
 
     def _effects_factor(self, landmarks: Indices) -> Singles:
         values, line = np.zeros((len(self.rows), len(landmarks)), np.float32), WarpedKernel([])
-        for each in self.effects:
-            positions = each.positions.astype(np.float32)[:, None]
-            values += each.effect.variance * line.matrix(self.job, positions, positions[landmarks])
+        for term in self.effects:
+            positions = term.positions.astype(np.float32)[:, None]
+            values += term.effect.variance * line.matrix(self.job, positions, positions[landmarks])
         return values @ _inverse_root(_cholesky(values[landmarks]))
 
     @cached_property

@@ -156,7 +156,9 @@ def _fit(
         betas, intercepts = fit_labels(covariance, targets, weights, guess, rng)
     else:
         betas, intercepts = fit_values(covariance, targets, weights, prior.noise, rng)
-    parts = (np.split(each, count) for each in (betas, covariance.coefficients(betas), intercepts))
+    parts = (
+        np.split(stacked, count) for stacked in (betas, covariance.coefficients(betas), intercepts)
+    )
     return [
         GaussianProcessModel(
             warp,
@@ -164,7 +166,7 @@ def _fit(
             coefficients,
             intercept,
             bool(rows.classes),
-            [each.function(beta) for each in effects],
+            [effect.function(beta) for effect in effects],
         )
         for beta, coefficients, intercept in zip(*parts, strict=True)
     ]

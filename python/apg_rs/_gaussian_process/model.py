@@ -48,12 +48,14 @@ class GaussianProcessModel(FittedModel):
         require(isinstance(self.vectors, np.ndarray), "the vectors are sparse")
         fits = self.coefficients.shape == (len(self.intercepts), len(self.vectors))
         fits &= self.vectors.shape[1] == self.warp.width and self.coefficients.size > 0
-        fits &= all(len(each.coefficients) == self.n_outputs for each in self.effects)
+        fits &= all(len(fitted.coefficients) == self.n_outputs for fitted in self.effects)
         require(fits, "the coefficients do not fit the vectors")
 
     def check_columns(self, width: int) -> None:
         self.warp.check_columns(width)
-        require(all(each.effect.column < width for each in self.effects), "an effect has no column")
+        require(
+            all(fitted.effect.column < width for fitted in self.effects), "an effect has no column"
+        )
 
     @property
     def n_outputs(self) -> int:
@@ -78,7 +80,7 @@ class GaussianProcessModel(FittedModel):
                 np.ascontiguousarray(self.vectors, np.float32),
                 np.asarray(self.coefficients, np.float32),
                 np.asarray(self.intercepts, np.float64),
-                [each.for_core() for each in self.effects],
+                [fitted.for_core() for fitted in self.effects],
                 self.has_classes,
             )
         return self._process
@@ -94,7 +96,9 @@ class Posterior(Record):
     def check(self) -> None:
         require(len(self.vectors) > 0, "a variance rests on no rows")
         self.prior.warp.check_columns(width := self.vectors.shape[1])
-        require(all(each.column < width for each in self.prior.effects), "an effect has no column")
+        require(
+            all(effect.column < width for effect in self.prior.effects), "an effect has no column"
+        )
 
     @classmethod
     def of_sample(cls, prior: Prior, X: Singles, among: Indices) -> Self:

@@ -113,7 +113,7 @@ def learn_prior(
     found = unflatten(np.exp(values), first)
     amplitude, *variances = found.amplitudes.tolist()
     effects = [
-        replace(each, variance=value) for each, value in zip(effects, variances, strict=True)
+        replace(effect, variance=value) for effect, value in zip(effects, variances, strict=True)
     ]
     warp = bins.warp(bins.widths * np.exp(values[terms].sum(axis=1)))
     status = Status.OUT_OF_TIME if adam.steps_left else Status.CONVERGED
@@ -184,7 +184,7 @@ class _Pool:
             ]
         weights = rows.weights[among].clip(1 / Options.MAX_WEIGHT, Options.MAX_WEIGHT)
         places = np.column_stack(
-            [fractions, X[:, bins.categories], *(each.positions(X) for each in effects)]
+            [fractions, X[:, bins.categories], *(effect.positions(X) for effect in effects)]
         )
         core = _core.PriorPool(
             bin_of,
@@ -197,7 +197,7 @@ class _Pool:
             terms=terms.astype(np.uint32),
         )
         ranks = [X[:, column].argsort(kind="stable").argsort() for column in columns]
-        return cls(core, ranks, studies, count / len(X) * sum(len(each.rows) for each in studies))
+        return cls(core, ranks, studies, count / len(X) * sum(len(study.rows) for study in studies))
 
     def batches(
         self, values: Floats, shape: tuple[int, int], rng: np.random.Generator, job: _core.Job

@@ -53,14 +53,14 @@ class Warp(Record):
     def curves(self) -> dict[int, list[Floats]]:
         """For each of `numbers`, its knots and its heights."""
         return {
-            int(column): [np.asarray(each, np.float64) for each in points]
+            int(column): [np.asarray(values, np.float64) for values in points]
             for column, *points in zip(self.numbers, self.knots, self.heights, strict=True)
         }
 
     @cached_property
     def embedding(self) -> Embedding:
         return Embedding(
-            [*self.curves.items(), *((int(each), None) for each in self.categories)], None
+            [*self.curves.items(), *((int(column), None) for column in self.categories)], None
         )
 
     def apply(self, X: Rows) -> Singles:

@@ -65,9 +65,9 @@ def profiles(table: TrainingTable, X: Rows, labels: Indices, centres: Rows) -> l
     columns = layout.columns if isinstance(layout, NamedColumns) else []
     notation, found = table.inference.notation, []
     values = [
-        (each, each.read(table.raw[each.name], notation, EncodingReport()))
-        for each in columns
-        if isinstance(each, NumberColumn | DateColumn | CategoryColumn)
+        (column, column.read(table.raw[column.name], notation, EncodingReport()))
+        for column in columns
+        if isinstance(column, NumberColumn | DateColumn | CategoryColumn)
     ]
     for cluster in np.argsort(-sizes, kind="stable")[
         : min(MAX_CLUSTERS, np.count_nonzero(sizes))
@@ -79,7 +79,7 @@ def profiles(table: TrainingTable, X: Rows, labels: Indices, centres: Rows) -> l
         ]
         traits = sorted((_trait(*pair, is_member, table.weights) for pair in values), reverse=True)
         traits = [trait for trait in traits if trait.size >= _MIN_DIFFERENCE]
-        cells = {each.name: _cell(table.raw[each.name], exemplar) for each in columns}
+        cells = {column.name: _cell(table.raw[column.name], exemplar) for column in columns}
         # The columns that set the cluster apart come first.
         cells = {trait.column: cells[trait.column] for trait in traits} | cells
         found.append(
@@ -101,7 +101,7 @@ def exemplar_in_words(cells: dict[str, str]) -> str:
 def _trait(column: Column, values: Any, is_member: Mask, weights: Floats) -> _Trait:
     """`values` are as the column reads them."""
     if isinstance(column, CategoryColumn):
-        names = [quoted([each]) if each else "missing" for each in column.categories]
+        names = [quoted([category]) if category else "missing" for category in column.categories]
         return _of_categories(
             column.name, [*names, "rare"], values % (len(names) + 1), is_member, weights
         )
@@ -117,9 +117,15 @@ def _trait(column: Column, values: Any, is_member: Mask, weights: Floats) -> _Tr
     centre, spread = centre_and_scale(scaled, weights)
     size = (np.average(scaled[is_member], weights=weights[is_member]) - centre) / spread
     weightings = weights * is_member, weights
-    what, middles = "usually", [even_quantiles(numbers, each, 1)[0] for each in weightings]
+    what, middles = (
+        "usually",
+        [even_quantiles(numbers, row_weights, 1)[0] for row_weights in weightings],
+    )
     if (middles[0] - middles[1]) * size <= 0:
-        what, middles = "on average", [np.average(numbers, weights=each) for each in weightings]
+        what, middles = (
+            "on average",
+            [np.average(numbers, weights=row_weights) for row_weights in weightings],
+        )
     own, usual = _written(column, middles)
     return _Trait(
         abs(size), column.name, f"{quoted([column.name])} is {what} {own}, against {usual}"
@@ -131,7 +137,8 @@ def _of_categories(
 ) -> _Trait:
     """The one that the cluster has most in excess, unless few of its rows have it."""
     own, usual = (
-        np.bincount(codes, each) / (each.sum() or 1.0) for each in (weights * is_member, weights)
+        np.bincount(codes, row_weights) / (row_weights.sum() or 1.0)
+        for row_weights in (weights * is_member, weights)
     )
     sizes = (own - usual) / np.sqrt((usual * (1 - usual)).clip(1e-12)) * np.sqrt(own)
     best = int(sizes.argmax())

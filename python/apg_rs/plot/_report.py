@@ -195,21 +195,21 @@ def _columns(model: TableModel, found: list[Dependence], positive: int, figure: 
     if not found:
         return
     labels = model._target.labels
-    answers: list[Any] = [each.answers for each in found]
+    answers: list[Any] = [dependence.answers for dependence in found]
     if not labels:
         shown, answers = [0], list(map(model._target.decode, answers))
         what = f"The mean {short(model._target.name or 'answer')}"
     elif len(labels) == 2:
         shown, what = [positive], f"The mean probability of {quoted([short(labels[positive])])}"
     else:
-        moves = np.sum([np.ptp(each, axis=0) for each in answers], axis=0)
+        moves = np.sum([np.ptp(values, axis=0) for values in answers], axis=0)
         shown, what = sorted(np.argsort(-moves)[:_CLASS_LINES]), "Each class's mean probability"
     right.suptitle(
         f"{what}, as one column changes and the others stay", fontsize=10, parse_math=False
     )
     grid = right.subplots(math.ceil(len(found) / _ACROSS), _ACROSS, sharey=True).ravel()
-    for axes, each, values in zip(grid, found, answers, strict=False):
-        lines = _dependence(axes, each, values[:, shown])
+    for axes, dependence, values in zip(grid, found, answers, strict=False):
+        lines = _dependence(axes, dependence, values[:, shown])
         if labels:
             axes.yaxis.set_major_formatter(PercentFormatter(1))
     for axes in grid[len(found) :]:
@@ -240,7 +240,7 @@ def _dependence(axes: Any, found: Dependence, answers: Any) -> list[Any]:
     if is_named:
         axes.set_xticks(
             range(len(values)),
-            [short(each, 14) for each in values],
+            [short(value, 14) for value in values],
             rotation=45,
             ha="right",
             parse_math=False,
@@ -263,8 +263,8 @@ def _dependence(axes: Any, found: Dependence, answers: Any) -> list[Any]:
 def _clusters(facts: dict[str, Any], figure: Any) -> None:
     profiles, (left, _) = facts["clusters"], figure.subfigures(1, 2, width_ratios=[1, 3])
     axes = new_axes(left, "", "rows", "cluster")
-    axes.barh(range(len(profiles)), [each["rows"] for each in profiles], 0.6)
-    axes.set_yticks(range(len(profiles)), [each["cluster"] for each in profiles])
+    axes.barh(range(len(profiles)), [profile["rows"] for profile in profiles], 0.6)
+    axes.set_yticks(range(len(profiles)), [profile["cluster"] for profile in profiles])
     axes.set_ylim(len(profiles) - 0.5, -0.5)
     place = {
         "transform": axes.get_yaxis_transform(),
@@ -274,14 +274,14 @@ def _clusters(facts: dict[str, Any], figure: Any) -> None:
         "zorder": 3,
     }
     left.set_zorder(1)
-    for i, each in enumerate(profiles):
-        traits = [short(trait, _MAX_LINE_LENGTH) for trait in each["traits"]]
+    for i, profile in enumerate(profiles):
+        traits = [short(trait, _MAX_LINE_LENGTH) for trait in profile["traits"]]
         axes.text(1.05, i + 0.2, "\n".join(traits), va="bottom", **place)
-        if each["exemplar"]:
+        if profile["exemplar"]:
             axes.text(
                 1.05,
                 i + 0.23,
-                short(exemplar_in_words(each["exemplar"]), _MAX_LINE_LENGTH),
+                short(exemplar_in_words(profile["exemplar"]), _MAX_LINE_LENGTH),
                 va="top",
                 color="0.4",
                 **place,

@@ -43,7 +43,8 @@ def score_panels(score: Score) -> list[Panel]:
 def _gains(label: str, truth: Floats, weights: Floats, scores: Floats, figure: Any) -> None:
     _, tie_of = np.unique(-scores, return_inverse=True)
     taken, found = (
-        np.append(0, np.bincount(tie_of, each).cumsum()) for each in (weights, weights * truth)
+        np.append(0, np.bincount(tie_of, amounts).cumsum())
+        for amounts in (weights, weights * truth)
     )
     shares = np.linspace(0, 1, _MAX_CURVE_POINTS + 1)
     gains = np.interp(shares, taken / taken[-1], found / found[-1])
@@ -65,8 +66,8 @@ def _calibration(label: str, truth: Floats, weights: Floats, proba: Floats, figu
     order = order[weights[order] > 0]
     bins = np.array_split(order, np.clip(len(order) // _MIN_BIN_ROWS, 1, _MAX_BINS))
     said, seen = (
-        np.array([np.average(each[rows], weights=weights[rows]) for rows in bins])
-        for each in (proba, truth)
+        np.array([np.average(values[rows], weights=weights[rows]) for rows in bins])
+        for values in (proba, truth)
     )
     errors = 2 * np.sqrt((said * (1 - said)).clip(0) / list(map(len, bins)))
     axes = _unit_square(figure, f"Calibration for {label}", "probability", "frequency")
@@ -109,7 +110,9 @@ def _residuals(name: str, truth: Floats, answers: Floats, figure: Any) -> None:
     axes = new_axes(figure, "Residuals, and their mean", f"predicted {name}", "true less predicted")
     _dots(axes, answers, residuals := truth - answers)
     bins = np.array_split(np.argsort(answers), np.clip(len(answers) // _MIN_BIN_ROWS, 1, _MAX_BINS))
-    axes.plot(*([each[rows].mean() for rows in bins] for each in (answers, residuals)), color="C1")
+    axes.plot(
+        *([values[rows].mean() for rows in bins] for values in (answers, residuals)), color="C1"
+    )
     axes.axhline(0, **GUIDE)
 
 
