@@ -76,16 +76,16 @@ class Stack:
         def loss(weights: Floats) -> tuple[float, Floats]:
             total = baseline + np.einsum("k,kij->ij", weights, departures)
             if validation.codes is None:
-                slopes = (total - truth) / variance
-                losses = slopes * (total - truth) / 2
+                loss_gradients = (total - truth) / variance
+                losses = loss_gradients * (total - truth) / 2
             else:
                 logs = log_softmax(total, axis=1)
-                losses, slopes = -truth * logs, np.exp(logs) - truth
+                losses, loss_gradients = -truth * logs, np.exp(logs) - truth
             pull = precision @ weights
             excess = max(0.0, weights[shares > 0].sum() - most)
             penalty = (weights @ pull + Options.EXCESS_PRECISION * excess**2) / 2
             pull += Options.EXCESS_PRECISION * excess * (shares > 0)
-            gradient = np.einsum("kij,ij->k", departures, evidence * slopes) + pull
+            gradient = np.einsum("kij,ij->k", departures, evidence * loss_gradients) + pull
             return float((evidence * losses).sum() + penalty), gradient
 
         limits = [(0.0, Options.MAX_MEMBER_WEIGHT if share else 1.0) for share in shares]

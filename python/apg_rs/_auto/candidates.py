@@ -163,8 +163,8 @@ def try_process(
     priors = side_by_side([partial(learn, i) for i in range(len(splits))], trials.stages_at_once)
     detail = Options.GENERAL_DETAIL if case.is_unfamiliar else 1.0
     fit = partial(fit_gaussian_process, job=job, detail=detail, known_group=case.known_group)
-    models, outputs, place_of = [], np.empty_like(validation.truth), np.zeros_like(everyone)
-    place_of[validation.held] = np.arange(len(outputs))
+    models, outputs, held_index_of = [], np.empty_like(validation.truth), np.zeros_like(everyone)
+    held_index_of[validation.held] = np.arange(len(outputs))
     # One after another, since each stores its kernel's values.
     for rows, split, prior, rng in zip(encoded, splits, priors, rngs, strict=True):
         tests, left_out = _process_tests(validation, split)
@@ -174,7 +174,7 @@ def try_process(
         fitted = fit(rows, prior, left_out, rng)
         models += fitted[len(tests) :]
         for model, test in zip(fitted, tests, strict=False):
-            outputs[place_of[test]] = model.evaluate(rows.X[test], budget.untimed())
+            outputs[held_index_of[test]] = model.evaluate(rows.X[test], budget.untimed())
     candidate = trials.keep("Gaussian process", models, outputs, logarithm, started)
     candidate.priors, candidate.share = priors, Options.PROCESS_SHARES
     return priors[: len(validation.splits)]

@@ -69,35 +69,37 @@ def dependences(model: AutoKernel) -> Iterator[Dependence]:
 
     pairs = zip(layout.columns, layout.starts, strict=False)
     for column, start in sorted(pairs, key=lambda pair: -importances[pair[0].name]):
-        own, sweeps = sample[:, start : start + len(column.features)], list[_Sweep]()
+        encoded, sweeps = sample[:, start : start + len(column.features)], list[_Sweep]()
         if isinstance(column, CategoryColumn) and column.categories:
-            sweeps = [_of_categories(column, start, own, model._n_outputs)]
+            sweeps = [_of_categories(column, start, encoded, model._n_outputs)]
         elif isinstance(column, NumberColumn):
-            sweeps = [_of_numbers(column, start, own)]
+            sweeps = [_of_numbers(column, start, encoded)]
         elif isinstance(column, DateColumn):
-            sweeps = list(_of_dates(column, start, own))
+            sweeps = list(_of_dates(column, start, encoded))
         if sweeps and importances[column.name] > 0:
             yield max(
                 map(effect, sweeps), key=lambda dependence: np.ptp(dependence.answers, axis=0).max()
             )
 
 
-def _of_numbers(column: NumberColumn, start: int, own: Singles) -> _Sweep:
+def _of_numbers(column: NumberColumn, start: int, encoded: Singles) -> _Sweep:
     """Its further features, for a gap or a word, are 0."""
-    is_number = (own[:, 1:] < 0.5).all(axis=1)
-    scaled = own[is_number if is_number.any() else slice(None), 0].astype(np.float64)
+    is_number = (encoded[:, 1:] < 0.5).all(axis=1)
+    scaled = encoded[is_number if is_number.any() else slice(None), 0].astype(np.float64)
     # A small model's rows are blurred a little.
     values = np.unique(column.restored(scaled).round(2 - math.floor(math.log10(column.scale))))
     if len(values) > _POINTS:
         low, high = column.restored(np.quantile(scaled, _ENDS))
         values = np.linspace(low, high, _POINTS)
-    features = np.pad(rescale(values, *column.scaling)[:, None], ((0, 0), (0, own.shape[1] - 1)))
+    features = np.pad(
+        rescale(values, *column.scaling)[:, None], ((0, 0), (0, encoded.shape[1] - 1))
+    )
     return _Sweep(column.name, values, start, features)
 
 
-def _of_categories(column: CategoryColumn, start: int, own: Singles, outputs: int) -> _Sweep:
+def _of_categories(column: CategoryColumn, start: int, encoded: Singles, outputs: int) -> _Sweep:
     """The most frequent ones."""
-    frequencies = own.sum(axis=0)
+    frequencies = encoded.sum(axis=0)
     if column.means is not None:
         has_frequencies = column.means.shape[1] == outputs + IDENTITIES
         frequencies = column.means[:-1, -IDENTITIES * has_frequencies] * has_frequencies
@@ -106,10 +108,10 @@ def _of_categories(column: CategoryColumn, start: int, own: Singles, outputs: in
     return _Sweep(column.name, names, start, column.table[chosen], is_ordered=False)
 
 
-def _of_dates(column: DateColumn, start: int, own: Singles) -> Iterator[_Sweep]:
+def _of_dates(column: DateColumn, start: int, encoded: Singles) -> Iterator[_Sweep]:
     """The trend, and each cycle by itself."""
     width = len(column.trend.features)
-    trend = _of_numbers(column.trend, start, own[:, :width])
+    trend = _of_numbers(column.trend, start, encoded[:, :width])
     yield trend._replace(title=column.name, values=trend.values.astype("M8[s]"))
     for i, cycle in enumerate(column.cycles):
         title, seconds, values = _CYCLES[cycle]

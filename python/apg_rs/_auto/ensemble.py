@@ -228,5 +228,5 @@ def softmax(logits: Any, outputs: int) -> Any:
     """
     if outputs == 1:
         logits = logits * np.array([0.0, 1.0])
-    odds = np.exp(logits - np.max(logits, axis=1, keepdims=True))
-    return odds / np.sum(odds, axis=1, keepdims=True)
+    exponentials = np.exp(logits - np.max(logits, axis=1, keepdims=True))
+    return exponentials / np.sum(exponentials, axis=1, keepdims=True)

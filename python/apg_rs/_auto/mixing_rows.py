@@ -42,11 +42,11 @@ class RowMixer:
         self, X: Singles, drawn: Indices, share: float, rng: np.random.Generator, job: _core.Job
     ) -> Singles:
         """The rows `drawn` of `X`, with about this `share` of their columns swapped."""
-        different, place_of = np.unique(drawn, return_inverse=True)
+        different, index_of = np.unique(drawn, return_inverse=True)
         count = min(SmallOptions.NEIGHBOURS, len(self.pool))
         shape = (len(drawn), self.owners.max() + 1)
         near = _core.nearest_rows(job, self._mapped(X[different]), self._mapped(self.pool), count)
-        donors = near[place_of[:, None], rng.integers(count, size=shape, dtype=np.uint8)]
+        donors = near[index_of[:, None], rng.integers(count, size=shape, dtype=np.uint8)]
         swapped = np.take_along_axis(self.pool, donors[:, self.owners], axis=0)
         is_swapped = rng.random(shape, np.float32) < share
         return np.ascontiguousarray(np.where(is_swapped[:, self.owners], swapped, X[drawn]))

@@ -36,9 +36,11 @@ class Trend(Record):
         X = X - np.average(X, axis=0, weights=weights)
         weighted = X.T * (weights / weights.sum())
         ridges = np.append(np.full(len(others), Options.TREND_RIDGE), Options.TREND_RIDGE**4)
-        slopes = np.linalg.solve(weighted @ X + np.diag(ridges), weighted @ rows.task.targets[some])
+        coefficients = np.linalg.solve(
+            weighted @ X + np.diag(ridges), weighted @ rows.task.targets[some]
+        )
         limit = Options.MAX_TREND_SPANS * float(np.ptp(times))
-        return cls(column, mean, float(slopes[-1]), float(times.max()), limit)
+        return cls(column, mean, float(coefficients[-1]), float(times.max()), limit)
 
     def evaluate(self, X: Singles, job: Job) -> Floats:
         past = X[:, self.column, None].astype(np.float64) - self.end

@@ -168,11 +168,11 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
             yield "", f"in place of the auto model, because of {reason}"
         if "teacher" in model:
             name = "rmse" if "rmse" in model["teacher"] else "accuracy"
-            own, full = (_METRICS[name].format(model[key][name]) for key in ("small", "teacher"))
+            small, full = (_METRICS[name].format(model[key][name]) for key in ("small", "teacher"))
             rows = counted(model["small"]["held_out"], "row")
             yield (
                 "Small",
-                f"{own}, against the full model's {full.split()[-1]}, on {rows} that neither saw",
+                f"{small}, against the full model's {full.split()[-1]}, on {rows} that neither saw",
             )
         if "blend" in model:
             count = sum(map(bool, model["blend"].values()))

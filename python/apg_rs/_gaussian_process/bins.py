@@ -28,7 +28,7 @@ class Bins(NamedTuple):
     numbers: Indices
     knots: list[Floats]
     categories: Indices
-    #: For each part, its width at the start, its feature's place, and its column of the table.
+    #: For each part, its width at the start, its feature's index, and its column of the table.
     widths: Floats
     features: Indices
     owners: Indices

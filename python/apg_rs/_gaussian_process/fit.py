@@ -44,32 +44,38 @@ def fit_gaussian_process(
     models = _fit(rows, prior, sample, rng, job)
     columns = [effect.column for effect in prior.effects]
     if known_group in columns and len(sample.rows) < len(used):
-        place, pairs = columns.index(known_group), zip(models, weights, strict=True)
-        return [_refit_groups(model, place, rows, own, prior.noise, job) for model, own in pairs]
+        index, pairs = columns.index(known_group), zip(models, weights, strict=True)
+        return [
+            _refit_groups(model, index, rows, model_weights, prior.noise, job)
+            for model, model_weights in pairs
+        ]
     return models
 
 
 def _refit_groups(
     model: GaussianProcessModel,
-    place: int,
+    index: int,
     rows: TrainingSet,
     weights: Floats,
     noise: float,
     job: Job,
 ) -> GaussianProcessModel:
-    """Of the effect in this `place`. Given the rest, each group takes Newton's steps by itself."""
+    """The model with its effect at `index` fitted anew to all rows, and its other terms fixed.
+
+    The groups are then independent, so each takes Newton's steps by itself.
+    """
     others = list(model.effects)
-    effect, targets = others.pop(place).effect, _targets(rows, slice(None))
+    effect, targets = others.pop(index).effect, _targets(rows, slice(None))
     groups = EffectCovariance(effect, rows.X)
     rest = replace(model, effects=others).latent(rows.X, job).T
     values = np.zeros((len(rest), len(groups.knots)))
     for _ in range(Options.MAX_NEWTON_STEPS if rows.classes else 1):
         latent = rest + values[:, groups.knot_of]
         if rows.classes:
-            slopes, curvatures = targets - (proba := expit(latent)), proba * (1 - proba)
+            gradients, curvatures = targets - (proba := expit(latent)), proba * (1 - proba)
         else:
-            slopes, curvatures = (targets - latent) / noise, np.full_like(latent, 1 / noise)
-        steps = groups.sums(weights * slopes) - values / effect.variance
+            gradients, curvatures = (targets - latent) / noise, np.full_like(latent, 1 / noise)
+        steps = groups.sums(weights * gradients) - values / effect.variance
         steps /= groups.sums(weights * curvatures) + 1 / effect.variance
         values += steps.clip(-1, 1) if rows.classes else steps
     return replace(model, effects=[FittedEffect(effect, groups.knots, values), *others])

@@ -183,12 +183,12 @@ class _Pool:
                 _case_control(task.labels == code) for code in modelled_classes(task.classes)
             ]
         weights = rows.weights[among].clip(1 / Options.MAX_WEIGHT, Options.MAX_WEIGHT)
-        places = np.column_stack(
+        coordinates = np.column_stack(
             [fractions, X[:, bins.categories], *(effect.positions(X) for effect in effects)]
         )
         core = _core.PriorPool(
             bin_of,
-            np.ascontiguousarray(places, np.float32),
+            np.ascontiguousarray(coordinates, np.float32),
             weights.astype(np.float32),
             effects=len(effects),
             has_classes=bool(task.classes),
@@ -224,8 +224,8 @@ def _in_runs(neighbourhoods: Indices, ranks: Indices) -> Indices:
     run_of, found = order.argsort() // Options.RUN_ROWS, np.empty_like(neighbourhoods)
     for out, runs in zip(found, run_of[neighbourhoods], strict=True):
         runs = runs[np.sort(np.unique(runs, return_index=True)[1])]
-        places = (runs[:, None] * Options.RUN_ROWS + np.arange(Options.RUN_ROWS)).ravel()
-        out[:] = order[places[places < len(order)][:size]]
+        indices = (runs[:, None] * Options.RUN_ROWS + np.arange(Options.RUN_ROWS)).ravel()
+        out[:] = order[indices[indices < len(order)][:size]]
     return found
 
 

@@ -59,9 +59,9 @@ def fit_labels(
         # Where the loss is nearly straight, its parabola's mode would lie absurdly far off.
         least = np.maximum(np.abs(labels - proba) / Options.MAX_NEWTON_MOVE, Options.MIN_CURVATURE)
         curvatures = weights * np.maximum(proba * (1 - proba), least)
-        slopes = weights * (labels - proba) + curvatures * (log_odds - intercepts - values)
+        gradients = weights * (labels - proba) + curvatures * (log_odds - intercepts - values)
         roots = np.sqrt(curvatures)
-        sides = np.divide(slopes - betas, roots, np.zeros_like(roots), where=roots > 0)
+        sides = np.divide(gradients - betas, roots, np.zeros_like(roots), where=roots > 0)
         limits = Options.NEWTON_TOLERANCE * root_mean_squares(sides)
         return np.asarray(roots * system.solve(roots, sides, limits, Options.MAX_NEWTON_ITERATIONS))
 

@@ -71,7 +71,7 @@ class Options:
     #: As shares of the objective.
     ROUND_TOLERANCE = 1e-2
     FINAL_TOLERANCE = 1e-3
-    #: It may rise to this where a pass over all rows takes so many kernel values that it is felt.
+    #: The final tolerance may rise to this where a pass takes over `COSTLY_PASS_VALUES` values.
     MAX_FINAL_TOLERANCE = 5e-3
     COSTLY_PASS_VALUES = 1 << 27
     #: The first fit has no deadline.

@@ -241,8 +241,8 @@ def _neighbourhoods(
 
 def _earlier_equals(labels: Indices) -> Indices:
     """For each entry, how many before it in its row are equal to it."""
-    order, places = labels.argsort(kind="stable"), np.arange(labels.shape[1])
+    order, indices = labels.argsort(kind="stable"), np.arange(labels.shape[1])
     is_first = np.diff(np.take_along_axis(labels, order, 1).astype(np.intp), prepend=-1) != 0
     counts = np.empty_like(order)
-    np.put_along_axis(counts, order, places - np.maximum.accumulate(is_first * places, 1), 1)
+    np.put_along_axis(counts, order, indices - np.maximum.accumulate(is_first * indices, 1), 1)
     return counts

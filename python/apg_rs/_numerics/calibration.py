@@ -76,12 +76,12 @@ class Calibration(Record):
             slope, offsets = math.exp(parameters[0]), parameters[1:]
             logits = slope * values + offsets
             largest = logits.max(axis=1)
-            odds = np.exp(logits - largest[:, None])
-            sums = odds.sum(axis=1)
-            odds *= (shares / sums)[:, None]
+            masses = np.exp(logits - largest[:, None])
+            sums = masses.sum(axis=1)
+            masses *= (shares / sums)[:, None]
             total = (shares * (largest + np.log(sums))).sum() - slope * wanted
-            by_slope = slope * ((odds * values).sum() - wanted)
-            by_offsets = odds.sum(axis=0) - totals
+            by_slope = slope * ((masses * values).sum() - wanted)
+            by_offsets = masses.sum(axis=0) - totals
             return total - (totals * offsets).sum(), np.append(by_slope, by_offsets)
 
         start, limits = np.append(1.0, np.zeros(count)), [(-7, 10)] + [(None, None)] * count
@@ -225,5 +225,5 @@ def pool(probabilities: Any, is_predicted: Any, n_classes: int) -> Any:
     return _normalised(np.where(is_predicted, on_top, np.minimum(probabilities, level)))
 
 
-def _normalised(odds: Any) -> Any:
-    return odds / np.sum(odds, axis=1, keepdims=True)
+def _normalised(scores: Any) -> Any:
+    return scores / np.sum(scores, axis=1, keepdims=True)

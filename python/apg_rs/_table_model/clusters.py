@@ -126,9 +126,9 @@ def _trait(column: Column, values: Any, is_member: Mask, weights: Floats) -> _Tr
             "on average",
             [np.average(numbers, weights=row_weights) for row_weights in weightings],
         )
-    own, usual = _written(column, middles)
+    in_cluster, usual = _written(column, middles)
     return _Trait(
-        abs(size), column.name, f"{quoted([column.name])} is {what} {own}, against {usual}"
+        abs(size), column.name, f"{quoted([column.name])} is {what} {in_cluster}, against {usual}"
     )
 
 
@@ -136,13 +136,15 @@ def _of_categories(
     column: str, names: list[str], codes: Indices, is_member: Mask, weights: Floats
 ) -> _Trait:
     """The one that the cluster has most in excess, unless few of its rows have it."""
-    own, usual = (
+    in_cluster, usual = (
         np.bincount(codes, row_weights) / (row_weights.sum() or 1.0)
         for row_weights in (weights * is_member, weights)
     )
-    sizes = (own - usual) / np.sqrt((usual * (1 - usual)).clip(1e-12)) * np.sqrt(own)
+    sizes = (in_cluster - usual) / np.sqrt((usual * (1 - usual)).clip(1e-12)) * np.sqrt(in_cluster)
     best = int(sizes.argmax())
-    words = f"{quoted([column])} is {names[best]} in {own[best]:.0%}, against {usual[best]:.0%}"
+    words = (
+        f"{quoted([column])} is {names[best]} in {in_cluster[best]:.0%}, against {usual[best]:.0%}"
+    )
     return _Trait(float(sizes[best]), column, words)
 
 

@@ -87,8 +87,8 @@ def scores_itself(estimator: Any, data: Dataset, share: float) -> bool:
     return bool(has_enough or len(data) > len(table)) and table.splitter.is_independent
 
 
-def own_score(estimator: AutoKernel, target: Target) -> Score:
-    """Of an auto model that `fit` has just made."""
+def internal_score(estimator: AutoKernel, target: Target) -> Score:
+    """An auto model's score on the rows that it held out itself. It must be freshly fitted."""
     assert estimator._held_out is not None
     (score := score_for(target)).add(**estimator._held_out)
     return score

@@ -304,9 +304,9 @@ class TableModel(Estimator):
         report = {"rows": len(data), **data.table.structure.report(), "held_out": None}
         if fitting.scores_itself(estimator, data, self.holdout):
             fitted = fitting.fit(estimator, data, seed)
-            own = fitting.own_score(fitted.estimator, data.target)
-            self._keep(fitted, data.target, report | {"held_out": own.summary()})
-            return Evaluation(own)
+            internal = fitting.internal_score(fitted.estimator, data.target)
+            self._keep(fitted, data.target, report | {"held_out": internal.summary()})
+            return Evaluation(internal)
         training, test = data.hold_out(self.holdout, generator(seed)) or (data, None)
         score = search = tested = None
         if isinstance(estimator, KernelSearchCV):

@@ -135,8 +135,8 @@ def _around_means(rows: TrainingSet, labels: Indices, job: Job) -> Granulation:
     return Granulation.by_majority(rows, centres, granules.membership)
 
 
-def _squared(X: Rows, rows: Indices, centres: Rows, places: Indices) -> Floats:
-    """The squared distance of each of the `rows` from the centre in its one of the `places`."""
+def _squared(X: Rows, rows: Indices, centres: Rows, centre_of: Indices) -> Floats:
+    """The squared distance of each of the `rows` from its centre, which `centre_of` gives."""
     size = CACHED_VALUES * X.shape[0] // max(X.size, 1)
-    parts = (X[rows[part]] - centres[places[part]] for part in row_slices(len(rows), size))
+    parts = (X[rows[part]] - centres[centre_of[part]] for part in row_slices(len(rows), size))
     return np.concatenate([row_norms(differences, squared=True) for differences in parts])

@@ -15,7 +15,7 @@ from apg_rs._auto.base import AutoKernel
 from apg_rs._auto.dependence import Dependence, dependences
 from apg_rs._base.types import Data
 from apg_rs._table_model.clusters import exemplar_in_words
-from apg_rs._table_model.fitting import own_score
+from apg_rs._table_model.fitting import internal_score
 from apg_rs._table_model.model import TableModel
 from apg_rs._table_model.scores import ClassScore, Score
 from apg_rs._tables.cells import counted, quoted
@@ -82,7 +82,7 @@ def report(model: Any, X: Data | None = None, y: Any = None, *, figure: Any = No
         facts = estimator.report_
         scores = {key: facts[key] for key in _TILES if key in facts} | {"rows": facts["held_out"]}
         model.report_ = facts | {"held_out": scores}
-        model._score = own_score(estimator, model._target) if estimator._held_out else None
+        model._score = internal_score(estimator, model._target) if estimator._held_out else None
     elif not isinstance(model, TableModel):
         raise ValueError("A report needs an auto model or a TableModel.")
     if "clusters" in model.report_:

@@ -153,8 +153,8 @@ class NamedColumns(Record):
     def encode(self, table: Sequence[Cells], notation: Notation, report: EncodingReport) -> Floats:
         """`table` has the cells of each column in this order, except perhaps the groups'."""
         if len(table) < len(self.columns):
-            place = self.names.index(self.names_of(GroupColumn)[0])
-            table = [*table[:place], np.full(len(table[0]), "", object), *table[place:]]
+            index = self.names.index(self.names_of(GroupColumn)[0])
+            table = [*table[:index], np.full(len(table[0]), "", object), *table[index:]]
         for column, cells in zip(self.columns, table, strict=True):
             if len(cells) != (count := len(table[0])):
                 raise ValueError(f"Column {column.name!r} has {len(cells)} rows, not {count}.")

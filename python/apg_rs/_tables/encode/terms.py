@@ -71,8 +71,8 @@ def tokenise(texts: Sequence[str]) -> Tokens:
     document_of = np.repeat(np.arange(len(texts), dtype=np.int32), list(map(len, found)))
     hashes = np.array([zlib.crc32(word.encode()) for word in numbers], np.uint32)
     # In the order of the hashes, a document's sums do not depend on the other documents.
-    word_hashes, firsts, places = np.unique(hashes, return_index=True, return_inverse=True)
-    word_of = places[np.concatenate([np.empty(0, np.int32), *found])]
+    word_hashes, firsts, indices = np.unique(hashes, return_index=True, return_inverse=True)
+    word_of = indices[np.concatenate([np.empty(0, np.int32), *found])]
     is_pair = document_of[1:] == document_of[:-1]
     pairs = _mixed(word_hashes[word_of[:-1]], word_hashes[word_of[1:]])[is_pair]
     words = list(numbers)
@@ -110,8 +110,8 @@ def _hashed_counts(rows: Indices, hashes: Unsigned, count: int) -> tuple[sp.csr_
 
 
 def _counts(rows: Indices, columns: Indices, shape: tuple[int, int]) -> sp.csr_array:
-    places = rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False)
-    return sp.coo_array((np.ones(len(rows), np.float32), places), shape).tocsr()
+    indices = rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False)
+    return sp.coo_array((np.ones(len(rows), np.float32), indices), shape).tocsr()
 
 
 class Bags(NamedTuple):
@@ -156,8 +156,8 @@ class Terms(Record):
         # A document with an n-gram in two of its words counts twice.
         grams = np.minimum(tokens.grams.sign().T @ words, count)
         hashes = np.concatenate([tokens.word_hashes, tokens.pair_hashes, tokens.gram_hashes])
-        hashes, places = np.unique(hashes, return_inverse=True)
-        documents = np.bincount(places, np.concatenate([words, pairs, grams]), len(hashes))
+        hashes, indices = np.unique(hashes, return_inverse=True)
+        documents = np.bincount(indices, np.concatenate([words, pairs, grams]), len(hashes))
         kept = np.argsort(-documents, kind="stable")[:MAX_TERMS]
         kept = np.sort(kept[documents[kept] >= MIN_DOCUMENTS])
         rarities = 1 + np.log((1 + count) / (1 + np.minimum(documents[kept], count)))
@@ -182,10 +182,10 @@ class Terms(Record):
 
     def _selector(self, hashes: Unsigned) -> sp.csr_array:
         """A row for each hash, with a 1 at its term if it is known."""
-        places = np.searchsorted(self.hashes, hashes)
-        known = np.flatnonzero(places < len(self.hashes))
-        known = known[self.hashes[places[known]] == hashes[known]]
-        return _counts(known, places[known], (len(hashes), len(self.hashes)))
+        indices = np.searchsorted(self.hashes, hashes)
+        known = np.flatnonzero(indices < len(self.hashes))
+        known = known[self.hashes[indices[known]] == hashes[known]]
+        return _counts(known, indices[known], (len(hashes), len(self.hashes)))
 
 
 def _weighted(counts: sp.csr_array, rarities: Singles) -> sp.csr_array:
