@@ -255,20 +255,25 @@ class AutoKernel(Estimator):
         rng: np.random.Generator,
         budget: TimeBudget,
     ) -> Fit:
-        pupil, validation, estimates, of_teacher = fit_small(
+        distilled, validation, estimates, teacher_estimates = fit_small(
             table, rest, target, self.max_granules or 0, rng, budget
         )
         self.report_ = {
-            "rows": pupil.rows,
+            "rows": distilled.rows,
             **table.structure.report(),
-            "granules": len(pupil.student.network.widths),
+            "granules": len(distilled.student.network.widths),
             "held_out": len(validation.held),
             **self._scores(validation, estimates),
-            "teacher": self._scores(validation, of_teacher),
-            "candidates": self._report(pupil.teacher)["candidates"],
+            "teacher": self._scores(validation, teacher_estimates),
+            "candidates": self._report(distilled.teacher)["candidates"],
         }
         return Fit(
-            pupil.columns, [pupil.student], pupil.sample, validation, estimates, pupil.status
+            distilled.columns,
+            [distilled.student],
+            distilled.sample,
+            validation,
+            estimates,
+            distilled.status,
         )
 
     def _read(self, X: Any, y: Any, classes: int, weights: Floats, rows: Indices) -> TrainingTable:

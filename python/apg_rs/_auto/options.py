@@ -211,11 +211,11 @@ class SmallOptions:
     INPUTS_THAT_HALVE_STEPS = 30
     INPUTS_PER_OUTPUT = 4
     #: The share of the rows and of the steps that a noisy table gets.
-    NOISY_EFFORT = 0.3
+    NOISY_BUDGET_SHARE = 0.3
     HUBER_WIDTH = 1.0
-    #: Of the rates, for real rows from a cluster, and how often each of those is drawn.
-    PRACTICE_RATE = 0.3
-    PRACTICE_EPOCHS = 2
+    #: Fine-tuning on real rows from Dask: a factor on the learning rates, and the epochs.
+    FINE_TUNING_RATE = 0.3
+    FINE_TUNING_EPOCHS = 2
 
     # The errors to expect.
     ERROR_ROWS = 2048
@@ -243,7 +243,7 @@ class RemoteOptions:
     #: Rare classes get rows of their own, up to this share of the sample in all.
     RARE_SHARE = 0.2
     MIN_CLASS_ROWS = 30
-    #: The samples of real rows on which a small model practises.
+    #: The samples of real rows on which a small model is fine-tuned.
     FURTHER_SAMPLES = 16
 
     # The ridges of all rows.

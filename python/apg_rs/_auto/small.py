@@ -32,8 +32,8 @@ from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.encode.training import TrainingTable
 
 
-class Pupil(NamedTuple):
-    """A student with its own columns, and its teacher with those."""
+class Distillation(NamedTuple):
+    """A student and its teacher, each with the columns that encode its rows."""
 
     student: Student
     columns: NamedColumns
@@ -47,7 +47,7 @@ class Pupil(NamedTuple):
 
 
 class SmallFit(NamedTuple):
-    pupil: Pupil
+    distilled: Distillation
     #: The rows that neither model saw, and the answers of each on them.
     validation: Validation
     estimates: Floats
@@ -62,11 +62,15 @@ def fit_small(
     rng: np.random.Generator,
     budget: TimeBudget,
 ) -> SmallFit:
-    """The `rest` of a cluster's rows may be of the held-out groups or times, and is then unused."""
+    """Distil a full model into `centres` centres, and calibrate that on rows that neither saw.
+
+    With groups or a time, the `rest` of the rows on Dask is not used: it may share those with the
+    held-out rows.
+    """
     table, job = table.as_observations(), budget.untimed()
     train, test = _split(table, rng)
     is_forecast = table.splitter.times is not None
-    first = _taught(
+    first = _distil(
         table.take(train),
         rest if table.splitter.is_independent else None,
         target,
@@ -77,19 +81,24 @@ def fit_small(
 
     held = table.take(test)
     validation = _validation(held, first.columns, target)
-    of_teacher = first.teacher.expert.estimate(single(held.as_new_rows(first.teacher_columns)), job)
-    calibrate = _tempering if table.classes else _conforming
+    teacher_estimates = first.teacher.expert.estimate(
+        single(held.as_new_rows(first.teacher_columns)), job
+    )
+    calibrate = _scale_temperature if table.classes else _conformalise
     calibrated, estimates = calibrate(first, validation, target, job)
 
     # Without the latest rows, a forecast would start from a level that has passed.
     last = (
-        _taught(table, None, target, centres, rng, budget.within(0.5, 1.0))
+        _distil(table, None, target, centres, rng, budget.within(0.5, 1.0))
         if is_forecast
         else first
     )
     status = Status.worst([first.status, last.status])
     return SmallFit(
-        last._replace(student=calibrated(last), status=status), validation, estimates, of_teacher
+        last._replace(student=calibrated(last), status=status),
+        validation,
+        estimates,
+        teacher_estimates,
     )
 
 
@@ -109,14 +118,15 @@ def _split(table: TrainingTable, rng: np.random.Generator) -> Split:
     return split
 
 
-def _taught(
+def _distil(
     table: TrainingTable,
     rest: Rest | None,
     target: Target,
     centres: int,
     rng: np.random.Generator,
     budget: TimeBudget,
-) -> Pupil:
+) -> Distillation:
+    """Search for a teacher on the `table`, and train a student on its answers."""
     share = SmallOptions.TEACHER_TIME_SHARE
     columns, (case, *_), _ = prepare(table, target.task, rng)
     teacher = search_case(case, target, rng, SearchPlan.of(budget.within(0.0, share)))
@@ -135,11 +145,13 @@ def _taught(
     rows, weights = rows[: SmallOptions.SAMPLE_ROWS], weights[: SmallOptions.SAMPLE_ROWS].copy()
     sample = single(mixer.disguised(rows, rng, budget.untimed())[:, ungrouped(columns)])
     private = [
-        _private(column, table) for column in columns.columns if not isinstance(column, GroupColumn)
+        _without_rare_categories(column, table)
+        for column in columns.columns
+        if not isinstance(column, GroupColumn)
     ]
     network = replace(student.network, vectors=single(student.network.vectors))
     status = Status.worst([status, teacher.trials.status])
-    return Pupil(
+    return Distillation(
         replace(student, network=network),
         replace(columns, columns=private),
         (sample, weights),
@@ -150,7 +162,7 @@ def _taught(
     )
 
 
-def _private(column: Column, table: TrainingTable) -> Column:
+def _without_rare_categories(column: Column, table: TrainingTable) -> Column:
     """Without the categories of one row or one group, which may name it and show its target."""
     if not isinstance(column, CategoryColumn):
         return column
@@ -172,17 +184,20 @@ def _validation(held: TrainingTable, columns: NamedColumns, target: Target) -> V
     )
 
 
-#: What calibrates a pupil's student, and the held-out answers of the first one after that.
-Calibrated = tuple[Callable[[Pupil], Student], Floats]
+#: A function that applies the calibration to a student, and the calibrated held-out estimates.
+#: It is a function because a forecast's final student is a second one, fitted to all rows.
+Calibrated = tuple[Callable[[Distillation], Student], Floats]
 
 
-def _tempering(pupil: Pupil, validation: Validation, target: Target, job: Job) -> Calibrated:
+def _scale_temperature(
+    distilled: Distillation, validation: Validation, target: Target, job: Job
+) -> Calibrated:
     """One factor on how far the logits are from those of the classes' shares.
 
     Guo, Pleiss, Sun and Weinberger, "On calibration of modern neural networks", ICML 2017.
     """
-    logits = pupil.student.outputs(validation.rows.X, job)
-    centre = logits_of(pupil.teacher.expert.ensemble.means)
+    logits = distilled.student.outputs(validation.rows.X, job)
+    centre = logits_of(distilled.teacher.expert.ensemble.means)
     outputs, truth = len(centre), of_each_class(validation.truth)
 
     def proba(log_factor: float) -> Floats:
@@ -196,19 +211,24 @@ def _tempering(pupil: Pupil, validation: Validation, target: Target, job: Job) -
 
     log_factor = minimize_scalar(loss, bounds=(-2.0, 2.0)).x
 
-    def calibrated(pupil: Pupil) -> Student:
-        network, factor = pupil.student.network, math.exp(log_factor)
+    def calibrated(distilled: Distillation) -> Student:
+        network, factor = distilled.student.network, math.exp(log_factor)
         intercepts = centre + factor * (network.intercepts - centre)
         network = replace(
             network, coefficients=factor * network.coefficients, intercepts=intercepts
         )
-        return replace(pupil.student, network=network)
+        return replace(distilled.student, network=network)
 
     return calibrated, proba(log_factor)[:, -outputs:]
 
 
-def _conforming(pupil: Pupil, validation: Validation, target: Target, job: Job) -> Calibrated:
-    estimates, errors = pupil.student.estimate_with_errors(validation.rows.X, target.bounded, job)
+def _conformalise(
+    distilled: Distillation, validation: Validation, target: Target, job: Job
+) -> Calibrated:
+    """Split conformal calibration: the scores are the held-out errors over the expected ones."""
+    estimates, errors = distilled.student.estimate_with_errors(
+        validation.rows.X, target.bounded, job
+    )
     ratios = np.abs(estimates - validation.truth)[:, 0] / errors
     scores = even_quantiles(ratios, validation.weights, len(ratios))
-    return lambda pupil: replace(pupil.student, scores=scores), estimates
+    return lambda distilled: replace(distilled.student, scores=scores), estimates

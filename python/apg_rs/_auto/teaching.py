@@ -35,7 +35,7 @@ from apg_rs._tables.encode.columns import GroupColumn
 from apg_rs._tables.encode.layouts import NamedColumns
 
 
-class Taught(NamedTuple):
+class TrainedStudent(NamedTuple):
     student: Student
     mixer: RowMixer
     status: Status
@@ -48,20 +48,21 @@ def teach(
     further: Iterator[TrainingSet] | None,
     rng: np.random.Generator,
     budget: TimeBudget,
-) -> Taught:
-    """The student has the features of `ungrouped(columns)`, and has still to be calibrated.
+) -> TrainedStudent:
+    """Train a student on the teacher's answers. It has still to be calibrated.
 
+    Its features are those of `ungrouped(columns)`.
     `further` yields samples of real rows that the teacher has not seen.
     """
     case, trials, teacher, _ = searched
     rows, job, kept = case.validation.rows, budget.untimed(), ungrouped(columns)
     has_classes = case.validation.codes is not None
-    effort = SmallOptions.NOISY_EFFORT if trials.is_noisy else 1.0
+    budget_share = SmallOptions.NOISY_BUDGET_SHARE if trials.is_noisy else 1.0
     features, shares = _ranked_features(searched)
     factors = shares / rows.X[:, features].std(axis=0, dtype=np.float64).clip(1e-30)
     mixer = RowMixer.of(case.validation.labelled(rows), columns.owners, features, factors, rng)
 
-    X = _made_up_rows(searched, columns, mixer, effort, rng, job)
+    X = _made_up_rows(searched, columns, mixer, budget_share, rng, job)
     answers = _answers(teacher, X, budget.within(0.0, SmallOptions.ANSWER_TIME_SHARE))
     X, ranges = X[: len(answers)], _ranges(teacher, X, kept)
     inputs, shares = _inputs(searched, features, shares, kept)
@@ -78,13 +79,13 @@ def teach(
     batches = _batches(Z, answers, np.ones(len(Z)), has_classes)
     timed = budget.part(SmallOptions.ANSWER_TIME_SHARE, SmallOptions.DESCENT_END_SHARE)
     network, status = take_steps(
-        network, batches, _step_rules(has_classes), int(effort * steps / cost), rng, timed
+        network, batches, _step_rules(has_classes), int(budget_share * steps / cost), rng, timed
     )
     if further is not None:
         samples = (
             replace(sample, X=inputs.apply(ranges.held(sample.X[:, kept]))) for sample in further
         )
-        network = _practised(network, samples, has_classes, rng, timed)
+        network = _fine_tuned(network, samples, has_classes, rng, timed)
     student = Student(inputs, network, ranges)
     if not has_classes:
         some = slice(SmallOptions.ERROR_ROWS)
@@ -92,7 +93,7 @@ def teach(
         student = _with_errors(
             student, Z[some], answers[some], errors * deviation(np.asarray(teacher.scores)), job
         )
-    return Taught(student, mixer, status)
+    return TrainedStudent(student, mixer, status)
 
 
 def ungrouped(columns: NamedColumns) -> Indices:
@@ -101,32 +102,35 @@ def ungrouped(columns: NamedColumns) -> Indices:
     return np.flatnonzero(~is_group[columns.owners])
 
 
-def _practised(
-    taught: LearnedModel,
+def _fine_tuned(
+    start: LearnedModel,
     samples: Iterator[TrainingSet],
     has_classes: bool,
     rng: np.random.Generator,
     job: Job,
 ) -> LearnedModel:
-    """After a pass over all `samples` but the first, if that one shows a gain."""
+    """Train on real rows. The first of the `samples` is held out, to choose this or `start`."""
 
     def loss(network: LearnedModel) -> float:
-        outputs, truth = network.evaluate(judge.X, job.without_deadline()), judge.task.outputs()
+        outputs, truth = (
+            network.evaluate(held_out.X, job.without_deadline()),
+            held_out.task.outputs(),
+        )
         if has_classes:
             losses = -of_each_class(truth) * np.log(softmax(outputs, network.n_outputs) + 1e-12)
         else:
             losses = np.square(outputs - truth)
-        return float(np.average(losses.sum(axis=1), weights=judge.weights))
+        return float(np.average(losses.sum(axis=1), weights=held_out.weights))
 
-    judge, network = next(samples), taught
+    held_out, network = next(samples), start
     for done, rows in enumerate(samples, 1):
-        rules = _step_rules(has_classes, SmallOptions.PRACTICE_RATE / math.sqrt(done))
+        rules = _step_rules(has_classes, SmallOptions.FINE_TUNING_RATE / math.sqrt(done))
         batches = _batches(rows.X, rows.task.outputs(), rows.weights, has_classes)
-        steps = SmallOptions.PRACTICE_EPOCHS * len(rows) // GranularOptions.BATCH_ROWS + 1
+        steps = SmallOptions.FINE_TUNING_EPOCHS * len(rows) // GranularOptions.BATCH_ROWS + 1
         network, status = take_steps(network, batches, rules, steps, rng, job)
         if status is Status.OUT_OF_TIME:
             break
-    return min(taught, network, key=loss)
+    return min(start, network, key=loss)
 
 
 def _batches(Z: Singles, answers: Floats, weights: Floats, has_classes: bool) -> Batches:
@@ -191,14 +195,14 @@ def _made_up_rows(
     searched: Searched,
     columns: NamedColumns,
     mixer: RowMixer,
-    effort: float,
+    budget_share: float,
     rng: np.random.Generator,
     job: Job,
 ) -> Singles:
     """Rare classes get more than their share. All are of new groups, and some of later times."""
     case, validation = searched.case, searched.case.validation
     rows, widest = validation.rows, max(columns.width, len(validation.means))
-    wanted = effort * min(SmallOptions.ROWS_PER_ROW * len(rows), SmallOptions.MAX_ROWS)
+    wanted = budget_share * min(SmallOptions.ROWS_PER_ROW * len(rows), SmallOptions.MAX_ROWS)
     count = int(max(min(wanted, SmallOptions.MAX_VALUES / widest), SmallOptions.MIN_ROWS))
     weights = validation.labelled(rows).balanced_weights()
     drawn = rng.choice(len(rows), count, p=weights / weights.sum())
@@ -241,7 +245,10 @@ def _first_network(
     count: int,
     rng: np.random.Generator,
 ) -> LearnedModel:
-    """A constant. Its centres are blurred, so that even one that never moves is no real row."""
+    """A constant model to start from.
+
+    Its centres are blurred, so that even one that never moves is no real row.
+    """
     width, spreads = Z.shape[1], Z.std(axis=0, dtype=np.float64)
     spreads[spreads == 0] = 1.0
     factors = shares / np.linalg.norm(shares) / spreads
@@ -261,7 +268,10 @@ def _first_network(
 def _with_errors(
     student: Student, Z: Singles, answers: Floats, deviations: Floats, job: Job
 ) -> Student:
-    """By a ridge for the logarithm of the teacher's error plus its own."""
+    """Add an output for the logarithm of the expected error, fitted by a ridge.
+
+    That error combines the teacher's `deviations` with how far the student is from the teacher.
+    """
     network, count = student.network, len(student.network.widths)
     values = replace(network, coefficients=np.eye(count), intercepts=np.zeros(count)).evaluate(
         Z, job
