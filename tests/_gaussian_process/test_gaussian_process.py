@@ -83,7 +83,7 @@ def test_the_gradient_is_that_of_the_marginal_likelihood(rng):
     terms = np.arange(5, len(values))[:, None]
     pool = learning._Pool.of(training_set(X, y, weights), np.arange(100), bins, EFFECTS, terms, rng)
     batch = np.arange(100, dtype=np.uint32)[None]
-    gradient = pool.core.gradient(JOB, values, batch, pool.studies[0].targets[None])
+    gradient = pool.core.gradient(JOB, values, batch, pool.samples[0].targets[None])
     expected = [
         (loss(values + step) - loss(values - step)) / 2e-4 for step in 1e-4 * np.eye(len(values))
     ]

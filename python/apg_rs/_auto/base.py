@@ -169,7 +169,10 @@ class AutoKernel(Estimator):
         return SmallExport(type(self).__name__, student, self._encoder._columns)
 
     def _search(self, given: Given, classes: int, budget: TimeBudget) -> Fit:
-        """Its `y` has each row's scaled value or, with `classes`, its class's number."""
+        """Encode the table and fit the full or the small model.
+
+        `given.y` has each row's scaled value or, with `classes`, its class's number.
+        """
         X, y, weights, rest = given
         if (count := count_rows(X)) != len(y):
             raise ValueError(f"X has {count:,} rows, which is inconsistent with y's {len(y):,}.")
@@ -321,7 +324,7 @@ class AutoKernel(Estimator):
         raise NotImplementedError
 
     def _bounded(self, estimates: Floats) -> Floats:
-        """Within what the targets allow."""
+        """The `estimates`, clipped to the range that the targets allow."""
         return estimates
 
     def _scores(self, validation: Validation, estimates: Floats) -> dict[str, float]:

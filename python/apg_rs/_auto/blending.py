@@ -30,7 +30,11 @@ class Stack:
     most_rows: float
 
     def weights(self, rows: Indices | None = None) -> Floats:
-        """At least 0 each, by the held-out `rows` or by all. They need not sum to 1."""
+        """The candidates' weights, fitted to the held-out `rows` or to all of those.
+
+        None is negative, and they need not sum to 1. While the smallest is under
+        `MIN_MEMBER_WEIGHT`, that candidate is dropped and the others are fitted again.
+        """
         rows = np.arange(len(self._evidence)) if rows is None else rows
         rows = rows[:: int(len(rows) / self.most_rows) + 1]
         weights, kept = np.zeros(len(self.answers)), np.arange(len(self.answers))
@@ -60,7 +64,10 @@ class Stack:
         )
 
     def _likeliest(self, kept: Indices, rows: Indices) -> Floats:
-        """The prior draws the weights to their shares, and hardly says how much they are in all."""
+        """The maximum a posteriori weights of the candidates `kept`.
+
+        The prior pulls their proportions toward `shares`, and hardly constrains their sum.
+        """
         validation, shares = self.validation, self.shares[kept] / (self.shares[kept].sum() or 1.0)
         departures, evidence = self._departures[np.ix_(kept, rows)], self._evidence[rows, None]
         baseline, truth = self._on_scale(validation.baseline[rows]), validation.truth[rows]
@@ -98,7 +105,7 @@ class Stack:
 
     @cached_property
     def _departures(self) -> Floats:
-        """Of each candidate from the baseline."""
+        """Each candidate's answers less the baseline, on the scale of the blend."""
         baseline = self._on_scale(self.validation.baseline)
         return np.array([self._on_scale(answers) - baseline for answers in self.answers])
 

@@ -104,12 +104,12 @@ def _fit_to_all(
     logarithm: Logarithm | None,
     rng: np.random.Generator,
 ) -> LocalRidgeModel:
-    nobody, budget = np.zeros(len(rows), bool), trials.budget
+    none_checked, budget = np.zeros(len(rows), bool), trials.budget
     if trials.population:
         return trials.population.fit_ridge(
-            geometry, logarithm, np.flatnonzero(nobody), rng, budget.threads
+            geometry, logarithm, np.flatnonzero(none_checked), rng, budget.threads
         )
-    return fit_local_ridge(rows, geometry, nobody, rng, budget.untimed()).model
+    return fit_local_ridge(rows, geometry, none_checked, rng, budget.untimed()).model
 
 
 def _fit_ridge(
@@ -135,10 +135,10 @@ def try_process(
     """A Gaussian process of each split's `features`. Returns their priors, if any varies."""
     trials.check_time()
     validation, budget, started = trials.validation, trials.budget, trials.budget.elapsed()
-    splits, encoded, everyone = validation.splits, validation.encoded, np.arange(len(trials.rows))
+    splits, encoded, all_rows = validation.splits, validation.encoded, np.arange(len(trials.rows))
     if is_forecast := validation.splitter.times is not None:
         # Its last prior is learned from all rows, with none left to test.
-        splits, encoded = [*splits, Split(everyone, everyone[:0])], [*encoded, validation.rows]
+        splits, encoded = [*splits, Split(all_rows, all_rows[:0])], [*encoded, validation.rows]
         features = [*features, features[0]]
     encoded = [validation.labelled(_with_log_targets(rows, logarithm)) for rows in encoded]
     bins = list(
@@ -163,14 +163,14 @@ def try_process(
     priors = side_by_side([partial(learn, i) for i in range(len(splits))], trials.stages_at_once)
     detail = Options.GENERAL_DETAIL if case.is_unfamiliar else 1.0
     fit = partial(fit_gaussian_process, job=job, detail=detail, known_group=case.known_group)
-    models, outputs, held_index_of = [], np.empty_like(validation.truth), np.zeros_like(everyone)
+    models, outputs, held_index_of = [], np.empty_like(validation.truth), np.zeros_like(all_rows)
     held_index_of[validation.held] = np.arange(len(outputs))
     # One after another, since each stores its kernel's values.
     for rows, split, prior, rng in zip(encoded, splits, priors, rngs, strict=True):
         tests, left_out = _process_tests(validation, split)
         if not (is_forecast and tests):
-            # The model that is kept leaves nobody out.
-            left_out = [*left_out, everyone[:0]]
+            # The model that is kept leaves no row out.
+            left_out = [*left_out, all_rows[:0]]
         fitted = fit(rows, prior, left_out, rng)
         models += fitted[len(tests) :]
         for model, test in zip(fitted, tests, strict=False):

@@ -184,7 +184,10 @@ def with_new_fills(columns: NamedColumns, structure: Structure, raw: Columns) ->
 
 
 def _process_features(columns: NamedColumns) -> Features:
-    """Of many categories, the frequency and the identity, which need no target."""
+    """The features for the Gaussian process.
+
+    Of a target-encoded column it gets only the frequency and the identity, which need no target.
+    """
     is_kept, is_code = np.ones(columns.width, bool), np.zeros(columns.width, bool)
     for column, start, end in zip(
         columns.columns, columns.starts, columns.starts[1:], strict=False

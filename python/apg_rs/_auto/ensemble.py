@@ -201,7 +201,7 @@ class Ensemble(Record):
 
 
 def of_each_class(estimates: Floats) -> Floats:
-    """One output is the second of two classes."""
+    """Probabilities with a column for each class. A single column is the second of two."""
     return np.concatenate([1 - estimates, estimates], 1) if estimates.shape[1] == 1 else estimates
 
 
@@ -213,7 +213,7 @@ def on_scale(estimates: Floats, means: Floats, is_geometric: bool) -> Floats:
 
 
 def _floors(means: Floats) -> Floats:
-    """Far below its mean, a probability is mostly noise."""
+    """What is added to probabilities before the logarithm. Far below its mean, one is noise."""
     return np.asarray(Options.PROBABILITY_FLOOR * of_each_class(means[None]) + np.finfo(float).tiny)
 
 

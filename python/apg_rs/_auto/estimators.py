@@ -14,7 +14,7 @@ from apg_rs._auto.base import AutoKernel
 from apg_rs._auto.ensemble import of_each_class
 from apg_rs._auto.export import SmallExport
 from apg_rs._auto.intervals import deviation, quantile
-from apg_rs._auto.preparation import count_foot
+from apg_rs._auto.preparation import count_total_rows
 from apg_rs._auto.remote import Given
 from apg_rs._auto.routing import Answerer
 from apg_rs._auto.validation import Validation
@@ -102,7 +102,7 @@ class AutoKernelClassifier(LazyScore, ClassifierMixin, AutoKernel):
     0.97
     """
 
-    #: What makes probabilities of a blend of format 2, which is a plain sum.
+    #: None, except from a model file of format 2. There it turns the blend into probabilities.
     _sharpening: Sharpening | None
     _saved_parts: ClassVar = AutoKernel._saved_parts | {
         "sharpening": "_sharpening",
@@ -299,7 +299,7 @@ class AutoKernelRegressor(LazyScore, RegressorMixin, AutoKernel):
         with self._fitting_to(X, y, sample_weight) as (given, budget):
             targets = check_targets(given.y)
             weights, notices = check_sample_weight(given.weights, len(targets)), list[str]()
-            if totals := count_foot(given.X, targets):
+            if totals := count_total_rows(given.X, targets):
                 weights = weights * (np.arange(len(weights)) < len(weights) - totals)
                 notices.append(totals_notice(totals))
             self._target = target = ValueTarget.of("", targets, weights, notices)

@@ -18,13 +18,13 @@ from apg_rs._base.types import Floats, Indices, Singles
 
 @dataclass(eq=False)
 class Extrapolation(Record):
-    """Each pair has a row for the low end and one for the high end."""
+    """How to answer outside the training range. Each array has the low end, then the high end."""
 
-    #: Of each column.
+    #: Each column's range in the training rows.
     edges: Floats
-    #: Of each column past its edge, if there is one output.
+    #: The answer's slope past each column's edge. It is 0 for classes.
     slopes: Matrix
-    #: Of the answers before any trend.
+    #: The range to which answers are clipped, before any trend is added.
     limits: Floats
 
     def check(self) -> None:
@@ -39,7 +39,10 @@ class Extrapolation(Record):
         case: Case,
         estimate: Callable[[Singles], Floats],
     ) -> Self:
-        """Classes have no `targets`. The groups and the time are validated, and not held."""
+        """`targets` is None for classes.
+
+        The columns of groups and time are not clipped: the splits have tested new values of those.
+        """
         free = np.union1d(case.drifting, [effect.column for effect in case.effects]).astype(np.intp)
         edges = np.array([X.min(axis=0), X.max(axis=0)], np.float64)
         slopes, limits = np.zeros_like(edges), np.array([-np.inf, np.inf])
@@ -65,7 +68,7 @@ class Extrapolation(Record):
         return np.minimum(np.maximum(X, self.edges[0]), self.edges[1])
 
     def extended(self, X: Any, estimates: Any) -> Any:
-        """From the `estimates` for the `held` rows."""
+        """The `estimates` for the `held` rows, plus the trends for how far `X` lies outside."""
         estimates = np.minimum(np.maximum(estimates, self.limits[0]), self.limits[1])
         if not len(columns := np.flatnonzero(self.slopes.any(axis=0))):
             return estimates
@@ -79,7 +82,7 @@ class Extrapolation(Record):
 
 
 def _most_correlated(X: Singles, targets: Floats, free: Indices) -> Indices:
-    """Of the columns that have three values or more, since two show no steady trend."""
+    """The columns to test for a trend. Each has three values or more, since two show none."""
     is_spread = ((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0)
     columns = np.setdiff1d(np.flatnonzero(is_spread), free)
     values = X[:, columns].astype(np.float64)

@@ -44,9 +44,9 @@ class Intervals(Record):
     #: past the held-out rows' answers.
     offset: float = 1.0
     slope: float = 0.0
-    #: They are also in units of its standard deviation, which grows away from the training rows.
+    #: Errors also scale with this process's deviation, which grows away from the training rows.
     posterior: Posterior | None = None
-    #: That of the nearest held-out rows. Nothing shows that a nearer row has a smaller error.
+    #: A floor on that deviation: the least among the held-out rows, below which nothing is tested.
     least_deviation: float = 0.0
     #: The rows without a date, if no training row was so. Their targets could be any.
     undated: Known | None = None
@@ -133,7 +133,10 @@ def deviation(scores: Floats) -> float:
 
 
 def _posterior(prior: Prior, validation: Validation, job: Job) -> tuple[Posterior, Floats]:
-    """Also its deviations on the held-out rows, which lie as far from its rows as new ones will."""
+    """The posterior, and its deviations on the held-out rows.
+
+    Those lie as far from its training rows as new rows will.
+    """
     X = validation.rows.X
     splits = validation.splits
     is_independent = validation.splitter.is_independent

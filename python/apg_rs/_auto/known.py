@@ -29,7 +29,7 @@ class Known(Record):
 
     @classmethod
     def times(cls, X: Singles, column: int) -> Self:
-        """As near to a training row as those are to one another. So a long gap is not known."""
+        """A time is known within a few usual gaps of a training row's, so not in a long gap."""
         gaps = np.diff(np.sort(X[:, column]), prepend=-np.inf, append=np.inf)
         usual = np.quantile(np.minimum(gaps[:-1], gaps[1:]), Options.USUAL_GAP_QUANTILE)
         return cls(column, np.unique(X[:, column]), Options.REACH_IN_GAPS * float(usual))

@@ -15,7 +15,10 @@ from apg_rs._numerics.copies import EqualRows, row_keys
 
 
 def do_rows_recur(equal: EqualRows) -> bool:
-    """Only the rows as written count. A weight does not show that a row's copies agree."""
+    """Whether enough rows have copies, and those agree on the target, for a lookup to pay.
+
+    Only repeated rows count. A weight does not show that a row's copies agree.
+    """
     _, firsts, cell_of = np.unique(equal.cell_of, return_index=True, return_inverse=True)
     targets, repeats = equal.targets, len(cell_of) - len(firsts)
     if repeats < Options.MIN_RECURRING_SHARE * len(cell_of) or equal.are_draws:

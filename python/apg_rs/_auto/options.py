@@ -30,7 +30,7 @@ class Options:
     FEW_ROWS = 6000
     FEW_GROUPS = 200
     FOLDS = 3
-    #: Of more, one part is held out: the smallest in this range that has enough rows.
+    #: Otherwise one of this many parts is held out: the smallest part that has enough rows.
     PARTS_RANGE = (4, 16)
     ENOUGH_HELD_OUT_ROWS = 8000
     #: With a time, a stretch is one of this many parts of the rows.
@@ -49,21 +49,22 @@ class Options:
     USUAL_GAP_QUANTILE = 0.99
     #: With fewer rows of a kind to hold out, the general blend answers those too.
     MIN_CASE_ROWS = 20
-    #: Of the column's range: how far past it a missing time or group is put.
+    #: How far past its column's range a missing time or group is put, as a share of that range.
     FILL_MARGIN = 1e-4
     #: Groups come and go if the usual one lasts for less than this share of the span of time.
     MIN_LASTING_SHARE = 0.2
     #: From this many rows, one split is enough for those of known groups and dates.
     ONE_SPLIT_ROWS = 1000
-    #: Of the search's time, if there are further cases.
+    #: The general case's share of the search's time, if there are further cases.
     GENERAL_CASE_TIME_SHARE = 0.6
 
     # The blend.
-    #: Of normal priors: on each weight, and on its departure from its share of all.
+    #: Precisions of normal priors: on each weight, on its departure from its share of all, and on
+    #: the weight of a candidate that has no share, such as the trend.
     WEIGHT_PRECISION = 1.0
     SHARE_PRECISION = 64.0
     ADDITION_PRECISION = 4.0
-    #: Of how far a forecast's weights add up to more than 1.
+    #: The precision of a penalty on how far a forecast's weights add up to more than 1.
     EXCESS_PRECISION = 1e5
     #: A held-out stretch of time counts this much of the next one.
     STRETCH_DISCOUNT = 0.6
@@ -72,7 +73,7 @@ class Options:
     #: The blend rests on this many times the rows that calibrate a candidate.
     BLEND_ROWS_FACTOR = 3
     MAX_MEMBER_WEIGHT = 4.0
-    #: Of standardised targets about the best candidate.
+    #: A floor on the best candidate's squared error, for standardised targets.
     MIN_BLEND_VARIANCE = 1e-10
     #: This share of its class's mean is added to a probability before its logarithm is taken.
     #: Saved blends were weighted under it, so another value needs a field in their files.
@@ -81,7 +82,7 @@ class Options:
     MIN_MEMBER_WEIGHT = 0.05
 
     # The candidates.
-    #: Of the unmixed ridge's error. Mixing, or the RBF kernel, has paid if it leaves less.
+    #: Mixing, or the RBF kernel, has paid if its error is under this share of the unmixed ridge's.
     CLEAR_GAIN = 0.95
     MAX_MIXED_COLUMNS = 128
     MAX_MIXING_PARAMETERS_PER_ROW = 2
@@ -90,12 +91,12 @@ class Options:
     #: As (steps, neighbourhoods in each): of the only split, or of each of several.
     METRIC_DESCENT = (120, 8)
     FOLD_METRIC_DESCENT = (60, 2)
-    #: Of the time that is left.
+    #: Shares of the remaining time for learning a metric: the first candidate's, and a later one's.
     FIRST_METRIC_TIME_SHARE = 0.3
     LATER_METRIC_TIME_SHARE = 0.6
     PRIOR_DESCENT = (160, 4)
     FOLD_PRIOR_DESCENT = (60, 2)
-    #: Of a constant's error. While all candidates leave more, the next descents are shorter.
+    #: While all candidates have over this share of a constant's error, the descents are shorter.
     NOISY_SHARE = 0.6
     NOISY_PRIOR_SHARE = 0.67
     #: Of the time that is left, for all of the Gaussian process, and of that for its descents.
@@ -113,8 +114,8 @@ class Options:
     FITS_TO_SPARE = 1.5
     USUAL_CANDIDATES = 7
     USUAL_MEMBERS = 4
-    #: Over the amplitude, for new groups or later rows. With less noise, the process would learn
-    #: little but the small steps between adjacent rows.
+    #: The least ratio of noise to amplitude, for new groups or later rows. With less, the process
+    #: would learn little but the small steps between adjacent rows.
     MIN_GENERAL_NOISE = 0.02
     #: Dependent rows tell less each, so there the process has this share of its usual size.
     GENERAL_DETAIL = 0.5
@@ -154,11 +155,12 @@ class Options:
     #: Within the columns' ranges, answers pass the targets, or the trends' sum, by this share at
     #: most.
     OVERSHOOT = 0.15
-    #: Of the way to the classes' shares, or to a tie, probabilities go this share at most.
+    #: Far from the training rows, probabilities move at most this share of the way to the classes'
+    #: shares, or to a tie.
     MAX_DOUBT = 0.9
 
     # Explanations.
-    #: They stand for the training data, and are chosen from the sample.
+    #: The rows that Shapley values are measured against, and the sample they are chosen from.
     BACKGROUND_ROWS = 16
     SAMPLE_ROWS = 512
     #: One of this many parts of the sample is the rows whose targets are farthest out.
@@ -204,7 +206,7 @@ class SmallOptions:
     #: A warp with fewer knots is nearly a line.
     MIN_KNOTS = 5
     MIN_ROWS_PER_CENTRE = 3
-    #: For each root of the number of training rows.
+    #: The steps are this times the square root of the number of training rows.
     STEPS_PER_ROOT = 150
     STEPS_RANGE = (5000, 36_000)
     #: Wide rows and many classes get fewer steps, since each takes longer.
@@ -256,5 +258,5 @@ class RemoteOptions:
     FIRST_FIT_SHARE = 0.3
     #: How often the candidates together hold a row, with their halos.
     LEAVES_PER_ROW = 8
-    #: Of the client's memory. To predict, and to save, take as much again.
+    #: The model's share of the client's memory. Predicting, or saving, takes as much again.
     MEMORY_SHARE = 0.4

@@ -66,8 +66,8 @@ def as_table(X: Data) -> Any:
     return check_array(X, dtype=None, ensure_all_finite="allow-nan", input_name="X")
 
 
-def count_foot(table: Any, targets: Floats) -> int:
-    """The rows of totals at the foot of a data frame."""
+def count_total_rows(table: Any, targets: Floats) -> int:
+    """The number of rows at the foot of a data frame that hold totals, as in a spreadsheet."""
     if isinstance(table, TrainingTable | np.ndarray) or count_rows(table) != len(targets):
         return 0
     last = read_columns(take_rows(table, np.array([len(targets) - 1])))[0]
@@ -131,4 +131,5 @@ def prepare(
 
 
 def single(rows: Any) -> Singles:
+    """As contiguous float32."""
     return np.ascontiguousarray(rows, np.float32)

@@ -55,7 +55,7 @@ class Draw(NamedTuple):
     seed: int
     #: None for regression, in which all rows are of one class.
     classes: Labels | None
-    #: Each class's chance.
+    #: For each class, the probability that a row of it is drawn.
     shares: Floats
 
     def codes(self, y: Any) -> Indices:

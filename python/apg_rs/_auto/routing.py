@@ -16,7 +16,7 @@ from apg_rs._core import Job
 
 @dataclass(eq=False)
 class Expert(Record):
-    """A blend that was chosen and calibrated for the rows of which all of `known` are so."""
+    """A blend that was chosen and calibrated for the rows that meet all of `known`."""
 
     known: list[Known]
     ensemble: Ensemble

@@ -147,7 +147,10 @@ def _count_that_matters(unmixed: Geometry, X: Rows) -> int:
 
 
 def _narrowed(unmixed: list[Geometry], X: Rows, count: int) -> list[Geometry]:
-    """Each with its own `count` widest columns, since the others have seen its test rows."""
+    """Each split's geometry, with only the `count` columns that it gives the most spread.
+
+    The splits choose separately, since one split's metric has seen the others' test rows.
+    """
     return [
         _of_columns(geometry, np.sort(np.argsort(-geometry.spreads(X), kind="stable")[:count]))
         for geometry in unmixed

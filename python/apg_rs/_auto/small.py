@@ -178,9 +178,9 @@ def _without_rare_categories(column: Column, table: TrainingTable) -> Column:
 
 def _validation(held: TrainingTable, columns: NamedColumns, target: Target) -> Validation:
     rows = TrainingSet(single(held.as_new_rows(columns)), target.task(held.y), held.weights)
-    everyone = np.arange(len(held))
+    all_rows = np.arange(len(held))
     return Validation(
-        rows, held.y if held.classes else None, held.splitter, [Split(everyone, everyone)], [rows]
+        rows, held.y if held.classes else None, held.splitter, [Split(all_rows, all_rows)], [rows]
     )
 
 

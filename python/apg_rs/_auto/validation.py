@@ -146,9 +146,11 @@ class Validation:
         weights = self.weights / np.square(self.weights).mean()
         if self.splitter.is_independent:
             return np.asarray(weights)
-        said, wanted = estimates - self.baseline, self.truth - self.baseline
-        slope = (weights * _dots(said, wanted)).sum() / ((weights * _dots(said, said)).sum() or 1.0)
-        scores = weights * _dots(said, wanted - slope * said)
+        predicted, observed = estimates - self.baseline, self.truth - self.baseline
+        slope = (weights * _dots(predicted, observed)).sum() / (
+            (weights * _dots(predicted, predicted)).sum() or 1.0
+        )
+        scores = weights * _dots(predicted, observed - slope * predicted)
         clustered = np.square(np.bincount(self.clusters, scores)).sum()
         return np.asarray(weights / max(1.0, clustered / (np.square(scores).sum() or 1.0)))
 

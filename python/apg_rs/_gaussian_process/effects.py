@@ -29,13 +29,16 @@ class Effect(Record):
 
     @classmethod
     def of_groups(cls, X: Rows, column: int) -> list[Self]:
-        """So short that different values have nothing in common."""
+        """An effect whose length is so short that different groups are independent."""
         steps = np.diff(np.unique(X[:, column]).astype(np.float64))
         return [cls(column, steps.min() / Options.LENGTHS_BETWEEN_GROUPS)] if len(steps) else []
 
     @classmethod
     def of_time(cls, X: Rows, column: int) -> list[Self]:
-        """From a moment's to a level that drifts. One is enough of those shorter than a step."""
+        """Effects at several time scales, from one moment to a slow drift.
+
+        Those far shorter than the step between two times would be alike, and become one.
+        """
         times = np.unique(X[:, column]).astype(np.float64)
         if len(times) < 2:
             return []

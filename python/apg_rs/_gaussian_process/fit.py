@@ -116,7 +116,7 @@ class _Sample(NamedTuple):
     #: A row for each model.
     weights: Floats
     basis: Basis | None = None
-    #: At the rows' log odds, with a row for each output.
+    #: A first guess at the rows' log odds, with a row for each output.
     guess: Floats | None = None
 
 

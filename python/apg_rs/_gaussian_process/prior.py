@@ -131,7 +131,7 @@ def _first_parameters(
     return PriorParameters(amplitudes, *shared, *map(np.zeros, sizes))
 
 
-class _Study(NamedTuple):
+class _OutputSample(NamedTuple):
     """What one output learns from: some of a pool's rows, and the targets of all."""
 
     rows: Indices
@@ -145,8 +145,8 @@ class _Pool:
     core: _core.PriorPool
     #: For each column that has an effect, each row's rank in it.
     ranks: list[Indices]
-    studies: list[_Study]
-    #: The training rows that the studies' rows stand for, together.
+    samples: list[_OutputSample]
+    #: The training rows that the samples' rows stand for, together.
     total_rows: float
 
     @classmethod
@@ -177,9 +177,9 @@ class _Pool:
             whole = np.minimum(positions.astype(np.intp), len(knots) - 2)
             bin_of[:, i], fractions[:, i] = start + whole, positions - whole
         if task.labels is None:
-            studies = [_Study(np.arange(len(X)), np.asarray(task.targets, np.float32))]
+            samples = [_OutputSample(np.arange(len(X)), np.asarray(task.targets, np.float32))]
         else:
-            studies = [
+            samples = [
                 _case_control(task.labels == code) for code in modelled_classes(task.classes)
             ]
         weights = rows.weights[among].clip(1 / Options.MAX_WEIGHT, Options.MAX_WEIGHT)
@@ -197,22 +197,24 @@ class _Pool:
             terms=terms.astype(np.uint32),
         )
         ranks = [X[:, column].argsort(kind="stable").argsort() for column in columns]
-        return cls(core, ranks, studies, count / len(X) * sum(len(study.rows) for study in studies))
+        return cls(
+            core, ranks, samples, count / len(X) * sum(len(sample.rows) for sample in samples)
+        )
 
     def batches(
         self, values: Floats, shape: tuple[int, int], rng: np.random.Generator, job: _core.Job
     ) -> tuple[Indices, Singles]:
         """Rows and their targets. The `shape` is the steps, and the neighbourhoods in each."""
-        size = min(Options.NEIGHBOURHOOD_ROWS, len(self.studies[0].targets))
-        sizes = np.array([len(study.rows) for study in self.studies])
+        size = min(Options.NEIGHBOURHOOD_ROWS, len(self.samples[0].targets))
+        sizes = np.array([len(sample.rows) for sample in self.samples])
         counts, found = rng.multinomial(math.prod(shape), sizes / sizes.sum()), []
-        for study, count in zip(self.studies, counts, strict=True):
-            among = study.rows.astype(np.uint32)
+        for sample, count in zip(self.samples, counts, strict=True):
+            among = sample.rows.astype(np.uint32)
             nearest = self.core.nearest(job, values, rng.choice(among, count), among, size)
             for i, ranks in enumerate(self.ranks):
                 some = slice(2 * i, None, 2 * len(self.ranks))
                 nearest[some] = _in_runs(nearest[some], ranks[among])
-            found.append((among[nearest], study.targets[among[nearest]]))
+            found.append((among[nearest], sample.targets[among[nearest]]))
         order = rng.permutation(counts.sum()).reshape(shape)
         rows, targets = (np.vstack(arrays)[order] for arrays in zip(*found, strict=True))
         return rows, targets
@@ -234,7 +236,7 @@ def modelled_classes(classes: int) -> range:
     return range(classes == 2, classes)
 
 
-def _case_control(is_positive: Mask) -> _Study:
+def _case_control(is_positive: Mask) -> _OutputSample:
     """All rows of the rarer side, and the first of the others.
 
     That changes only the intercept of a logistic model: Prentice and Pyke, Biometrika 66(3), 1979.
@@ -243,4 +245,4 @@ def _case_control(is_positive: Mask) -> _Study:
     cases = int(is_case.sum())
     controls = max(Options.CONTROLS_PER_CASE * cases, Options.NEIGHBOURHOOD_ROWS - cases)
     rows = np.flatnonzero(is_case | (np.cumsum(~is_case) <= controls))
-    return _Study(rows, is_positive.astype(np.float32))
+    return _OutputSample(rows, is_positive.astype(np.float32))

@@ -54,7 +54,7 @@ def fit_labels(
         return np.asarray((weights * losses + betas * values / 2).sum(axis=1))
 
     def newton_step(log_odds: Floats) -> Floats:
-        """To the mode of the loss's parabola about these, wherever `betas` are."""
+        """The step from `betas` to the mode, with the loss taken as quadratic about `log_odds`."""
         proba = expit(log_odds)
         # Where the loss is nearly straight, its parabola's mode would lie absurdly far off.
         least = np.maximum(np.abs(labels - proba) / Options.MAX_NEWTON_MOVE, Options.MIN_CURVATURE)

@@ -191,7 +191,7 @@ def _mixable(linear_map: LinearMap) -> LinearMap:
 def _pool(
     rows: TrainingSet, among: Indices, geometry: Geometry, rng: np.random.Generator, cycles: float
 ) -> tuple[Indices, TrainingSet]:
-    """Some of the rows `among`, and those after the steps of the `geometry` that stay."""
+    """A sample of `among`: its indices, and its rows after the untrained steps of the map."""
     mapping = geometry.linear_map
     values = min(Options.MAX_POOL_VALUES, cycles / Options.CYCLES_PER_POOL_VALUE)
     count = max(Options.MIN_POOL_ROWS, int(values / len(mapping.columns)))
@@ -206,7 +206,7 @@ def _pool(
 
 
 def _mapped(X: Singles, linear_map: LinearMap) -> Singles:
-    """The rows of a pool, after the steps that move."""
+    """The rows of a pool, after the trained steps of the map: mixing and scales."""
     if linear_map.mixing is None:
         return X * linear_map.scales.astype(np.float32)
     return X @ (linear_map.mixing.T * linear_map.scales).astype(np.float32)

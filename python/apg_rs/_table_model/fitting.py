@@ -48,7 +48,7 @@ class FittedTable(NamedTuple):
 
 
 def takes_table(estimator: Any, data: Dataset) -> bool:
-    """An auto model learns its target encodings inside its own splits."""
+    """Whether it is an auto model, which learns its target encodings inside its own splits."""
     is_named = isinstance(data.table.encoding.columns, NamedColumns)
     return is_named and isinstance(estimator, AutoKernel)
 
@@ -95,7 +95,7 @@ def internal_score(estimator: AutoKernel, target: Target) -> Score:
 
 
 def needs_calibration(estimator: Any, data: Dataset) -> bool:
-    """An SVM calibrates on random rows, since it knows nothing of groups and time."""
+    """Whether an SVM's calibration, which is on random rows, has ignored groups or a time."""
     is_svm = isinstance(last_step(estimator), KernelClassifier)
     return is_svm and data.table.structure.has_groups_or_time
 

@@ -271,7 +271,7 @@ class TableModel(Estimator):
     def _infer_target(
         self, y: Any, name: str, rows: tuple[int, int], inference: ColumnInference
     ) -> Labelled:
-        """Of the table's `rows`, all and those that are kept."""
+        """`rows` counts the table's rows: all, and those before any totals at its foot."""
         count, kept = rows
         if not get_tags(self).target_tags.required:
             return Labelled(OUTLIERS if is_outlier_detector(self) else CLUSTERS)
@@ -294,7 +294,10 @@ class TableModel(Estimator):
         return Labelled(target, cells)
 
     def _fit(self, data: Dataset, *, scores_probabilities: bool = True) -> Evaluation:
-        """Without `scores_probabilities`, an SVM saves their time until the last fit."""
+        """Tune and score on a split, and then fit to all rows.
+
+        Without `scores_probabilities`, only that last fit calibrates an SVM's probabilities.
+        """
         seed, estimator = int(generator(self.random_state).integers(2**31)), self._template(data)
         if data.target is OUTLIERS or data.target is CLUSTERS:
             self._fit_without_target(estimator, data, seed)
