@@ -54,7 +54,7 @@ class NumberColumn(Record):
     marks_missing: bool = False
     #: None where the training rows were not seen as cells.
     format: NumberFormat | None = None
-    #: Those among the numbers, such as "3+" or "none".
+    #: The words among the numbers, such as "3+" or "none".
     words: list[str] = field(default_factory=list)
     #: The numbers, such as -999, that count as missing.
     codes: list[float] = field(default_factory=list)
@@ -159,7 +159,7 @@ class CategoryColumn(Record):
 
     @cached_property
     def _marks(self) -> set[str]:
-        """Those of a missing value that are categories here, as NA is for Namibia."""
+        """The marks of a missing value that are categories here, as NA is for Namibia."""
         return set(MISSING).intersection(self.categories)
 
     def of_plain(self, cell: Any, notation: Notation) -> list[float] | None:
@@ -221,7 +221,7 @@ class DateColumn(Record):
     cycles: list[str] = field(default_factory=list)
     #: The latest that a year of two digits may be.
     last_year: int = dates.USUAL_LAST_YEAR
-    #: Those among the dates, such as "unknown". They count as missing.
+    #: The words among the dates, such as "unknown". They count as missing.
     words: list[str] = field(default_factory=list)
     #: For each month, the training rows' offsets from UTC, the usual one first. Empty unless they
     #: were in one zone. Models before format 3 have None, and count all times in UTC.
@@ -335,7 +335,7 @@ class VectorColumn(Record):
 
 @dataclass(eq=False)
 class TextColumn(Record):
-    """Free text, as a few linear functions of its terms: the main directions, then any answers."""
+    """Free text, as a few linear functions of its terms: main directions, then any predictions."""
 
     name: str
     terms: Terms = field(default_factory=Terms.none)

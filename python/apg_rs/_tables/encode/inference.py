@@ -73,7 +73,7 @@ class ColumnInference:
     #: Whether there are also notices of what is too ordinary for a warning.
     is_verbose: bool = False
     report: EncodingReport = field(default_factory=EncodingReport)
-    #: Why each column is, that is left out.
+    #: For each column that is left out, the notice that says why.
     left_out: dict[str, str] = field(default_factory=dict)
 
     def column(self, name: str, cells: Cells) -> Column | None:
@@ -164,15 +164,17 @@ class ColumnInference:
             listed = " or ".join(f"{code:g}" for code in codes)
             self.notices.append(f"In column {name!r}, {listed} counts as missing.")
         column = NumberColumn(name, format=reading.format, words=words, codes=codes)
-        has_gaps = len(known) + sum(-size for size, _ in by_size[:MAX_ONE_HOT]) < len(
-            reading.values
-        )
+        word_rows = sum(-size for size, _ in by_size[:MAX_ONE_HOT])
+        has_gaps = len(known) + word_rows < len(reading.values)
         return self._scaled(column, reading.values, has_gaps)
 
     def _scaled(
         self, column: NumberColumn, numbers: Floats, has_gaps: bool = False
     ) -> NumberColumn:
-        """With its fill and its scale. Among words, `has_gaps` says whether a number is missing."""
+        """The column with its fill and scale learned from `numbers`.
+
+        In a column with words, a NaN may be a word, so `has_gaps` says whether a cell is missing.
+        """
         known = numbers[~np.isnan(without(numbers, column.codes))]
         fill = float(np.median(known)) if len(known) else 0.0
         has_gaps = (
@@ -319,7 +321,7 @@ class ColumnInference:
 
 
 def _offsets_by_month(written: list[dates.Written], spelling: str) -> list[list[float]]:
-    """Empty unless the cells are in one zone."""
+    """For each month the offsets from UTC, the usual one first. Empty for several zones."""
     counts = Counter((day, offset) for day, _, offset in written if offset is not None)
     offsets = [offset for _, offset in counts]
     if not offsets or max(offsets) - min(offsets) > SEASON_SHIFT:

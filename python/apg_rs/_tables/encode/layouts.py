@@ -52,7 +52,7 @@ class NamedColumns(Record):
         return [column.name for column in self.columns]
 
     def among(self, names: Sequence[str]) -> list[Column]:
-        """Those to read of a table with these `names`. Without the groups, all rows' are new."""
+        """The columns to read from a table with these `names`, which may lack that of groups."""
         return [
             column
             for column in self.columns
@@ -110,7 +110,7 @@ class NamedColumns(Record):
 
     @staticmethod
     def _is_record(table: Any, key: Any, column: Column) -> bool:
-        """By one `column`, and its `key` in the table."""
+        """Whether `table` is one record, judged by one `column` and its `key`."""
         if not isinstance(table, dict):
             return False
         first: Any = table[key]

@@ -66,7 +66,7 @@ class Kinds(NamedTuple):
 
 
 def infer_columns(raw: Columns, kinds: Kinds, inference: ColumnInference) -> list[Column]:
-    """Those that are of use."""
+    """The usable columns, each of the kind that the user has set or else that its cells show."""
     names, inference = list(raw), replace(inference, finds_text=kinds.text is None)
     forced: dict[int, Any] = dict.fromkeys(locate(kinds.categorical, names), inference.categories)
     forced |= dict.fromkeys(locate(kinds.numeric, names), inference.numbers)
@@ -87,13 +87,16 @@ def target_outputs(classes: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """Encoded rows in which what takes the target is still the number of a category or a text."""
+    """Encoded rows whose target encodings are still to be learned.
+
+    Until `learn`, each such feature of `X` holds the number of the row's category or text.
+    """
 
     columns: Layout
     X: Rows
     #: How many of a target-encoded column's features only tell its categories apart.
     identities: int = 0
-    #: By a column's index, its different texts, if they are to answer for the target.
+    #: By a text column's index, its different texts, if a ridge on them is to predict the target.
     bags: dict[int, Bags] = field(default_factory=dict)
 
     @classmethod
@@ -123,7 +126,7 @@ class Encoding:
 
     @property
     def uses_targets(self) -> bool:
-        return bool(self.bags or self._target_encoded())
+        return bool(self.bags or self._target_encoded_categories())
 
     def take(self, rows: Indices) -> Self:
         return replace(self, X=self.X[rows])
@@ -134,7 +137,7 @@ class Encoding:
         A row's mean depends on its fold, so by the means alone a narrow kernel could not find the
         other rows of its category.
         """
-        if not (blocks := self._target_encoded()):
+        if not (blocks := self._target_encoded_categories()):
             return self
         assert isinstance(self.columns, NamedColumns)
         columns, copies = list(self.columns.columns), np.ones(self.X.shape[1], np.intp)
@@ -174,7 +177,7 @@ class Encoding:
     def learn(
         self, y: Any, weights: Floats, splitter: Splitter, train: Indices, rng: np.random.Generator
     ) -> tuple[Layout, Rows]:
-        """Encode by the targets of the rows `train`, none of which owes anything to its own.
+        """Learn the target encodings on the rows `train`, whose features are cross-fitted.
 
         The other rows get what new rows will. Micci-Barreca, "A preprocessing scheme for
         high-cardinality categorical attributes", SIGKDD Explorations 3(1), 2001.
@@ -187,14 +190,14 @@ class Encoding:
         fold_of[fold_of == NO_FOLD] = 0
         y, weights = y[train], weights[train] / weights[train].mean()
         columns, X = list(self.columns.columns), self.X.copy()
-        for i, (text, block) in self._answering().items():
+        for i, (text, block) in self._target_encoded_texts().items():
             codes, bags = self.X[:, block.start].astype(np.intp), self.bags[i]
             targets = np.column_stack(list(_outputs_of(y, block.stop - block.start)))
             ridge, crossed = cross_fitted_ridge(bags.take(codes[train]), targets, weights, fold_of)
             text = replace(text, weights=np.hstack([text.weights[:, :DIRECTIONS], ridge]))
             columns[i], X[:, block] = text, text.of_bags(bags)[codes, DIRECTIONS:]
             X[train, block] = crossed
-        for i, (column, block) in self._target_encoded().items():
+        for i, (column, block) in self._target_encoded_categories().items():
             codes = self.X[:, block.start].astype(np.intp)
             outputs = block.stop - block.start - self.identities
             count = len(column.categories) + 1
@@ -215,7 +218,9 @@ class Encoding:
     def under(self, learned: Layout) -> Rows:
         """The rows as new rows, under what `learn` found on others."""
         X = self.X.copy() if self.uses_targets else self.X
-        for i, (_, block) in (self._target_encoded() | self._answering()).items():
+        for i, (_, block) in (
+            self._target_encoded_categories() | self._target_encoded_texts()
+        ).items():
             assert isinstance(learned, NamedColumns)
             column, codes = learned.columns[i], X[:, block.start].astype(np.intp)
             if isinstance(column, TextColumn):
@@ -224,8 +229,8 @@ class Encoding:
                 X[:, block] = column.spread(codes)[0]
         return X
 
-    def _answering(self) -> dict[int, tuple[TextColumn, slice]]:
-        """By its index, each text that answers for the target, and the features of its answers."""
+    def _target_encoded_texts(self) -> dict[int, tuple[TextColumn, slice]]:
+        """By its index, each text column that predicts the target, and its features for that."""
         if isinstance(self.columns, NumberedColumns):
             return {}
         starts = self.columns.starts
@@ -235,8 +240,8 @@ class Encoding:
             if isinstance(column, TextColumn) and i in self.bags
         }
 
-    def _target_encoded(self) -> dict[int, tuple[CategoryColumn, slice]]:
-        """By its index, each such column and its features."""
+    def _target_encoded_categories(self) -> dict[int, tuple[CategoryColumn, slice]]:
+        """By its index, each target-encoded column of categories, and its features."""
         if isinstance(self.columns, NumberedColumns):
             return {}
         return {
@@ -266,7 +271,7 @@ def _planned_categories(
 def _planned_text(
     name: str, cells: Cells, notation: Notation, outputs: int
 ) -> tuple[TextColumn, Bags, Floats]:
-    """Also returns its different texts, and its rows with their text's number for each answer."""
+    """The column, its different texts, and its rows, whose target features number the texts."""
     texts, codes = documents_in(cells, notation)
     terms = Terms.of(tokens := tokenise(texts))
     bags = terms.bags(tokens)
@@ -283,7 +288,7 @@ def _outputs_of(y: Any, outputs: int) -> Iterator[Floats]:
 
 
 def _identities(codes: Indices, count: int) -> Floats:
-    """For each category its frequency, and a place of its own on a line."""
+    """For each category its frequency, and a distinct position on a line."""
     logs = np.log(np.maximum(np.bincount(codes, minlength=count), 1))
     frequencies = (logs - logs[codes].mean()) / max(logs[codes].std(), 1.0)
     return np.column_stack([frequencies, np.arange(count) * GOLDEN_RATIO % 1 - 0.5])

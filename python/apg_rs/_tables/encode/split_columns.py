@@ -136,7 +136,7 @@ def find_groups(raw: Columns, names: Sequence[str], notation: Notation) -> dict[
 
 
 def is_category(name: str, groups: Indices, times: Floats | None) -> bool:
-    """Whether new rows will have the same values: of a kind, or of series such as shops' sales."""
+    """Whether an identifier will recur in new rows, like a product type or a shop in a series."""
     if _names_groups(name):
         return False
     if times is None or _KIND.search(name):

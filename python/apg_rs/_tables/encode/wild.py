@@ -13,12 +13,12 @@ from apg_rs._tables.notation import Notation
 
 #: With fewer different ordinary targets, nothing shows what is ordinary.
 MIN_ORDINARY_VALUES = 20
-#: A slip of the hand lies this many times the ordinary targets' range past them,
+#: A slip, or typing error, lies this many times the ordinary targets' range past them,
 SLIP_GAP = 10.0
 #: and is in at most this many rows, or this share of them.
 MAX_SLIPS = 3
 MAX_SLIP_SHARE = 0.001
-#: Where that range is more times the middle half's, the tail is heavy and may hold anything.
+#: Past this ratio of that range to the interquartile range, a tail is heavy and may hold anything.
 HEAVY_TAIL_RANGE = 20.0
 #: A code such as 9999 lies this many ranges past them.
 CODE_GAP = 2.0
@@ -63,11 +63,11 @@ def wild_values(targets: Floats) -> list[float]:
 
 
 def _gap(value: float, ordinary: Floats) -> float:
-    """In ranges of the ascending `ordinary` values."""
+    """How far `value` lies outside the ascending `ordinary` values, in units of their range."""
     return float(max(ordinary[0] - value, value - ordinary[-1]) / (ordinary[-1] - ordinary[0]))
 
 
-def _middle_half(ordinary: Floats) -> float:
+def _interquartile_range(ordinary: Floats) -> float:
     return float(ordinary[3 * len(ordinary) // 4] - ordinary[len(ordinary) // 4])
 
 
@@ -78,12 +78,14 @@ def _is_code(value: float, count: int, total: int, ordinary: Floats) -> bool:
         return False
     if count > MAX_CODE_SHARE * total and not (is_nines and value < 0):
         return _gap(value, ordinary) > SLIP_GAP
-    is_only_negative = value < 0 <= ordinary[0] and ordinary[0] - value > _middle_half(ordinary)
+    is_only_negative = value < 0 <= ordinary[0] and ordinary[0] - value > _interquartile_range(
+        ordinary
+    )
     return bool(is_only_negative or _gap(value, ordinary) > CODE_GAP)
 
 
 def _is_slip(value: float, ordinary: Floats) -> bool:
-    is_heavy = ordinary[-1] - ordinary[0] > HEAVY_TAIL_RANGE * _middle_half(ordinary)
+    is_heavy = ordinary[-1] - ordinary[0] > HEAVY_TAIL_RANGE * _interquartile_range(ordinary)
     return bool(not is_heavy and _gap(value, ordinary) > SLIP_GAP)
 
 
