@@ -150,7 +150,8 @@ def try_process(
     job = Job(budget.threads, seconds)
     steps, blocks = Options.FOLD_PRIOR_DESCENT if validation.is_folded else Options.PRIOR_DESCENT
     steps = int(Options.NOISY_PRIOR_SHARE * steps) if trials.is_noisy else steps
-    descent = PriorDescent(steps, blocks, Options.MIN_GENERAL_NOISE * case.is_unfamiliar)
+    min_noise = Options.MIN_GENERAL_NOISE if case.is_unfamiliar else 0.0
+    descent = PriorDescent(steps, blocks, min_noise)
 
     def learn(i: int) -> Prior:
         brief = Job(budget.threads, Options.PRIOR_TIME_SHARE * seconds / len(splits))

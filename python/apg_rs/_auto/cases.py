@@ -63,7 +63,8 @@ class Axes(NamedTuple):
             span = np.nanmax(structure.times) - np.nanmin(structure.times)
             for i, cycle in enumerate(column.cycles):
                 sine = time + len(column.trend.features) + 2 * i
-                drifting += [sine, sine + 1] * bool(span < Options.MIN_CYCLES * PERIODS[cycle])
+                if span < Options.MIN_CYCLES * PERIODS[cycle]:
+                    drifting += [sine, sine + 1]
         number = column.numbers[0]
         fill = rescale(np.array([np.nan]), *number.scaling).astype(np.float32)
         return cls(

@@ -102,7 +102,8 @@ def _of_categories(column: CategoryColumn, start: int, encoded: Singles, outputs
     frequencies = encoded.sum(axis=0)
     if column.means is not None:
         has_frequencies = column.means.shape[1] == outputs + IDENTITIES
-        frequencies = column.means[:-1, -IDENTITIES * has_frequencies] * has_frequencies
+        means = column.means[:-1]
+        frequencies = means[:, -IDENTITIES] if has_frequencies else np.zeros(len(means))
     chosen = np.argsort(-frequencies, kind="stable")[:_CATEGORIES]
     names = [column.categories[i] or "missing" for i in chosen]
     return _Sweep(column.name, names, start, column.table[chosen], is_ordered=False)

@@ -71,11 +71,8 @@ def teach(
     count = min(centres, max(len(rows) // SmallOptions.MIN_ROWS_PER_CENTRE, answers.shape[1] + 1))
     network = _first_network(Z, shares, answers, has_classes, count, rng)
     steps = np.clip(SmallOptions.STEPS_PER_ROOT * math.sqrt(len(rows)), *SmallOptions.STEPS_RANGE)
-    cost = (
-        1
-        + (Z.shape[1] + SmallOptions.INPUTS_PER_OUTPUT * answers.shape[1])
-        / SmallOptions.INPUTS_THAT_HALVE_STEPS
-    )
+    width = Z.shape[1] + SmallOptions.INPUTS_PER_OUTPUT * answers.shape[1]
+    cost = 1 + width / SmallOptions.INPUTS_THAT_HALVE_STEPS
     batches = _batches(Z, answers, np.ones(len(Z)), has_classes)
     timed = budget.part(SmallOptions.ANSWER_TIME_SHARE, SmallOptions.DESCENT_END_SHARE)
     network, status = take_steps(
@@ -112,10 +109,8 @@ def _fine_tuned(
     """Train on real rows. The first of the `samples` is held out, to choose this or `start`."""
 
     def loss(network: LearnedModel) -> float:
-        outputs, truth = (
-            network.evaluate(held_out.X, job.without_deadline()),
-            held_out.task.outputs(),
-        )
+        outputs = network.evaluate(held_out.X, job.without_deadline())
+        truth = held_out.task.outputs()
         if has_classes:
             losses = -of_each_class(truth) * np.log(softmax(outputs, network.n_outputs) + 1e-12)
         else:

@@ -104,7 +104,7 @@ def _thinned(
         kept, counts = _draw(used, importances[used], int(detail * Options.MAX_EXACT_ROWS), rng)
         return prior, _Sample(kept, weights[:, kept] * counts)
     kept, counts = _draw(used, importances[used], int(detail * Options.MAX_ROWS), rng)
-    least = Options.MIN_BASIS_NOISE * prior.amplitude * bool(prior.effects)
+    least = Options.MIN_BASIS_NOISE * prior.amplitude if prior.effects else 0.0
     prior = replace(prior, noise=max(prior.noise + missed * prior.amplitude, least))
     return prior, _Sample(kept, weights[:, kept] * counts, basis, guess[:, kept])
 

@@ -78,13 +78,8 @@ def learn_prior(
     job: _core.Job,
 ) -> tuple[Prior, Status]:
     """Descend on the rows `among`. The `effects` have their first variances."""
-    stretch_of = (
-        np.cumsum(
-            (np.arange(len(bins.widths)) - bins.starts[bins.features]) % Options.BINS_PER_STRETCH
-            == 0
-        )
-        - 1
-    )
+    index_in_feature = np.arange(len(bins.widths)) - bins.starts[bins.features]
+    stretch_of = np.cumsum(index_in_feature % Options.BINS_PER_STRETCH == 0) - 1
     first = _first_parameters(bins, effects, stretch_of[-1] + 1, has_classes=bool(rows.classes))
     start, precisions = flatten(first), for_each_parameter(_PRECISIONS, first)
     *_, common, columns, stretches, singles = unflatten(np.arange(len(start)), first)
@@ -233,7 +228,7 @@ def _in_runs(neighbourhoods: Indices, ranks: Indices) -> Indices:
 
 def modelled_classes(classes: int) -> range:
     """Each has an output, against the rest. Of two, the second is enough."""
-    return range(classes == 2, classes)
+    return range(1 if classes == 2 else 0, classes)
 
 
 def _case_control(is_positive: Mask) -> _OutputSample:

@@ -148,9 +148,8 @@ def _class_pairs(codes: Indices, n_classes: int) -> tuple[Indices, np.ndarray]:
     """The outputs of each row's pairs, and whether its class is their positive one."""
     true_class, opponents = codes[:, None], np.arange(n_classes - 1)
     others = opponents + (opponents >= true_class)
-    return pair_number(true_class, others, n_classes), pair_sign(n_classes) * (
-        others - true_class
-    ) > 0
+    is_positive = pair_sign(n_classes) * (others - true_class) > 0
+    return pair_number(true_class, others, n_classes), is_positive
 
 
 def _fit_sigmoids(

@@ -51,7 +51,7 @@ class Sharpening(Record):
             x = (by_class - sharpening.floor) / sharpening.softness
             logs, derivatives = _log_softplus(x)
             powers, is_second = sharpening.power * logs, _is_second_of_two(by_class)
-            logs = _normalised(powers + sharpening.offset * is_second)
+            logs = _log_softmax(powers + sharpening.offset * is_second)
             by_logs = np.exp(logs) * targets.sum(axis=0) - targets
             by_x = sharpening.power * by_logs * derivatives
             terms = -by_x / sharpening.softness, -by_x * x, by_logs * powers, by_logs * is_second
@@ -68,7 +68,7 @@ class Sharpening(Record):
     def probabilities(self, estimates: Floats) -> Floats:
         logs, _ = _log_softplus((_by_class(estimates) - self.floor) / self.softness)
         logs = self.power * logs + self.offset * _is_second_of_two(logs)
-        return np.ascontiguousarray(np.exp(_normalised(logs)).T)
+        return np.ascontiguousarray(np.exp(_log_softmax(logs)).T)
 
 
 def _is_second_of_two(by_class: Floats) -> Floats:
@@ -86,12 +86,11 @@ def _log_softplus(x: Floats) -> tuple[Floats, Floats]:
     near = x.clip(-_SOFTPLUS_RANGE, _SOFTPLUS_RANGE)
     exponential = np.exp(near)
     softplus = np.log1p(exponential) + np.maximum(x - near, 0.0)
-    return np.log(softplus) + np.minimum(x - near, 0.0), exponential / (
-        (1 + exponential) * softplus
-    )
+    derivatives = exponential / ((1 + exponential) * softplus)
+    return np.log(softplus) + np.minimum(x - near, 0.0), derivatives
 
 
-def _normalised(logs: Floats) -> Floats:
+def _log_softmax(logs: Floats) -> Floats:
     logs = logs - logs.max(axis=0)
     # Python's sum adds the classes in one order, however many rows there are.
     return np.asarray(logs - np.log(sum(np.exp(logs))))
