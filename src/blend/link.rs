@@ -42,12 +42,12 @@ impl Link {
     }
 }
 
-/// The scale on which estimates are added.
+/// The scale on which estimates are added: values as they are, and probabilities as logarithms.
 #[derive(Debug)]
 pub struct Scale {
     /// The means, on this scale.
     pub origin: Vec<f64>,
-    /// If it is that of logarithms, what is added to each class's probability first. Else empty.
+    /// What is added to each class's probability before its logarithm. Empty for values.
     pub floors: Vec<f64>,
 }
 

@@ -56,7 +56,7 @@ pub struct Member<'a> {
     pub model: Model<'a>,
     /// What makes estimates of those.
     pub link: Link,
-    /// On their departure from the means.
+    /// The factor on the estimates' departure from the means.
     pub weight: f64,
 }
 

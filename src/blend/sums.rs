@@ -51,7 +51,7 @@ pub(crate) trait Separable: Copy {
     ) -> [Strip<f32, S>; ROWS];
 }
 
-/// Only those of the Euclidean distance, on rows that have been scaled for them.
+/// Only for kernels of the Euclidean distance, on rows that have been scaled for the kernel.
 impl Separable for Kernel {
     #[inline(always)]
     fn sums<S: Simd, const ROWS: usize>(

@@ -90,7 +90,7 @@ impl Pool {
         Ok(())
     }
 
-    /// Of the negated log likelihood of a `batch`, by the `values`.
+    /// The gradient of a `batch`'s negated log likelihood, by the `values`.
     pub fn gradient(
         &self,
         isa: Isa,
@@ -115,7 +115,7 @@ impl Pool {
         Ok(gradient)
     }
 
-    /// For each of `centres`, the `count` nearest of the rows `among`, by their places there.
+    /// For each of `centres`, the `count` nearest of the rows `among`, as indices into `among`.
     pub fn nearest(
         &self,
         isa: Isa,
@@ -176,7 +176,7 @@ impl Pool {
         &warps.widths[warps.widths.len() - (self.columns() - self.bins.ncols())..]
     }
 
-    /// A row's bins, and its places.
+    /// A row's bins, and its coordinates from `places`.
     fn row(&self, row: u32) -> (&[u32], &[f32]) {
         let (bins, places) = (self.bins.row(row as usize), self.places.row(row as usize));
         (bins.to_slice().unwrap_or_default(), places.to_slice().unwrap_or_default())

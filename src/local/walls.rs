@@ -22,7 +22,7 @@ pub(super) struct Walls {
 }
 
 impl Walls {
-    /// The walls between the `parts`, which are rows of `centres` and places in `offsets`.
+    /// The walls between the `parts`, which are rows of `centres` and indices into `offsets`.
     pub fn new(centres: Matrix, offsets: &[f64], parts: &[u32]) -> Result<Self> {
         let encoding = Arc::new(Encoding::fit(Kernel::Distance, centres, parts));
         let points = Points::encode(&encoding, centres, parts)?;
@@ -34,7 +34,7 @@ impl Walls {
         })
     }
 
-    /// Calls `visit(place in rows, part, each part's score)`. The row's own part scores highest.
+    /// Calls `visit(index in rows, part, each part's score)`. The row's own part scores highest.
     #[inline]
     pub fn place(
         &self,

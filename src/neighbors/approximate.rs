@@ -31,7 +31,7 @@ const MAX_SHORTLIST: usize = 64;
 const MAX_ERROR: f64 = 0.25;
 
 /// For each of `rows`, up to `k` near rows, about the nearest first: what `keep` makes of the row
-/// and of each one's place in `among`.
+/// and of each one's index in `among`.
 pub fn approximate_nearest<E: Copy + Send>(
     matrix: Matrix,
     metric: Metric,
@@ -72,7 +72,7 @@ pub fn approximate_nearest<E: Copy + Send>(
 }
 
 struct Cells {
-    /// Each cell's rows, by their places in the data. None is empty.
+    /// Each cell's rows, as indices into `among`. None is empty.
     members: Jagged<u32>,
     /// Each query's cell.
     homes: Vec<u32>,
@@ -131,7 +131,7 @@ impl<'a> Data<'a> {
         Ok(Self { matrix, metric, among, points: suits.then(encode).transpose()? })
     }
 
-    /// For each of `queries` in turn, its `k` nearest, by their places in `members`.
+    /// For each of `queries` in turn, its `k` nearest, as indices into `members`.
     fn search(
         &self,
         members: &[u32],

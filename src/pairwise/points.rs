@@ -23,7 +23,7 @@ const SPATIAL_LEAF: usize = 32;
 /// A non-zero value and its column.
 pub(super) type Entry<T> = (u32, T);
 
-/// A streamed row, and its place in the caller's list.
+/// A streamed row, and its index in the caller's list.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Source {
     pub row: u32,
@@ -174,7 +174,7 @@ impl<T: Real> Points<T> {
         Ok(order)
     }
 
-    /// The places in `rows`, in boxes of at most `size` different rows. For dense layouts.
+    /// Indices into `rows`, in boxes of at most `size` different rows. For dense layouts.
     pub fn boxes(&self, rows: &[u32], size: usize, control: &Control) -> Result<Jagged<u32>> {
         let mut values = filled(T::ZERO, rows.len() * self.depth)?;
         for (out, &row) in values.chunks_exact_mut(self.depth).zip(rows) {

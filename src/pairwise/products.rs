@@ -102,7 +102,7 @@ impl<T: Real> Panels<T> {
         Ok(totals)
     }
 
-    /// For each packed row, the place in `rows` with the largest value, the first of any ties,
+    /// For each packed row, the index in `rows` with the largest value, the first of any ties,
     /// and that value. Parallel.
     pub fn nearest(
         &self,
@@ -132,7 +132,7 @@ impl<T: Real> Panels<T> {
         Ok(out)
     }
 
-    /// Calls `visit(place in rows, packed row, value)` for each value at or above the streamed
+    /// Calls `visit(index in rows, packed row, value)` for each value at or above the streamed
     /// row's threshold, which starts at −∞ and becomes what `visit` returns. Serial.
     ///
     /// It ends with the stripe that has the first `packed` rows.

@@ -9,10 +9,10 @@ use super::{Panels, Points};
 use crate::simd::{Real, lanes, splat, unroll, vectorize};
 
 impl Panels<f32> {
-    /// For each packed row in turn, the `k` places in `rows` with the values nearest to zero, and the
+    /// For each packed row in turn, the `k` indices in `rows` with the values nearest to zero, and the
     /// sizes of those values, the least first. `k` is at most the number of rows. Serial.
     ///
-    /// A place rides in the last bits of its value, so values that close count as equal.
+    /// An index is kept in the last bits of its value, so values that close count as equal.
     pub fn shortlist(&self, points: &Points<f32>, rows: &[u32], k: usize) -> Vec<(u32, f32)> {
         let (sources, mask) = (Source::list(rows), rows.len().next_power_of_two() as u32 - 1);
         let mut found = Vec::with_capacity(self.len() * k);

@@ -27,7 +27,7 @@ pub(super) struct Tail<T> {
 #[derive(Clone, Copy, Debug)]
 struct Posting<T> {
     column: u32,
-    /// The row's place in the stripe.
+    /// The row's index in the stripe.
     at: u32,
     value: T,
 }

@@ -21,7 +21,7 @@ pub(super) const BATCH: usize = 48;
 /// The rows between two calls of [`Sink::settle`]. More would let float32 sums lose digits.
 const UNSETTLED: usize = 16;
 
-/// What becomes of the values. `start` is the place of the panel's first row within its stripe.
+/// What becomes of the values. `start` is the index of the panel's first row within its stripe.
 pub(super) trait Sink<T: Real, S: Simd> {
     /// Receives the values of the source in `slot`.
     fn take(&mut self, simd: S, slot: usize, start: usize, values: Strip<T, S>);

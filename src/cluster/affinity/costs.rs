@@ -32,7 +32,7 @@ pub enum Similarity<'a> {
 /// A row's link to a possible exemplar.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Link {
-    /// The exemplar's place among those that were asked about.
+    /// The exemplar's index among those that were asked about.
     pub to: u32,
     /// What it costs the row, for each unit of the row's weight.
     pub cost: f32,

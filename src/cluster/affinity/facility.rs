@@ -30,7 +30,7 @@ pub(super) struct FacilityLocation<'a> {
     preferences: Vec<f64>,
 }
 
-/// Exemplars, and each row's place among them.
+/// Exemplars, and each row's index among them.
 pub(super) struct Assignment {
     pub exemplars: Vec<u32>,
     pub labels: Vec<u32>,

@@ -72,7 +72,7 @@ pub struct Settings {
 pub struct Clusters {
     /// The exemplars' rows, ascending.
     pub exemplars: Vec<u32>,
-    /// Each row's place in `exemplars`.
+    /// Each row's index in `exemplars`.
     pub labels: Vec<u32>,
     /// The weighted sum of the other rows' similarities to their exemplars.
     pub similarity: f64,
