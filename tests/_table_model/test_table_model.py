@@ -6,14 +6,17 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from apg_rs import SVC, AutoKernelClassifier, AutoKernelRegressor, TableModel
+from apg_rs import SVC, SVR, AutoKernelClassifier, AutoKernelRegressor, OneClassSVM, TableModel
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 from sklearn.base import clone
+from sklearn.cluster import DBSCAN
+from sklearn.ensemble import IsolationForest
 from sklearn.inspection import partial_dependence, permutation_importance
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import BayesianRidge, LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from terminal import fit, plants
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -173,3 +176,49 @@ def test_a_lazy_frame_is_refused_since_its_rows_have_no_order():
 def test_a_pipeline_gets_the_target():
     model = TableModel(make_pipeline(LogisticRegression())).fit(X, TARGETS["words"])
     assert model.score(X, TARGETS["words"]) > 0.8
+
+
+def _normal_table(rows=400):
+    return pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 2)), columns=["a", "b"])
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_the_score_leaves_out_the_rows_that_the_fit_does():
+    table = _normal_table()
+    y = table.a.to_numpy(copy=True)
+    y[:2] = np.nan, 9999
+    model = TableModel(SVR()).fit(table, y)
+    weights = np.arange(400.0)
+    expected = metrics.r2_score(y[2:], model.predict(table[2:]), sample_weight=weights[2:])
+    assert model.score(table, y, weights) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "estimator", [OneClassSVM(), make_pipeline(StandardScaler(), OneClassSVM())]
+)
+def test_the_share_of_outliers_is_one_of_the_weight(estimator):
+    table = _normal_table()
+    weights = np.where(table.a > 0, 3, 0)
+    model = TableModel(estimator, contamination=0.1).fit(table, sample_weight=weights)
+    assert np.average(model.predict(table) < 0, weights=weights) == pytest.approx(0.1, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (TableModel(IsolationForest(), contamination=0.1), "only for apg_rs's OneClassSVM"),
+        (TableModel(DBSCAN()), "DBSCAN makes no predictions"),
+    ],
+)
+def test_an_estimator_that_cannot_do_what_is_asked_is_refused(model, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(_normal_table())
+
+
+def test_a_standard_deviation_is_in_the_targets_unit():
+    table = _normal_table()
+    y = 1000 * table.a + np.random.default_rng(1).normal(0, 100, 400)
+    for estimator in (None, BayesianRidge()):
+        answers, deviations = (model := TableModel(estimator).fit(table, y)).predict(table, True)
+        assert np.allclose(answers, model.predict(table))
+        assert np.median(deviations) == pytest.approx(100, rel=0.25)

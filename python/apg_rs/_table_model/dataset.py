@@ -80,7 +80,9 @@ class Labelled(NamedTuple):
     def notices(self, rows: int, sizes: Indices) -> Iterator[str]:
         if lacking := rows - int(sizes.sum()):
             what = "a value" if self.cells is None else "a target"
-            yield f"Left out {counted(lacking, 'row')} without {what}."
+            has_wild = isinstance(self.target, ValueTarget) and self.target.wild
+            start = "In all, left out" if has_wild else "Left out"
+            yield f"{start} {counted(lacking, 'row')} without {what}."
         if self.classes and isinstance(self.target, ClassTarget) and (sizes == 1).any():
             lone = [self.target.labels[i] for i in np.flatnonzero(sizes == 1)]
             yield f"A class of the target has only one row: {quoted(lone, 6)}."

@@ -22,17 +22,15 @@ from apg_rs._auto.estimators import AutoKernelClassifier, AutoKernelRegressor
 from apg_rs._base.estimator import Estimator, State, export_of
 from apg_rs._base.inputs import canonical, check_sample_weight, has_input_names, input_names
 from apg_rs._base.parameters import BOOLEAN, NONE, WORDS, generator, number
-from apg_rs._base.pipelines import adjusted, best_of
+from apg_rs._base.pipelines import adjusted, best_of, last_step
 from apg_rs._base.record import require
 from apg_rs._base.types import Data, Floats, Indices, Labels, Rows, Seed
-from apg_rs._cluster.affinity import AffinityPropagation
-from apg_rs._cluster.kmeans import KMeans
 from apg_rs._exact.one_class import OneClassSVM
 from apg_rs._table_model import fitting
-from apg_rs._table_model.clusters import profiles
 from apg_rs._table_model.dataset import CLUSTERS, OUTLIERS, Dataset, Labelled
 from apg_rs._table_model.fitting import FittedTable
 from apg_rs._table_model.scores import Score, class_outputs, score_for
+from apg_rs._table_model.unsupervised import fit_unsupervised
 from apg_rs._tables.cells import counted, locate, quoted, target_cells
 from apg_rs._tables.encode.columns import CategoryColumn, NumberColumn, TextColumn
 from apg_rs._tables.encode.frames import (
@@ -53,8 +51,6 @@ from apg_rs._tables.notation import Notation
 from apg_rs._tuning.estimator import KernelSearchCV
 
 MAX_HOLDOUT = 0.9
-#: This many rows show the density by which outliers are ranked. The time grows with their square.
-MAX_ONE_CLASS_ROWS = 30_000
 #: The parameters that an auto model has too, with their defaults.
 _SHARED = {
     "split_by": "auto",
@@ -141,8 +137,8 @@ class TableModel(Estimator):
     >>> from apg_rs import SVC, TableModel
     >>> model = TableModel(SVC()).fit(load_wine(as_frame=True).frame, "target")
     >>> score = model.report_["held_out"]
-    >>> score["accuracy"] > 0.9, round(score["baseline_accuracy"], 1)
-    (True, 0.4)
+    >>> score["accuracy"], score["baseline_accuracy"]
+    (1.0, 0.4)
     """
 
     _columns: Layout
@@ -300,7 +296,8 @@ class TableModel(Estimator):
         """
         seed, estimator = int(generator(self.random_state).integers(2**31)), self._template(data)
         if data.target is OUTLIERS or data.target is CLUSTERS:
-            self._fit_without_target(estimator, data, seed)
+            fitted, report = fit_unsupervised(estimator, data, self.contamination, seed)
+            self._keep(fitted, data.target, report)
             return Evaluation()
         if fitting.takes_table(estimator, data) and isinstance(data.target, ValueTarget):
             data = replace(data, target=ValueTarget(data.target.name, wild=data.target.wild))
@@ -327,9 +324,13 @@ class TableModel(Estimator):
     def _template(self, data: Dataset) -> Any:
         """The estimator to fit. It gets classes as numbers, so its `class_weight` does too."""
         target, estimator = data.target, self.estimator
+        if self.contamination is not None and not isinstance(last_step(estimator), OneClassSVM):
+            raise ValueError("`contamination` is only for apg_rs's OneClassSVM.")
         if estimator is None:
             kind = AutoKernelClassifier if isinstance(target, ClassTarget) else AutoKernelRegressor
             return kind(random_state=self.random_state)
+        if not hasattr(estimator, "predict"):
+            raise ValueError(f"A {type(estimator).__name__} makes no predictions.")
         numbered = {}
         for name, weights in estimator.get_params().items():
             if name.endswith("class_weight") and isinstance(weights, dict):
@@ -338,27 +339,6 @@ class TableModel(Estimator):
                     raise ValueError(f"class_weight has {unknown}, and the classes are {classes}.")
                 numbered[name] = {i: weights.get(label, 1.0) for i, label in enumerate(classes)}
         return clone(estimator).set_params(**numbered)
-
-    def _fit_without_target(self, estimator: Any, data: Dataset, seed: int) -> None:
-        columns, batch = data.for_training(generator(seed))
-        if self.contamination is not None and isinstance(estimator, OneClassSVM):
-            rows = np.sort(generator(seed).permutation(len(data))[:MAX_ONE_CLASS_ROWS])
-            estimator.fit(batch.X[rows], **data.take(rows).batch(None).options)
-            values = estimator.decision_function(batch.X)
-            estimator._move_cut(float(np.quantile(values, self.contamination)))
-        else:
-            estimator.fit(batch.X, **batch.options)
-        answers = estimator.predict(batch.X)
-        report: dict[str, Any] = {"rows": len(answers)}
-        if data.target is OUTLIERS:
-            report["outliers"] = int(np.sum(answers < 0))
-        else:
-            report["cluster_sizes"] = np.unique(answers, return_counts=True)[1].tolist()
-            if isinstance(estimator, AffinityPropagation | KMeans):
-                report["clusters"] = profiles(
-                    data.table, batch.X, answers, estimator.cluster_centers_
-                )
-        self._keep(FittedTable(columns, estimator), data.target, report)
 
     def _keep(self, fitted: FittedTable, target: Target, report: dict[str, Any]) -> Self:
         self._columns, self._target, self.report_ = fitted.columns, target, report
@@ -435,10 +415,18 @@ class TableModel(Estimator):
             raise AttributeError("A regression model has no classes_")
         return self._target.classes
 
-    def predict(self, table: Data) -> Labels:
-        """Each row's label among `classes_`, or its value in the target's unit."""
-        answers = self._answers(self._encode(table))
-        return self._target.decode(answers)
+    def predict(self, table: Data, return_std: bool = False) -> Any:
+        """Each row's label among `classes_`, or its value in the target's unit.
+
+        `return_std` adds each value's standard deviation, if the estimator has that parameter.
+        """
+        rows = self._encode(table)
+        if not return_std:
+            return self._target.decode(self._answers(rows))
+        if not isinstance(self._target, ValueTarget):
+            raise ValueError("`return_std` is only for a target of numbers.")
+        values, deviations = self.estimator_.predict(rows, return_std=True)
+        return self._target.decode(values), deviations * self._target.scale
 
     @available_if(_estimator_has("predict_proba"))
     def predict_proba(self, table: Data) -> Floats:
@@ -478,7 +466,10 @@ class TableModel(Estimator):
 
     @available_if(lambda model: get_tags(model).target_tags.required)
     def score(self, table: Data, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """The accuracy, however `y` spells the labels, or R². `y` may name a column."""
+        """The accuracy, however `y` spells the labels, or R². `y` may name a column.
+
+        Rows without a target are left out, as in `fit`.
+        """
         y = _column(table, y)[1] if isinstance(y, str) else y
         answers = self._answers(self._encode(table))
         truth = self._target.encode(target_cells(y), Notation())
@@ -486,7 +477,10 @@ class TableModel(Estimator):
             known = quoted(map(str, self.classes_), 12)
             warnings.warn(f"y has none of {known} in {counted(unknown, 'row')}.", stacklevel=2)
         measure = accuracy_score if is_classifier(self) else r2_score
-        return float(measure(truth, answers, sample_weight=sample_weight))
+        check_consistent_length(truth, answers, sample_weight)
+        kept = ~np.isnan(truth)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[kept]
+        return float(measure(truth[kept], answers[kept], sample_weight=weights))
 
     def _answers(self, rows: Rows) -> Any:
         """For rows from `_encode`, each one's index among the labels, or its scaled value."""

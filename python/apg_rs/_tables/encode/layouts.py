@@ -201,7 +201,7 @@ class NamedColumns(Record):
                 continue
             raise ValueError(
                 f"Column {column.name!r} {fault}. Save an .apg file, or set `categorical`, or "
-                "leave it out with `features`."
+                "leave it out of the table or with `features`."
             )
 
     def libsvm_index(self) -> int:
@@ -210,7 +210,7 @@ class NamedColumns(Record):
             if not isinstance(column, NumberColumn) or len(column.features) > 1:
                 raise ValueError(
                     f"LIBSVM's format cannot encode column {column.name!r}, which is not a plain "
-                    "number. Export to ONNX, or leave it out with `features`."
+                    "number. Export to ONNX, or leave it out of the table or with `features`."
                 )
         _refuse_scaling(self.is_scaled)
         return 1
