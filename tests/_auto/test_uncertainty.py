@@ -94,3 +94,14 @@ def test_equal_rows_give_the_mean_and_its_spread():
         AutoKernelRegressor().fit(np.ones((500, 3)), y).predict(np.ones((1, 3)), True)
     )
     assert_allclose([*answers, *deviations], [y.mean(), y.std()], rtol=0.15)
+
+
+def test_the_deviation_of_a_rare_event_is_that_of_its_errors():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12_000, 3))
+    y = (np.sin(2 * X[:, 0]) + 0.8 * X[:, 1] + rng.normal(size=12_000) > 2) * 1.0
+    model = AutoKernelRegressor(random_state=0).fit(X[:2000], y[:2000])
+    answers, deviations = model.predict(X[2000:], return_std=True)
+    squares = np.square(answers - y[2000:])
+    for rows in (deviations > np.median(deviations), deviations <= np.median(deviations)):
+        assert 0.6 < np.sqrt(np.square(deviations[rows]).mean() / squares[rows].mean()) < 1.6

@@ -245,3 +245,11 @@ def test_n_clusters_overrules_a_preference():
     with pytest.warns(UserWarning, match="preference is ignored"):
         model = AffinityPropagation(n_clusters=2, preference=0, random_state=0).fit(SIX)
     assert model.cluster_centers_indices_.tolist() == [1, 4]
+
+
+@pytest.mark.parametrize("seed", [2, 7])
+def test_a_heavy_tail_keeps_its_exemplars_under_n_clusters(seed):
+    X = np.exp(2 * np.random.default_rng(seed).normal(size=(12_000, 1)))
+    centres = AffinityPropagation(n_clusters=20, random_state=0).fit(X).cluster_centers_
+    cost = cdist(X, centres, "sqeuclidean").min(axis=1).sum()
+    assert cost < 1.3 * cluster.KMeans(20, n_init=3, random_state=0).fit(X).inertia_

@@ -89,3 +89,14 @@ def test_a_scikit_learn_without_probability_still_converts(monkeypatch):
     graph = skl2onnx.to_onnx(model := apg_rs.SVC().fit(X, np.arange(50) % 2), X)
     labels = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})[0]
     np.testing.assert_array_equal(labels, model.predict(X))
+
+
+@pytest.mark.parametrize("is_auto", [False, True])
+def test_answers_at_a_large_offset_keep_their_digits(is_auto, tmp_path):
+    table = pd.DataFrame({"a": np.random.default_rng(0).normal(size=300).astype(np.float32)})
+    small = apg_rs.AutoKernelRegressor(max_granules=16, random_state=0)
+    model = small if is_auto else apg_rs.TableModel(apg_rs.SVR())
+    apg_rs.save(model.fit(table, 1.7e9 + 60 * table.a.astype(float)), tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    (answers,) = session.run(["prediction"], {"a": table.to_numpy()})
+    assert np.abs(answers - model.predict(table)).max() < 0.01

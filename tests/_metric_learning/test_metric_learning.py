@@ -126,3 +126,12 @@ def test_lmnn_with_small_classes_and_no_impostors():
 @both
 def test_constant_rows_give_a_finite_map(kind):
     assert np.isfinite(kind(1).fit(np.full((12, 3), 0.1), [0, 1] * 6).components_).all()
+
+
+@pytest.mark.parametrize("wild", [9999, 1e6])
+def test_one_wild_cell_does_not_keep_nca_from_learning(wild):
+    X = np.random.default_rng(0).normal(size=(600, 6))
+    y = X[:, 0] * X[:, 1] > 0
+    X[0, 5] = wild
+    mapped = NCA().fit_transform(X, y)
+    assert KNeighborsClassifier(1).fit(mapped, y).leave_one_out_scores(1)[0] > 0.92

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, ClassVar, Literal, Self, overload
 
 import numpy as np
@@ -13,7 +12,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from apg_rs._auto.base import AutoKernel
 from apg_rs._auto.ensemble import of_each_class
 from apg_rs._auto.export import SmallExport
-from apg_rs._auto.intervals import deviation, quantile
+from apg_rs._auto.intervals import quantile
 from apg_rs._auto.preparation import count_total_rows
 from apg_rs._auto.remote import Given
 from apg_rs._auto.routing import Answerer
@@ -335,7 +334,9 @@ class AutoKernelRegressor(LazyScore, RegressorMixin, AutoKernel):
 
     @lazily
     def _with_deviations(self, X: Data) -> Floats:
-        estimates, deviations = self._with_errors(X, deviation).T
+        estimates, deviations = self._with_errors(
+            X, lambda expert, errors: expert.deviation.of(errors)
+        ).T
         return np.column_stack([self._target.decode(estimates), self._target.scale * deviations])
 
     @lazily
@@ -353,15 +354,17 @@ class AutoKernelRegressor(LazyScore, RegressorMixin, AutoKernel):
             raise InvalidParameterError(
                 f"coverage must be {_COVERAGE.description}. Got {coverage!r} instead."
             )
-        estimates, halves = self._with_errors(X, partial(_half_width, coverage)).T
+        estimates, halves = self._with_errors(
+            X, lambda expert, errors: errors * _half_width(coverage, np.asarray(expert.scores))
+        ).T
         return self._target.decode(estimates[:, None] + np.outer(halves, [-1, 1]))
 
-    def _with_errors(self, X: Data, factor: Callable[[Floats], float]) -> Floats:
-        """Two columns: the scaled answers, and their expected errors times a `factor`."""
+    def _with_errors(self, X: Data, spread: Callable[[Answerer, Floats], Floats]) -> Floats:
+        """Two columns: the scaled answers, and the `spread` for their expected errors."""
 
         def both(expert: Answerer, rows: Singles) -> Floats:
             estimates, errors = expert.estimate_with_errors(rows, self._bounded, self._job)
-            return np.column_stack([estimates, factor(np.asarray(expert.scores)) * errors])
+            return np.column_stack([estimates, spread(expert, errors)])
 
         return self._by_expert(self._encode(X), both)
 

@@ -5,13 +5,14 @@ regression", JASA 113(523), 2018, section 5.2.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from apg_rs._auto.candidates import try_ridge
 from apg_rs._auto.cases import Case
+from apg_rs._auto.deviation import Deviation
 from apg_rs._auto.ensemble import Ensemble
 from apg_rs._auto.known import Known
 from apg_rs._auto.options import Options
@@ -50,6 +51,7 @@ class Intervals(Record):
     least_deviation: float = 0.0
     #: The rows without a date, if no training row was so. Their targets could be any.
     undated: Known | None = None
+    deviation: Deviation = field(default_factory=Deviation)
 
     def check(self) -> None:
         require(self.rounding_step > 0, "the intervals' rounding step is not above 0")
@@ -68,12 +70,13 @@ class Intervals(Record):
         pairs = zip(validation.encoded, validation.splits, strict=True)
         X = np.vstack([rows.X[split.test] for rows, split in pairs])
         mean_square = float(np.average(errors**2, weights=weights))
-        posterior, least = None, 0.0
+        posterior, least, deviations = None, 0.0, np.ones(len(errors))
         if trials.prior:
             posterior, deviations = _posterior(trials.prior, validation, plan.intervals.untimed())
-            errors, least = errors / deviations, float(deviations.min())
-        growth = _growth(estimates[:, 0], errors, weights, mean_square)
-        errors = errors / _unit(estimates, *growth)
+            least = float(deviations.min())
+        growth = _growth(estimates[:, 0], errors / deviations, weights, mean_square)
+        units = deviations * _unit(estimates, *growth)
+        errors = errors / units
         roots = np.sqrt(errors / (errors.mean() or 1.0))
         usable = case.steady if len(case.steady) else case.drifting
         columns = usable[_select_error_features(X[:, usable], roots)]
@@ -90,6 +93,7 @@ class Intervals(Record):
             scored = np.append(scored, others)
             expected = np.vstack([expected, noise.estimate(X[others], plan.intervals.untimed())])
         scores, weights = errors[scored] / _squared(expected, noise), weights[scored]
+        expected = _squared(expected, noise) * units[scored]
         # Stretches of time differ, and the next may be like the worst.
         stretch_of = (
             np.zeros_like(scored) if splitter.times is None else validation.split_of[scored]
@@ -107,6 +111,7 @@ class Intervals(Record):
             posterior,
             least,
             case.undated,
+            Deviation.fit(scores * expected, expected, weights),
         )
 
     def expected_errors(self, X: Singles, held: Singles, estimates: Floats, job: Job) -> Floats:
@@ -117,7 +122,8 @@ class Intervals(Record):
         if self.posterior:
             errors *= self.posterior.deviations(X, job).clip(self.least_deviation)
         if self.undated:
-            errors = np.maximum(errors, self.undated.holds(X) / (deviation(self.scores) or 1.0))
+            usual = root_mean_square(self.scores) or 1.0
+            errors = np.maximum(errors, self.undated.holds(X) / usual)
         return errors
 
 
@@ -127,8 +133,7 @@ def quantile(scores: Floats, coverage: float) -> float:
     return float(scores[rank - 1]) if rank <= len(scores) else math.inf
 
 
-def deviation(scores: Floats) -> float:
-    """The standard deviation of a target about its answer, over the expected error."""
+def root_mean_square(scores: Floats) -> float:
     return math.sqrt(np.mean(np.square(scores)))
 
 

@@ -1,5 +1,7 @@
 """The auto models' thresholds."""
 
+import numpy as np
+
 
 class Options:
     # The rows.
@@ -138,6 +140,8 @@ class Options:
     MIN_ROOT_SHARE = 0.15
     #: Nor does the line of the errors fall below this share of its mean.
     MIN_UNIT_SHARE = 0.5
+    #: Those that are tried, as shares of the expected errors' root mean square.
+    DEVIATION_FLOORS = np.array([0, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2])
 
     # Extrapolation.
     #: The quantiles of a column's different values between which its slopes are measured.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from apg_rs._auto.deviation import Deviation
 from apg_rs._auto.ensemble import Ensemble, of_each_class
 from apg_rs._auto.intervals import Intervals
 from apg_rs._auto.known import Known
@@ -33,6 +34,11 @@ class Expert(Record):
     def scores(self) -> Floats | None:
         """Each held-out row's error over its expected one, ascending."""
         return self.intervals.scores if self.intervals else None
+
+    @property
+    def deviation(self) -> Deviation:
+        assert self.intervals
+        return self.intervals.deviation
 
     def estimate(self, X: Singles, job: Job, along_paths: bool = False) -> Floats:
         return self.ensemble.estimate(X, job, along_paths)

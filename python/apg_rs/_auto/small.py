@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from apg_rs._auto.attribution import sample_of
+from apg_rs._auto.deviation import Deviation
 from apg_rs._auto.ensemble import of_each_class, softmax
 from apg_rs._auto.options import Options, SmallOptions
 from apg_rs._auto.plan import SearchPlan
@@ -231,4 +232,5 @@ def _conformalise(
     )
     ratios = np.abs(estimates - validation.truth)[:, 0] / errors
     scores = even_quantiles(ratios, validation.weights, len(ratios))
-    return lambda distilled: replace(distilled.student, scores=scores), estimates
+    deviation = Deviation.fit(ratios * errors, errors, validation.weights)
+    return lambda final: replace(final.student, scores=scores, deviation=deviation), estimates

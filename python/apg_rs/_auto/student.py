@@ -4,12 +4,13 @@ It answers as an `Expert` does. The export to ONNX traces `formula` and the meth
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
+from apg_rs._auto.deviation import Deviation
 from apg_rs._auto.ensemble import of_each_class, softmax
 from apg_rs._auto.extrapolation import Extrapolation
 from apg_rs._auto.known import Known
@@ -68,6 +69,7 @@ class Student(Record):
     error_slopes: Vector | None = None
     #: Each held-out row's error over its expected one, ascending. Classes have neither.
     scores: Vector | None = None
+    deviation: Deviation = field(default_factory=Deviation)
     known: ClassVar[list[Known]] = []
 
     def check(self) -> None:

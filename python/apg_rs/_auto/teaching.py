@@ -13,7 +13,7 @@ import scipy.linalg
 
 from apg_rs._auto.ensemble import of_each_class, softmax
 from apg_rs._auto.extrapolation import Extrapolation
-from apg_rs._auto.intervals import deviation
+from apg_rs._auto.intervals import root_mean_square
 from apg_rs._auto.mixing_rows import RowMixer
 from apg_rs._auto.options import Options, SmallOptions
 from apg_rs._auto.routing import Expert
@@ -87,9 +87,8 @@ def teach(
     if not has_classes:
         some = slice(SmallOptions.ERROR_ROWS)
         errors = teacher.expected_errors(X[some], answers[some], job)
-        student = _with_errors(
-            student, Z[some], answers[some], errors * deviation(np.asarray(teacher.scores)), job
-        )
+        errors *= root_mean_square(np.asarray(teacher.scores))
+        student = _with_errors(student, Z[some], answers[some], errors, job)
     return TrainedStudent(student, mixer, status)
 
 

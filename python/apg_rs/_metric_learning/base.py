@@ -10,6 +10,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.extmath import row_norms
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -19,6 +20,7 @@ from apg_rs._base.parameters import ARRAY, CALLABLE, COUNT, NON_NEGATIVE, NONE, 
 from apg_rs._base.resources import one_blas_thread
 from apg_rs._base.status import Status
 from apg_rs._base.types import Data, Floats, Indices, Seed
+from apg_rs._metric_learning.options import Options
 
 #: Maps the mapped rows to the loss, and to its gradient for those rows.
 Loss = Callable[[Floats], tuple[float, Floats]]
@@ -126,13 +128,23 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         return start
 
 
+def usual(rows: Floats) -> Floats:
+    """The rows without outliers, any one of which would make all others seem to be one point."""
+    squares = row_norms(rows - np.median(rows, axis=0), squared=True)
+    if not squares.any():
+        return rows
+    is_usual = squares <= Options.OUTLIER_DISTANCE**2 * np.median(squares[squares > 0])
+    return np.asarray(rows[is_usual])
+
+
 def _standardise(rows: Floats) -> float:
     """Centre the rows in place, and divide them by the one unit that makes the mean variance 1."""
     largest = np.abs(rows).max() or 1.0
     rows /= largest
     rows -= rows[0].copy()
-    rows -= rows.mean(axis=0)
-    spread = np.sqrt(np.einsum("ij,ij", rows, rows) / rows.size) or 1.0
+    kept = usual(rows)
+    spread = np.sqrt(kept.var(axis=0).mean()) or 1.0
+    rows -= kept.mean(axis=0)
     rows /= spread
     return float(largest * spread)
 

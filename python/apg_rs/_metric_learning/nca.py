@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from apg_rs import _core
 from apg_rs._base.types import Floats, Indices, Seed
-from apg_rs._metric_learning.base import MetricLearner, Optimiser
+from apg_rs._metric_learning.base import MetricLearner, Optimiser, usual
 from apg_rs._metric_learning.options import Options
 
 
@@ -74,7 +74,7 @@ class NCA(MetricLearner):
         self, optimiser: Optimiser, start: Floats, codes: Indices, may_scale: bool
     ) -> Floats:
         if may_scale:
-            spread = np.sum((optimiser.rows @ start.T) ** 2) / len(codes)
+            spread = np.square(usual(optimiser.rows @ start.T)).sum(axis=1).mean()
             start = start * np.sqrt(Options.NCA_MAX_SPREAD / max(spread, Options.NCA_MAX_SPREAD))
         sizes, job = np.bincount(codes).tolist(), self._job
         error = min(Options.NCA_ERROR_OVER_TOL * self.tol, Options.NCA_MAX_ERROR)

@@ -2,6 +2,8 @@
 
 
 class Options:
+    #: In median distances from the middle. A row farther out has no say in the scale to start from.
+    OUTLIER_DISTANCE = 20.0
     #: Past this mean squared length of the mapped rows, each row sees only its nearest neighbour
     #: and the loss is flat. Standardised data with fewer columns starts as it does in scikit-learn.
     NCA_MAX_SPREAD = 32.0

@@ -17,7 +17,8 @@ use crate::{Control, Result};
 const PRICE_CAP: f64 = 2.0;
 /// Random noise of this relative size on each price breaks ties, which make messages swing.
 const JITTER: f64 = 1e-5;
-/// A level passes its messages again once the price has changed for more than this share of its nodes.
+/// A level passes its messages again once its prices have changed by more than this share of their
+/// sum. A count of nodes would miss a heavy tail, whose few nodes carry most of the cost.
 const MAX_REPRICED: f64 = 0.02;
 
 /// Some rows, each standing for a mass of others, and the graph among them.
@@ -76,8 +77,9 @@ impl Level {
     ) -> Result<Decision> {
         let (prices, is_capped) = self.prices(problem);
         let is_alike = |last: &Climb| {
-            let repriced = last.prices.iter().zip(&prices).filter(|(old, new)| old != new).count();
-            repriced as f64 <= MAX_REPRICED * prices.len() as f64
+            let changes = last.prices.iter().zip(&prices).map(|(old, new)| (old - new).abs());
+            changes.sum::<f64>()
+                <= MAX_REPRICED * prices.iter().map(|price| price.abs()).sum::<f64>()
         };
         let last = if let Some(last) = self.last.take().filter(|last| is_alike(last)) {
             control.advance(share / 2.0);

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from apg_rs._auto.deviation import Deviation
+from apg_rs._auto.intervals import root_mean_square
 from apg_rs._auto.routing import Expert
 from apg_rs._base.estimator import State
 from apg_rs._base.pipelines import best_of
@@ -38,6 +40,7 @@ def upgrade_state(kind: str, state: State) -> None:
     """Change, in place, what a file of format 2 has of one object."""
     if kind == "intervals" and "grain" in state:
         state["rounding_step"] = state.pop("grain")
+        state["deviation"] = Deviation(root_mean_square(state["scores"]))
     if kind.startswith("AutoKernel") and "sample" in state:
         state.setdefault("sample_weights", np.ones(len(state["sample"])))
     if kind.startswith("AutoKernel") and "blend" in state:

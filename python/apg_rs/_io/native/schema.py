@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from sklearn.compose import make_column_selector
 
 import apg_rs
+from apg_rs._auto.deviation import Deviation
 from apg_rs._auto.ensemble import Ensemble, Logarithm, Member, MemberGroup
 from apg_rs._auto.extrapolation import Extrapolation
 from apg_rs._auto.intervals import Intervals
@@ -128,6 +129,7 @@ _RECORDS = {
     "category_column": CategoryColumn,
     "class_target": ClassTarget,
     "date_column": DateColumn,
+    "deviation": Deviation,
     "effect": Effect,
     "expert": Expert,
     "extrapolation": Extrapolation,

@@ -1,4 +1,4 @@
-"""An SVM as an ONNX graph: float32 at both ends, and float64 in between.
+"""An SVM as an ONNX graph: float32 at both ends where that is enough, and float64 in between.
 
 ONNX's own SVM operators hold coefficients in float32, whose large terms then fail to cancel, and
 know only LIBSVM's layout. So the graph has plain operators, traced from the code of the `Kernel`,
@@ -15,7 +15,7 @@ from sklearn.utils.extmath import row_norms
 
 from apg_rs._base.types import Labels, Rows
 from apg_rs._io.onnx.graph import Graph
-from apg_rs._io.onnx.precision import check_vectors, need_float64
+from apg_rs._io.onnx.precision import answers_type, check_vectors, need_float64
 from apg_rs._io.onnx.table import encoded, opset_for
 from apg_rs._io.onnx.tensor import Tensor, in_blocks, node
 from apg_rs._kernel_machine.export import Export
@@ -43,7 +43,12 @@ def write(file: BinaryIO, source: Export) -> None:
         output_label(source.classes, found["winners"])
     elif "winners" in found:
         output("label", found["winners"] * 2 - 1, np.int64)
-    output("decision" if "winners" in found else "prediction", decision, np.float32, *shape)
+    if "winners" in found:
+        output("decision", decision, np.float32, *shape)
+    else:
+        # The largest coefficient is about as large as the targets' spread, or larger.
+        spreads = np.abs(source.model.coefficients).max(axis=1, initial=0.0)
+        output("prediction", decision, answers_type(source.model.intercepts, spreads), *shape)
     if "probabilities" in found:
         output("probabilities", found["probabilities"], np.float32, len(estimator.classes_))
     file.write(graph.finish(type(estimator).__name__).SerializeToString())

@@ -1,6 +1,7 @@
 """Telling where a graph's answers would lose to rounding."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from apg_rs._base.types import Floats, Mask, Rows
 
@@ -28,6 +29,11 @@ def need_float64(rows: Rows) -> Mask:
         has_offset = np.abs(rows).min(axis=0) > spreads
     is_lost = (errors > _HARMFUL_SHARE * spreads) | (has_offset & (errors >= _HARMFUL_CHANGE))
     return np.asarray(is_lost & (spreads > 0))
+
+
+def answers_type(centres: Floats, spreads: Floats) -> DTypeLike:
+    """float32, unless it would round answers that lie within about `spreads` of these `centres`."""
+    return np.float64 if need_float64(typical(centres, spreads)).any() else np.float32
 
 
 def check_vectors(squares: Floats) -> None:

@@ -5,9 +5,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from apg_rs._auto.export import SmallExport
-from apg_rs._auto.intervals import deviation, quantile
+from apg_rs._auto.intervals import quantile
 from apg_rs._io.onnx.export import BLOCK_VALUES, Pairs, output, output_label
 from apg_rs._io.onnx.graph import Graph
+from apg_rs._io.onnx.precision import answers_type
 from apg_rs._io.onnx.table import encoded, opset_for
 from apg_rs._io.onnx.tensor import in_blocks
 
@@ -49,6 +50,8 @@ def _output_values(source: SmallExport, values: Any, errors: Any) -> None:
     target, scores = source.target, np.asarray(source.student.scores)
     assert target is not None
     values, halves = target.bounded(values), quantile(scores, _COVERAGE) * np.array([-1.0, 1.0])
-    output("prediction", np.take(target.decode(values), 0, axis=1), np.float32)
-    output("interval", target.decode(values + errors * halves), np.float32, 2)
-    output("std", np.take(errors, 0, axis=1) * (target.scale * deviation(scores)), np.float32)
+    deviations = target.scale * source.student.deviation.of(np.take(errors, 0, axis=1))
+    kind = answers_type(np.array([target.centre]), np.array([target.scale]))
+    output("prediction", np.take(target.decode(values), 0, axis=1), kind)
+    output("interval", target.decode(values + errors * halves), kind, 2)
+    output("std", deviations, kind)

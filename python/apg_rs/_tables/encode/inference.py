@@ -305,9 +305,8 @@ class ColumnInference:
     def note_guess(self, name: str, reading: Reading) -> None:
         if reading.guessed and (amount := amount_in(reading.guessed)):
             comma = bool(reading.format.decimal_comma)
-            advice = "save the file with decimal points" + (
-                "" if comma else ", or set `decimal_comma`"
-            )
+            advice = "save the file with decimal points"
+            advice += "" if comma else ", or set `decimal_comma`"
             self.notices.append(
                 f"Column {name!r} does not show its decimal mark, and {reading.guessed} counts as "
                 f"{amount.value(comma):g}. If that is wrong, {advice}."
