@@ -1,4 +1,4 @@
-"""Fast kernel SVMs, exact and granular, with scikit-learn's interface."""
+"""Fast kernel models: SVMs with scikit-learn's interface, and auto models for raw tables."""
 
 import lazy_loader
 

@@ -192,7 +192,7 @@ def test_the_commands_report_both_scores_draw_the_forecast_and_know_padded_group
     X = X.drop(columns="who").assign(patient=[f"{i % 60:03}" for i in range(600)])
     path = write(X.assign(y=y).to_csv(index=False))
     text = apg("fit", path, "-t", "y", "-o", "model.apg", "--plot", "a.svg").stdout
-    assert text.index("Held out") < text.index("later rows of known groups")
+    assert text.index("Held out") < text.index("later rows of a known")
     with open("a.svg") as picture:
         assert "90% interval" in picture.read()
     report = json.loads(apg("info", "model.apg", "--json").stdout)

@@ -37,7 +37,8 @@ def test_a_real_trend_goes_on():
     y = 2 * X[:, 0] + np.sin(X[:, 1]) + rng.normal(0, 0.1, 1000)
     model = AutoKernelRegressor(random_state=0).fit(X, y)
     assert model.predict([[7, 0, 0], [-7, 0, 0]]) == pytest.approx([14, -14], rel=0.15)
-    assert model.predict([[9999, 0, 0]]) < 1.2 * y.max()
+    with pytest.warns(UserWarning, match="taken for a code"):
+        assert model.predict([[9999, 0, 0]]) < 1.2 * y.max()
 
 
 def test_trends_add_up_and_go_on_in_columns_of_few_values():

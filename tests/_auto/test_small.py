@@ -119,6 +119,7 @@ def run(path, table):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.filterwarnings("ignore:A value in")
 def test_its_graph_agrees_on_raw_columns(models, kind, tmp_path):
     save(model := models[kind], path := tmp_path / "model.onnx")
     rows = pd.concat([NEW, NEW[:9].assign(age=150.0, plan="new"), NEW[:9].assign(income=-1e9)])

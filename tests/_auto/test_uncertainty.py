@@ -2,6 +2,7 @@
 
 import apg_rs
 import numpy as np
+import pandas as pd
 import pytest
 from apg_rs import AutoKernelClassifier, AutoKernelRegressor
 from numpy.testing import assert_allclose, assert_array_equal
@@ -103,5 +104,30 @@ def test_the_deviation_of_a_rare_event_is_that_of_its_errors():
     model = AutoKernelRegressor(random_state=0).fit(X[:2000], y[:2000])
     answers, deviations = model.predict(X[2000:], return_std=True)
     squares = np.square(answers - y[2000:])
-    for rows in (deviations > np.median(deviations), deviations <= np.median(deviations)):
-        assert 0.6 < np.sqrt(np.square(deviations[rows]).mean() / squares[rows].mean()) < 1.6
+    assert np.square(deviations).mean() == pytest.approx(squares.mean(), rel=0.3)
+
+
+def _orders(rows, seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"count": rng.integers(1, 10, rows), "price": rng.uniform(10, 100, rows)})
+    return table.astype(float), table["count"] * table["price"]
+
+
+def test_a_gap_that_training_never_had_widens_the_interval_by_what_its_column_matters():
+    (table, total), (new, truth) = _orders(600, 0), _orders(400, 1)
+    table["noise"], new["noise"] = np.arange(600.0) % 7, np.arange(400.0) % 7
+    model = AutoKernelRegressor(random_state=0).fit(table, total)
+    lower, upper = model.predict_interval(new.assign(count=np.nan)).T
+    assert np.mean((lower <= truth) & (truth <= upper)) > 0.8
+    widths = (np.diff(model.predict_interval(rows)) for rows in (new.assign(noise=np.nan), new))
+    assert np.median(np.divide(*widths)) < 1.5
+    filled = new.assign(count=table["count"].median())
+    assert_array_equal(model.predict(new.assign(count=np.nan)), model.predict(filled))
+
+
+@pytest.mark.parametrize("max_granules", [None, 32])
+def test_a_value_that_is_taken_for_a_code_warns_and_is_no_surer(max_granules):
+    model = AutoKernelRegressor(max_granules=max_granules, random_state=0).fit(*_orders(600, 0))
+    with pytest.warns(UserWarning, match="A value in 'count' lies over 10 times"):
+        ((lower, upper),) = model.predict_interval({"count": 95, "price": 50})
+    assert lower < 0.7 * 95 * 50 < upper

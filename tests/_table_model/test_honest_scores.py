@@ -285,3 +285,40 @@ def test_an_auto_model_scores_itself_only_on_many_rows(rows, weighted, scored):
     X, y = np.split(np.random.default_rng(0).normal(size=(rows, 3)), [2], axis=1)
     model = TableModel().fit(X, y[:, 0], 1.0 * (np.arange(rows) < weighted))
     assert model.report_["held_out"]["rows"] == scored
+
+
+def _accounts(name):
+    rng, account = np.random.default_rng(0), np.arange(900) // 6
+    signs = rng.normal(size=(150, 2))[account] + rng.normal(0, 0.01, (900, 2))
+    table = pd.DataFrame(signs, columns=["a", "b"]).assign(kind=rng.integers(2, size=150)[account])
+    return table.assign(**{name: [f"K{number}" for number in account]})
+
+
+@pytest.mark.parametrize("name", ["account_number", "Account", "customer_email", "Email", "MRN"])
+def test_more_names_of_individuals_are_held_out_whole(name):
+    with pytest.warns(UserWarning, match="repeated identifier"):
+        report = TableModel(SVC()).fit(_accounts(name), "kind").report_
+    assert report["split_by"] == name
+
+
+def test_the_command_points_to_columns_that_may_be_groups_or_a_time():
+    table = _accounts("firm").assign(year=2000 + np.arange(900) % 6).to_csv(index=False)
+    notes = fit_default(table, "--model", "exact").stderr
+    assert "'firm' has 150 values of a few rows each" in notes
+    assert "'year' counts as a plain number" in notes
+    assert "too good" not in fit_default(table, "--model", "exact", "--split-by", "none").stderr
+
+
+def test_months_that_are_written_as_numbers_are_the_time():
+    months = pd.period_range("2015-01", periods=60, freq="M")
+    table = pd.DataFrame({"Month": months.strftime("%Y%m").astype(int), "sales": np.arange(60.0)})
+    with pytest.warns(UserWarning, match="count as dates"):
+        report = TableModel(apg_rs.SVR()).fit(table, "sales").report_
+    assert report["time"] == "Month"
+
+
+def test_the_reported_accuracy_follows_the_class_weights():
+    X = np.random.default_rng(0).normal(size=(3000, 2))
+    y = X[:, 0] + np.random.default_rng(1).normal(0, 2, 3000) > 2.8
+    model = classifier(class_weight="balanced").fit(X[:1500], y[:1500])
+    assert model.report_["accuracy"] == pytest.approx(model.score(X[1500:], y[1500:]), abs=0.06)

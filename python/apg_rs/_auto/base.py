@@ -1,5 +1,6 @@
 """What the two auto models share: the search for each kind of row, and the explanations."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -40,7 +41,7 @@ from apg_rs._base.task import Task
 from apg_rs._base.types import Data, Floats, Indices, Seed, Singles
 from apg_rs._rows.collection import is_frame, is_lazy
 from apg_rs._rows.lazy import lazily
-from apg_rs._tables.cells import counted
+from apg_rs._tables.cells import counted, quoted
 from apg_rs._tables.encode.encoder import TableEncoder
 from apg_rs._tables.encode.frames import (
     column_names,
@@ -342,13 +343,30 @@ class AutoKernel(Estimator):
         return np.zeros(len(rows), np.intp)
 
     def _encode(self, X: Data) -> Singles:
+        return self._filled(self._encode_with_gaps(X))
+
+    def _filled(self, rows: Singles) -> Singles:
+        """Rows from `_encode_with_gaps` as the experts take them. It warns of far values."""
+        columns, trends = self._encoder._columns, self._experts[0].extrapolation
+        if trends and len(far := trends.columns_with_codes(rows)):
+            names = quoted(dict.fromkeys(columns.names[i] for i in columns.owners[far]))
+            warnings.warn(
+                f"A value in {names} lies over {Options.MAX_RANGES:g} times the training rows' "
+                "range outside it. It is taken for a code or a slip, and answered as at that "
+                "range's edge.",
+                stacklevel=2,
+            )
+        return columns.filled(rows)
+
+    def _encode_with_gaps(self, X: Data) -> Singles:
+        """A gap in a column that had none in training is NaN."""
         check_is_fitted(self)
         if isinstance(X, EncodedRows):
             return single(X.X)
         table = as_table(X)
         if isinstance(table, np.ndarray) or not has_input_names(self):
             table = name_array_columns(table, self)
-        return single(self._encoder._columns.transform(table))
+        return single(self._encoder._columns.transform(table, keeps_new_gaps=True))
 
     def _row_like(self, X: Data) -> EncodedRows:
         """Any row to answer, once the columns of a Dask collection have been checked."""

@@ -27,13 +27,20 @@ class Deviation(Record):
 
     @classmethod
     def fit(cls, errors: Floats, expected: Floats, weights: Floats) -> Self:
-        """It matches the held-out `errors`' mean square, with the floor of the best likelihood."""
+        """It matches the held-out `errors`' mean square, and as far as it can that of each third.
+
+        Row by row, the likelihood would favour no floor for the many rows without any error.
+        """
         mean = partial(np.average, axis=-1, weights=weights)
         floors = np.sqrt(mean(expected**2)) * Options.DEVIATION_FLOORS
         shapes = expected**2 + floors[:, None] ** 2
-        scales = mean(errors**2) / mean(shapes)
-        variances = np.maximum(scales[:, None] * shapes, np.finfo(float).tiny)
-        best = np.argmin(mean(errors**2 / variances + np.log(variances)))
+        scales, misfits = mean(errors**2) / mean(shapes), np.zeros(len(floors))
+        for third in np.array_split(np.argsort(expected, kind="stable"), min(3, len(errors))):
+            observed = np.average(errors[third] ** 2, weights=weights[third])
+            variances = scales * np.average(shapes[:, third], axis=1, weights=weights[third])
+            variances = variances.clip(np.finfo(float).tiny)
+            misfits += observed / variances + np.log(variances)
+        best = misfits.argmin()
         return cls(float(np.sqrt(scales[best])), float(floors[best]))
 
     def of(self, expected: Any) -> Any:

@@ -7,15 +7,17 @@ from typing import Any, ClassVar, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from apg_rs._auto.base import AutoKernel
 from apg_rs._auto.ensemble import of_each_class
 from apg_rs._auto.export import SmallExport
 from apg_rs._auto.intervals import quantile
+from apg_rs._auto.options import Options
 from apg_rs._auto.preparation import count_total_rows
 from apg_rs._auto.remote import Given
-from apg_rs._auto.routing import Answerer
+from apg_rs._auto.routing import Answerer, Expert
 from apg_rs._auto.validation import Validation
 from apg_rs._base.inputs import (
     check_sample_weight,
@@ -199,7 +201,8 @@ class AutoKernelClassifier(LazyScore, ClassifierMixin, AutoKernel):
         return self._choose(rows) if len(self.classes_) > 2 else np.ones(len(rows), np.intp)
 
     def _scores(self, validation: Validation, estimates: Floats) -> dict[str, float]:
-        is_right = _likeliest(estimates) == _likeliest(validation.truth)
+        answers = (of_each_class(estimates) * self._factors).argmax(axis=1)
+        is_right = answers == _likeliest(validation.truth)
         accuracy = float(np.average(is_right, weights=validation.weights))
         return {"accuracy": accuracy, "brier": validation.error(estimates)}
 
@@ -335,7 +338,7 @@ class AutoKernelRegressor(LazyScore, RegressorMixin, AutoKernel):
     @lazily
     def _with_deviations(self, X: Data) -> Floats:
         estimates, deviations = self._with_errors(
-            X, lambda expert, errors: expert.deviation.of(errors)
+            X, lambda expert, errors: expert.deviation.of(errors), 1.0
         ).T
         return np.column_stack([self._target.decode(estimates), self._target.scale * deviations])
 
@@ -355,18 +358,45 @@ class AutoKernelRegressor(LazyScore, RegressorMixin, AutoKernel):
                 f"coverage must be {_COVERAGE.description}. Got {coverage!r} instead."
             )
         estimates, halves = self._with_errors(
-            X, lambda expert, errors: errors * _half_width(coverage, np.asarray(expert.scores))
+            X,
+            lambda expert, errors: errors * _half_width(coverage, np.asarray(expert.scores)),
+            ndtri(0.5 + coverage / 2),
         ).T
         return self._target.decode(estimates[:, None] + np.outer(halves, [-1, 1]))
 
-    def _with_errors(self, X: Data, spread: Callable[[Answerer, Floats], Floats]) -> Floats:
-        """Two columns: the scaled answers, and the `spread` for their expected errors."""
+    def _with_errors(
+        self, X: Data, spread: Callable[[Answerer, Floats], Floats], deviations: float
+    ) -> Floats:
+        """Two columns: the scaled answers, and the `spread` for their expected errors.
+
+        That is worth this many standard `deviations`, by which the doubt from gaps joins it.
+        """
 
         def both(expert: Answerer, rows: Singles) -> Floats:
             estimates, errors = expert.estimate_with_errors(rows, self._bounded, self._job)
             return np.column_stack([estimates, spread(expert, errors)])
 
-        return self._by_expert(self._encode(X), both)
+        rows = self._encode_with_gaps(X)
+        found = self._by_expert(self._filled(rows), both)
+        # A small model's graph could not do the same.
+        is_full = isinstance(self._experts[0], Expert)
+        if is_full and len(some := np.flatnonzero(np.isnan(rows).any(axis=1))):
+            doubt = self._doubt_from_gaps(rows[some], found[some, :1])
+            found[some, 1] = np.hypot(found[some, 1], deviations * doubt)
+        return found
+
+    def _doubt_from_gaps(self, rows: Singles, estimates: Floats) -> Floats:
+        """How far the scaled answers move as the gaps take other rows' values.
+
+        No held-out row had such gaps, so none can tell. This is multiple imputation (Rubin 1987).
+        """
+        donors, squares = slice(Options.IMPUTATIONS), np.zeros((len(rows), 1))
+        weights = self._sample_weights[donors]
+        for donor, weight in zip(self._sample[donors], weights, strict=True):
+            imputed = np.where(np.isnan(rows), donor, rows)
+            others = self._by_expert(imputed, lambda expert, X: expert.estimate(X, self._job))
+            squares += weight * np.square(self._bounded(others) - estimates)
+        return np.asarray(np.sqrt(squares[:, 0] / weights.sum()))
 
     def _check_state(self) -> None:
         require(isinstance(self._target, ValueTarget), "the estimator lacks its target")

@@ -6,13 +6,14 @@ off. Instead each column is held at its edge, and only a steady trend goes on, a
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from apg_rs._auto.cases import Case
 from apg_rs._auto.options import Options
-from apg_rs._base.record import Matrix, Record, is_array, require
+from apg_rs._base.record import Matrix, Record, is_array, require, without_caches
 from apg_rs._base.types import Floats, Indices, Singles
 
 
@@ -79,6 +80,33 @@ class Extrapolation(Record):
         return estimates + np.sum(
             past * np.where(past > 0.0, slopes[1], slopes[0]), axis=1, keepdims=True
         )
+
+    def withheld(self, X: Any) -> Any:
+        """A column of what the trends would at least have added, for values taken for codes.
+
+        Such a value may be real, so the answer is in doubt by that much.
+        """
+        if not len(columns := np.flatnonzero(self.slopes.any(axis=0))):
+            return 0.0
+        (low, high), values = self._plausible[:, columns], np.take(X, columns, axis=1)
+        edges = self.edges[:, columns]
+        below, above = np.abs(self.slopes[:, columns]) * Options.MAX_RANGES * (edges[1] - edges[0])
+        trends = np.where(low - values > 0.0, below, 0.0) + np.where(values > high, above, 0.0)
+        return np.sum(trends, axis=1, keepdims=True)
+
+    def columns_with_codes(self, X: Singles) -> Indices:
+        """Those in which a value lies too far out for the trend to go on."""
+        low, high = self._plausible
+        return np.flatnonzero(((low > X) | (high < X)).any(axis=0))
+
+    @cached_property
+    def _plausible(self) -> Floats:
+        """How far each trend goes on. An end without a trend has no limit."""
+        reach = Options.MAX_RANGES * (self.edges[1] - self.edges[0])
+        return np.asarray(self.edges + [[-1], [1]] * np.where(self.slopes, reach, np.inf))
+
+    def __getstate__(self) -> dict[str, object]:
+        return without_caches(self)
 
 
 def _most_correlated(X: Singles, targets: Floats, free: Indices) -> Indices:

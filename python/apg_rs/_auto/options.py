@@ -142,6 +142,8 @@ class Options:
     MIN_UNIT_SHARE = 0.5
     #: Those that are tried, as shares of the expected errors' root mean square.
     DEVIATION_FLOORS = np.array([0, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2])
+    #: The rows whose values are tried in a gap that no training row had.
+    IMPUTATIONS = 64
 
     # Extrapolation.
     #: The quantiles of a column's different values between which its slopes are measured.

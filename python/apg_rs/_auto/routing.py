@@ -7,6 +7,7 @@ import numpy as np
 
 from apg_rs._auto.deviation import Deviation
 from apg_rs._auto.ensemble import Ensemble, of_each_class
+from apg_rs._auto.extrapolation import Extrapolation
 from apg_rs._auto.intervals import Intervals
 from apg_rs._auto.known import Known
 from apg_rs._auto.student import Student
@@ -40,6 +41,10 @@ class Expert(Record):
         assert self.intervals
         return self.intervals.deviation
 
+    @property
+    def extrapolation(self) -> Extrapolation | None:
+        return self.ensemble.extrapolation
+
     def estimate(self, X: Singles, job: Job, along_paths: bool = False) -> Floats:
         return self.ensemble.estimate(X, job, along_paths)
 
@@ -48,7 +53,9 @@ class Expert(Record):
 
     def expected_errors(self, X: Singles, estimates: Floats, job: Job) -> Floats:
         assert self.intervals is not None
-        return self.intervals.expected_errors(X, self.ensemble.within_range(X), estimates, job)
+        errors = self.intervals.expected_errors(X, self.ensemble.within_range(X), estimates, job)
+        withheld = np.ravel(self.extrapolation.withheld(X)) if self.extrapolation else 0.0
+        return np.maximum(errors, withheld / (self.deviation.factor or 1.0))
 
     def estimate_with_errors(
         self, X: Singles, bounded: Callable[[Floats], Floats], job: Job

@@ -125,7 +125,8 @@ class Student(Record):
         logs = np.take(outputs, [1], axis=1) + np.sum(
             held * self.error_slopes, axis=1, keepdims=True
         )
-        return np.exp(logs) * (1.0 + np.minimum(distances, SmallOptions.MAX_ERROR_GROWTH))
+        errors = np.exp(logs) * (1.0 + np.minimum(distances, SmallOptions.MAX_ERROR_GROWTH))
+        return np.maximum(errors, self.extrapolation.withheld(X))
 
     @cached_property
     def _sharpness(self) -> Floats:

@@ -23,7 +23,7 @@ command = partial(app.command, cls=Command)
 
 @app.callback()
 def main() -> None:
-    """Fast kernel SVMs: exact, local and granular."""
+    """Fit a model to a table, score it and predict: auto models with nothing to tune, and SVMs."""
 
 
 @command("fit")

@@ -43,7 +43,7 @@ def draw_fit(path: Path, model: TableModel, data: Dataset, evaluation: Evaluatio
         _write(path, [Row([partial(_draw_outliers, estimator, data.for_scoring(model._columns))])])
         return
     rows = score_rows(model, score, is_held_out=True)
-    if trial and (stretch := Stretch.of(*trial)):
+    if trial and (stretch := Stretch.of(*trial, score)):
         rows.insert(1, Row([stretch.draw]))
     rows += column_rows(model, score)
     making: list[Panel] = [partial(plot.tuning, search)] if search else []

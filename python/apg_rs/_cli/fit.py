@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
@@ -25,9 +26,13 @@ from apg_rs._ridge.estimator import KernelRidge
 from apg_rs._table_model.dataset import Dataset
 from apg_rs._table_model.fitting import needs_calibration, scores_itself
 from apg_rs._table_model.model import MAX_HOLDOUT, Evaluation, TableModel
+from apg_rs._tables.cells import quoted
 from apg_rs._tables.encode.layouts import NamedColumns
 from apg_rs._tables.encode.targets import ClassTarget, ValueTarget
 from apg_rs._tables.read.parquet import Parquet
+
+#: A class with a smaller share of the rows may well never be the likeliest.
+_RARE_SHARE = 0.25
 
 
 def run(flags: FitFlags) -> None:
@@ -77,6 +82,8 @@ def _run(given: FitFlags) -> None:
     if evaluation.search:
         with printing_notices(notices):
             notices += learners.edges_of(evaluation.search)
+    with printing_notices(notices):
+        notices += _score_notices(model.report_.get("held_out") or {}, flags)
     _warn_without_skill(evaluation, model.estimator_, bool(data.table.structure.split_by))
     # The machine that predicts has its own cores.
     model.estimator_.set_params(n_jobs=None)
@@ -114,6 +121,18 @@ def _unbounded(data: Dataset) -> Dataset:
     if isinstance(target, ValueTarget) and target.is_bounded:
         return replace(data, target=replace(target, low=-np.inf, high=np.inf))
     return data
+
+
+def _score_notices(score: dict[str, Any], flags: FitFlags) -> Iterator[str]:
+    if (
+        score.get("recall") == 0
+        and score["baseline_accuracy"] > 1 - _RARE_SHARE
+        and not flags.balanced
+    ):
+        yield (
+            f"No held-out row of {quoted([score['positive']])} is predicted so, as is usual for a "
+            "rare class. Rank rows by apg predict --probabilities, or fit with --balanced."
+        )
 
 
 def _warn_without_skill(evaluation: Evaluation, estimator: Any, has_groups: bool) -> None:

@@ -150,7 +150,10 @@ class FitFlags(DataFlags):
         "Hold out the latest rows by it. By default a column of event dates, unless this is none."
     )
     holdout: float = flag(
-        "The share of the rows to score on. The default is 0.2.", default=0.2, metavar="SHARE"
+        "The share of the rows to score on. The default is 0.2, or what an auto model holds out "
+        "itself.",
+        default=0.2,
+        metavar="SHARE",
     )
     seed: int = flag("Draws every sample. The default is 0.", default=0, min=0, max=2**32 - 1)
 
@@ -184,9 +187,14 @@ class PredictFlags(DataFlags):
     probabilities: bool = switch("Add a column for each class.", "--probabilities", "-p")
     scores: bool = switch("Add the decision values.")
     threshold: float | None = flag(
-        "Of two classes, answer the second above this probability. For a model without "
+        "Of two classes, answer --positive above this probability. For a model without "
         "probabilities, a decision value.",
         metavar="NUMBER",
+    )
+    positive: str | None = flag(
+        "Of two classes, the one that --threshold, --scores and --explain are for. The default "
+        "is the second.",
+        metavar="LABEL",
     )
     interval: float | None = flag(
         "Of an auto model, add ends between which this share of values lie, or else 0.9.",

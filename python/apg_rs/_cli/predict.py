@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,13 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from apg_rs import _io
 from apg_rs._auto.base import AutoKernel
 from apg_rs._auto.estimators import AutoKernelRegressor
-from apg_rs._base.estimator import Estimator
-from apg_rs._base.slices import row_slices
 from apg_rs._base.types import Floats, Mask, Rows
 from apg_rs._cli import writers
+from apg_rs._cli.batches import libsvm_batches, load, table_batches, use_threads
 from apg_rs._cli.options import PredictFlags
 from apg_rs._cli.outputs import guarded_outputs
 from apg_rs._cli.reading import opened
@@ -26,30 +24,17 @@ from apg_rs._kernel_machine.classifiers import PairwiseClassifier
 from apg_rs._rows.worker import task_threads
 from apg_rs._table_model.model import TableModel
 from apg_rs._table_model.scores import decision_values, score_for
-from apg_rs._tables.cells import Cells, Vocabulary, counted, distinct, quoted
-from apg_rs._tables.encode.columns import CategoryColumn, GroupColumn, TextColumn
-from apg_rs._tables.encode.layouts import NamedColumns, NumberedColumns
+from apg_rs._tables.cells import Cells, counted, distinct, quoted
+from apg_rs._tables.encode.layouts import NamedColumns
 from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.encode.targets import ClassTarget, ValueTarget
-from apg_rs._tables.encode.wild import count_totals
 from apg_rs._tables.notation import Notation
 from apg_rs._tables.read.files import LibsvmText
 from apg_rs._tables.read.parquet import Parquet, ParquetFile, is_parquet, naming
 from apg_rs._tables.read.reader import TableReader
 
-#: The most values that encoded rows, or their outputs, take at once.
-_BATCH_VALUES = 1 << 21
 #: Stands for the target in `EncodingReport`. No column of a file has this name.
 _TARGET = ""
-
-
-class _InputBatch(NamedTuple):
-    model: TableModel
-    rows: Rows
-    truth: Cells | None
-    kept: list[Cells]
-    #: Of the rows as read, which are among `rows`.
-    is_answered: Mask
 
 
 class _Answers(NamedTuple):
@@ -73,16 +58,18 @@ class _Predictor:
     flags: PredictFlags
     notation: Notation
     needs_probabilities: bool
+    #: Of two classes, the index of the one that the threshold, the scores and the shares are for.
+    positive: int
 
     def answer(
         self, source: TableReader | LibsvmText, report: EncodingReport
     ) -> Iterator[_Answers]:
         flags, notation = self.flags, self.notation
         if isinstance(source, LibsvmText):
-            batches = _libsvm_batches(source, self.model, flags, report)
+            batches = libsvm_batches(source, self.model, flags, report)
         else:
             notation = source.notation(notation)
-            batches = _table_batches(source, self.model, flags, notation, report)
+            batches = table_batches(source, self.model, flags, notation, report)
         for model, encoded, cells, kept, is_answered in batches:
             rows, truth = model._fitted.given(encoded), self._truth(cells, notation, report)
             is_ranked = truth is not None and _is_binary(model)
@@ -92,7 +79,8 @@ class _Predictor:
             if is_ranked or cuts_scores or flags.scores:
                 scores = decision_values(model.estimator_, rows)
             if flags.threshold is not None:
-                answers = (scores if cuts_scores else proba[:, 1]) > flags.threshold
+                cut = self.oriented(scores) if cuts_scores else proba[:, self.positive]
+                answers = (cut > flags.threshold) == self.positive
             else:
                 answers = scores > 0 if is_ranked and np.all(scores) else model._answers(rows)
             answers = answers.astype(np.intp) if answers.dtype == bool else answers
@@ -106,8 +94,12 @@ class _Predictor:
         if self.flags.explain:
             expected = model.expected_value_
             base = expected[answers] if np.ndim(expected) else np.full(len(answers), expected)
-            further += [base, model._shares(rows)]
+            further += [base if self.positive else 1 - base, self.oriented(model._shares(rows))]
         return further
+
+    def oriented(self, values: Any) -> Any:
+        """Decision values or shares, which are the second class's, for the positive one."""
+        return values if self.positive or values is None else 0.0 - values
 
     def _truth(
         self, cells: Cells | None, notation: Notation, report: EncodingReport
@@ -172,6 +164,29 @@ def _headings(model: TableModel, flags: PredictFlags) -> list[str]:
     return headings
 
 
+def _positive(model: TableModel, flags: PredictFlags) -> int:
+    if flags.positive is None:
+        return 1
+    labels = model._target.labels
+    if not _is_binary(model) or flags.positive not in labels:
+        known = f"one of {quoted(labels)}" if _is_binary(model) else "a model of two classes"
+        raise ValueError(f"--positive needs {known}.")
+    return labels.index(flags.positive)
+
+
+def _class_remarks(model: TableModel, flags: PredictFlags, positive: int) -> Iterator[str]:
+    """Which of two classes the output is about."""
+    if not _is_binary(model):
+        return
+    label = quoted([model._target.labels[positive]])
+    other = "" if flags.positive else " For the other class, set --positive."
+    if flags.threshold is not None:
+        measure = "its probability" if _has_probabilities(model) else "the decision value"
+        yield f"The answer is {label} where {measure} is above {flags.threshold}.{other}"
+    if flags.explain:
+        yield f"The shares add up to the probability of {label}.{other}"
+
+
 def run(flags: PredictFlags) -> None:
     with guarded_outputs(flags, flags.model, flags.data):
         _run(flags)
@@ -184,19 +199,19 @@ def _stored(flags: PredictFlags) -> Iterator[Any]:
 
 
 def _run(flags: PredictFlags) -> None:
-    model = _load(flags)
+    model = load(flags)
     headings, named = _headings(model, flags), model._columns
     named = named if isinstance(named, NamedColumns) else NamedColumns([], [], True)
     notation = named.notation(flags.missing or (), decimal_comma=flags.decimal_comma)
     is_wanted = flags.probabilities or flags.threshold is not None
     is_wanted |= bool(flags.plot) and _is_binary(model)
-    predictor = _Predictor(model, flags, notation, is_wanted and _has_probabilities(model))
-    report, score = EncodingReport(), score_for(model._target)
-    remarks: list[str] = []
-    if flags.threshold is not None:
-        label = quoted(model._target.labels[1:])
-        measure = "its probability" if _has_probabilities(model) else "the decision value"
-        remarks.append(f"The answer is {label} where {measure} is above {flags.threshold}.")
+    positive = _positive(model, flags)
+    predictor = _Predictor(
+        model, flags, notation, is_wanted and _has_probabilities(model), positive
+    )
+    reported = flags.positive or (model.report_.get("held_out") or {}).get("positive")
+    report, score = EncodingReport(), score_for(model._target, reported)
+    remarks = list(_class_remarks(model, flags, positive))
 
     source = _here if flags.scheduler is None else _on_cluster
     with (
@@ -208,7 +223,9 @@ def _run(flags: PredictFlags) -> None:
                 ranking = (scores if _is_binary(model) else None, proba)
                 classes = ranking if isinstance(model._target, ClassTarget) else ()
                 score.add(truth, np.ones(len(truth)), answers, *classes)
-            asked = itertools.compress([scores, proba], [flags.scores, flags.probabilities])
+            asked = itertools.compress(
+                [predictor.oriented(scores), proba], [flags.scores, flags.probabilities]
+            )
             tables: Any = [*asked, *further]
             numbers = [column for table in tables for column in table.reshape(len(answers), -1).T]
             predictions = _as_written(model, answers), model._target.decode(answers)
@@ -277,111 +294,7 @@ def _on_cluster(
 
 
 def _answer_file(file: ParquetFile, predictor: _Predictor) -> tuple[list[_Answers], EncodingReport]:
-    _use_threads(predictor.model, task_threads(None))
+    use_threads(predictor.model, task_threads(None))
     report = EncodingReport()
     with naming(file.path):
         return list(predictor.answer(Parquet(file), report)), report
-
-
-def _use_threads(model: TableModel, threads: int | None) -> None:
-    if isinstance(model.estimator_, Estimator):
-        model.estimator_.n_jobs = threads
-
-
-def _load(flags: PredictFlags, n_features: int | None = None) -> TableModel:
-    loaded, first_index = _io.read(flags.model, n_features)
-    model = loaded if isinstance(loaded, TableModel) else TableModel._around(loaded, first_index)
-    _use_threads(model, flags.threads)
-    return model
-
-
-def _spans(rows: int, model: TableModel, width: int) -> list[slice]:
-    size = _BATCH_VALUES // (width + len(model._target.labels) ** 2 + 16)
-    return row_slices(rows, size) if rows else []
-
-
-def _libsvm_batches(
-    source: LibsvmText, model: TableModel, flags: PredictFlags, report: EncodingReport
-) -> Iterator[_InputBatch]:
-    if flags.keep:
-        raise ValueError("LIBSVM's text has no named columns to keep.")
-    for parsed, labels in source.batches():
-        if not isinstance(model._columns, NumberedColumns):
-            raise ValueError(
-                "The model was fitted to named columns, and the data is LIBSVM's text."
-            )
-        if model._columns.first_index is None:
-            model._columns.first_index = _first_index(parsed, model._columns.width, flags)
-        # LIBSVM's model files do not give their width, and svm-predict counts every index.
-        width = parsed.shape[1] - model._columns.start
-        if model.report_.get("imported") and width > model._columns.width:
-            model = _load(flags, width)
-        assert isinstance(model._columns, NumberedColumns)
-        for span in _spans(len(labels), model, 0):
-            truth = None if isinstance(model.estimator_, ClusterMixin) else labels[span]
-            rows = model._columns.encode(parsed[span], report)
-            yield _InputBatch(model, rows, truth, [], np.ones(rows.shape[0], bool))
-
-
-def _first_index(parsed: Rows, width: int, flags: PredictFlags) -> int:
-    """LIBSVM counts the columns from 1, and scikit-learn's `dump_svmlight_file` from 0."""
-    if flags.first_index is not None:
-        return flags.first_index
-    has_zero, has_last = (bool((parsed.indices == index).any()) for index in (0, width))
-    if has_zero == has_last and parsed.nnz:
-        raise ValueError(
-            f"The data does not show whether the model's {width:,} columns count from 0, as "
-            "scikit-learn writes them, or from 1, as LIBSVM does. Set --first-index."
-        )
-    return int(not has_zero)
-
-
-def _table_batches(
-    source: TableReader,
-    model: TableModel,
-    flags: PredictFlags,
-    notation: Notation,
-    report: EncodingReport,
-) -> Iterator[_InputBatch]:
-    names = source.names
-    truth = source.locate([flags.target]) if flags.target else []
-    if not truth and (found := Vocabulary(names).find(model._target.name)) >= 0:
-        truth = [found]
-    kept = source.locate(flags.keep or [])
-    table = model._columns
-    if isinstance(table, NumberedColumns):
-        table = _by_position(
-            table, [name for i, name in enumerate(names) if i not in truth + kept], source.advice
-        )
-    columns = table.among(names)
-    indices = source.locate([column.name for column in columns])
-    is_text = [isinstance(column, CategoryColumn | GroupColumn | TextColumn) for column in columns]
-    texts = list(itertools.compress(indices, is_text))
-    numbers = list(itertools.compress(indices, np.logical_not(is_text)))
-    order = np.argsort(np.argsort(is_text, kind="stable"))
-    # A text file's first column may have a word such as Total, whether or not the model uses it.
-    first = [] if isinstance(source, Parquet) else [0]
-    batches = source.batches(numbers, [*texts, *kept, *truth, *first])
-    ends = list(itertools.accumulate(map(len, (indices, kept, truth, first)), initial=0))
-    for batch, following in itertools.pairwise(itertools.chain(batches, [None])):
-        assert batch is not None
-        features, copied, targets, labels = (batch[a:b] for a, b in itertools.pairwise(ends))
-        count = len(batch[0])
-        answered = count - (0 if following else count_totals(features + labels))
-        for span in _spans(answered, model, table.width):
-            rows = table.encode([features[i][:answered][span] for i in order], notation, report)
-            truth_cells = targets[0][:answered][span] if targets else None
-            shown = slice(span.start, None if span.stop >= answered else span.stop)
-            is_answered = np.arange(count)[shown] < answered
-            yield _InputBatch(
-                model, rows, truth_cells, [cells[shown] for cells in copied], is_answered
-            )
-
-
-def _by_position(columns: NumberedColumns, names: Sequence[str], advice: str) -> NamedColumns:
-    if len(names) != columns.width:
-        raise ValueError(
-            f"The model has {counted(columns.width, 'column')} without names, and the data has "
-            f"{len(names)}. Name any others with --target or --keep. {advice}".strip()
-        )
-    return NamedColumns.unchanged(names, columns.scales)

@@ -184,7 +184,9 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
         if score := summary.get(key):
             known = (name for name in _METRICS if score.get(name) is not None)
             figures = ", ".join(_METRICS[name].format(score[name]) for name in known)
-            yield title, f"{figures} on {counted(score['rows'], 'row')}"
+            in_turn = key == "held_out" and score["rows"] == summary["rows"]
+            rows = counted(score["rows"], "row") + (", a fold at a time" if in_turn else "")
+            yield title, f"{figures} on {rows}"
             yield from _further_scores(score)
     yield from _known_lines(summary)
     if "outliers" in summary:
@@ -204,15 +206,14 @@ def _lines(summary: Summary) -> Iterator[tuple[str, str]]:
 
 def _known_lines(summary: Summary) -> Iterator[tuple[str, str]]:
     """An auto model's own scores on the easier kinds of row."""
-    groups, dates = summary.get("split_by") and "groups", summary.get("time") and "dates"
+    model, groups = summary.get("model", {}), quoted([summary.get("split_by") or ""])
+    of_groups = f" of a known {groups}" if summary.get("split_by") else ""
     kinds = {
-        KNOWN_GROUPS: "later rows of known groups"
-        if KNOWN in summary.get("model", {})
-        else "rows of known groups",
-        KNOWN: f"rows of known {' and '.join(filter(None, [groups, dates]))}",
+        KNOWN_GROUPS: f"{'later ' if KNOWN in model else ''}rows{of_groups}",
+        KNOWN: f"rows{of_groups}{' within the training dates' if summary.get('time') else ''}",
     }
     for key, rows in kinds.items():
-        if score := summary.get("model", {}).get(key):
+        if score := model.get(key):
             name = "rmse" if "rmse" in score else "accuracy"
             yield "Known", f"{_METRICS[name].format(score[name])} on {score['held_out']:,} {rows}"
 

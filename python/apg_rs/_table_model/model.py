@@ -407,7 +407,10 @@ class TableModel(Estimator):
         is_array = column_names(table) is None or not has_input_names(self)
         if is_array and isinstance(self._columns, NamedColumns):
             table = name_array_columns(table, self)
-        return self._fitted.given(self._columns.transform(table))
+        if (fitted := self._fitted).encodes_itself:
+            assert isinstance(self._columns, NamedColumns)
+            return fitted.given(self._columns.transform(table, keeps_new_gaps=True))
+        return self._columns.transform(table)
 
     @property
     def classes_(self) -> Labels:

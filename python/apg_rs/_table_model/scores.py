@@ -57,8 +57,8 @@ class _Reservoir:
 
 
 class ClassScore:
-    def __init__(self, target: ClassTarget) -> None:
-        self.target = target
+    def __init__(self, target: ClassTarget, positive: str | None = None) -> None:
+        self.target, self._positive = target, positive
         #: A row for each true class, and a last one for labels that the model does not know.
         self.confusion = np.zeros((len(target.labels) + 1, len(target.labels)))
         self._rows, self._sample = 0, _Reservoir()
@@ -91,7 +91,9 @@ class ClassScore:
 
     @property
     def positive(self) -> int:
-        """Of two classes the rarer, whose precision and recall are the harder to earn."""
+        """Of two classes the given one, or the rarer, whose precision and recall are harder won."""
+        if self._positive in self.target.labels:
+            return self.target.labels.index(str(self._positive))
         return int(self.confusion[1].sum() <= self.confusion[0].sum())
 
     def ranking(self) -> list[Floats]:
@@ -185,6 +187,6 @@ class ValueScore:
 Score = ClassScore | ValueScore
 
 
-def score_for(target: Target) -> Score:
+def score_for(target: Target, positive: str | None = None) -> Score:
     """Its `add` takes targets as `Target.encode` gives them, and answers in the same form."""
-    return ClassScore(target) if isinstance(target, ClassTarget) else ValueScore(target)
+    return ClassScore(target, positive) if isinstance(target, ClassTarget) else ValueScore(target)

@@ -118,7 +118,7 @@ def _residuals(name: str, truth: Floats, answers: Floats, figure: Any) -> None:
 
 def _errors(name: str, truth: Floats, answers: Floats, figure: Any) -> None:
     shares = np.linspace(0, 0.99, 100)
-    axes = new_axes(figure, "Rows within an error", f"error in {name}", "rows")
+    axes = new_axes(figure, "The rows whose error is at most this", f"error in {name}", "rows")
     axes.plot(np.quantile(np.abs(truth - answers), shares), shares, label="the model")
     axes.plot(np.quantile(np.abs(truth - truth.mean()), shares), shares, label="baseline", **GUIDE)
     axes.yaxis.set_major_formatter(PercentFormatter(1))

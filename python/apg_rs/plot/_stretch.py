@@ -8,6 +8,7 @@ import numpy as np
 from apg_rs._base.types import Floats
 from apg_rs._table_model.dataset import Dataset
 from apg_rs._table_model.fitting import FittedTable
+from apg_rs._table_model.scores import ClassScore, Score
 from apg_rs._tables.cells import quoted
 from apg_rs._tables.encode.columns import DateColumn
 from apg_rs._tables.encode.layouts import NamedColumns
@@ -28,8 +29,8 @@ class Stretch(NamedTuple):
     curves: list[Floats]
 
     @classmethod
-    def of(cls, trial: FittedTable, test: Dataset) -> Self | None:
-        """None without a time, or with more than two classes."""
+    def of(cls, trial: FittedTable, test: Dataset, score: Score | None) -> Self | None:
+        """None without a time, or with more than two classes. Of two, it shows the `score`'s."""
         test = test.at_hand()
         (_, name, _, times), target, estimator = test.table.structure, test.target, trial.estimator
         if name is None or times is None or len(target.labels) > 2 or np.isnan(times).all():
@@ -48,14 +49,16 @@ class Stretch(NamedTuple):
                 batch.y,
                 estimator.predict_proba(X)[:, -1] if has_proba else estimator.predict(X),
             ]
-            what, most = f"share of {quoted(target.labels[1:])}", _MAX_CLASS_POINTS
+            positive = score.positive if isinstance(score, ClassScore) else 1
+            curves = [curve if positive else 1 - curve for curve in curves]
+            what, most = f"share of {quoted([target.labels[positive]])}", _MAX_CLASS_POINTS
         moments, moment_of = np.unique(times, return_inverse=True)
         point_of = moment_of * min(most, len(moments)) // len(moments)
         sizes = np.bincount(point_of)
         times, *curves = (np.bincount(point_of, values) / sizes for values in (times, *curves))
         if isinstance(columns, NamedColumns) and name in columns.names_of(DateColumn):
             times = times.astype("M8[s]")
-        means = f", as means of about {sizes.mean():,.0f}" if sizes.mean() > 1.5 else ""
+        means = f", about {sizes.mean():,.0f} to a point" if sizes.mean() > 1.5 else ""
         return cls(f"The held-out rows{means}", (name, what), times, curves)
 
     def draw(self, figure: Any) -> None:

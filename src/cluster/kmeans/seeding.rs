@@ -14,13 +14,13 @@ use crate::{Control, Result};
 
 const ROWS_PER_TASK: usize = 2048;
 
-/// One task's rows, and their odds of being drawn.
+/// One task's rows, and their chances of being drawn.
 struct Part<'a> {
     panels: Panels<f32>,
     weights: &'a [f64],
-    odds: Vec<f64>,
+    chances: Vec<f64>,
     total: f64,
-    /// For each trial, what the odds and their total would become.
+    /// For each trial, what the chances and their total would become.
     outcomes: Vec<(Vec<f64>, f64)>,
 }
 
@@ -53,7 +53,7 @@ impl KMeans<'_> {
                 break;
             };
             for part in &mut parts {
-                std::mem::swap(&mut part.odds, &mut part.outcomes[best].0);
+                std::mem::swap(&mut part.chances, &mut part.outcomes[best].0);
                 part.total = part.outcomes[best].1;
             }
             seeds.push(self.rows[drawn[best] as usize]);
@@ -64,11 +64,11 @@ impl KMeans<'_> {
 
 impl<'a> Part<'a> {
     fn new(points: &Points<f32>, places: &[u32], weights: &'a [f64]) -> Result<Self> {
-        let (odds, total) = (weights.to_vec(), weights.iter().sum());
+        let (chances, total) = (weights.to_vec(), weights.iter().sum());
         Ok(Self {
             panels: Panels::pack(points, places)?,
             weights,
-            odds,
+            chances,
             total,
             outcomes: Vec::new(),
         })
@@ -78,15 +78,15 @@ impl<'a> Part<'a> {
         let stride = self.panels.padded_len();
         let mut values = vec![0.0; trials.len() * stride];
         self.panels.block(points, trials, &mut values);
-        self.outcomes.resize_with(trials.len(), || (vec![0.0; self.odds.len()], 0.0));
+        self.outcomes.resize_with(trials.len(), || (vec![0.0; self.chances.len()], 0.0));
         vectorize!(Isa::current(), _simd => {
-            for ((odds, total), values) in self.outcomes.iter_mut().zip(values.chunks_exact(stride)) {
-                for (((new, &old), value), weight) in odds.iter_mut().zip(&self.odds).zip(values).zip(self.weights) {
+            for ((chances, total), values) in self.outcomes.iter_mut().zip(values.chunks_exact(stride)) {
+                for (((new, &old), value), weight) in chances.iter_mut().zip(&self.chances).zip(values).zip(self.weights) {
                     let own = weight * f64::from(value.abs());
                     *new = if is_first || own < old { own } else { old };
                 }
                 let mut sums = [0.0; PARTIAL_SUMS];
-                let (chunks, rest) = odds.as_chunks::<PARTIAL_SUMS>();
+                let (chunks, rest) = chances.as_chunks::<PARTIAL_SUMS>();
                 for chunk in chunks {
                     Row::Double(chunk).add_to(1.0, &mut sums);
                 }
@@ -96,21 +96,21 @@ impl<'a> Part<'a> {
     }
 }
 
-/// The place at which the odds' running sum passes this `share` of their total, unless that is zero.
+/// Where the running sum of the chances passes this `share` of their total, unless that is zero.
 fn draw(parts: &[Part], share: f64) -> Option<u32> {
     let totals: Vec<f64> = parts.iter().map(|part| part.total).collect();
     let (part, left) = locate(&totals, share * totals.iter().sum::<f64>())?;
-    Some((part * ROWS_PER_TASK + locate(&parts[part].odds, left)?.0) as u32)
+    Some((part * ROWS_PER_TASK + locate(&parts[part].chances, left)?.0) as u32)
 }
 
-/// Where the running sum of `odds` passes `left`, and what is left of it there.
-fn locate(odds: &[f64], mut left: f64) -> Option<(usize, f64)> {
-    let last = odds.iter().rposition(|&odds| odds > 0.0)?;
-    for (place, &odds) in odds[..last].iter().enumerate() {
-        if left < odds {
+/// Where the running sum of `chances` passes `left`, and what is left of it there.
+fn locate(chances: &[f64], mut left: f64) -> Option<(usize, f64)> {
+    let last = chances.iter().rposition(|&chance| chance > 0.0)?;
+    for (place, &chance) in chances[..last].iter().enumerate() {
+        if left < chance {
             return Some((place, left));
         }
-        left -= odds;
+        left -= chance;
     }
     Some((last, left))
 }

@@ -25,8 +25,10 @@ ISO = ""
 CLOCK = "%H:%M"
 #: A spreadsheet's count of days.
 SERIAL = "serial"
+#: As in 202401.
+MONTH_NUMBER = "%Y%m"
 #: The spellings that look like numbers.
-NUMERIC_SPELLINGS = [SERIAL, "%Y%m%d"]
+NUMERIC_SPELLINGS = [SERIAL, "%Y%m%d", MONTH_NUMBER]
 #: Of the day, as `strptime` takes them, with %q for a quarter. Any may have a time after it.
 SPELLINGS = [
     *(f"%Y{mark}%m{mark}%d" for mark in "/.-"),
@@ -108,6 +110,8 @@ def _moment(day: str, spelling: str) -> datetime:
         day, count = re.subn(r"Q([1-4])\b", lambda found: f"Q{3 * int(found[1]) - 2}", day)
         return datetime.strptime(day if count else "", spelling.replace("%q", "%m"))
     if spelling == "%Y%m%d" and not re.fullmatch(r"(1[89]|2[01])\d{6}", day):
+        raise ValueError(day)
+    if spelling == MONTH_NUMBER and not re.fullmatch(r"(19|20)\d{4}", day):
         raise ValueError(day)
     return datetime.strptime(day, "" if spelling == CLOCK else spelling)
 

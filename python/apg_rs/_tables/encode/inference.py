@@ -49,6 +49,7 @@ _IDENTIFYING_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|row)$|^unnamed)|[a-z
 _DATE_NAME = re.compile(
     r"(?i:(^|(?<!\bto)(?<!_to)[\W_]|birth)(date(time)?|datum|fecha|dob)($|[\W_]))|[a-z]Date$"
 )
+_MONTH_NAME = re.compile(r"(?i:(^|[\W_])((year[\W_]?)?month|period|yyyymm)$)")
 #: What pandas and Dask call an index without a name.
 _FRAME_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0|")
 
@@ -101,7 +102,7 @@ class ColumnInference:
             present = {text: count for text, count in counts.items() if text}
             if present and (name in self.nominal or not self.are_numbers(present)):
                 return self._infer_words(name, cells, counts)
-        if self.scales and _DATE_NAME.search(name) and (column := self.dates(name, cells)):
+        if self.scales and _numeric_spellings(name) and (column := self.dates(name, cells)):
             self.notices.append(
                 f"Column {name!r} has numbers that count as dates. If they are none, set `numeric`."
             )
@@ -240,7 +241,7 @@ class ColumnInference:
         texts = [text for text in distinct(cells)[0] if not self.notation.is_missing(text)]
         written = list(map(dates.split, texts))
         days = sorted({day for day, *_ in written})
-        numeric = dates.NUMERIC_SPELLINGS if _DATE_NAME.search(name) else []
+        numeric = _numeric_spellings(name)
         if not (spellings := dates.best_spellings(days, dates.SPELLINGS + numeric)):
             return None
         last_year = dates.last_year(days, spellings[0])
@@ -331,6 +332,13 @@ def _offsets_by_month(written: list[dates.Written], spelling: str) -> list[list[
     for (day, offset), count in sorted(counts.items()):
         months[dates.month_of(dates.day_start(day, spelling) or 0.0)][offset] += count
     return [[offset for offset, _ in month.most_common()] for month in months]
+
+
+def _numeric_spellings(name: str) -> list[str]:
+    """How numbers under this name may be dates."""
+    if _DATE_NAME.search(name):
+        return dates.NUMERIC_SPELLINGS
+    return [dates.MONTH_NUMBER] if _MONTH_NAME.search(name) else []
 
 
 def _are_serial_numbers(name: str, numbers: Floats) -> bool:

@@ -16,7 +16,7 @@ from sklearn.utils import check_array
 from apg_rs._base.inputs import stack
 from apg_rs._base.record import Record, Vector, require
 from apg_rs._base.slices import CACHED_VALUES, row_slices
-from apg_rs._base.types import Floats, Indices, Rows
+from apg_rs._base.types import Floats, Indices, Mask, Rows, Singles
 from apg_rs._tables.cells import Cells, Vocabulary, as_cells, locate, quoted
 from apg_rs._tables.encode.columns import (
     CategoryColumn,
@@ -118,15 +118,17 @@ class NamedColumns(Record):
             return True
         return isinstance(column, VectorColumn) and any(isinstance(cell, Real) for cell in first)
 
-    def transform(self, table: Any, decimal_comma: bool = False) -> Floats:
+    def transform(
+        self, table: Any, decimal_comma: bool = False, *, keeps_new_gaps: bool = False
+    ) -> Floats:
         report = EncodingReport()
         notation = self.notation(decimal_comma=decimal_comma)
         first = self.columns[0]
         is_exact = isinstance(table, dict) and table.keys() >= self._name_set
         if is_exact and self._is_record(table, first.name, first):
-            rows = self._rescaled(self._of_record(table, notation, report), report)
+            rows = self._rescaled(self._of_record(table, notation, report), report, keeps_new_gaps)
         else:
-            rows = self.encode(self.select(table), notation, report)
+            rows = self.encode(self.select(table), notation, report, keeps_new_gaps)
         for message in report.warnings():
             warnings.warn(message, stacklevel=4)
         return rows
@@ -150,8 +152,17 @@ class NamedColumns(Record):
             row += features
         return np.array([row], np.float64)
 
-    def encode(self, table: Sequence[Cells], notation: Notation, report: EncodingReport) -> Floats:
-        """`table` has the cells of each column in this order, except perhaps the groups'."""
+    def encode(
+        self,
+        table: Sequence[Cells],
+        notation: Notation,
+        report: EncodingReport,
+        keeps_new_gaps: bool = False,
+    ) -> Floats:
+        """`table` has the cells of each column in this order, except perhaps the groups'.
+
+        With `keeps_new_gaps`, a gap in a column that had none in training stays NaN, for `filled`.
+        """
         if len(table) < len(self.columns):
             index = self.names.index(self.names_of(GroupColumn)[0])
             table = [*table[:index], np.full(len(table[0]), "", object), *table[index:]]
@@ -160,25 +171,46 @@ class NamedColumns(Record):
                 raise ValueError(f"Column {column.name!r} has {len(cells)} rows, not {count}.")
         pairs = zip(self.columns, table, strict=True)
         return self.assemble(
-            [column.read(cells, notation, report) for column, cells in pairs], report
+            [column.read(cells, notation, report) for column, cells in pairs],
+            report,
+            keeps_new_gaps,
         )
 
-    def assemble(self, values: Sequence[Any], report: EncodingReport) -> Floats:
+    def assemble(
+        self, values: Sequence[Any], report: EncodingReport, keeps_new_gaps: bool = False
+    ) -> Floats:
         """From what each column has read."""
         pairs = zip(self.columns, values, strict=True)
         blocks = [block for column, read in pairs for block in column.spread(read)]
-        return self._rescaled(np.concatenate(blocks, axis=1), report)
+        return self._rescaled(np.concatenate(blocks, axis=1), report, keeps_new_gaps)
 
-    def _rescaled(self, rows: Floats, report: EncodingReport) -> Floats:
+    def _rescaled(self, rows: Floats, report: EncodingReport, keeps_new_gaps: bool) -> Floats:
         indices, arguments = self.scaling
         for part in row_slices(len(rows), CACHED_VALUES // (len(indices) + 1)):
             numbers = rows[part, indices]
+            with np.errstate(over="ignore"):
+                scaled = rescale(numbers, *arguments)
             if (is_missing := np.isnan(numbers)).any():
                 self._count_missing(is_missing, report.rows + part.start, report)
-            with np.errstate(over="ignore"):
-                rows[part, indices] = rescale(numbers, *arguments)
+                if keeps_new_gaps:
+                    scaled[is_missing & self._had_no_gaps] = np.nan
+            rows[part, indices] = scaled
         report.rows += len(rows)
         return rows
+
+    @cached_property
+    def _had_no_gaps(self) -> Mask:
+        """For each feature in `scaling`."""
+        numbers = (number for column in self.columns for number in column.numbers)
+        return np.array([not number.marks_missing for number in numbers], bool)
+
+    def filled(self, rows: Singles) -> Singles:
+        """Encoded rows, with any gaps that were kept filled as usual."""
+        if not (is_gap := np.isnan(rows)).any():
+            return rows
+        (indices, arguments), fills = self.scaling, np.zeros(self.width, np.float32)
+        fills[indices] = rescale(arguments[0], *arguments)
+        return np.where(is_gap, fills, rows)
 
     def _count_missing(self, is_missing: Any, rows_before: int, report: EncodingReport) -> None:
         indices, (fills, *_) = self.scaling

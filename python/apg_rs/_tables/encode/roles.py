@@ -20,6 +20,7 @@ from apg_rs._tables.encode.split_columns import (
     is_category,
     is_time,
     may_split,
+    possible_splits,
     read_time,
     time_column,
 )
@@ -105,7 +106,10 @@ def infer_table(
         raise ValueError(f"`split_by` needs at least two groups, and column {split_by!r} has one.")
     indices = {name: index for index, name in enumerate(features)}
     columns.sort(key=lambda column: indices[column.name])
-    return columns, Structure(split_by, time, groups, times)
+    structure = Structure(split_by, time, groups, times)
+    if inference.is_verbose and roles.split_by == roles.time == AUTO:
+        inference.notices += possible_splits(raw, columns, structure)
+    return columns, structure
 
 
 def _spelled(raw: Columns, wanted: Sequence[str]) -> list[str]:

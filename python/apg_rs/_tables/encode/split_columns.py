@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -10,10 +10,10 @@ import numpy as np
 
 from apg_rs._base.types import Floats, Indices
 from apg_rs._tables.cells import Cells, distinct, quoted
-from apg_rs._tables.encode.columns import Column, DateColumn, NumberColumn
+from apg_rs._tables.encode.columns import CategoryColumn, Column, DateColumn, NumberColumn
 from apg_rs._tables.encode.dates import CLOCK, PERIODS
 from apg_rs._tables.encode.frames import Columns
-from apg_rs._tables.encode.inference import ColumnInference
+from apg_rs._tables.encode.inference import MAX_ONE_HOT, ColumnInference
 from apg_rs._tables.encode.report import EncodingReport
 from apg_rs._tables.notation import Notation
 
@@ -22,12 +22,16 @@ AUTO = "auto"
 
 _INDIVIDUAL = re.compile(
     r"(patient|subject|participant|respondent|person|customer|client|user|member|household"
-    r"|student|employee|cust)[\W_]*(id|no|nb?r|num|number|code|key|name)?|[pu]?id",
+    r"|student|employee|cust|buyer|shopper|subscriber|guest|visitor|borrower|applicant|donor"
+    r"|player|driver|kunden?|cliente|paciente)[\W_]*(id|no|nb?r|num|number|nummer|code|key|name"
+    r"|e-?mail)?|[pu]?id|e-?mail([\W_]*address)?|mrn|msisdn"
+    r"|(account|acct|policy|card)[\W_]*(no|nb?r|num|number)",
     re.IGNORECASE,
 )
 _GROUP = re.compile(r"group[\W_]*(id|no|nb?r|num|number|code|key|name)?", re.IGNORECASE)
 _IDENTIFIER = re.compile(
-    r"(?i:(^|[\W_]|account|order|session|visit|device)(id|uuid|guid|key)$|^id[\W_][^\W\d])"
+    r"(?i:(^|[\W_]|account|order|session|visit|device)(id|uuid|guid|key)$|^id[\W_][^\W\d]"
+    r"|^account([\W_]*name)?$)"
     r"|[a-z]I[dD]$"
 )
 #: The identifier of one of these is a category, of which new rows will have the same values.
@@ -42,6 +46,7 @@ _ATTRIBUTE_DATE = re.compile(
 )
 _EVENT_DATE = re.compile(r"date|time|day|week|month|_at$", re.IGNORECASE)
 _TIME_NAME = re.compile(r"(^|[\W_])(time(stamp)?|date|day|week|month|year|period)$", re.IGNORECASE)
+_CALENDAR = re.compile(r"year|date|time(stamp)?|period", re.IGNORECASE)
 
 #: With fewer values, a column such as `patient` is a category.
 MIN_INDIVIDUALS = 10
@@ -133,6 +138,24 @@ def find_groups(raw: Columns, names: Sequence[str], notation: Notation) -> dict[
         if (groups := group_numbers(raw[name], notation)).max() + 1 < len(groups):
             found[name] = groups
     return found
+
+
+def possible_splits(raw: Columns, columns: list[Column], structure: Structure) -> Iterator[str]:
+    """Notices of columns that may be the groups or the time, though their names do not prove it."""
+    for column in columns:
+        name, rows = column.name, len(raw[column.name])
+        if isinstance(column, CategoryColumn) and not structure.split_by:
+            count = len(column.categories)
+            if count > MAX_ONE_HOT and rows < MIN_SERIES_ROWS * count:
+                yield (
+                    f"Column {name!r} has {count:,} values of a few rows each. If new rows will "
+                    "have new ones, as new customers do, the score is too good: set `split_by`."
+                )
+        elif isinstance(column, NumberColumn) and not structure.time and _CALENDAR.fullmatch(name):
+            yield (
+                f"Column {name!r} counts as a plain number. If new rows will be later ones, the "
+                "score is too good: set `time`."
+            )
 
 
 def is_category(name: str, groups: Indices, times: Floats | None) -> bool:
