@@ -1,8 +1,8 @@
-"""`AutoKernelClassifier` and `AutoKernelRegressor`, beside boosted trees and a tuned SVM."""
+"""`AutoKernelClassifier` and `AutoKernelRegressor`, beside boosted trees."""
 
 import warnings
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -10,13 +10,9 @@ from typing import Any, NamedTuple
 import apg_rs
 import numpy as np
 import pandas as pd
-from boosting import PEERS, TABLES, fit_trees, for_trees, raw_table
+from boosting import LONG, TABLES, fit_trees, for_trees, raw_table
 from measure import Rows, Tables, best_time, geometric_mean, in_own_process, table
-from paper_trials import SMALL, splits
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.metrics import log_loss, root_mean_squared_error
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.metrics import root_mean_squared_error
 from workloads import DATA, Split
 
 SEEDS = range(3)
@@ -27,8 +23,8 @@ class Result(NamedTuple):
     #: The percent of wrong labels, or the RMSE.
     error: float
     seconds: float
-    #: The log loss, or the percent of values inside the 90% intervals.
-    further: float
+    #: The percent of values inside the 90% intervals.
+    coverage: float
 
 
 def judged(fit: Callable[[], Any], data: Split, is_regression: bool) -> Result:
@@ -36,9 +32,7 @@ def judged(fit: Callable[[], Any], data: Split, is_regression: bool) -> Result:
         seconds, model = best_time(fit, 1)
         answers = model.predict(data.X_test).ravel()
         if not is_regression:
-            proba = model.predict_proba(data.X_test) if hasattr(model, "predict_proba") else None
-            loss = np.nan if proba is None else log_loss(data.y_test, proba)
-            return Result(100 * float(np.mean(answers != data.y_test)), seconds, loss)
+            return Result(100 * float(np.mean(answers != data.y_test)), seconds, np.nan)
         inside = np.nan
         if hasattr(model, "predict_interval"):
             lower, upper = model.predict_interval(data.X_test).T
@@ -61,67 +55,22 @@ def trees(peer: str, data: Split, is_regression: bool) -> Result:
     return judged(partial(fit_trees, peer, data, is_regression), data, is_regression)
 
 
-def _mean(results: list[Result]) -> Result:
-    return Result(*np.mean(results, axis=0).tolist())
-
-
 def against_trees() -> Tables:
-    names = list(TABLES)
-
-    @cache
-    def results(name: str) -> list[Result]:
-        """Ours, and then the peers'."""
-        data = raw_table(name), TABLES[name]
-        return [_mean([auto(*data, seed) for seed in SEEDS]), *(trees(p, *data) for p in PEERS)]
-
-    def rows(field: str, chosen: list[str], form: str) -> Rows:
-        values = {name: [getattr(each, field) for each in results(name)] for name in chosen}
-        yield from ([name, *map(form.format, own)] for name, own in values.items())
-        ratios = np.array([np.divide(own[0], own[1:]) for own in values.values()]).T
-        yield ["ours over theirs", "", *map(geometric_mean, ratios)]
-        yield ["ours is lower on", "", *(f"{np.sum(own < 1)} of {len(own)}" for own in ratios)]
-
-    headings = " | ".join(["table", "ours", *PEERS])
-    yield table("Test error: percent, or the RMSE", headings, rows("error", names, "{:#.4g}"))
-    yield table("Seconds to fit", headings, rows("seconds", names, "{:.1f}"))
-    yield table(
-        "Log loss", headings, rows("further", [n for n in names if not TABLES[n]], "{:.4f}")
-    )
-    covered = {name: f"{results(name)[0].further:.1f}" for name in names if TABLES[name]}
-    yield table(
-        "Percent of test rows inside the 90% intervals", " | ".join(covered), [covered.values()]
-    )
-
-
-def small_tables() -> Tables:
-    def searched(data: Split, is_regression: bool, seed: int) -> Result:
-        model = apg_rs.KernelSearchCV(apg_rs.SVR() if is_regression else None, random_state=seed)
-        if is_regression:
-            model = TransformedTargetRegressor(model, transformer=StandardScaler())
-        pipeline = make_pipeline(apg_rs.TableEncoder(), model)
-        return judged(partial(pipeline.fit, data.X, data.y), data, is_regression)
-
-    def row(name: str, own: list[Split]) -> list[Any]:
-        is_regression = name == "ames"
-        ours, theirs = (
-            [each(data, is_regression, seed) for seed, data in enumerate(own)]
-            for each in (auto, searched)
-        )
-        boosted = _mean([trees(PEERS[0], data, is_regression) for data in own])
-        errors.append([_mean(ours).error, _mean(theirs).error, boosted.error])
-        slowest = (max(each.seconds for each in runs) for runs in (ours, theirs))
-        return [name, *(f"{e:,.0f}" if is_regression else f"{e:.2f}" for e in errors[-1]), *slowest]
-
     def rows() -> Rows:
-        yield from (row(name, splits(name)) for name in SMALL)
-        yield ["mean", *(f"{each:.2f}" for each in np.mean(errors, axis=0)), "", ""]
-        yield row("ames", [raw_table("ames", seed) for seed in range(5)])
+        ratios = []
+        for name, is_regression in TABLES.items():
+            data = raw_table(name), is_regression
+            runs = np.array([auto(*data, seed=0), *(trees(peer, *data) for peer in peers)])
+            errors, seconds, _ = runs.T
+            ratios.append([*errors[0] / errors, *seconds[0] / seconds])
+            yield [name, *map("{:#.4g}".format, errors), *map("{:.1f}".format, seconds)]
+        yield ["**ours over theirs**", *map(geometric_mean, np.transpose(ratios))]
 
-    errors: list[list[float]] = []
-    fit_auto(splits(SMALL[0])[0], False)
+    peers = "LightGBM", LONG
     yield table(
-        "Small tables: mean test error, and the slowest fit",
-        "table | ours | `KernelSearchCV` | LightGBM | our seconds | the search's",
+        "Twelve larger tables",
+        "table | our error | LightGBM's | the long one's | our seconds | LightGBM's seconds"
+        " | the long one's seconds",
         rows(),
     )
 
@@ -167,7 +116,7 @@ def true_scores() -> Tables:
             is_regression = (data := shifted(name)).y.dtype.kind == "f"
             runs = [figures(data, is_regression, seed) for seed in SEEDS]
             error, reported, inside, time = np.mean(runs, axis=0)
-            theirs = (trees(peer, _with_calendar(data), is_regression) for peer in PEERS[::2])
+            theirs = (trees(peer, _with_calendar(data), is_regression) for peer in peers)
             found.append([*(error / each.error for each in theirs), reported / error, time])
             split, covered = "groups" if "group" in data.X else "time", f"{inside:.0f}"
             ratios = map("{:.2f}".format, found[-1])
@@ -175,6 +124,7 @@ def true_scores() -> Tables:
         means = (f"{geometric_mean(each):.2f}" for each in np.transpose(found))
         yield ["**geometric mean**", "", "", *means, ""]
 
+    peers = "LightGBM", "CatBoost"
     yield table(
         "The latest rows, and new groups",
         "table | split | our error | over LightGBM's | over CatBoost's | reported over true"
@@ -203,7 +153,7 @@ def _costs(name: str) -> list[Any]:
         size = path.stat().st_size / 2**20
     works = [(model.predict, len(data.y_test)), (model.predict, 1), (model.explain, 200)]
     times = [best_time(partial(work, data.X_test[:rows]))[0] / rows for work, rows in works]
-    boosted = fit_trees(PEERS[1], data := for_trees(data), TABLES[name])
+    boosted = fit_trees("LightGBM", data := for_trees(data), TABLES[name])
     theirs = best_time(partial(boosted.predict, data.X_test))[0] / len(data.y_test)
     return [1e6 * times[0], 1e6 * theirs, 1e3 * times[1], 1e3 * times[2], size]
 
@@ -214,10 +164,10 @@ def _fit_and_predict(name: str) -> None:
 
 
 def auto_costs() -> Tables:
-    names = ("adult", "protein", "flights", "covtype")
+    names = ("adult", "protein", "flights")
     yield table(
         "Predicting and explaining",
-        "table | µs a row | the long LightGBM's | ms for one row | ms to explain a row | file, MB"
+        "table | µs a row | LightGBM's | ms for one row | ms to explain a row | file, MB"
         " | peak MB of fit and predict",
         ([name, *_costs(name), in_own_process(_fit_and_predict, name)[1]] for name in names),
     )

@@ -12,8 +12,7 @@ from workloads import DATA, WORKLOADS, Split
 TABLES = dict.fromkeys(
     ("adult", "flights", "covtype", "ijcnn1", "cod_rna", "letter", "electricity"), False
 ) | dict.fromkeys(("diamonds", "pol", "elevators", "kin40k", "protein"), True)
-PEERS = ("LightGBM", "LightGBM, long", "CatBoost")
-BAGGED = "LightGBM, bagged"
+LONG, BAGGED = "LightGBM, long", "LightGBM, bagged"
 
 
 def raw_table(name: str, seed: int = 0) -> Split:

@@ -15,15 +15,9 @@ _OURS, _PEERS = "#d84315", "#455a64"
 
 def draw(measured: dict[str, Result]) -> dict[str, Figure]:
     """By the name of each one's file."""
-    by_time = partial(_curves, across="seconds", label="seconds to fit")
     charts = {
         "overview": ("overview", _overview),
-        "accuracy-against-centres": (
-            "centre_curves",
-            partial(_curves, across="centres", label="most centres"),
-        ),
-        "accuracy-against-time": ("time_curves", by_time),
-        "local-against-time": ("local_curves", by_time),
+        "accuracy-against-centres": ("centre_curves", _by_centres),
         "paper-accuracy": (
             "paper_experiment",
             partial(_bars, field="accuracy", ylabel=_ACCURACY, ylim=(40, 100)),
@@ -67,17 +61,17 @@ def _overview(table: Table) -> Figure:
     return figure
 
 
-def _curves(table: Table, across: str, label: str) -> Figure:
+def _by_centres(table: Table) -> Figure:
     workloads = _grouped(table.records(), "workload")
     figure = Figure(figsize=(10, 1 + 1.5 * len(workloads)), layout="constrained")
     panels = figure.subplots(len(workloads) // 2, 2).ravel()
     for axes, (name, records) in zip(panels, workloads.items(), strict=True):
         methods = _grouped(records, "method").items()
-        for (method, points), marker in zip(methods, "o^sD", strict=False):
+        for (method, points), marker in zip(methods, "o^", strict=True):
             axes.plot(
-                _column(points, across), _column(points, "accuracy"), marker=marker, label=method
+                _column(points, "centres"), _column(points, "accuracy"), marker=marker, label=method
             )
-        _label(axes, name, label)
+        _label(axes, name, "most centres")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
 

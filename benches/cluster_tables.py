@@ -2,7 +2,6 @@
 
 import time
 import warnings
-from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -15,7 +14,7 @@ from sklearn.datasets import make_blobs
 from sklearn.preprocessing import StandardScaler
 from workloads import DATA, covtype_10d
 
-SETS = ("letter", "cod_rna", "htru2", "blobs")
+SETS = ("letter", "htru2", "blobs")
 DENSE = {"damping": 0.9, "max_iter": 1000, "random_state": 0}
 
 
@@ -64,24 +63,6 @@ def affinity() -> Tables:
     )
 
 
-def all_pairs() -> Tables:
-    def line(name: str) -> tuple[Any, ...]:
-        (seconds, ours), peak = in_own_process(fit, "ours", name, 3000, DENSE)
-        options = DENSE | {"preference": ours.preference_}
-        (their_seconds, theirs), their_peak = in_own_process(
-            fit, "scikit-learn", name, 3000, options
-        )
-        _, idle = in_own_process(fit, "ours", name, 50, DENSE)
-        same = np.isin(ours.cluster_centers_indices_, theirs.cluster_centers_indices_).mean()
-        return name, seconds, their_seconds / seconds, peak - idle, their_peak - idle, f"{same:.0%}"
-
-    yield table(
-        "All pairs of 3,000 rows",
-        "data | ours, s | times as fast | our MB | scikit-learn's MB | exemplars in common",
-        map(line, SETS),
-    )
-
-
 def affinity_growth() -> Tables:
     def line(name: str, count: int) -> tuple[Any, ...]:
         (seconds, model), peak = in_own_process(fit, "ours", name, count, {"random_state": 0})
@@ -92,19 +73,6 @@ def affinity_growth() -> Tables:
         "data | rows | seconds | peak, MB | clusters | converged",
         (line(*one) for one in [("blobs", 100_000), ("blobs", 1_000_000), ("mnist", 60_000)]),
     )
-
-
-def cluster_counts() -> Tables:
-    def lines() -> Iterator[tuple[Any, ...]]:
-        for name, count in (("letter", 3000), ("letter", 20_000), ("blobs", 100_000)):
-            free = fit("ours", name, count, {"random_state": 0})[0]
-            cells = []
-            for wanted in (2, 10, 100, 1000):
-                seconds, model = fit("ours", name, count, {"n_clusters": wanted, "random_state": 0})
-                cells.append(f"{len(model.cluster_centers_)} in {seconds / free:.1f}×")
-            yield name, f"{count:,}", free, *cells
-
-    yield table("`n_clusters`", "data | rows | one fit, s | 2 | 10 | 100 | 1,000", lines())
 
 
 def kmeans() -> Tables:

@@ -6,7 +6,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
-from apg_rs import APGSVC, SVC, KMeans
+from apg_rs import APGSVC, KMeans
 from apg_rs._granular import trainer
 from apg_rs._granular.goals import Classes
 from apg_rs._granular.options import Options
@@ -29,7 +29,10 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics import f1_score
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
-from workloads import WORKLOADS, noisy_rows
+from workloads import SVM_CHOICE, WORKLOADS, noisy_rows
+
+#: `SVC` gets a subsample of the larger sets, as a user in a hurry would give it.
+EXACT_ROWS = 100_000
 
 
 def _outcome(runs: list[Run]) -> str:
@@ -43,7 +46,7 @@ def _outcome(runs: list[Run]) -> str:
 
 def defaults() -> Tables:
     def rows() -> Rows:
-        for name in WORKLOADS:
+        for name in SVM_CHOICE:
             runs, reference = granular(name), exact("ours", name)
             scores = score(name, mean(runs, "score")), score(name, reference.score)
             yield [
@@ -84,51 +87,33 @@ def rare_classes() -> Tables:
     )
 
 
-def _sweep(title: str, cases: list[tuple[str, int | None]], **options: Any) -> Tables:
+def _beside_exact(title: str, cases: list[tuple[str, int | None]], **options: Any) -> Tables:
     def rows() -> Rows:
         for name, cap in cases:
             runs = granular(name, solver="granular", max_granules=cap, **options)
-            found = _outcome(runs), score(name, mean(runs, "score")), mean(runs, "fit")
-            yield [
-                name,
-                cap or "none",
-                *found,
-                1e6 * mean(runs, "predict") / len(load(name).y_test),
-            ]
+            reference = exact("ours", name, EXACT_ROWS)
+            scores = score(name, mean(runs, "score")), score(name, reference.score)
+            times = mean(runs, "fit"), reference.fit, reference.predict / mean(runs, "predict")
+            yield [name, cap or "none", _outcome(runs), *scores, *times]
 
-    headings = "workload | `max_granules` | outcome | score | seconds | `predict`, µs a row"
-    yield table(title, headings, rows())
+    yield table(
+        title,
+        "workload | `max_granules` | outcome | score | `SVC`'s score | seconds | `SVC`'s seconds"
+        " | `predict`, × `SVC`",
+        rows(),
+    )
 
 
 def given_kernel() -> Tables:
-    cases = [(name, 64) for name in ("covtype-smooth", "cod_rna", "noisy")]
-    cases += [(name, 256) for name in ("ijcnn1", "cod_rna", "a9a", "letter", "noisy")]
-    yield from _sweep(
-        "Under the workload's own gamma", [*cases, ("covtype-smooth", None), ("noisy", None)]
-    )
+    cases = [(name, 256) for name in ("ijcnn1", "cod_rna", "a9a", "letter")]
+    cases += [(name, cap) for name in ("covtype-smooth", "noisy") for cap in (64, None)]
+    yield from _beside_exact("Under the workload's own gamma", cases)
 
 
 def learned_kernel() -> Tables:
-    names = ("covtype-smooth", "cod_rna", "a9a", "ijcnn1", "letter", "kin40k")
-    yield from _sweep(
-        'With `gamma="learn"`', [("noisy", None), *((name, 256) for name in names)], gamma="learn"
-    )
-
-
-def beside_exact() -> Tables:
-    def rows() -> Rows:
-        for name, cap in [("cod_rna", 64), ("covtype-smooth", 64), ("covtype-smooth", None)]:
-            runs = granular(name, solver="granular", max_granules=cap)
-            reference = exact("ours", name, 100_000)
-            scores = score(name, mean(runs, "score")), score(name, reference.score)
-            times = mean(runs, "fit"), reference.fit, reference.predict / mean(runs, "predict")
-            yield [name, _outcome(runs), *scores, *times]
-
-    yield table(
-        "Beside `SVC` on at most 100,000 rows",
-        "workload | outcome | score | `SVC`'s | seconds | `SVC`'s | `predict`, × `SVC`",
-        rows(),
-    )
+    cases = [(name, 256) for name in ("ijcnn1", "cod_rna", "a9a", "letter", "kin40k")]
+    cases += [("covtype-smooth", 256), ("noisy", None)]
+    yield from _beside_exact('With `gamma="learn"`', cases, gamma="learn")
 
 
 def _kmeans_centres(rows: Any, count: int, seed: int, job: Any) -> Any:
@@ -215,17 +200,3 @@ def scaling() -> Tables:
         "`gamma` | seconds | centres | accuracy | data, MB | peak, MB",
         rows(),
     )
-
-
-def _fit_workload(make: type, name: str) -> None:
-    X, y = load(name)[:2]
-    make(**WORKLOADS[name].parameters).fit(X, y)
-
-
-def memory() -> Tables:
-    cases = [(APGSVC, "skin"), (APGSVC, "cover_2v4"), (SVC, "covtype")]
-    rows = (
-        [name, f"`{make.__name__}`", in_own_process(_fit_workload, make, name)[1]]
-        for make, name in cases
-    )
-    yield table("Peak memory of the process, with loading the data", "workload | model | MB", rows)

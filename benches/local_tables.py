@@ -1,4 +1,4 @@
-"""The local SVM beside the exact one, and as the rows and the threads grow."""
+"""The local SVM beside the exact one, and as the rows grow."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,13 +11,12 @@ from measure import (
     best_time,
     exact,
     in_own_process,
-    load,
     local,
     mean,
     score,
     table,
 )
-from workloads import INTRICATE, WORKLOADS
+from workloads import INTRICATE, SVM_CHOICE
 
 
 def _sizes(runs: list[Run]) -> str:
@@ -27,7 +26,7 @@ def _sizes(runs: list[Run]) -> str:
 
 def local_defaults() -> Tables:
     def rows() -> Rows:
-        for name in WORKLOADS:
+        for name in SVM_CHOICE:
             runs, reference = local(name), exact("ours", name)
             scores = score(name, mean(runs, "score")), score(name, reference.score)
             seconds = mean(runs, "fit")
@@ -38,22 +37,6 @@ def local_defaults() -> Tables:
         "The local SVM at its defaults",
         "workload | size chosen | score | exact score | seconds | exact seconds | `fit`, × exact | "
         "`predict`, × exact",
-        rows(),
-    )
-
-
-def local_threads() -> Tables:
-    def rows() -> Rows:
-        for name in ("covtype", "electricity"):
-            one, two = (local(name, n_jobs=threads) for threads in (1, 2))
-            model, queries = two[0].model, load(name).X_test[:2000, None]
-            alone, _ = best_time(lambda model=model, rows=queries: list(map(model.predict, rows)))
-            times = mean(one, "fit"), mean(two, "fit")
-            yield [name, *times, times[0] / times[1], 1e6 * alone / len(queries)]
-
-    yield table(
-        "The local SVM's threads, and one row",
-        "workload | seconds on 1 thread | on 2 | ratio | microseconds for one row",
         rows(),
     )
 

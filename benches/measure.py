@@ -119,10 +119,11 @@ def geometric_mean(values: list[float]) -> float:
     return float(np.exp(np.mean(np.log(values))))
 
 
-def mean_line(lines: list[list[Any]], column: int) -> list[Any]:
-    """A table's last line, with the geometric mean of one column."""
+def mean_line(lines: list[list[Any]], *columns: int) -> list[Any]:
+    """A table's last line, with the geometric means of some columns."""
     last: list[Any] = ["**geometric mean**", *[""] * (len(lines[0]) - 1)]
-    last[column] = geometric_mean([own[column] for own in lines])
+    for column in columns:
+        last[column] = geometric_mean([line[column] for line in lines])
     return last
 
 

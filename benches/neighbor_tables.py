@@ -8,7 +8,7 @@ import apg_rs
 import numpy as np
 import sklearn.neighbors
 from apg_rs._base.resources import thread_count
-from measure import Rows, Tables, best_time, first_rows, in_own_process, load, table
+from measure import Tables, best_time, first_rows, in_own_process, load, table
 from scipy.spatial import cKDTree
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
@@ -29,9 +29,9 @@ def rows_and_queries(name: str) -> tuple[np.ndarray, np.ndarray]:
     if name == "haversine":
         height, turn = np.random.default_rng(0).uniform(-1, 1, (220_000, 2)).T
         return tuple(np.split(np.column_stack([np.arcsin(height), np.pi * turn]), [200_000]))
-    if name == "mnist-1000":
+    if name == "mnist-3000":
         X, Q = rows_and_queries("mnist")
-        return X, Q[:1000]
+        return X, Q[:3000]
     data = load(name.removesuffix("-bits"))
     if name == "mnist-bits":
         return np.packbits(data.X > 0.5, axis=1), np.packbits(data.X_test > 0.5, axis=1)
@@ -89,7 +89,7 @@ def neighbors() -> Tables:
         ("uniform-3d", "kd_tree", "cKDTree", "pykdtree"),
         ("covtype-10d", "kd_tree", "cKDTree", "pykdtree"),
         ("mnist", "brute", "faiss"),
-        ("mnist-1000", "brute", "faiss"),
+        ("mnist-3000", "brute", "faiss"),
         ("normal-384d", "brute", "faiss"),
         ("mnist-bits", "brute", "faiss"),
         ("haversine", "cover_tree", "BallTree"),
@@ -97,36 +97,6 @@ def neighbors() -> Tables:
     ]
     headings = "workload | index | ours, s | fastest peer | peer, s | ratio | largest difference"
     yield table(f"Build and query, k = {K}", headings, (row(*case) for case in cases))
-
-
-def auto() -> Tables:
-    def row(name: str, *algorithms: str) -> list[Any]:
-        X, Q = rows_and_queries(name)
-        times = {own: best_time(partial(ours, X, Q, own))[0] for own in ("auto", *algorithms)}
-        best = min(algorithms, key=times.__getitem__)
-        return [name, times["auto"], best, times[best], times["auto"] / times[best]]
-
-    trees = "kd_tree", "cover_tree"
-    cases = [
-        ("uniform-3d", *trees),
-        ("covtype-10d", *trees, "brute"),
-        ("letter", *trees, "brute"),
-        ("mnist", "brute"),
-        ("mnist-bits", "brute", "cover_tree"),
-    ]
-    headings = "workload | auto, s | best index | its time, s | ratio"
-    yield table('algorithm="auto"', headings, (row(*case) for case in cases))
-
-
-def tree_growth() -> Tables:
-    def rows() -> Rows:
-        rng = np.random.default_rng(0)
-        Q = rng.random((200_000, 3))
-        for size in (100_000, 1_000_000, 10_000_000):
-            tree = apg_rs.KDTree(rng.random((size, 3)))
-            yield [f"{size:,}", best_time(partial(tree.query, Q, K))[0]]
-
-    yield table("200,000 queries in 3 columns", "rows | seconds", rows())
 
 
 def error(data: Split, *steps: Any) -> float:
@@ -161,7 +131,6 @@ def metric_learning() -> Tables:
     cases = [("letter", 4000, own) for own in (None, nca, theirs)]
     cases += [("letter", None, own) for own in (None, nca, lmnn)]
     cases += [("mnist-60", 3000, own) for own in (None, nca, theirs)]
-    cases += [("mnist-100", None, own) for own in (None, lmnn)]
 
     def row(name: str, rows: int | None, transformer: Any) -> list[Any]:
         figures, peak = in_own_process(learned, name, rows, transformer)

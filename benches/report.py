@@ -6,12 +6,14 @@ A page asks for a benchmark's table by `<!-- figures: NAME -->`, or for a later 
 
 import re
 from pathlib import Path
+from typing import Any
 
 import results
-from results import Result, Table, figure
+from results import Result, Table
+from workloads import TWO_CLASS
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 _BLOCK = re.compile(r"(<!-- figures: (\w+)(?: (\d+))? -->\n).*?(<!-- end -->)", re.S)
 _MEAN = "**geometric mean**"
 
@@ -45,46 +47,56 @@ def _setups(measured: dict[str, Result]) -> Table:
 
 
 def _headlines(measured: dict[str, Result]) -> Table:
-    def row(name: str, *start: str, place: int = 0) -> dict[str, str]:
-        return {key: figure(own) for key, own in measured[name].tables[place].row(*start).items()}
+    def row(name: str, start: str) -> dict[str, Any]:
+        return measured[name].tables[0].row(start)
 
-    def span(name: str, *starts: tuple[str, ...]) -> str:
-        values = [measured[name].tables[0].row(*start)["ratio"] for start in starts]
-        return f"{min(values):.2g} to {max(values):.2g}"
+    def leads(name: str) -> str:
+        narrow, wide = (row(name, _MEAN)[key] for key in ("with AVX2", "ratio"))
+        least = min(row(name, workload)["with AVX2"] for workload in TWO_CLASS)
+        return (
+            f"{narrow:.0f} times as fast with AVX2 ({least:.0f} on the worst set), "
+            f"and {wide:.0f} with AVX-512"
+        )
 
-    errors, times = (row("against_trees", "ours over theirs", place=place) for place in (0, 1))
-    long = "LightGBM, long"
+    def span(name: str, *starts: str) -> str:
+        ratios = [row(name, start)["ratio"] for start in starts]
+        return f"{min(ratios):.2g} to {max(ratios):.2g}"
+
+    public, shifted = row("public_tables", _MEAN), row("true_scores", _MEAN)
     # A method's last point is on the most rows.
     cover = {
-        own["method"]: f"{own['accuracy']:.1f}% in {own['seconds']:.2g} s"
-        for own in measured["overview"].tables[0].records()
+        point["method"]: f"{point['accuracy']:.1f}% in {point['seconds']:.2g} s"
+        for point in measured["overview"].tables[0].records()
     }
     learned = row("learned_kernel", "noisy")
-    fit, predict = (row(name, _MEAN)["ratio"] for name in ("fit", "predict"))
-    ridge = span("ridge", ("kin40k", "15,000"), ("protein", "15,000"))
-    narrow = span("neighbors", ("uniform-3d",), ("covtype-10d",))
-    wide = span("neighbors", ("mnist",), ("mnist-1000",), ("normal-384d",))
     lines = {
-        "the auto models on twelve real tables": (
-            f"{errors[long]} of the error of up to 2,000 LightGBM trees, in {times[long]} times "
-            "their time"
+        "the auto models on 25 public tables": (
+            "{:.2f} of CatBoost's error, in {:.2f} of its time. Ours is lower on {}.".format(
+                float(public["over CatBoost"]),
+                public["over CatBoost's"],
+                row("public_tables", "ours is lower on")["over CatBoost"],
+            )
         ),
-        "`SVC` on seven two-class sets": (
-            f"`fit` {fit} and `predict` {predict} times as fast as the faster of scikit-learn and "
-            "its Intel extension, at the same accuracy"
+        "the future and new groups, on 7 tables": (
+            "{} of CatBoost's error, and {} of LightGBM's".format(
+                shifted["over CatBoost's"], shifted["over LightGBM's"]
+            )
+        ),
+        "`SVC` beside the faster of scikit-learn and its Intel extension, on 7 sets": (
+            f"The same accuracy. `fit` is {leads('fit')}. `predict` is {leads('predict')}."
         ),
         "465,000 rows of forest cover": (
             f"`SVC` {cover['apg_rs SVC']}, `LocalSVC` {cover['apg_rs LocalSVC']}, "
             f"`AutoKernelClassifier` {cover['apg_rs AutoKernelClassifier']}; "
-            f"2,000 LightGBM trees {cover[long]}"
+            f"2,000 LightGBM trees {cover['LightGBM, long']}"
         ),
         '`APGSVC(gamma="learn")` on a million noisy rows': (
-            f"{learned['score']}% where 86.2% is possible, with {learned['outcome']} in "
-            f"{learned['seconds']} s"
+            f"{learned['score']}% where 86.2% is possible, in {learned['seconds']:.2g} s"
         ),
-        "`KernelRidge` on 15,000 rows": f"{ridge} times as fast as scikit-learn",
         "ten nearest neighbours": (
-            f"{narrow} times the fastest k-d tree on few columns, {wide} times faiss on hundreds"
+            f"{span('neighbors', 'uniform-3d', 'covtype-10d')} times as fast as the fastest k-d "
+            f"tree, and {span('neighbors', 'mnist', 'mnist-3000', 'normal-384d')} times as fast "
+            "as faiss on wide rows"
         ),
     }
     return Table("", ["work", "result"], list(map(list, lines.items())))

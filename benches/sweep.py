@@ -16,7 +16,7 @@ from workloads import DATA, noisy_rows
 
 #: Nobody waits for a fit that takes both libraries less than this.
 NOTICED_SECONDS = 0.01
-SHOWN = 12
+SHOWN = 6
 
 
 class Case(NamedTuple):

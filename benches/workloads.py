@@ -102,9 +102,10 @@ WORKLOADS = TWO_CLASS | {
     "sparse-text": Workload("sparse-text", 1, 1),
     "mnist": Workload("mnist", 10, 0.02, "bytes"),
     "covtype": Workload("covtype", 32, 32, "unit", lambda y: y == 2),
-    "covtype-7": Workload("covtype", 32, 32, "unit"),
     "covtype-smooth": Workload("covtype", 1, 1 / 54, "standard", lambda y: y == 2),
 }
+#: Those on which the local and the granular SVM are set beside the exact one.
+SVM_CHOICE = ("ijcnn1", "cod_rna", "a9a", "electricity", "protein", "covtype", "covtype-smooth")
 
 
 def workload(name: str) -> Workload:

@@ -1,4 +1,4 @@
-"""Work that takes far longer than a second, and pressing Ctrl-C during it. The tests use it too."""
+"""Work that takes far longer than a second, and pressing Ctrl-C during it."""
 
 import os
 import signal
