@@ -1,5 +1,5 @@
 site_name: apg_rs
-site_description: Fast kernel SVMs, exact and granular, with scikit-learn's interface
+site_description: Fast kernel models: SVMs with scikit-learn's interface, and auto models for raw tables
 strict: true
 validation:
   omitted_files: warn
@@ -42,8 +42,14 @@ nav:
       - api/plot.md
       - api/paper.md
       - glossary.md
+  - Benchmarks:
+      - Method and data: benchmarks/index.md
+      - Auto models: benchmarks/auto.md
+      - Exact SVMs: benchmarks/exact.md
+      - Local and granular SVMs: benchmarks/granular.md
+      - Ridge, neighbours, clustering: benchmarks/others.md
+      - Dask, tuning, serving: benchmarks/tools.md
   - Background:
-      - benchmarks.md
       - methods.md
       - paper.md
       - Changelog: changelog.md
