@@ -1,5 +1,5 @@
 site_name: apg_rs
-site_description: Fast kernel models: SVMs with scikit-learn's interface, and auto models for raw tables
+site_description: "Fast kernel models: SVMs with scikit-learn's interface, and auto models for raw tables"
 strict: true
 validation:
   omitted_files: warn
