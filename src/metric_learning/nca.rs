@@ -7,7 +7,7 @@
 //! ∂loss/∂zi = 2 Σ over j of (w(i,j) + w(j,i)) (zi − zj)
 //! ```
 //!
-//! Once the map has spread the rows, few of a row's p(i,j) survive rounding, and only those are summed.
+//! Once the map has spread the rows, few of a row's p(i,j) matter, and only those are summed.
 
 use std::f64::consts::LOG2_E;
 use std::ops::Range;
@@ -38,7 +38,8 @@ const SPARSE_SHARE: usize = 5;
 
 /// The loss and its gradient. The rows of `mapped` are grouped into classes of `class_sizes`.
 ///
-/// Float32 is used if it leaves the logarithm of each p(i,j) within `error`.
+/// Float32 is used if it leaves the logarithm of each p(i,j) within `error`. A row's least terms,
+/// which together are under that share of its sum, may then be left out.
 pub fn loss(
     mapped: ArrayView2<f64>,
     class_sizes: &[usize],
@@ -57,21 +58,18 @@ pub fn loss(
         let (points, unit) = (Points::<f32>::encode(&encoding, matrix, &all)?, encoding.unit());
         let worst = f32::ROUNDING * encoding.roundings(points.max_norm()) * unit * unit;
         if worst <= error && unit * f32::LARGEST > 1.0 {
-            return loss_of(points, mapped, class_sizes, control);
+            return loss_of(points, mapped, class_sizes, error, control);
         }
     }
-    loss_of(Points::encode_exactly(&encoding, matrix, &all)?, mapped, class_sizes, control)
-}
-
-/// A term under 2 to this power of its row's largest is negligible.
-fn negligible_exponent<T: Real>() -> f64 {
-    T::ROUNDING.log2() - 7.0
+    let points = Points::encode_exactly(&encoding, matrix, &all)?;
+    loss_of(points, mapped, class_sizes, f64::ROUNDING, control)
 }
 
 fn loss_of<T: Real>(
     points: Points<T>,
     mapped: ArrayView2<f64>,
     class_sizes: &[usize],
+    error: f64,
     control: &Control,
 ) -> Result<(f64, Array2<f64>)> {
     let (len, width) = mapped.dim();
@@ -100,6 +98,7 @@ fn loss_of<T: Real>(
     let softmax = Softmax {
         panels: Panels::pack(&points, &points.all_rows())?,
         sharpness: points.encoding().unit().powi(2) * LOG2_E,
+        negligible: (error / len as f64).log2(),
         points,
         extended: &extended,
         packed,
@@ -121,6 +120,8 @@ struct Softmax<'a, T> {
     panels: Panels<T>,
     /// Turns the tile kernel's values into powers of two.
     sharpness: f64,
+    /// A term under 2 to this power of its row's largest may be left out.
+    negligible: f64,
     /// The centred rows, each followed by a one, and the same in panels.
     extended: &'a [T],
     packed: Aligned<T>,
@@ -195,7 +196,7 @@ impl<T: Real> Softmax<'_, T> {
     fn add_if_sparse(&self, row: usize, values: &[T], sums: &mut Sums<T>) -> bool {
         vectorize!(Isa::current(), simd => {
             let lanes = Isa::current().lanes::<T>();
-            let least = splat(simd, T::of(largest(simd, values).wide() + negligible_exponent::<T>() / self.sharpness));
+            let least = splat(simd, T::of(largest(simd, values).wide() + self.negligible / self.sharpness));
             let mut others = Vec::new();
             for start in (0..values.len()).step_by(lanes) {
                 let mut near = load(simd, &values[start..]).simd_ge(least).to_bitmask();
