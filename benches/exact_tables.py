@@ -28,8 +28,10 @@ from workloads import TWO_CLASS, WORKLOADS
 
 PEERS = ("scikit-learn", "intelex")
 #: The other workloads, with the peers that are worth waiting for. scikit-learn needs many minutes
-#: for sparse-text and mnist, where intelex needs seconds.
-OTHERS = {"letter": PEERS, "protein": PEERS, "sparse-text": PEERS[1:], "mnist": PEERS[1:]}
+#: for the wide ones, where intelex needs seconds.
+OTHERS = {"letter": PEERS, "protein": PEERS} | dict.fromkeys(
+    ("sparse-text", "mnist", "mnist-embedded"), PEERS[1:]
+)
 
 
 def _seconds_with_avx2(name: str) -> tuple[float, float]:

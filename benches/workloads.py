@@ -49,10 +49,18 @@ class Workload:
         X, X_test = X[train], X[test]
         if self.scaling == "bytes":
             X, X_test = X / 255, X_test / 255
+        elif self.scaling == "embedded":
+            X, X_test = embedded(X), embedded(X_test)
         elif self.scaling != "none":
             scaler = {"standard": StandardScaler, "unit": MinMaxScaler}[self.scaling]().fit(X)
             X, X_test = scaler.transform(X), scaler.transform(X_test)
         return Split(X, y[train], X_test, y[test])
+
+
+def embedded(pixels: np.ndarray, width: int = 384) -> np.ndarray:
+    """Dense rows on no grid, as a neural network's embeddings are: one random layer's outputs."""
+    weights = np.random.default_rng(0).normal(0, 0.1, (pixels.shape[1], width))
+    return np.tanh(pixels / 255 @ weights)
 
 
 def sparse_text(rows: int = 20_000, length: int = 100, words: int = 50_000) -> dict[str, Any]:
@@ -101,6 +109,7 @@ WORKLOADS = TWO_CLASS | {
     "protein": Workload("protein", 1, 0.5, "standard", regression=True),
     "sparse-text": Workload("sparse-text", 1, 1),
     "mnist": Workload("mnist", 10, 0.02, "bytes"),
+    "mnist-embedded": Workload("mnist", 3, 0.01, "embedded", lambda y: y % 2 == 1),
     "covtype": Workload("covtype", 32, 32, "unit", lambda y: y == 2),
     "covtype-smooth": Workload("covtype", 1, 1 / 54, "standard", lambda y: y == 2),
 }

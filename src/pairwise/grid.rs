@@ -1,5 +1,5 @@
-//! Wide rows as 8-bit integers, whose products take a quarter of float32's instructions with VNNI,
-//! and half of its multiplications with AVX2.
+//! Wide rows as integers, whose products take a quarter of float32's instructions in VNNI's 8 bits,
+//! and half of its multiplications in AVX2's 16.
 //!
 //! A row x stands as `step · (levels − zero)`, in the affine quantisation of Jacob and others, CVPR
 //! 2018. Pixels and counts lose nothing by it. Any other row moves by a residual r, and for any
@@ -12,11 +12,12 @@ use super::strip::{Strip, VECTORS, load_strip};
 use super::terms::Term;
 use crate::simd::{Isa, Real, Vector, recast, splat, sum_over, unroll};
 
-const LOWEST: i32 = 0;
-const HIGHEST: i32 = u8::MAX as i32;
-/// The level of zero for signed values.
-const MIDDLE: i32 = 128;
-/// The sums of longer rows could overflow 32 bits.
+/// The highest level of a byte, and of a 16-bit integer.
+const HIGHEST_BYTE: i32 = u8::MAX as i32;
+const HIGHEST_SHORT: i32 = i16::MAX as i32;
+/// In steps, the length of the longest rows whose products, after rounding, fit in 32 bits.
+const LONGEST: f32 = 46_200.0;
+/// Wider rows of bytes could be longer than that.
 pub(super) const MAX_COLUMNS: usize = 1 << 15;
 /// In steps, how far a value on the grid may be off it: two roundings to float32.
 pub(super) const PLAY: f64 = 2.0 * 255.0 * f32::ROUNDING;
@@ -34,28 +35,41 @@ const PACKED: usize = 3;
 pub(super) struct Grid {
     /// A row that would run out of levels gets a longer step of its own.
     pub step: f64,
-    /// The level of a shifted value of zero.
+    /// The level of a shifted value of zero, and the highest. The lowest is 0.
     zero: i32,
+    highest: i32,
     /// The ε of the bound, or zero for no bound.
     pub slack: f64,
 }
 
 impl Grid {
-    /// The grid that has all `values` on it, and the shift near `centre` that goes with it.
+    /// The grid of bytes that has all `values` on it, and the shift near `centre` that goes with it.
     pub fn through(values: &[f64], centre: f64) -> Option<(Self, f64)> {
         let low = values.iter().copied().fold(f64::INFINITY, f64::min);
         let above = || values.iter().map(|value| value - low).filter(|&gap| gap > 0.0);
         let (gap, range) = (above().reduce(f64::min)?, above().reduce(f64::max)?);
         let step = range / (range / gap).round();
         let levels = ((centre - low) / step).round();
-        let (grid, shift) =
-            (Self { step, zero: LOWEST + levels as i32, slack: 0.0 }, low + levels * step);
+        let (grid, shift) = (
+            Self { step, zero: levels as i32, highest: HIGHEST_BYTE, slack: 0.0 },
+            low + levels * step,
+        );
         values.iter().all(|value| grid.holds(value - shift)).then_some((grid, shift))
     }
 
-    /// A grid for shifted values of up to `reach` either way.
+    /// A grid of bytes for shifted values of up to `reach` either way.
     pub fn spanning(reach: f64) -> Self {
-        Self { step: reach / f64::from(HIGHEST - MIDDLE), zero: MIDDLE, slack: 0.0 }
+        Self::centred(reach, HIGHEST_BYTE)
+    }
+
+    /// The same with as many levels as the instruction set multiplies at no more cost.
+    pub fn finest(reach: f64, isa: Isa) -> Self {
+        let has_vnni = Self::levels_per_word(isa) == Some(4);
+        Self::centred(reach, if has_vnni { HIGHEST_BYTE } else { HIGHEST_SHORT })
+    }
+
+    fn centred(reach: f64, highest: i32) -> Self {
+        Self { step: reach / f64::from(highest / 2), zero: highest / 2 + 1, highest, slack: 0.0 }
     }
 
     /// The same with the ε that is tightest where rounding moves a row by this `share` of a distance.
@@ -63,11 +77,15 @@ impl Grid {
         Self { slack: 2.0 * share, ..self }
     }
 
+    pub fn has_bytes(self) -> bool {
+        self.highest == HIGHEST_BYTE
+    }
+
     /// Whether a shifted value lies on a level.
     #[inline(always)]
     pub fn holds(self, shifted: f64) -> bool {
         let level = shifted * self.step.recip() + f64::from(self.zero);
-        let nearest = level.round_ties_even().clamp(LOWEST.into(), HIGHEST.into());
+        let nearest = level.round_ties_even().clamp(0.0, self.highest.into());
         (level - nearest).abs() <= PLAY
     }
 
@@ -84,31 +102,32 @@ impl Grid {
         /// Adding this leaves a value, rounded to an integer, in the low bits of the mantissa.
         const ROUNDER: f32 = (3 << 22) as f32;
         let (words, extras) = out.split_at_mut(out.len() - EXTRAS);
-        let (lowest, highest) = ((LOWEST - self.zero) as f32, (HIGHEST - self.zero) as f32);
+        let (lowest, highest) = (-self.zero as f32, (self.highest - self.zero) as f32);
         let (down, up) = (lowest.min(-1.0).recip(), highest.max(1.0).recip());
         // Floats that are not negative are ordered as their bits are.
         let needed =
             values.iter().map(|value| (value * down).max(value * up).abs().to_bits()).max();
         let (needed, usual) = (f32::from_bits(needed.unwrap_or(0)), (self.step * scale) as f32);
         let step = if needed > 1.001 * usual { needed } else { usual };
+        let step = step.max(sum_over(values, |value| value * value).sqrt() as f32 / LONGEST);
 
         let (mut total, mut squares, inverse) = (0, 0, step.recip());
-        let mut levels = vec![0_u8; values.len()];
+        let mut levels = vec![0_u16; values.len()];
         for (level, value) in levels.iter_mut().zip(&mut *values) {
             let rounded = (*value * inverse).max(lowest).min(highest) + ROUNDER;
             *value = *value * inverse - (rounded - ROUNDER);
             let steps = rounded.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
             (total, squares) = (total + steps, squares + steps * steps);
-            *level = (steps + self.zero) as u8;
+            *level = (steps + self.zero) as u16;
         }
         // Adjacent columns share a word, since they tend to be zero together.
         if Self::levels_per_word(isa) == Some(4) {
-            for (word, &bytes) in words.iter_mut().zip(levels.as_chunks().0) {
-                *word = T::with_bits(u32::from_le_bytes(bytes).into());
+            for (word, bytes) in words.iter_mut().zip(levels.as_chunks().0) {
+                *word = T::with_bits(u32::from_le_bytes(bytes.map(|level| level as u8)).into());
             }
         } else {
             for (word, &[low, high]) in words.iter_mut().zip(levels.as_chunks().0) {
-                *word = T::with_bits(u32::from_le_bytes([low, 0, high, 0]).into());
+                *word = T::with_bits(u64::from(low) | u64::from(high) << 16);
             }
         }
 
@@ -118,11 +137,11 @@ impl Grid {
         }
         // With levels a and b, the tile sums a·(b + bias), and (a − zero)·(b − zero) is wanted.
         let levels = total + self.zero * values.len() as i32;
-        let streamed = (self.zero * total).wrapping_add(Self::bias(isa) * levels);
+        let streamed = self.zero.wrapping_mul(total).wrapping_add(Self::bias(isa) * levels);
         extras[STEP] = T::of(step.into());
         extras[NORM] = T::of(norm * f64::from(step).powi(2));
         extras[STREAMED] = T::with_bits(u64::from(streamed as u32));
-        extras[PACKED] = T::with_bits(u64::from((self.zero * levels) as u32));
+        extras[PACKED] = T::with_bits(u64::from(self.zero.wrapping_mul(levels) as u32));
         step
     }
 
@@ -139,7 +158,7 @@ impl Grid {
 
     /// What panels add to each level, since one side of VNNI's products is signed.
     fn bias(isa: Isa) -> i32 {
-        if Self::levels_per_word(isa) == Some(4) { -MIDDLE } else { 0 }
+        if Self::levels_per_word(isa) == Some(4) { i8::MIN.into() } else { 0 }
     }
 
     /// The bits of a word that adding the bias flips.

@@ -78,8 +78,8 @@ pub(super) struct GradientCheck<'a> {
 }
 
 impl GradientCheck<'_> {
-    pub fn is_rounded(&self) -> bool {
-        self.residuals.is_some()
+    pub fn is_coarsely_rounded(&self) -> bool {
+        self.residuals.is_some() && self.rough.has_bytes()
     }
 
     /// The places of the variables whose rounding errs by more than a sample would show.
@@ -124,7 +124,7 @@ impl GradientCheck<'_> {
         let worst = 4.0
             * value_error(self.rough, longest)
             * weights.iter().map(|beta| beta.abs()).sum::<f64>();
-        if !is_doubtful && !self.is_rounded() && worst <= ERROR_SHARE_OF_TOL * tol {
+        if !is_doubtful && self.residuals.is_none() && worst <= ERROR_SHARE_OF_TOL * tol {
             return Ok(Gradient::Optimal);
         }
 

@@ -37,7 +37,7 @@ const INTERCEPT_SAMPLE: usize = 256;
 /// Solving a ν-SVC to `tol` of its margin may take this many times the steps that `tol` took: the
 /// first while the margin is lost in the violation, and may be none at all, and then the second.
 const MARGIN_STEPS_FACTORS: (u64, u64) = (6, 200);
-/// Rounded rows are solved this far before their gradient is first corrected.
+/// Rows that are rounded to bytes are solved this far before their gradient is first corrected.
 const ROUNDED_TOL: f64 = 0.05;
 /// A ν-SVC's margin below this is no margin: ν is less than the share of unavoidable errors.
 pub(super) const LEAST_MARGIN: f64 = 1e-6;
@@ -198,7 +198,7 @@ impl<T: Real> Run<'_, T> {
             *progress = progress.max(1.0 - left);
         };
         let mut tol = self.settings.tol;
-        if let Some(check) = self.check.filter(|check| check.is_rounded()) {
+        if let Some(check) = self.check.filter(|check| check.is_coarsely_rounded()) {
             solver.solve(&mut problem.variables, tol.max(ROUNDED_TOL), &mut report)?;
             if check.correct(problem, p, tol, true, self.control)? == Gradient::Useless {
                 return Ok(None);

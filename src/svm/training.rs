@@ -27,7 +27,7 @@ const LEAST_FLOAT32_ROWS: usize = 512;
 const MOST_STORED_ROWS: usize = 2500;
 /// Rounding rows to integers repays its corrections from this many on, at this share of the cost.
 const LEAST_ROUNDED_ROWS: usize = 4096;
-const ROUNDED_SHARE: f64 = 0.35;
+const ROUNDED_SHARE: f64 = 0.6;
 
 /// What is done with the kernel matrix, in whichever precision it comes.
 pub(super) trait Work {

@@ -119,13 +119,30 @@ def test_float64_finishes_what_float32_cannot(C, tol):
 
 
 def test_a_row_that_rounding_to_integers_spoils_is_solved_too():
-    """Only VNNI rounds the rows. All but one of these lie on the grid, so no sample errs."""
+    """All but one of these lie on the grid, so no sample errs."""
     rng = np.random.default_rng(0)
     y = rng.random(4400) < 0.5
     X = (rng.exponential(1, (4400, 200)) * np.where(y, 50, 30)[:, None]).round().clip(0, 255)
     X *= rng.random(X.shape) < 0.48
     X[np.flatnonzero(~y)[100], 7] = -999
     assert dual(apg_rs.SVC(C=100, gamma=1 / (200 * X.var())).fit(X, y), X, y)[1] <= 3e-3
+
+
+@pytest.mark.parametrize("C", [1, 100])
+def test_wide_rows_on_no_grid_meet_the_conditions(C):
+    """They are solved as integers. A long row and a far cell take longer steps of their own."""
+    X, y = noisy(4400, 160)
+    X[5] *= 4
+    X[6, 7] = 40
+    assert dual(apg_rs.SVC(C=C, gamma=1 / 160).fit(X, y), X, y)[1] <= 3e-3
+
+
+def test_columns_too_long_to_cache_give_the_same_solution():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((26_000, 130)), rng.random(26_000) < 0.5
+    X[y, :40] += 0.9
+    model = apg_rs.SVC(gamma=1 / 1300).fit(X, y)
+    assert dual(model, X, y)[1] <= 3e-3
 
 
 def test_rounding_to_integers_passes_a_pair_of_classes_without_weight():

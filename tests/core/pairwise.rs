@@ -332,6 +332,27 @@ proptest! {
     }
 
     #[test]
+    fn integers_lose_no_more_than_their_rounding(columns in 50..3000_usize, size in 0.1..2.0, seed: u64) {
+        // Equal and opposite rows have the largest products.
+        let mut values = random(8, columns, 1.0, seed) - 0.5;
+        values.row_mut(0).fill(size);
+        values.row_mut(1).fill(-size);
+        let kernel = Kernel::Rbf { gamma: 0.5 / columns as f64 };
+        let (rows, expected) = (view(&values).all_rows(), reference_block(kernel, &values, &values));
+        for floats in integer_encodings(kernel, &values) {
+            let encoding = floats.rounding_to_integers(view(&values), &rows).unwrap();
+            let residuals = encoding.residuals(view(&values), &rows);
+            let points = Points::<f32>::encode(&Arc::new(encoding), view(&values), &rows).unwrap();
+            let panels = Panels::pack(&points, &rows).unwrap();
+            let block = panels.par_block(&points, &rows, &Control::default()).unwrap();
+            for ((i, j), &value) in expected.indexed_iter() {
+                let error = (value - f64::from(block[i * panels.padded_len() + j])).abs();
+                prop_assert!(error <= f64::from(residuals[i] + residuals[j]) + 1e-4);
+            }
+        }
+    }
+
+    #[test]
     fn any_shape_and_kernel_matches_float64(rows in 1..330_usize, columns in 1..70_usize, density in 0.05..1.0, kind in 0..8_usize, seed: u64) {
         let gamma = 1.0 / columns as f64;
         let kernel = [

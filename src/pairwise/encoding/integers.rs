@@ -1,4 +1,4 @@
-//! Choosing the [`Grid`] on which wide rows become 8-bit integers.
+//! Choosing the [`Grid`] on which wide rows become integers.
 
 use rayon::prelude::*;
 
@@ -41,7 +41,7 @@ impl Encoding {
         let reaches: Vec<f64> =
             sample.chunks(self.width).map(reach).filter(|&reach| reach > 0.0).collect();
         // Longer rows take longer steps of their own.
-        let finest = Grid::spanning(reaches.iter().copied().reduce(f64::min)?);
+        let finest = Grid::finest(reaches.iter().copied().reduce(f64::min)?, self.isa);
         let typical = Grid::spanning(reaches.iter().sum::<f64>() / reaches.len() as f64).step;
         // A coarse grid would suit the rows, but not the queries that lie off it.
         let exact = self
@@ -60,6 +60,11 @@ impl Encoding {
         }
         let is_sound = grid.step * self.scale > f32::LARGEST.recip() && grid.slack < 1.0;
         (is_sound && rounded.cost() < INTEGER_SHARE * self.cost()).then_some(rounded)
+    }
+
+    /// Whether rows become integers of only 8 bits.
+    pub fn has_bytes(&self) -> bool {
+        self.grid.is_some_and(Grid::has_bytes)
     }
 
     /// How far rounding moves each of the `rows`.

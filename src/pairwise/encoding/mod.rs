@@ -50,7 +50,7 @@ pub enum Layout {
     /// Rows of 0 and 1 that seldom differ from the commonest row, counting the differences that they
     /// share. Only the rows that the encoding was made for may be packed.
     Indicators,
-    /// Dense, summing the products of 8-bit levels. For float32 only.
+    /// Dense, summing the products of levels of 8 or 16 bits. For float32 only.
     Integers,
 }
 

@@ -21,6 +21,8 @@ use crate::{Control, Result};
 const BATCH: usize = 256;
 /// Targets for each task that sums columns.
 const CHUNK: usize = 2048;
+/// Longer columns push one another out before they are read again, unless pairs of classes share them.
+const LONGEST_COLUMN: usize = 25_000;
 
 /// A kernel matrix with a cache.
 pub struct Cached<T> {
@@ -142,6 +144,9 @@ impl<T: Real> Gram<T> for Cached<T> {
     }
 
     fn onto<'a>(&'a self, targets: &'a [u32], control: &'a Control) -> Result<Product<'a>> {
+        if !self.keeps_columns_of(targets.len()) {
+            return self.points.onto(targets, control);
+        }
         if let Some(classes) = self.whole_classes(targets) {
             return Ok(Box::new(move |sources, weights, mut sums| {
                 classes.iter().try_for_each(|&class| {
@@ -157,6 +162,10 @@ impl<T: Real> Gram<T> for Cached<T> {
             panels: Panels::pack(&self.points, targets)?,
         };
         Ok(Box::new(move |sources, weights, sums| own.add_sums(sources, weights, sums, control)))
+    }
+
+    fn keeps_columns_of(&self, targets: usize) -> bool {
+        self.classes.len() > 2 || targets <= LONGEST_COLUMN
     }
 
     fn is_shared(&self) -> bool {

@@ -47,6 +47,11 @@ pub trait Gram<T>: Sync {
         Ok(Jagged::group(&vec![0; rows.len()], 1))
     }
 
+    /// Whether a product onto this many targets keeps its values for later ones.
+    fn keeps_columns_of(&self, _targets: usize) -> bool {
+        false
+    }
+
     /// Whether problems reuse one another's values, and so are best solved one after another.
     fn is_shared(&self) -> bool {
         false

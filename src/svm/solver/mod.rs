@@ -148,8 +148,9 @@ impl<'a, T: Real> Solver<'a, T> {
             }
             let gradient = (plan == Plan::Granules).then(|| slopes.gradient.clone());
             let saved = if plan.is_level() { sources.len() * inner.len() } else { 0 };
+            let is_cached = self.gram.keeps_columns_of(rows.len());
             match &mut product {
-                Some(_) if saved > PACKING_COST * rows.len() && !self.gram.is_shared() => {
+                Some(_) if saved > PACKING_COST * rows.len() && !is_cached => {
                     self.update_others(
                         &rows,
                         (&places, &inner),
