@@ -39,7 +39,12 @@ def minimise(
             # The quadratic model predicts half the slope. It is rough without a history, and
             # unproven right after a large gain or a step that had to be shortened.
             predicted = max(-slope / 2 * (1.0 if history else 10.0), gain / 4)
-            if value < negligible or not predicted > tolerance * value:
+            is_flat = not predicted > tolerance * value
+            # A step into a kink can shrink the history's model to nothing. The preconditioner
+            # alone then still promises more than the whole value.
+            if value < negligible or (
+                is_flat and not _dot(gradient, precondition(gradient)) > 2 * value
+            ):
                 return best, Status.CONVERGED
             if length < _MIN_STEP_LENGTH:
                 return best, Status.IMPRECISE
