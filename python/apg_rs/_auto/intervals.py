@@ -92,8 +92,9 @@ class Intervals(Record):
         if splitter.is_independent and len(others):
             scored = np.append(scored, others)
             expected = np.vstack([expected, noise.estimate(X[others], plan.intervals.untimed())])
-        scores, weights = errors[scored] / _squared(expected, noise), weights[scored]
-        expected = _squared(expected, noise) * units[scored]
+        expected = _squared(expected, noise)
+        scores, weights = errors[scored] / expected, weights[scored]
+        expected *= units[scored]
         # Stretches of time differ, and the next may be like the worst.
         stretch_of = (
             np.zeros_like(scored) if splitter.times is None else validation.split_of[scored]
