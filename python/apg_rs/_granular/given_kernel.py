@@ -34,7 +34,6 @@ class GivenKernel(Trainer[KernelModel]):
         self._descent = StepBudget(*Options.GIVEN_ROUND_DESCENT).within(
             self.plan.round_descent_work
         )
-        self._is_hurried = self._descent != Options.GIVEN_ROUND_DESCENT
         #: Whether moving the centres paid in the last round. Once it has not, it is given up.
         self._moving_paid: bool | None = None
 
@@ -51,8 +50,6 @@ class GivenKernel(Trainer[KernelModel]):
     def train_again(self, model: KernelModel, sample: Sample) -> KernelModel:
         job, moved = self.plan.training, None
         model = self._train(model, sample, job, Options.MAX_PASSES)
-        if self._next_round_can_move(model, sample):
-            return model
         if self._moving_paid is not False and sample.held_out is not None:
             moved = self._move(model, sample.training, self._descent, Options.ROUND_RATE, job)
         if not moved:
@@ -64,7 +61,8 @@ class GivenKernel(Trainer[KernelModel]):
         return trained if gain.mean > 0 else model
 
     def has_converged(self, gain: Gain, sample: Sample, size: int) -> bool:
-        if self._moving_paid and self._is_hurried and gain.mean < gain.worthwhile:
+        is_hurried = self._descent != Options.GIVEN_ROUND_DESCENT
+        if self._moving_paid and is_hurried and gain.mean < gain.worthwhile:
             # The time is better spent on moving these centres than on more of them.
             return True
         if size < Options.COSTLY_CENTRES or len(sample.held_out or ()) < Options.MIN_ROWS_TO_STOP:
@@ -90,13 +88,6 @@ class GivenKernel(Trainer[KernelModel]):
     def _train(self, model: KernelModel, sample: Sample, job: Job, passes: int) -> KernelModel:
         rows, tolerance = sample.training, Options.ROUND_TOLERANCE
         return fit_nystrom(self.goal, model, rows, rows, tolerance, self.rng, job, passes)[0]
-
-    def _next_round_can_move(self, model: KernelModel, sample: Sample) -> bool:
-        """Under a low cap all rounds are run, and a descent in the last does the work of all."""
-        (count, columns), (before_last, last) = model.vectors.shape, self.plan.sizes[-2:]
-        is_certain = count <= before_last and last <= Options.COSTLY_CENTRES
-        steps = self._descent.steps(model, columns, len(sample.training)) // 2
-        return is_certain and not self._is_hurried and steps >= Options.MIN_DESCENT_STEPS
 
     def _move(
         self, model: KernelModel, rows: TrainingSet, descent: StepBudget, rate: float, job: Job
