@@ -289,8 +289,10 @@ def test_a_hard_refit_converges_or_warns():
     y = X[:, 0] * X[:, 1] > 0
     model = APGSVC(C=1000, gamma=0.5, max_granules=64, random_state=0).fit(X, y)
     assert primal(model, X, y) < 1.05 * primal(SVC(C=1000, gamma=0.5).fit(X, y), X, y)
-    with pytest.warns(ConvergenceWarning, match="did not converge"):
-        model.set_params(C=1e9).fit(X, y)
+    # Under the second seed, steps into the hinge leave L-BFGS expecting no more gain.
+    for seed in (0, 29):
+        with pytest.warns(ConvergenceWarning, match="did not converge"):
+            model.set_params(C=1e9, random_state=seed).fit(X, y)
 
 
 @pytest.mark.sampled(1)
