@@ -27,6 +27,7 @@ from apg_rs._base.inputs import (
 )
 from apg_rs._base.parameters import InvalidParameterError, number
 from apg_rs._base.record import is_finite, require
+from apg_rs._base.slices import CHUNK_VALUES, row_slices
 from apg_rs._base.task import Task
 from apg_rs._base.types import Data, Floats, Indices, Labels, Seed, Singles
 from apg_rs._numerics.sharpening import Sharpening
@@ -390,13 +391,16 @@ class AutoKernelRegressor(LazyScore, RegressorMixin, AutoKernel):
 
         No held-out row had such gaps, so none can tell. This is multiple imputation (Rubin 1987).
         """
-        donors, squares = slice(Options.IMPUTATIONS), np.zeros((len(rows), 1))
-        weights = self._sample_weights[donors]
-        for donor, weight in zip(self._sample[donors], weights, strict=True):
-            imputed = np.where(np.isnan(rows), donor, rows)
-            others = self._by_expert(imputed, lambda expert, X: expert.estimate(X, self._job))
-            squares += weight * np.square(self._bounded(others) - estimates)
-        return np.asarray(np.sqrt(squares[:, 0] / weights.sum()))
+        count, squares = Options.IMPUTATIONS, np.empty(len(rows))
+        donors, weights = self._sample[:count], self._sample_weights[:count]
+        for some in row_slices(len(rows), CHUNK_VALUES // donors.size):
+            imputed = np.where(np.isnan(rows[some, None]), donors, rows[some, None])
+            others = self._by_expert(
+                imputed.reshape(-1, rows.shape[1]), lambda expert, X: expert.estimate(X, self._job)
+            )
+            moves = self._bounded(others).reshape(-1, len(donors)) - estimates[some]
+            squares[some] = np.average(moves**2, axis=1, weights=weights)
+        return np.sqrt(squares)
 
     def _check_state(self) -> None:
         require(isinstance(self._target, ValueTarget), "the estimator lacks its target")
