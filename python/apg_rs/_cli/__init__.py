@@ -70,7 +70,9 @@ def run_demo(
     rows: Annotated[
         int,
         typer.Option(
-            min=100, max=100_000, help="The exact SVM's rows. The larger sets grow with it."
+            min=100,
+            max=100_000,
+            help="The generated sets have from half to 40 times this many rows.",
         ),
     ] = 25_000,
 ) -> None:

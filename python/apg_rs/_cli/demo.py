@@ -20,8 +20,9 @@ from apg_rs._base.types import Floats, Labels
 
 _FOLDS = 3
 _TEST_ROWS = 5000
-#: The rows of the larger sets, for each row of the exact SVM's.
-_CHESSBOARD_FACTOR = 8
+#: The rows of each generated set, over those that are asked for.
+_CLUSTERS_FACTOR = 0.5
+_CHESSBOARD_FACTOR = 6
 _NOISY_FACTOR = 40
 _SQUARES = 40
 
@@ -68,7 +69,7 @@ def _tasks(rows: int) -> Iterator[_Task]:
         [AutoKernelRegressor(random_state=0), RandomForestRegressor(random_state=0, n_jobs=-1)],
     )
     exact = [SVC(), sklearn.svm.SVC(cache_size=1000)]
-    yield _Task.generated("The same SVM, sooner", _clusters, rows, exact)
+    yield _Task.generated("The same SVM, sooner", _clusters, int(_CLUSTERS_FACTOR * rows), exact)
     local = [LocalSVC(C=30, gamma=4, random_state=0), SVC(C=30, gamma=4)]
     yield _Task.generated("An intricate boundary", _chessboard, _CHESSBOARD_FACTOR * rows, local)
     granular = [
@@ -89,9 +90,9 @@ def _chessboard(rows: int) -> tuple[Floats, Labels]:
 
 
 def _noisy(rows: int) -> tuple[Floats, Labels]:
-    """A curved boundary in four of ten columns. No model can be right on more than about 86%."""
+    """A curved boundary in four of six columns. No model can be right on more than about 86%."""
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((rows, 10))
+    X = rng.standard_normal((rows, 6))
     return X, X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + X[:, 3] + rng.normal(0, 0.7, rows) > 0
 
 
