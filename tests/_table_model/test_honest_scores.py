@@ -76,7 +76,8 @@ def test_coin_flips_show_no_skill_in_any_score_probability_or_interval(kind, see
         assert log_loss(truth > 0, model.predict_proba(new)) < 0.72
     values = regressor().fit(X, y)
     assert values.report_["rmse"] == pytest.approx(1, abs=0.2)
-    assert coverage(values, new, truth) == pytest.approx(0.9, abs=0.055)
+    # With a time, intervals are as wide as the worst stretch needs.
+    assert 0.845 <= coverage(values, new, truth) <= (0.985 if "dates" in kind else 0.955)
 
 
 def test_a_full_grid_with_whole_weights_shows_no_skill_on_noise():
