@@ -21,8 +21,8 @@ from apg_rs._base.types import Floats, Labels
 _FOLDS = 3
 _TEST_ROWS = 5000
 #: The rows of each generated set, over those that are asked for.
-_CLUSTERS_FACTOR = 0.5
-_CHESSBOARD_FACTOR = 6
+_CLUSTERS_FACTOR = 0.32
+_CHESSBOARD_FACTOR = 4
 _NOISY_FACTOR = 40
 _SQUARES = 40
 
