@@ -72,7 +72,7 @@ def run_demo(
         typer.Option(
             min=100,
             max=100_000,
-            help="The sets have from half to 40 times this many rows.",
+            help="The sets have from about a third to 40 times this many rows.",
         ),
     ] = 25_000,
 ) -> None:
