@@ -64,8 +64,7 @@ impl Grid {
 
     /// The same with as many levels as the instruction set multiplies at no more cost.
     pub fn finest(reach: f64, isa: Isa) -> Self {
-        let has_vnni = Self::levels_per_word(isa) == Some(4);
-        Self::centred(reach, if has_vnni { HIGHEST_BYTE } else { HIGHEST_SHORT })
+        Self::centred(reach, if Self::has_vnni(isa) { HIGHEST_BYTE } else { HIGHEST_SHORT })
     }
 
     fn centred(reach: f64, highest: i32) -> Self {
@@ -121,7 +120,7 @@ impl Grid {
             *level = (steps + self.zero) as u16;
         }
         // Adjacent columns share a word, since they tend to be zero together.
-        if Self::levels_per_word(isa) == Some(4) {
+        if Self::has_vnni(isa) {
             for (word, bytes) in words.iter_mut().zip(levels.as_chunks().0) {
                 *word = T::with_bits(u32::from_le_bytes(bytes.map(|level| level as u8)).into());
             }
@@ -156,9 +155,14 @@ impl Grid {
         }
     }
 
+    #[inline(always)]
+    fn has_vnni(isa: Isa) -> bool {
+        Self::levels_per_word(isa) == Some(4)
+    }
+
     /// What panels add to each level, since one side of VNNI's products is signed.
     fn bias(isa: Isa) -> i32 {
-        if Self::levels_per_word(isa) == Some(4) { i8::MIN.into() } else { 0 }
+        if Self::has_vnni(isa) { i8::MIN.into() } else { 0 }
     }
 
     /// The bits of a word that adding the bias flips.
