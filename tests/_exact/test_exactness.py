@@ -214,7 +214,7 @@ def test_granules_keep_to_a_budget(limit):
 
 
 def test_wide_rows_on_no_grid_end_with_the_same_gap():
-    """With VNNI, their first gradients come from rows that are rounded to integers."""
+    """Their first gradients come from rows that are rounded to integers."""
     X, y = noisy(4200, 520)
     assert dual(apg_rs.SVC(C=3, gamma=1 / 520).fit(X, y), X, y)[1] <= 3e-3
 
